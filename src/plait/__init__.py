@@ -1,0 +1,1 @@
+"""Collective communication for CPU processes, with every schedule proved before it runs."""

@@ -1,0 +1,108 @@
+"""Mesh: every rank exchanges directly with every other.
+
+One-shot takes one step, in which each rank reads all p vectors. Two-shot takes two, a
+reduce-scatter and an all-gather, in which each rank reads about two vectors in all. Both reduce in
+rank order, so they give the same bits.
+"""
+
+from collections.abc import Iterator
+
+from plait.algorithms.job import Job
+from plait.plan import Builder, Message, Plan, Slice, Stream
+
+
+def one_shot_all_reduce(job: Job) -> Plan:
+    plan = job.builder()
+    sent = {rank: rank.send(rank.input, to=rank.peers) for rank in plan.ranks}
+    for rank in plan.ranks:
+        vectors = [rank.input if peer is rank else rank.receive(sent[peer]) for peer in plan.ranks]
+        rank.reduce(vectors, rank.output)
+    return plan.build()
+
+
+def two_shot_all_reduce(job: Job) -> Plan:
+    plan = job.builder(chunks=job.ranks)
+    sums = {
+        rank: rank.send(*parts, to=rank.peers, keep=rank.output[rank.rank])
+        for rank, parts in _transpose(plan)
+    }
+    _collect(plan.ranks, sums)
+    return plan.build()
+
+
+def two_shot_reduce(job: Job) -> Plan:
+    plan = job.builder(chunks=job.ranks)
+    root, sums = plan.root, {}
+    for rank, parts in _transpose(plan):
+        if rank is root:
+            root.reduce(parts, root.output[root.rank])
+        else:
+            sums[rank] = rank.send(*parts, to=root)
+    _collect([root], sums)
+    return plan.build()
+
+
+def reduce_scatter(job: Job) -> Plan:
+    plan = job.builder()
+    for rank, parts in _transpose(plan):
+        rank.reduce(parts, rank.output)
+    return plan.build()
+
+
+def all_gather(job: Job) -> Plan:
+    plan = job.builder()
+    blocks = {
+        rank: rank.send(rank.input, to=rank.peers, keep=rank.output[rank.rank])
+        for rank in plan.ranks
+    }
+    _collect(plan.ranks, blocks)
+    return plan.build()
+
+
+def all_to_all(job: Job) -> Plan:
+    plan = job.builder()
+    sent = _deal(plan)
+    for rank in plan.ranks:
+        rank.copy(rank.input[rank.rank], rank.output[rank.rank])
+        for peer in reversed(rank.peers):
+            rank.copy(rank.receive(sent[peer, rank]), rank.output[peer.rank])
+    return plan.build()
+
+
+def barrier(job: Job) -> Plan:
+    plan = job.builder()
+    meet(plan)
+    return plan.build()
+
+
+def meet(plan: Builder) -> None:
+    """No rank passes this point before all have reached it."""
+    for rank in plan.ranks:
+        for peer in rank.peers:
+            rank.signal(peer)
+        for peer in rank.peers:
+            rank.wait(peer)
+
+
+def _deal(plan: Builder) -> dict[tuple[Stream, Stream], Message]:
+    """Every rank sends unit j of its input to rank j."""
+    return {
+        (rank, peer): rank.send(rank.input[peer.rank], to=peer)
+        for rank in plan.ranks
+        for peer in rank.peers
+    }
+
+
+def _transpose(plan: Builder) -> Iterator[tuple[Stream, list[Slice]]]:
+    """Give rank j unit j of every rank's input, in rank order."""
+    sent = _deal(plan)
+    for rank in plan.ranks:
+        own = rank.input[rank.rank]
+        yield rank, [own if peer is rank else rank.receive(sent[peer, rank]) for peer in plan.ranks]
+
+
+def _collect(receivers: list[Stream], messages: dict[Stream, Message]) -> None:
+    """Put what rank j sent into unit j of each receiver's output."""
+    for rank in receivers:
+        for peer in rank.peers:
+            rank.copy(rank.receive(messages[peer]), rank.output[peer.rank])

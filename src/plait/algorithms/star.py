@@ -1,0 +1,68 @@
+"""Star: the root exchanges directly with every other rank, in one step.
+
+All-reduce and barrier go through rank 0 and back, in two steps and 2(p - 1) messages.
+"""
+
+from plait.algorithms.job import Job
+from plait.plan import Builder, Plan, Slice, Stream
+
+
+def broadcast(job: Job) -> Plan:
+    plan = job.builder()
+    message = plan.root.send(plan.root.input, to=plan.root.peers)
+    for rank in plan.root.peers:
+        rank.copy(rank.receive(message), rank.output)
+    return plan.build()
+
+
+def reduce(job: Job) -> Plan:
+    plan = job.builder()
+    plan.root.reduce(_inputs_at(plan.root, plan), plan.root.output)
+    return plan.build()
+
+
+def all_reduce(job: Job) -> Plan:
+    plan = job.builder()
+    hub = plan.ranks[0]
+    total = hub.send(*_inputs_at(hub, plan), to=hub.peers, keep=hub.output)
+    for rank in hub.peers:
+        rank.copy(rank.receive(total), rank.output)
+    return plan.build()
+
+
+def gather(job: Job) -> Plan:
+    plan = job.builder()
+    root = plan.root
+    root.copy(root.input, root.output[root.rank])
+    for rank in root.peers:
+        root.copy(root.receive(rank.send(rank.input, to=root)), root.output[rank.rank])
+    return plan.build()
+
+
+def scatter(job: Job) -> Plan:
+    plan = job.builder()
+    root = plan.root
+    for rank in root.peers:
+        rank.copy(rank.receive(root.send(root.input[rank.rank], to=rank)), rank.output)
+    root.copy(root.input[root.rank], root.output)
+    return plan.build()
+
+
+def barrier(job: Job) -> Plan:
+    plan = job.builder()
+    hub = plan.ranks[0]
+    for rank in hub.peers:
+        rank.signal(hub)
+        hub.wait(rank)
+    for rank in hub.peers:
+        hub.signal(rank)
+        rank.wait(hub)
+    return plan.build()
+
+
+def _inputs_at(hub: Stream, plan: Builder) -> list[Slice]:
+    """Bring every rank's input to the hub, in rank order."""
+    return [
+        hub.input if rank is hub else hub.receive(rank.send(rank.input, to=hub))
+        for rank in plan.ranks
+    ]

@@ -1,0 +1,21 @@
+"""Plans: what a collective does on every rank, as data."""
+
+from plait.plan.builder import Builder, Message, Stream
+from plait.plan.collective import COLLECTIVES, Buffer, Collective
+from plait.plan.draft import Draft
+from plait.plan.model import Channel, Plan, Slice, Task, TaskKind
+
+__all__ = [
+    "COLLECTIVES",
+    "Buffer",
+    "Builder",
+    "Channel",
+    "Collective",
+    "Draft",
+    "Message",
+    "Plan",
+    "Slice",
+    "Stream",
+    "Task",
+    "TaskKind",
+]

@@ -1,0 +1,222 @@
+"""The plan: columns of numbers, and readable views of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from functools import cached_property
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait.plan.collective import Buffer, Collective
+
+Column = NDArray[np.int64]
+NO_CHANNEL = -1
+
+
+class TaskKind(IntEnum):
+    COPY = 0  # one source to one or more destinations
+    REDUCE = 1  # two or more sources, combined left to right, to one or more destinations
+    SIGNAL = 2
+    WAIT = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """A range of units in one rank's buffer. Index it to get a part of it."""
+
+    rank: int
+    buffer: Buffer
+    start: int
+    length: int
+
+    def __getitem__(self, part: int | slice) -> "Slice":
+        try:
+            units = range(self.start, self.start + self.length)[part]
+        except IndexError:
+            raise IndexError(f"{self} has no unit {part}") from None
+        if isinstance(units, int):
+            return Slice(self.rank, self.buffer, units, 1)
+        if units.step != 1:
+            raise IndexError(f"a part of {self} must be consecutive units")
+        return Slice(self.rank, self.buffer, units.start, len(units))
+
+    def __str__(self) -> str:
+        units = self.start if self.length == 1 else f"{self.start}:{self.start + self.length}"
+        return f"rank {self.rank} {self.buffer.name.lower()}[{units}]"
+
+
+class Task(NamedTuple):
+    """One row of a plan, for reading. `stream` and `channel` count through the whole plan."""
+
+    kind: TaskKind
+    stream: int
+    sources: tuple[Slice, ...] = ()
+    destinations: tuple[Slice, ...] = ()
+    channel: int = NO_CHANNEL
+    origin: str = ""
+
+
+class Channel(NamedTuple):
+    """A counter that signals raise and waits lower.
+
+    A one-bit channel must never hold two unconsumed signals. A signal blocks while `capacity`
+    signals are unconsumed (0: never); that can deadlock, but it orders no memory access.
+    """
+
+    initial: int = 0
+    one_bit: bool = False
+    capacity: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of one length. They are frozen, because a proof is remembered by their digest."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, frozen_column(getattr(self, field.name)))
+
+    def columns(self) -> list[Column]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def __len__(self) -> int:
+        return len(self.columns()[0])
+
+
+@dataclass(frozen=True, eq=False)
+class TaskTable(Table):
+    """A stream runs its tasks in the order of these rows.
+
+    A task's slices follow those of the task before it in the slice table, sources first.
+    """
+
+    kind: Column
+    stream: Column
+    channel: Column
+    sources: Column  # how many
+    destinations: Column
+    origin: Column  # index into Plan.origins
+
+
+@dataclass(frozen=True, eq=False)
+class SliceTable(Table):
+    rank: Column
+    buffer: Column
+    start: Column
+    length: Column
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelTable(Table):
+    initial: Column
+    one_bit: Column
+    capacity: Column
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """A schedule for one collective on all its ranks. It may be faulty until it is proved."""
+
+    name: str
+    collective: Collective
+    hosts: Column  # per rank; two ranks share memory if their numbers are equal
+    scratch_sizes: Column  # per rank, in units
+    scratch_symbols: Column  # per scratch unit, rank after rank; empty in a uniform plan
+    stream_ranks: Column  # per stream
+    channels: ChannelTable
+    tasks: TaskTable
+    slices: SliceTable
+    origins: Sequence[str]
+
+    def __post_init__(self) -> None:
+        for name in ("hosts", "scratch_sizes", "scratch_symbols", "stream_ranks"):
+            object.__setattr__(self, name, frozen_column(getattr(self, name)))
+
+    @property
+    def ranks(self) -> int:
+        return self.collective.ranks
+
+    @cached_property
+    def slice_offsets(self) -> Column:
+        """Task t owns rows `slice_offsets[t]` up to `slice_offsets[t + 1]` of the slice table."""
+        return _offsets(self.tasks.sources + self.tasks.destinations)
+
+    @cached_property
+    def scratch_offsets(self) -> Column:
+        """Where each rank's entries begin in `scratch_symbols`."""
+        return _offsets(self.scratch_sizes)
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies what the plan does; its name and origins play no part."""
+        state = blake2b(repr(self.collective).encode(), digest_size=16)
+        for column in (
+            self.hosts,
+            self.scratch_sizes,
+            self.scratch_symbols,
+            self.stream_ranks,
+            *self.channels.columns(),
+            *(column for column in self.tasks.columns() if column is not self.tasks.origin),
+            *self.slices.columns(),
+        ):
+            state.update(len(column).to_bytes(8, "little"))
+            state.update(column.data)
+        return state.hexdigest()
+
+    def size(self, rank: int, buffer: Buffer) -> int:
+        if buffer == Buffer.SCRATCH:
+            return int(self.scratch_sizes[rank])
+        return self.collective.size(rank, buffer)
+
+    def symbol(self, rank: int, buffer: Buffer, unit: int) -> int:
+        """The symbolic length of a unit; see `Collective.symbol`."""
+        if buffer == Buffer.SCRATCH and self.collective.lengths != "uniform":
+            return int(self.scratch_symbols[self.scratch_offsets[rank] + unit])
+        return self.collective.symbol(rank, buffer, unit)
+
+    def channel(self, index: int) -> Channel:
+        initial, one_bit, capacity = (int(column[index]) for column in self.channels.columns())
+        return Channel(initial, bool(one_bit), capacity)
+
+    def task(self, index: int) -> Task:
+        tasks, table = self.tasks, self.slices
+        slices = tuple(
+            Slice(
+                table.rank.item(row),
+                Buffer(table.buffer.item(row)),
+                table.start.item(row),
+                table.length.item(row),
+            )
+            for row in range(self.slice_offsets[index], self.slice_offsets[index + 1])
+        )
+        sources = tasks.sources.item(index)
+        return Task(
+            TaskKind(tasks.kind.item(index)),
+            tasks.stream.item(index),
+            slices[:sources],
+            slices[sources:],
+            tasks.channel.item(index),
+            self.origins[tasks.origin.item(index)],
+        )
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    def __iter__(self) -> Iterator[Task]:
+        return map(self.task, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Plan {self.name}: {self.collective.name}, {self.ranks} ranks, {len(self)} tasks>"
+
+
+def frozen_column(values: object) -> Column:
+    """A read-only copy, unless the values are already in memory that nobody can write."""
+    column = np.ascontiguousarray(values, np.int64)
+    return column if isinstance(column.base, bytes) else np.frombuffer(column.tobytes(), np.int64)
+
+
+def _offsets(counts: Column) -> Column:
+    return np.concatenate(([0], np.cumsum(counts)))
