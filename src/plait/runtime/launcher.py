@@ -1,0 +1,179 @@
+"""Starts a job's processes on this machine, for `plait run`, `plait.spawn` and `plait bench`."""
+
+import marshal
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from plait.errors import PlaitError
+from plait.runtime.relay import Relay, standard_relays
+
+WARDEN = Path(__file__).with_name("warden.py")
+GRACE = 0  # As in the warden, which is a script and not imported.
+READ_BYTES = 1 << 20
+FLUSH_MILLISECONDS = 50
+
+
+class Process(NamedTuple):
+    command: Sequence[str]
+    environment: dict[str, str]
+    stdin: bool = False
+    descriptors: Sequence[int] = ()  # Inherited under the same numbers.
+
+
+class Exit(NamedTuple):
+    rank: int
+    code: int  # Minus the signal's number, if one ended the process.
+    time: float  # By time.monotonic(), which all processes of a machine share.
+    stopped: bool  # The launcher had told it to stop, so its end says nothing about the cause.
+
+    def describe(self) -> str:
+        if self.code >= 0:
+            return f"exited with status {self.code}"
+        names = {int(member): member.name for member in signal.Signals}
+        return f"was killed by {names.get(-self.code, 'a signal')} (signal {-self.code})"
+
+
+def rank_environments(ranks: int) -> list[dict[str, str]]:
+    """This process's environment, plus what each rank of a new job needs to find the others."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    common = {
+        "PYTHONUNBUFFERED": "1",  # Ranks write to pipes, where Python would hold output back.
+        **os.environ,
+        "WORLD_SIZE": str(ranks),
+        "LOCAL_WORLD_SIZE": str(ranks),
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(port),
+        "PLAIT_JOB": os.urandom(16).hex(),
+    }
+    return [common | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)]
+
+
+class Launch:
+    """Running processes. Once the `with` block ends, they and all their descendants are gone.
+
+    They run under a warden (see warden.py), in a session of their own, so a signal from the
+    terminal reaches them only through `send_signal`, and therefore once.
+
+    Output goes to this process's stdout and stderr, unless `echo` is false. `listener` also gets
+    it, as (rank, 1 or 2, data).
+    """
+
+    def __init__(
+        self,
+        processes: Sequence[Process],
+        *,
+        echo: bool = True,
+        listener: Callable[[int, int, bytes], None] | None = None,
+    ) -> None:
+        self._size = len(processes)
+        self._listener = listener
+        self._relays: dict[int, Relay] = dict(enumerate(standard_relays(), 1)) if echo else {}
+        self._pipes: dict[int, tuple[int, int]] = {}  # Descriptor to (rank, 1 or 2).
+        with ExitStack() as kept, ExitStack() as lent:
+            self._control, wardens_control = socket.socketpair()
+            kept.enter_context(self._control)
+            lent.enter_context(wardens_control)
+            rows = []
+            for rank, (command, environment, stdin, descriptors) in enumerate(processes):
+                outputs = []
+                for stream in (1, 2):
+                    reader, writer = os.pipe()
+                    kept.callback(os.close, reader)
+                    lent.callback(os.close, writer)
+                    os.set_blocking(reader, False)
+                    self._pipes[reader] = rank, stream
+                    outputs.append(writer)
+                rows.append((list(command), environment, stdin, [*outputs, *descriptors]))
+            description = lent.enter_context(os.fdopen(os.memfd_create("plait-job"), "wb"))
+            description.write(marshal.dumps(rows))
+            description.flush()
+            # A forked child would keep our socket open after our death, but not this.
+            lifeline = os.pidfd_open(os.getpid())
+            lent.callback(os.close, lifeline)
+            arguments = [wardens_control.fileno(), lifeline, description.fileno()]
+            self._warden = subprocess.Popen(
+                [sys.executable, "-I", "-S", WARDEN, *map(str, arguments)],
+                stdin=None if any(process.stdin for process in processes) else subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=arguments + [descriptor for row in rows for descriptor in row[3]],
+                start_new_session=True,
+            )
+            self._resources = kept.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._resources:
+            self._control.shutdown(socket.SHUT_RDWR)
+            self._warden.wait()
+
+    def send_signal(self, number: int) -> None:
+        """Signal every process. After SIGINT, SIGHUP or SIGTERM, stronger signals follow."""
+        with suppress(ConnectionError):  # They have all ended already.
+            self._control.send(bytes([number]), socket.MSG_NOSIGNAL)
+
+    def wait(self, failed: Callable[[Exit], bool] = lambda end: end.code != 0) -> list[Exit]:
+        """Pass output on until all have ended, and return their exits in order of time.
+
+        When one fails, the others get a moment to end by themselves, and are then stopped.
+        """
+        poll = select.poll()
+        for descriptor in (*self._pipes, self._control.fileno()):
+            poll.register(descriptor, select.POLLIN)
+        exits: list[Exit] = []
+        reports = b""
+        watching = True
+        while watching:
+            holding = any(relay.holding for relay in self._relays.values())
+            for descriptor, _ in poll.poll(FLUSH_MILLISECONDS if holding else None):
+                if descriptor in self._pipes:
+                    if not self._pass_on(descriptor):
+                        poll.unregister(descriptor)
+                    continue
+                data = self._receive()
+                watching = bool(data)
+                *lines, reports = (reports + data).split(b"\n")
+                for rank, code, time, stopped in map(bytes.split, lines):
+                    exits.append(Exit(int(rank), int(code), float(time), stopped == b"1"))
+                    if failed(exits[-1]):
+                        self.send_signal(GRACE)
+            for relay in self._relays.values():
+                relay.flush()
+        for descriptor in self._pipes:
+            while self._pass_on(descriptor):
+                pass
+        if len(exits) < self._size:
+            raise PlaitError("the process that watches the ranks ended early, and they with it")
+        if self._relays and any(map(failed, exits)):
+            self._relays[2].end_line()  # A message is about to follow.
+        return exits
+
+    def _receive(self) -> bytes:
+        try:
+            return self._control.recv(READ_BYTES)
+        except ConnectionResetError:  # The warden ended with a signal of ours still unread.
+            return b""
+
+    def _pass_on(self, pipe: int) -> bool:
+        """Pass on what a pipe holds. False at its end."""
+        rank, stream = self._pipes[pipe]
+        try:
+            data = os.read(pipe, READ_BYTES)
+        except BlockingIOError:  # The job is over, but a stranger still holds the other end.
+            data = b""
+        if self._relays:
+            self._relays[stream].feed(pipe, data)
+        if self._listener and data:
+            self._listener(rank, stream, data)
+        return bool(data)

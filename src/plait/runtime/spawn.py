@@ -1,0 +1,30 @@
+"""`plait.spawn`. `import plait` loads this file, so the work is in modules loaded on first use."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import SupportsIndex, TypeVar
+
+from plait.errors import ArgumentError
+
+Result = TypeVar("Result")
+
+
+def spawn(function: Callable[..., Result], ranks: int, *args: object) -> list[Result]:
+    """Run `function(comm, *args)` in `ranks` new processes; return the results in rank order.
+
+    The function, arguments and results travel by cloudpickle, so lambdas and closures work, and
+    the calling script is not run again. If a rank raises, the others are stopped and its
+    exception is raised here; if a rank dies, PeerLostError is. No process outlives the call.
+    """
+    if not callable(function):
+        raise ArgumentError(
+            f"function is {function!r}; allowed: a callable that takes a communicator first"
+        )
+    if isinstance(ranks, bool) or not isinstance(ranks, SupportsIndex) or operator.index(ranks) < 1:
+        raise ArgumentError(f"ranks is {ranks!r}; allowed: an integer, 1 or more")
+
+    from plait.runtime.spawn_parent import run_ranks
+
+    return run_ranks(function, operator.index(ranks), args)

@@ -1,0 +1,112 @@
+"""The parent's side of `plait.spawn`: send the call, start the ranks, read their reports."""
+
+import os
+import pickle
+import reprlib
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from types import ModuleType
+from typing import Any, BinaryIO
+
+import cloudpickle
+
+from plait.errors import ArgumentError, PeerLostError, PlaitError
+from plait.runtime import spawn_rank
+from plait.runtime.launcher import Exit, Launch, Process, rank_environments
+from plait.runtime.spawn_report import Failure, read_failure, read_result
+
+# The path is set first because it may be what makes Plait importable.
+PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; import plait.runtime.spawn_rank as r; r.main()"
+DEPTH_VARIABLE = "PLAIT_SPAWN_DEPTH"
+MAX_DEPTH = 2
+
+_registry_lock = threading.Lock()  # cloudpickle's list of modules to send by value is global.
+
+
+class RemoteTraceback(Exception):
+    """Shows, as an exception's cause, where it was raised in its rank."""
+
+
+def run_ranks(function: Callable[..., Any], ranks: int, args: tuple[object, ...]) -> list[Any]:
+    depth = int(os.environ.get(DEPTH_VARIABLE, "0"))
+    if spawn_rank.loading_call or depth >= MAX_DEPTH:
+        raise PlaitError(
+            "ranks of plait.spawn are calling plait.spawn again, which would never end; if a "
+            'module calls it on import, put the call under `if __name__ == "__main__":`'
+        )
+    with ExitStack() as files:
+        call = files.enter_context(os.fdopen(os.memfd_create("plait-call"), "wb"))
+        write_call(call, function, args)
+        path = [entry for entry in sys.path if isinstance(entry, str)]
+        reports, processes = [], []
+        for environment in rank_environments(ranks):
+            reports.append(os.memfd_create("plait-report"))
+            files.callback(os.close, reports[-1])
+            descriptors = call.fileno(), reports[-1]
+            command = [sys.executable, "-c", PROGRAM, *map(str, descriptors), *path]
+            environment[DEPTH_VARIABLE] = str(depth + 1)
+            processes.append(Process(command, environment, descriptors=descriptors))
+
+        def failed(end: Exit) -> bool:
+            return end.code != 0 or read_failure(reports[end.rank]) != (True, None)
+
+        with Launch(processes) as launch:
+            exits = launch.wait(failed)
+        if failures := list(filter(failed, exits)):
+            raise root_cause(failures, reports)
+        return [read_result(report) for report in reports]
+
+
+def write_call(file: BinaryIO, function: Callable[..., Any], args: tuple[object, ...]) -> None:
+    pickle.dump(sys.argv, file)
+    with _registry_lock, ExitStack() as registered:
+        module = sys.modules.get(getattr(function, "__module__", ""))
+        by_value = cloudpickle.list_registry_pickle_by_value()
+        if module and module.__name__ not in by_value and not ranks_can_import(module):
+            cloudpickle.register_pickle_by_value(module)
+            registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            cloudpickle.dump((function, args), file)
+        except (pickle.PicklingError, TypeError, AttributeError, RuntimeError) as error:
+            raise ArgumentError(
+                f"function is {function!r} and args is {reprlib.repr(args)}; allowed: what "
+                f"cloudpickle can send, with the variables that the function uses ({error})"
+            ) from error
+    file.flush()
+
+
+def ranks_can_import(module: ModuleType) -> bool:
+    """Not if it was loaded by path, nor if it is being imported: it would call spawn again."""
+    if getattr(module.__spec__, "_initializing", False):
+        return False
+    package = module.__name__.partition(".")[0]
+    return any(finder.find_spec(package, None) for finder in sys.meta_path)
+
+
+def root_cause(failures: Sequence[Exit], reports: Sequence[int]) -> BaseException:
+    """The earliest failure that does not follow from another."""
+    recorded = {end.rank: read_failure(reports[end.rank])[1] for end in failures}
+
+    def order(end: Exit) -> tuple[int, float]:
+        if failure := recorded[end.rank]:
+            return int(failure.lost_peer), failure.time
+        return 2 * end.stopped, end.time
+
+    first = min(failures, key=order)
+    if failure := recorded[first.rank]:
+        return remote_exception(first.rank, failure)
+    returned, _ = read_failure(reports[first.rank])
+    when = "after" if returned else "before"
+    return PeerLostError(f"rank {first.rank} {first.describe()} {when} its function returned")
+
+
+def remote_exception(rank: int, failure: Failure) -> BaseException:
+    error: BaseException = PlaitError(f"rank {rank} raised {failure.summary}")
+    if failure.pickled is not None:
+        with suppress(Exception):  # Its class may come from a module that only the rank has.
+            error = pickle.loads(failure.pickled)
+    error.add_note(f"Raised in rank {rank} of plait.spawn.")
+    error.__cause__ = RemoteTraceback(f"in rank {rank}\n{failure.traceback.rstrip()}")
+    return error
