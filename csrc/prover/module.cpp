@@ -1,0 +1,88 @@
+// plait._prover: the inner loop of plait.check.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include "walk.h"
+
+namespace nb = nanobind;
+
+namespace plait::prover {
+namespace {
+
+// The owner keeps the array alive.
+Column column(nb::handle owner, const char* name) {
+  auto array = nb::cast<nb::ndarray<const int64_t, nb::c_contig>>(owner.attr(name), false);
+  return {array.data(), array.size()};
+}
+
+Plan view(nb::handle plan, nb::handle setting) {
+  nb::object channels = plan.attr("channels"), tasks = plan.attr("tasks");
+  nb::object slices = plan.attr("slices");
+  return {
+      .hosts = column(plan, "hosts"),
+      .stream_ranks = column(plan, "stream_ranks"),
+      .initial = column(channels, "initial"),
+      .one_bit = column(channels, "one_bit"),
+      .capacity = column(channels, "capacity"),
+      .receiver = column(setting, "receivers"),
+      .kind = column(tasks, "kind"),
+      .stream = column(tasks, "stream"),
+      .channel = column(tasks, "channel"),
+      .sources = column(tasks, "sources"),
+      .origin = column(tasks, "origin"),
+      .health = column(setting, "health"),
+      .slice_offsets = column(plan, "slice_offsets"),
+      .slice_rank = column(slices, "rank"),
+      .slice_buffer = column(slices, "buffer"),
+      .slice_start = column(slices, "start"),
+      .slice_length = column(slices, "length"),
+      .sizes = column(setting, "sizes"),
+      .bases = column(setting, "bases"),
+      .in_place = column(setting, "in_place"),
+      .also_separate = nb::cast<bool>(setting.attr("also_separate")),
+  };
+}
+
+template <class Row>
+nb::bytes packed(const Vector<Row>& rows) {
+  static_assert(std::has_unique_object_representations_v<Row> && alignof(Row) == alignof(int64_t));
+  return nb::bytes(rows.data(), rows.size() * sizeof(Row));
+}
+
+nb::dict walk(nb::handle plan_object, nb::handle setting, int64_t max_bytes, int64_t max_steps,
+              nb::handle progress) {
+  Plan plan = view(plan_object, setting);
+  const Walk* running = nullptr;
+  Budget budget(max_bytes, max_steps, [&] {
+    nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (running && !progress.is_none()) progress(running->tasks_done, plan.tasks());
+  });
+  std::unique_ptr<Walk> walk;
+  {
+    nb::gil_scoped_release unlocked;
+    walk = std::make_unique<Walk>(plan);
+    running = walk.get();
+    walk->run();
+  }
+  nb::dict tables;
+  tables["faults"] = packed(walk->faults.rows);
+  tables["racers"] =
+      packed(Vector<int64_t>(walk->faults.racers.begin(), walk->faults.racers.end()));
+  tables["contributions"] = packed(walk->contributions);
+  tables["stuck"] = packed(walk->stuck);
+  tables["early_exits"] = packed(walk->early_exits);
+  tables["results"] = packed(walk->results);
+  tables["operands"] = packed(walk->values.operands);
+  tables["operand_offsets"] = packed(walk->values.operand_offsets);
+  return tables;
+}
+
+}  // namespace
+}  // namespace plait::prover
+
+NB_MODULE(_prover, module) {
+  nb::exception<plait::prover::OverBudget>(module, "OverBudget");
+  module.def("walk", &plait::prover::walk, nb::arg("plan"), nb::arg("setting"),
+             nb::arg("max_bytes"), nb::arg("max_steps"), nb::arg("progress").none());
+}

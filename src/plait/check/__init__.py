@@ -1,0 +1,6 @@
+"""The prover: shows that a plan computes its collective in every interleaving, or why not."""
+
+from plait.check.prover import check_plan, prove
+from plait.check.report import KINDS, Finding, Report
+
+__all__ = ["KINDS", "Finding", "Report", "check_plan", "prove"]

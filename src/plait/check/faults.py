@@ -1,0 +1,106 @@
+"""Puts the walk's faults into words."""
+
+from collections import defaultdict
+
+from plait.check.report import Finding, Kind, finding, first_few, rank_of
+from plait.check.walk import NO_TASK, Cause, Fault
+from plait.plan import Buffer, Plan, Slice
+
+_UNORDERED = "and nothing orders the two"
+_WORDING: dict[int, tuple[Kind, str]] = {
+    Cause.WRITE_AFTER_WRITE: (
+        "race",
+        "{task} writes {range}, {other} writes it too, " + _UNORDERED,
+    ),
+    Cause.WRITE_AFTER_READ: ("race", "{task} writes {range}, {other} reads it, " + _UNORDERED),
+    Cause.READ_AFTER_WRITE: ("race", "{task} reads {range}, {other} writes it, " + _UNORDERED),
+    Cause.BEFORE_ENTRY: (
+        "race",
+        "{task} uses {range} when {owner} may not have entered the call yet; "
+        "wait for a signal from {owner} first",
+    ),
+    Cause.AFTER_EXIT: (
+        "race",
+        "{task} uses {range} when {owner} may have returned from the call; "
+        "make {owner} wait for a signal that follows the access",
+    ),
+    Cause.SELF_OVERLAP: (
+        "race",
+        "{task} writes {range}, which partly overlaps another slice of the same task; "
+        "a destination must coincide with a slice or lie apart from it",
+    ),
+    Cause.UNORDERED_SIGNALS: (
+        "race",
+        "{task} and {other} both signal channel {channel}, " + _UNORDERED + ", "
+        "so a wait could pair with either; give each stream its own channel",
+    ),
+    Cause.UNORDERED_WAITS: (
+        "race",
+        "{task} and {other} both wait on channel {channel}, " + _UNORDERED + ", "
+        "so a signal could release either; give each stream its own channel",
+    ),
+    Cause.OVERTAKING_SIGNAL: (
+        "race",
+        "{task} signals channel {channel} while the signal of {other} may still be on its way "
+        "from another host, and could overtake it; give each stream its own channel",
+    ),
+    Cause.LOST_SIGNAL: (
+        "race",
+        "{task} signals the one-bit channel {channel} when it may still be set, "
+        "so a signal could be lost; order it after the wait that clears the bit",
+    ),
+    Cause.UNSIGNALLED_WRITE: (
+        "unmatched",
+        "{task} writes to {owner} on another host, but its stream never signals {owner} "
+        "afterwards, so the write never completes",
+    ),
+    Cause.UNINITIALIZED: ("uninitialized", "{task} reads {range} before anything has written it"),
+    Cause.OVERWRITTEN: ("wrong-result", "{task} reads {range} after {other} has overwritten it"),
+}
+_LINK_NOTE = (
+    "; a write from another host is complete only after a wait for a later signal "
+    "of the writing stream"
+)
+
+
+def fault_findings(plan: Plan, faults: list[Fault]) -> list[Finding]:
+    # A write that never completes races with whatever comes after it.
+    unsignalled = {fault.task for fault in faults if fault.cause == Cause.UNSIGNALLED_WRITE}
+    by_kind = defaultdict(list)
+    for fault in faults:
+        if fault.cause > Cause.READ_AFTER_WRITE or not unsignalled & {fault.task, fault.other}:
+            by_kind[_WORDING[fault.cause][0]].append(fault)
+    return [
+        worded
+        for alike in by_kind.values()
+        for worded in first_few(alike, lambda fault: _word(plan, fault))
+    ]
+
+
+def in_place_note(rank: int) -> str:
+    return (
+        f"; this happens only in place, where the input and output of rank {rank} are one array: "
+        'if the plan is not meant for that, declare layout="separate"'
+    )
+
+
+def _word(plan: Plan, fault: Fault) -> Finding:
+    kind, template = _WORDING[fault.cause]
+    tasks = [task for task in (fault.task, fault.other) if task != NO_TASK]
+    actors = [f"rank {rank_of(plan, task)} (task {task})" for task in tasks]
+    message = template.format(
+        task=actors[0],
+        other=actors[-1],
+        range=Slice(fault.rank, Buffer(fault.buffer), fault.start, fault.length),
+        owner=f"rank {fault.rank}",
+        channel=plan.tasks.channel[fault.task],
+    )
+    if fault.cause <= Cause.READ_AFTER_WRITE and any(
+        plan.hosts[rank_of(plan, task)] != plan.hosts[fault.rank] for task in tasks
+    ):
+        message += _LINK_NOTE
+    if fault.in_place:
+        message += in_place_note(fault.rank)
+    if fault.repeats:
+        message += f" (and {fault.repeats} more like it, from the same streams and origins)"
+    return finding(plan, kind, message, *tasks)

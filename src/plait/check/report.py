@@ -1,0 +1,97 @@
+"""What a proof comes to: a verdict, and findings in words."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple, TypeVar, get_args
+
+from plait.plan.model import Column, Plan
+
+Kind = Literal[
+    "malformed", "out-of-bounds", "unmatched", "deadlock", "race", "uninitialized", "wrong-result"
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+MAX_ALIKE = 20
+MAX_LISTED = 8
+
+Case = TypeVar("Case")
+
+
+class Finding(NamedTuple):
+    """One fault. `tasks` are rows of the plan, and `locations` says where each of them is."""
+
+    kind: Kind
+    message: str
+    locations: tuple[str, ...] = ()
+    tasks: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        places = (f"\n    at {location}" for location in self.locations)
+        return f"{self.kind}: {self.message}{''.join(places)}"
+
+
+class Report(NamedTuple):
+    """The outcome of a proof. It is true if the plan is correct; only then do the facts hold.
+
+    `same_bits`: ranks that must hold the same result reduce it by the same tree of tasks.
+    `synchronises`: every rank's exit follows every rank's entry.
+    `contributions`: per task, how many inputs are reduced in what it writes; -1 if that differs
+    between its units, and 0 if it writes nothing.
+    """
+
+    findings: tuple[Finding, ...]
+    same_bits: bool
+    synchronises: bool
+    contributions: Column
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings)) or "ok"
+
+
+def finding(plan: Plan, kind: Kind, message: str, *tasks: int) -> Finding:
+    rows = tuple(map(int, tasks))
+    return Finding(kind, message, tuple(_location(plan, row) for row in rows), rows)
+
+
+def first_few(cases: "Sequence[Case] | Column", word: Callable[[Case], Finding]) -> list[Finding]:
+    """Findings for cases of one sort. Beyond MAX_ALIKE they are only counted."""
+    findings = [word(case) for case in cases[:MAX_ALIKE]]  # type: ignore[arg-type]
+    if len(cases) > MAX_ALIKE:
+        rest = counted(len(cases) - MAX_ALIKE, "more finding")
+        findings.append(Finding(findings[-1].kind, f"not shown: {rest} like these"))
+    return findings
+
+
+def rank_of(plan: Plan, task: int) -> int:
+    return plan.stream_ranks.item(plan.tasks.stream.item(task))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(phrases: Sequence[str]) -> str:
+    if len(phrases) > MAX_LISTED:
+        phrases = [*phrases[:MAX_LISTED], f"{len(phrases) - MAX_LISTED} more"]
+    return " and ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))
+
+
+def named_ranks(ranks: Iterable[int]) -> str:
+    """Such as "rank 0, rank 2 and rank 5 to rank 9"."""
+    phrases = []
+    for _, pairs in groupby(enumerate(sorted(ranks)), lambda pair: pair[1] - pair[0]):
+        run = [f"rank {rank}" for _, rank in pairs]
+        phrases += run if len(run) <= 3 else [f"{run[0]} to {run[-1]}"]
+    return listed(phrases)
+
+
+def _location(plan: Plan, task: int) -> str:
+    origin = plan.origins[plan.tasks.origin.item(task)]
+    place = f"rank {rank_of(plan, task)}, stream {plan.tasks.stream[task]}, task {task}"
+    return f"{place} ({origin})" if origin else place

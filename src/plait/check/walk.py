@@ -1,0 +1,127 @@
+"""The call into the native walk (csrc/prover), and its tables as Python sees them."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from plait import _prover
+from plait.errors import PlanError
+from plait.plan import Buffer, Plan
+from plait.plan.collective import Layout
+from plait.plan.model import Column
+
+Progress = Callable[[int, int], object]
+
+# A proof may use a fixed allowance, and more for each task and slice.
+BASE_BYTES, BYTES_PER_ROW = 1 << 30, 512
+BASE_STEPS, STEPS_PER_ROW = 1 << 27, 1024
+
+SOUND, SUSPECT, BROKEN = range(3)
+NO_TASK = -1
+UNWRITTEN, UNKNOWN = -1, -2
+
+
+class Cause(IntEnum):
+    WRITE_AFTER_WRITE = 0
+    WRITE_AFTER_READ = 1
+    READ_AFTER_WRITE = 2
+    BEFORE_ENTRY = 3
+    AFTER_EXIT = 4
+    SELF_OVERLAP = 5
+    UNORDERED_SIGNALS = 6
+    UNORDERED_WAITS = 7
+    OVERTAKING_SIGNAL = 8
+    LOST_SIGNAL = 9
+    UNSIGNALLED_WRITE = 10
+    UNINITIALIZED = 11
+    OVERWRITTEN = 12
+
+
+class Fault(NamedTuple):
+    cause: int
+    task: int
+    other: int
+    rank: int
+    buffer: int
+    start: int
+    length: int
+    in_place: int
+    repeats: int
+
+
+class Result(NamedTuple):
+    """An interval of a rank's output at the end. Trees below the rank count are the inputs."""
+
+    rank: int
+    start: int
+    length: int
+    tree: int
+    offset: int  # the input unit of the tree's first leaf, at `start`
+    is_total: int  # the tree holds that unit of every rank, once each
+    writer: int
+    is_current: int  # it would hold the same if the output were separate
+
+
+class Setting(NamedTuple):
+    """What the walk needs beside the plan; csrc/prover/plan.h describes the fields."""
+
+    sizes: Column
+    receivers: Column
+    health: Column
+    bases: Column
+    in_place: Column
+    also_separate: bool
+
+
+class Outcome(NamedTuple):
+    faults: list[Fault]
+    racers: Column
+    contributions: Column
+    stuck: Column
+    early_exits: Column  # rows of a rank, and one whose entry its exit need not follow
+    results: Column  # rows of Result, by rank and start; only for ranks that exit
+    operands: Column  # rows of a tree, and its offset from the first operand's
+    operand_offsets: Column
+
+
+def buffer_sizes(plan: Plan) -> Column:
+    return np.array(
+        [[plan.size(rank, buffer) for buffer in Buffer] for rank in range(plan.ranks)], np.int64
+    )
+
+
+def arrange(
+    plan: Plan, layout: Layout, sizes: Column, receivers: Column, health: Column
+) -> Setting:
+    bases, in_place = np.zeros_like(sizes), np.zeros(plan.ranks, np.int64)
+    if layout != "separate":
+        for rank in range(plan.ranks):
+            if alias := plan.collective.alias(rank):
+                bases[rank, : Buffer.SCRATCH] = alias
+                in_place[rank] = True
+    return Setting(sizes, receivers, health, bases, in_place, layout == "either")
+
+
+def walk(plan: Plan, setting: Setting, progress: Progress | None) -> Outcome:
+    rows = len(plan.tasks) + len(plan.slices)
+    max_bytes, max_steps = BASE_BYTES + BYTES_PER_ROW * rows, BASE_STEPS + STEPS_PER_ROW * rows
+    try:
+        packed = _prover.walk(plan, setting, max_bytes, max_steps, progress)
+    except _prover.OverBudget as need:
+        raise PlanError(
+            f"the plan is too large to prove: it needs {need}, the limit for {len(plan)} tasks; "
+            "it has too many streams at once, or cuts its buffers into too many ranges"
+        ) from None
+    tables = {name: np.frombuffer(data, np.int64) for name, data in packed.items()}
+    return Outcome(
+        [Fault(*row) for row in tables["faults"].reshape(-1, len(Fault._fields)).tolist()],
+        tables["racers"],
+        tables["contributions"],
+        tables["stuck"],
+        tables["early_exits"].reshape(-1, 2),
+        tables["results"].reshape(-1, len(Result._fields)),
+        tables["operands"].reshape(-1, 2),
+        tables["operand_offsets"],
+    )
