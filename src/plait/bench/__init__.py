@@ -1,0 +1,1 @@
+"""Benchmarks: time Plait and its peers in one run, verify their results, and report."""

@@ -1,0 +1,29 @@
+"""What the timing loop needs from a library."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from .case import Array, Case
+
+Call = Callable[[], object]
+
+
+class Library(Protocol):
+    rank: int
+    size: int
+    barrier: Call
+
+    def empty(self, length: int, dtype: np.dtype[Any]) -> Array: ...
+
+    def prepare(self, case: Case, x: Array, out: Array) -> tuple[Call, Array]:
+        """The call to time, and where it leaves its result.
+
+        The call is one Python function around the library's own, with all arguments made ready.
+        """
+
+    def largest(self, value: float) -> float:
+        """The largest of all ranks' values."""
+
+    def close(self) -> None: ...

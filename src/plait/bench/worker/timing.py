@@ -1,0 +1,105 @@
+"""The timing loop, and the program that runs it for a list of cases."""
+
+import gc
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+
+from .case import Array, Case, Values, make_arrays
+from .library import Call, Library
+
+# Unless told how many calls to time, time about this long, within these limits.
+CASE_NANOSECONDS = 150_000_000
+MIN_CALLS = 7
+MAX_CALLS = 2000
+
+CASE_DONE = "plait-bench: case done"
+
+
+def time_calls(call: Call, barrier: Call, x: Array, fresh: Array, calls: int) -> list[int]:
+    times = []
+    for _ in range(calls):
+        np.copyto(x, fresh)
+        barrier()
+        start = perf_counter_ns()
+        call()
+        end = perf_counter_ns()
+        times.append(end - start)
+    return times
+
+
+def measure(
+    library: Library, case: Case, warmup: int, iterations: int | None, checks: int
+) -> tuple[list[int], int]:
+    """This rank's time for each call in nanoseconds, and how many of its elements were wrong."""
+    rank, barrier = library.rank, library.barrier
+    x, out = make_arrays(case, library.size, rank, library.empty)
+    call, result = library.prepare(case, x, out)
+
+    def begin(seed: int) -> tuple[Values, Array]:
+        out.view(np.uint8).fill(0xFF)  # Never a right value, so an unwritten element shows.
+        values = Values(case, library.size, seed)
+        return values, values.input(rank, len(x))
+
+    values, fresh = begin(seed=0)
+    time_calls(call, barrier, x, fresh, warmup)
+    start = perf_counter_ns()
+    times = time_calls(call, barrier, x, fresh, iterations or MIN_CALLS)
+    if iterations is None:
+        per_call = library.largest((perf_counter_ns() - start) / MIN_CALLS)
+        calls = min(MAX_CALLS, int(CASE_NANOSECONDS / per_call))
+        times += time_calls(call, barrier, x, fresh, calls - MIN_CALLS)
+    barrier()  # So that no rank's checking takes a core from another's last call.
+    wrong = values.count_wrong(rank, result)
+    # New values catch what the timed calls cannot: stale data from the call before.
+    for seed in range(1, checks + 1):
+        values, fresh = begin(seed)
+        time_calls(call, barrier, x, fresh, 1)
+        wrong += values.count_wrong(rank, result)
+    return times, wrong
+
+
+def open_library(kind: str, order: dict[str, Any]) -> Library:
+    if kind == "mpi":
+        from .with_mpi import Mpi
+
+        return Mpi()
+    if kind == "gloo":
+        from .with_gloo import Gloo
+
+        return Gloo()
+    from .with_plait import Plait
+
+    return Plait(order["algorithm"], order["plan_file"], order["shared"])
+
+
+def move_to_cores(cores: list[int]) -> None:
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), cores)
+
+
+def main(kind: str, directory: str) -> None:
+    order = json.loads(Path(directory, "order.json").read_text())
+    library = open_library(kind, order)
+    if library.size != len(order["cores"]):
+        raise SystemExit(f"{library.size} ranks joined instead of {len(order['cores'])}")
+    # After start-up, so that it overrides whatever an MPI or its launcher chose.
+    move_to_cores(order["cores"][library.rank])
+    gc.disable()
+    results = []
+    for case in order["cases"]:
+        results.append(
+            measure(library, Case(*case), order["warmup"], order["iterations"], order["checks"])
+        )
+        if library.rank == 0:
+            print(CASE_DONE, flush=True)
+    # Results go by file, so that they do not depend on the library under test.
+    Path(directory, f"{library.rank}.result").write_text(json.dumps(results))
+    library.barrier()
+    library.close()

@@ -1,0 +1,67 @@
+"""Gloo's calls, through PyTorch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from .case import Array, Case
+from .library import Call
+
+# PyTorch 2.13 renamed these, and warns on each call of the old names.
+ALL_GATHER = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
+REDUCE_SCATTER = getattr(dist, "reduce_scatter_single", dist.reduce_scatter_tensor)
+
+
+def as_tensor(array: Array) -> torch.Tensor:
+    return torch.frombuffer(array.view(np.uint8), dtype=getattr(torch, array.dtype.name))
+
+
+class Gloo:
+    def __init__(self) -> None:
+        torch.set_num_threads(1)  # As torchrun does: a rank has one core.
+        dist.init_process_group("gloo")
+        self.rank = dist.get_rank()
+        self.size = dist.get_world_size()
+        self.barrier: Call = dist.barrier
+
+    def empty(self, length: int, dtype: np.dtype[Any]) -> Array:
+        return np.empty(length, dtype)
+
+    def prepare(self, case: Case, x: Array, out: Array) -> tuple[Call, Array]:
+        if case.operation == "barrier":
+            return lambda: dist.barrier(), out
+        source, target = as_tensor(x), as_tensor(out)
+        op = getattr(dist.ReduceOp, "PRODUCT" if case.op == "prod" else (case.op or "sum").upper())
+        root = case.root
+        blocks = source if case.operation == "scatter" else target
+        at_root = list(torch.split(blocks, case.elements)) if self.rank == root else None
+        exchange = [
+            dist.P2POp(dist.isend, source, (self.rank + 1) % self.size),
+            dist.P2POp(dist.irecv, target, (self.rank - 1) % self.size),
+        ]
+        calls: dict[str, Call] = {
+            # PyTorch reduces only in place, so out of place is a copy first.
+            "all_reduce": lambda: dist.all_reduce(target.copy_(source), op),
+            "reduce": lambda: dist.reduce(target.copy_(source), root, op),
+            "broadcast": lambda: dist.broadcast(source, root),
+            "all_gather": lambda: ALL_GATHER(target, source),
+            "reduce_scatter": lambda: REDUCE_SCATTER(target, source, op),
+            "all_to_all": lambda: dist.all_to_all_single(target, source),
+            "gather": lambda: dist.gather(source, at_root, root),
+            "scatter": lambda: dist.scatter(target, at_root, root),
+            "batch_send_recv": lambda: [work.wait() for work in dist.batch_isend_irecv(exchange)],
+        }
+        if case.in_place:
+            calls["all_reduce"] = lambda: dist.all_reduce(source, op)
+            calls["reduce"] = lambda: dist.reduce(source, root, op)
+        return calls[case.operation], out
+
+    def largest(self, value: float) -> float:
+        tensor = torch.tensor(value, dtype=torch.float64)
+        dist.all_reduce(tensor, dist.ReduceOp.MAX)
+        return tensor.item()
+
+    def close(self) -> None:
+        dist.destroy_process_group()
