@@ -3,6 +3,7 @@
 from plait.plan.builder import Builder, Message, Stream
 from plait.plan.collective import COLLECTIVES, Buffer, Collective
 from plait.plan.draft import Draft
+from plait.plan.files import from_json, from_text, load_plan, save_plan, to_json, to_text
 from plait.plan.model import Channel, Plan, Slice, Task, TaskKind
 
 __all__ = [
@@ -18,4 +19,10 @@ __all__ = [
     "Stream",
     "Task",
     "TaskKind",
+    "from_json",
+    "from_text",
+    "load_plan",
+    "save_plan",
+    "to_json",
+    "to_text",
 ]

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from plait.errors import PlanError
-from plait.plan.collective import Buffer, Collective, Layout, Lengths
-from plait.plan.draft import Draft
+from plait.plan.collective import Buffer, Collective, Layout, Lengths, whole_number
+from plait.plan.draft import Draft, grouped_by_stream
 from plait.plan.model import NO_CHANNEL, Channel, Plan, Slice, Task, TaskKind
 
 
@@ -33,6 +33,7 @@ class Builder:
         self.collective = Collective(collective, ranks, chunks, root, lengths, layout)
         self._draft = Draft(name, self.collective, hosts)
         self._pair_channels: dict[tuple[int, int], int] = {}
+        self._own_channels: set[int] = set()
         self._signals: Counter[int] = Counter()
         self._waits: Counter[int] = Counter()
         self.ranks = [Stream(self, rank) for rank in range(ranks)]
@@ -45,10 +46,13 @@ class Builder:
 
     def channel(self, initial: int = 0, *, one_bit: bool = False, capacity: int = 0) -> int:
         """A channel for `signal` and `wait`, beside the one that every two streams have."""
-        return self._draft.add_channel(Channel(initial, one_bit, capacity))
+        initial, capacity = whole_number("initial", initial), whole_number("capacity", capacity)
+        channel = self._draft.add_channel(Channel(initial, bool(one_bit), capacity))
+        self._own_channels.add(channel)
+        return channel
 
     def build(self) -> Plan:
-        return self._draft.build()
+        return grouped_by_stream(self._draft.build())
 
     def _channel_between(self, signaller: "Stream", waiter: "Stream") -> int:
         pair = (signaller.index, waiter.index)
@@ -100,6 +104,7 @@ class Stream:
 
     def scratch(self, like: Slice) -> Slice:
         """New scratch units on this rank, each as long as its counterpart in `like`."""
+        _require_slices("scratch", like)
         return self._draft.add_scratch(self.rank, like)
 
     def copy(self, source: Slice, *destinations: Slice) -> None:
@@ -107,19 +112,22 @@ class Stream:
 
     def reduce(self, sources: Iterable[Slice], *destinations: Slice) -> None:
         """Combine the sources from left to right. A single source is copied."""
+        if isinstance(sources, Slice):
+            raise _misuse("reduce takes a list of sources: reduce([a, b], destination)")
         operands = tuple(sources)
+        _require_slices("a copy or reduce", *operands, *destinations)
+        if not (operands and destinations):
+            raise _misuse("a copy or reduce needs a source and a destination")
         kind = TaskKind.COPY if len(operands) == 1 else TaskKind.REDUCE
         self._draft.add_task(Task(kind, self.index, operands, destinations, NO_CHANNEL, _origin()))
 
     def signal(self, to: "Stream | int") -> None:
-        channel = to if isinstance(to, int) else self._builder._channel_between(self, to)
-        self._builder._signals[channel] += 1
-        self._draft.add_task(Task(TaskKind.SIGNAL, self.index, (), (), channel, _origin()))
+        self._require_partner("signal", to)
+        self._signal(to if isinstance(to, int) else self._builder._channel_between(self, to))
 
     def wait(self, on: "Stream | int") -> None:
-        channel = on if isinstance(on, int) else self._builder._channel_between(on, self)
-        self._builder._waits[channel] += 1
-        self._draft.add_task(Task(TaskKind.WAIT, self.index, (), (), channel, _origin()))
+        self._require_partner("wait", on)
+        self._wait(on if isinstance(on, int) else self._builder._channel_between(on, self))
 
     def send(
         self,
@@ -133,7 +141,13 @@ class Stream:
         The same pass also writes `keep`. Receivers on this host share one slot, which is `via` if
         that is given; the others get one each.
         """
-        receivers = [to] if isinstance(to, Stream) else list(to)
+        receivers = list(to) if isinstance(to, Iterable) else [to]
+        for receiver in receivers:
+            if not self._is_partner(receiver):
+                raise _misuse(f"send goes to streams of this builder, not to {receiver!r}")
+        if not sources:
+            raise _misuse("send needs a source; to send nothing, use signal")
+        _require_slices("send", *sources)
         near = [receiver for receiver in receivers if receiver.host == self.host]
         slots = {far: far.scratch(sources[0]) for far in receivers if far.host != self.host}
         if near:
@@ -145,7 +159,7 @@ class Stream:
         deliveries = {}
         for receiver in receivers:
             channel = self._builder._channel_between(self, receiver)
-            self.signal(channel)
+            self._signal(channel)
             deliveries[receiver] = Delivery(
                 slots[receiver], channel, self._builder._signals[channel]
             )
@@ -153,15 +167,49 @@ class Stream:
 
     def receive(self, message: Message) -> Slice:
         """Wait for a message, and return the scratch that holds it."""
+        if not isinstance(message, Message):
+            raise _misuse(f"receive takes what send returned, not {message!r}")
         if self not in message.deliveries:
-            raise PlanError(
-                f"{_origin()}: rank {self.rank} receives a message that "
+            raise _misuse(
+                f"rank {self.rank} receives a message that "
                 f"rank {message.sender.rank} did not send to this stream"
             )
         slot, channel, signals = message.deliveries[self]
         while self._builder._waits[channel] < signals:
-            self.wait(channel)
+            self._wait(channel)
         return slot
+
+    def __repr__(self) -> str:
+        return f"<Stream {self.index} of rank {self.rank}>"
+
+    def _signal(self, channel: int) -> None:
+        self._builder._signals[channel] += 1
+        self._draft.add_task(Task(TaskKind.SIGNAL, self.index, (), (), channel, _origin()))
+
+    def _wait(self, channel: int) -> None:
+        self._builder._waits[channel] += 1
+        self._draft.add_task(Task(TaskKind.WAIT, self.index, (), (), channel, _origin()))
+
+    def _is_partner(self, other: object) -> bool:
+        return isinstance(other, Stream) and other._builder is self._builder
+
+    def _require_partner(self, verb: str, other: object) -> None:
+        is_channel = isinstance(other, int) and other in self._builder._own_channels
+        if not (is_channel or self._is_partner(other)):
+            raise _misuse(
+                f"{verb} takes a stream of this builder, such as builder.ranks[1], "
+                f"or a channel from builder.channel(), not {other!r}"
+            )
+
+
+def _require_slices(what: str, *parts: object) -> None:
+    for part in parts:
+        if not isinstance(part, Slice):
+            raise _misuse(f"{what} takes slices, such as rank.input[0], not {part!r}")
+
+
+def _misuse(complaint: str) -> PlanError:
+    return PlanError(f"{_origin()}: {complaint}")
 
 
 def _origin() -> str:

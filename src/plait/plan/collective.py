@@ -8,7 +8,10 @@ number of *chunks*, which are its units.
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, NamedTuple, get_args
+from functools import cached_property
+from itertools import accumulate
+from operator import index
+from typing import Any, Literal, NamedTuple, get_args
 
 from plait.errors import PlanError
 
@@ -90,10 +93,17 @@ class Collective:
                     f"the collective's {field} is {getattr(self, field)!r}; "
                     f"allowed: {', '.join(allowed)}"
                 )
+        # Plain integers, because the digest of a plan includes this object's repr.
+        for field in ("ranks", "chunks", *(() if self.root is None else ("root",))):
+            object.__setattr__(self, field, whole_number(field, getattr(self, field)))
+        if self.counts is not None:
+            counts = tuple(whole_number("a count", count) for count in self.counts)
+            object.__setattr__(self, "counts", counts)
         if not 1 <= self.ranks <= MAX_RANKS:
             raise PlanError(f"ranks is {self.ranks}; allowed: 1 to {MAX_RANKS}")
-        if not 1 <= self.chunks <= MAX_UNITS // self.ranks:
-            raise PlanError(f"chunks is {self.chunks}; allowed: 1 to {MAX_UNITS // self.ranks}")
+        max_chunks = MAX_UNITS // max(self.ranks, self.blocks)
+        if not 1 <= self.chunks <= max_chunks:
+            raise PlanError(f"chunks is {self.chunks}; allowed: 1 to {max_chunks}")
         if self.name not in ROOTED:
             if self.root is not None:
                 raise PlanError(f"root is {self.root}, but {self.name} has no root")
@@ -139,7 +149,13 @@ class Collective:
     def units(self, blocks: range) -> int:
         if self.counts is None:
             return len(blocks) * self.chunks
+        if blocks and blocks.step == 1:
+            return self._units_before[blocks.stop] - self._units_before[blocks.start]
         return sum(self.counts[block] for block in blocks)
+
+    @cached_property
+    def _units_before(self) -> list[int]:
+        return list(accumulate(self.counts or (), initial=0))
 
     def size(self, rank: int, buffer: Buffer) -> int:
         """The number of units in a rank's input or output."""
@@ -190,3 +206,10 @@ class Collective:
             return range(block, block + 1)
         sender = block // self.ranks if self.root is None else self.root
         return range(sender, sender + 1)
+
+
+def whole_number(name: str, value: Any) -> int:
+    try:
+        return index(value)
+    except TypeError:
+        raise PlanError(f"{name} is {value!r}; allowed: a whole number") from None

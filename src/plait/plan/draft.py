@@ -2,11 +2,12 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from plait.errors import PlanError
-from plait.plan.collective import Buffer, Collective
+from plait.plan.collective import Buffer, Collective, whole_number
 from plait.plan.model import (
     Channel,
     ChannelTable,
@@ -28,6 +29,7 @@ class Draft:
         self.name = name
         self.collective = collective
         self.hosts = [0] * collective.ranks if hosts is None else list(hosts)
+        self.hosts = [whole_number("a host", host) for host in self.hosts]
         if len(self.hosts) != collective.ranks:
             raise PlanError(f"hosts has {len(self.hosts)} entries for {collective.ranks} ranks")
         self.stream_ranks: list[int] = []
@@ -97,6 +99,19 @@ class Draft:
         if in_scratch:
             return self.scratch_symbols[part.rank][units.start : units.stop]
         return [collective.symbol(part.rank, part.buffer, unit) for unit in units]
+
+
+def grouped_by_stream(plan: Plan) -> Plan:
+    """The same plan with each stream's tasks in consecutive rows, as one would read it."""
+    order = np.argsort(plan.tasks.stream, kind="stable")
+    counts = np.diff(plan.slice_offsets)[order]
+    moves = plan.slice_offsets[order] - (np.cumsum(counts) - counts)
+    rows = np.arange(len(plan.slices)) + np.repeat(moves, counts)
+    return replace(
+        plan,
+        tasks=TaskTable(*(column[order] for column in plan.tasks.columns())),
+        slices=SliceTable(*(column[rows] for column in plan.slices.columns())),
+    )
 
 
 def _columns(rows: object, width: int) -> list[Column]:

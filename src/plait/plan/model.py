@@ -215,7 +215,9 @@ class Plan:
 def frozen_column(values: object) -> Column:
     """A read-only copy, unless the values are already in memory that nobody can write."""
     column = np.ascontiguousarray(values, np.int64)
-    return column if isinstance(column.base, bytes) else np.frombuffer(column.tobytes(), np.int64)
+    if isinstance(column.base, bytes) and column.ndim == 1 and column.flags.aligned:
+        return column
+    return np.frombuffer(column.tobytes(), np.int64)
 
 
 def _offsets(counts: Column) -> Column:

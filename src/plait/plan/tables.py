@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from plait.errors import PlanError
 from plait.plan.collective import MAX_UNITS, Buffer
 from plait.plan.model import NO_CHANNEL, Column, Plan, TaskKind
 
@@ -14,6 +15,12 @@ MAX_COUNT = 1 << 31
 def table_errors(plan: Plan) -> list[str]:
     """What is wrong with the columns, in words. Each stage relies on those before it."""
     return list(_shape_errors(plan)) or list(_range_errors(plan)) or list(_total_errors(plan))
+
+
+def require_readable(plan: Plan) -> Plan:
+    if errors := table_errors(plan):
+        raise PlanError("; ".join(errors))
+    return plan
 
 
 def _shape_errors(plan: Plan) -> Iterator[str]:
