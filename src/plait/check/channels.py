@@ -117,7 +117,7 @@ class ChannelCheck:
         return finding(self.plan, "malformed", message, waits[0])
 
     def _on(self, channel: int, tasks: Column) -> Column:
-        return tasks[self.plan.tasks.channel[tasks] == channel]
+        return tasks[np.flatnonzero(self.plan.tasks.channel[tasks] == channel)]
 
     def _uses(self, tasks: Column, noun: str) -> str:
         if not len(tasks):

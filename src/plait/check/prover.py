@@ -8,7 +8,7 @@ import numpy as np
 from plait.check import results
 from plait.check.channels import ChannelCheck
 from plait.check.faults import fault_findings
-from plait.check.report import KINDS, Finding, Report
+from plait.check.report import Finding, Report
 from plait.check.slices import SliceCheck
 from plait.check.walk import (
     BROKEN,
@@ -40,7 +40,7 @@ def check_plan(plan: Plan, progress: Progress | None = None) -> Report:
     """
     _require_plan(plan)
     if errors := table_errors(plan):
-        return _failure(plan, [Finding("malformed", error) for error in errors])
+        return Report.failure((Finding("malformed", error) for error in errors), len(plan))
     sizes, layout = buffer_sizes(plan), plan.collective.layout
     slices, channels = SliceCheck(plan, sizes), ChannelCheck(plan)
     health = np.where(slices.broken, BROKEN, SOUND)
@@ -64,7 +64,7 @@ def check_plan(plan: Plan, progress: Progress | None = None) -> Report:
         *in_place,
     ]
     if findings:
-        return _failure(plan, findings)
+        return Report.failure(findings, len(plan))
     same_bits = results.has_same_bits(plan, outcome)
     return Report((), same_bits, not len(outcome.early_exits), outcome.contributions)
 
@@ -129,8 +129,3 @@ def _beyond(in_place: Outcome, separate: Outcome) -> Outcome:
         if fault.cause != Cause.OVERWRITTEN or fault.task not in blamed
     ]
     return in_place._replace(faults=faults)
-
-
-def _failure(plan: Plan, findings: list[Finding]) -> Report:
-    ordered = sorted(findings, key=lambda finding: KINDS.index(finding.kind))
-    return Report(tuple(ordered), False, False, np.zeros(len(plan), np.int64))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeVar, get_args
 
+import numpy as np
+
 from plait.plan.model import Column, Plan
 
 Kind = Literal[
@@ -43,6 +45,11 @@ class Report(NamedTuple):
     synchronises: bool
     contributions: Column
 
+    @classmethod
+    def failure(cls, findings: Iterable[Finding], tasks: int = 0) -> "Report":
+        ordered = sorted(findings, key=lambda finding: KINDS.index(finding.kind))
+        return cls(tuple(ordered), False, False, np.zeros(tasks, np.int64))
+
     @property
     def ok(self) -> bool:
         return not self.findings
@@ -61,7 +68,7 @@ def finding(plan: Plan, kind: Kind, message: str, *tasks: int) -> Finding:
 
 def first_few(cases: "Sequence[Case] | Column", word: Callable[[Case], Finding]) -> list[Finding]:
     """Findings for cases of one sort. Beyond MAX_ALIKE they are only counted."""
-    findings = [word(case) for case in cases[:MAX_ALIKE]]  # type: ignore[arg-type]
+    findings = [word(case) for case in cases[:MAX_ALIKE]]
     if len(cases) > MAX_ALIKE:
         rest = counted(len(cases) - MAX_ALIKE, "more finding")
         findings.append(Finding(findings[-1].kind, f"not shown: {rest} like these"))

@@ -153,7 +153,7 @@ def _symbol_lookup(plan: Plan) -> Callable[[Column, Column], Column]:
         rank, buffer, unit = slices.rank[rows], slices.buffer[rows], slices.start[rows] + places
         position, chunk = np.divmod(unit, collective.chunks)
         block = first_blocks[rank, buffer] + position * block_steps[rank, buffer]
-        found: Column = block * collective.chunks + chunk
+        found: Column = np.asarray(block * collective.chunks + chunk, np.int64)
         in_scratch = buffer == Buffer.SCRATCH
         found[in_scratch] = plan.scratch_symbols[(plan.scratch_offsets[rank] + unit)[in_scratch]]
         return found
