@@ -1,0 +1,173 @@
+"""`plait bench`: measure an operation, alone or against Gloo and MPI."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from plait.errors import ArgumentError
+
+MIN_ROUNDS_TO_COMPARE = 3
+STARTUP_ROUNDS = 9  # A round is a single sample there.
+
+
+def option(panel: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, rich_help_panel=panel, **settings)
+
+
+def size_option(*names: str, help: str) -> Any:
+    return option("Sizes", *names, help=help, metavar="BYTES")
+
+
+def bench(
+    operation: Annotated[
+        str,
+        typer.Argument(
+            metavar="OPERATION",
+            help="all_reduce, reduce, broadcast, all_gather, reduce_scatter, all_to_all, gather, "
+            "scatter, barrier, batch_send_recv, or startup.",
+        ),
+    ],
+    ranks: Annotated[int, typer.Option("-n", "--ranks", min=1, help="How many ranks.")] = 2,
+    versus: Annotated[
+        str | None, option("Peers", "--vs", metavar="LIST", help="gloo, mpi, or gloo,mpi.")
+    ] = None,
+    mpi: Annotated[
+        list[Path] | None,
+        option("Peers", "--mpi", help="An environment with mpi4py and an MPI. Repeatable."),
+    ] = None,
+    sizes: Annotated[
+        str | None, size_option("--sizes", help="A list. By default 8,1K,64K,1M,16M,64M.")
+    ] = None,
+    first: Annotated[str | None, size_option("-b", "--minbytes", help="First size.")] = None,
+    last: Annotated[str | None, size_option("-e", "--maxbytes", help="Last size.")] = None,
+    step: Annotated[str | None, size_option("-i", "--stepbytes", help="Added each time.")] = None,
+    factor: Annotated[
+        int | None, option("Sizes", "-f", "--stepfactor", min=2, help="Multiplier. By default 2.")
+    ] = None,
+    dtypes: Annotated[
+        str, option("Call", "-d", "--datatype", help="A type, a list, or all.")
+    ] = "float32",
+    ops: Annotated[
+        str, option("Call", "-o", "--op", help="sum, prod, max, min, avg, a list, or all.")
+    ] = "sum",
+    roots: Annotated[str, option("Call", "-r", "--root", help="A rank, or all.")] = "0",
+    algorithm: Annotated[
+        str | None, option("Call", metavar="NAME|FILE", help="Plait's algorithm, or a plan file.")
+    ] = None,
+    shared: Annotated[
+        bool, option("Call", "--shared", help="Give Plait arrays from comm.empty.")
+    ] = False,
+    iterations: Annotated[
+        int | None, option("Timing", "--iters", min=1, help="Timed calls. By default, by time.")
+    ] = None,
+    warmup: Annotated[
+        int, option("Timing", "-w", "--warmup_iters", min=0, help="Untimed calls.")
+    ] = 3,
+    checks: Annotated[
+        int, option("Timing", "-c", "--check", min=0, help="Extra verified calls, on new values.")
+    ] = 1,
+    rounds: Annotated[
+        int | None, option("Timing", "-N", "--rounds", "--run_cycles", min=1, help="By default 3.")
+    ] = None,
+    pin: Annotated[
+        bool, option("Timing", help="A core for each rank, if there are enough.")
+    ] = True,
+    timeout: Annotated[
+        float | None,
+        option("Timing", "-T", "--timeout", min=0, max=1e6, help="Seconds per library and round."),
+    ] = None,
+    json_file: Annotated[
+        Path | None, option("Output", "-J", "--json", "--output_file", help="Write JSON here.")
+    ] = None,
+    plot_file: Annotated[
+        Path | None, option("Output", "--plot", help="Draw a .png, .svg or .pdf here.")
+    ] = None,
+) -> None:
+    """Measure an operation, alone or against Gloo and MPI."""
+    from plait.bench import files
+    from plait.bench.cases import choose_sizes, make_cases
+    from plait.bench.contenders import find_contenders
+    from plait.bench.machine import place_ranks
+    from plait.bench.report import make_report
+    from plait.bench.rounds import Order, run_rounds
+    from plait.bench.tables import format_report
+
+    chosen_sizes = choose_sizes(sizes, first, last, step, factor)
+    cases = make_cases(operation, ranks, chosen_sizes, dtypes, ops, roots)
+    startup = operation == "startup"
+    if plot_file and operation in ("startup", "barrier"):
+        raise ArgumentError(f"--plot draws time against size, and {operation} has no sizes")
+    if shared and startup:
+        raise ArgumentError("--shared does not apply to startup")
+    files.check_destinations(json_file, plot_file)
+    name, plan_file = resolve_algorithm(algorithm, operation, ranks)
+    rounds = rounds or (STARTUP_ROUNDS if startup else MIN_ROUNDS_TO_COMPARE)
+    if (versus or mpi) and rounds < MIN_ROUNDS_TO_COMPARE:
+        raise ArgumentError(
+            f"--rounds is {rounds}; allowed in a comparison: {MIN_ROUNDS_TO_COMPARE} or more"
+        )
+    contenders = find_contenders(versus, mpi or [], cases, ranks)
+    cores = place_ranks(ranks, pin and not startup)
+    order = Order(cases, cores, warmup, iterations, checks, name, plan_file, shared)
+
+    with progress_on_stderr(rounds * len(contenders) * len(cases)) as show_progress:
+        samples = run_rounds(order, contenders, rounds, timeout, show_progress)
+    report = make_report(order, contenders, samples)
+    typer.echo(format_report(report))
+    if json_file:
+        files.write_json(report, json_file)
+    if plot_file:
+        files.write_plot(report, plot_file)
+    if report.wrong:
+        raise typer.Exit(1)
+
+
+def resolve_algorithm(
+    text: str | None, operation: str, ranks: int
+) -> tuple[str | None, str | None]:
+    """An algorithm's name or a plan's file, checked here so that no rank starts in vain."""
+    import plait
+    from plait.algorithms.catalog import ALGORITHMS, canonical_name
+
+    if text is None:
+        return None, None
+    if operation not in ALGORITHMS:
+        raise ArgumentError(f"--algorithm does not apply to {operation}")
+    if canonical_name(text) in ALGORITHMS[operation]:
+        return canonical_name(text), None
+    if not Path(text).is_file():
+        raise ArgumentError(
+            f"--algorithm is {text!r}; allowed for {operation}: "
+            f"{', '.join(ALGORITHMS[operation])}, or a plan file that exists"
+        )
+    collective = plait.load_plan(text).collective
+    if (collective.name, collective.ranks) != (operation, ranks):
+        raise ArgumentError(
+            f"--algorithm is a plan for {collective.name} on {collective.ranks} ranks; "
+            f"allowed: one for {operation} on {ranks}"
+        )
+    return None, text
+
+
+@contextmanager
+def progress_on_stderr(total: int) -> Iterator[Callable[[str, int], None]]:
+    """A bar on a terminal, and otherwise a line for each new label."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    # A thread that redraws the bar would take time from the ranks.
+    bar = Progress(*columns, console=console, auto_refresh=False, transient=True)
+    task = bar.add_task("", total=total)
+
+    def show(label: str, done: int) -> None:
+        if not console.is_terminal and label != bar.tasks[0].description:
+            typer.echo(label, err=True)
+        bar.update(task, description=label, completed=done, refresh=console.is_terminal)
+
+    with bar if console.is_terminal else nullcontext():
+        yield show

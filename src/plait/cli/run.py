@@ -1,0 +1,94 @@
+"""`plait run`: start a script's ranks on this machine."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from plait.errors import ArgumentError, PlaitError
+
+if TYPE_CHECKING:
+    from plait.runtime.launcher import Launch
+
+# Everything after SCRIPT belongs to the script, even what looks like an option of ours.
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+
+
+def run(
+    script: Annotated[
+        str, typer.Argument(metavar="SCRIPT", help="A Python script, or with -m a module.")
+    ],
+    ranks: Annotated[int, typer.Option("-n", "--ranks", min=1, help="How many ranks to start.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[ARGS]...", help="Passed on to the script.")
+    ] = None,
+    module: Annotated[
+        bool, typer.Option("-m", "--module", help="Run SCRIPT as a module, like python -m.")
+    ] = False,
+) -> None:
+    """Start the ranks of a job on this machine."""
+    from plait.runtime.blame import Blame
+    from plait.runtime.launcher import Launch, Process, rank_environments
+
+    if module:
+        require_module(script)
+    else:
+        require_script(script)
+    command = [sys.executable, "-m" if module else "--", script, *(arguments or [])]
+    processes = [
+        Process(command, environment, stdin=rank == 0)
+        for rank, environment in enumerate(rank_environments(ranks))
+    ]
+    blame = Blame()
+    with Launch(processes, listener=blame.listen) as launch:
+        received = forward_signals(launch)
+        exits = launch.wait()
+    if received:
+        typer.echo(f"plait: stopped by {received[0].name}", err=True)
+        raise typer.Exit(128 + received[0])
+    if explanation := blame.explain(exits):
+        raise PlaitError(explanation)
+
+
+def require_script(script: str) -> None:
+    path = Path(script)
+    if not os.access(path / "__main__.py" if path.is_dir() else path, os.R_OK):
+        raise ArgumentError(
+            f"SCRIPT is {script!r}; allowed: a Python file that exists and can be read, "
+            "or a module's name after -m"
+        )
+
+
+def require_module(name: str) -> None:
+    """Only the top package is looked up: finding what lies below would run its code here."""
+    from importlib.machinery import PathFinder
+    from importlib.util import find_spec
+
+    package = name.partition(".")[0]
+    if not (package and (PathFinder.find_spec(package, [str(Path.cwd())]) or find_spec(package))):
+        raise ArgumentError(f"the module is {name!r}; allowed: one that Python can import")
+
+
+def forward_signals(launch: "Launch") -> list[signal.Signals]:
+    """Pass this process's signals on to the ranks. The list collects those that end the job."""
+    received: list[signal.Signals] = []
+
+    def stop(number: int, frame: object) -> None:
+        impatient = number == signal.SIGINT and number in received
+        launch.send_signal(signal.SIGKILL if impatient else number)
+        received.append(signal.Signals(number))
+
+    def suspend(number: int, frame: object) -> None:
+        launch.send_signal(signal.SIGSTOP)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        launch.send_signal(signal.SIGCONT)
+
+    handlers = {signal.SIGINT: stop, signal.SIGTERM: stop, signal.SIGTSTP: suspend}
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup it stays ignored.
+        handlers[signal.SIGHUP] = stop
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    return received
