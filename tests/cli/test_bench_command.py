@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
+import plait
 from plait.bench.cases import OPERATIONS, make_cases
 from plait.bench.contenders import find_contenders
 from plait.bench.machine import place_ranks
@@ -68,6 +69,18 @@ def test_every_type_and_op_with_a_named_algorithm():
     result = bench("all_reduce", *BRIEF, "-N", "1", "-d", "all", "-o", "all", "--algorithm", "ring")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "bfloat16" in result.stdout
+
+
+def test_a_plan_file_is_proved_and_then_run(tmp_path):
+    good, bad = tmp_path / "good.plan", tmp_path / "bad.plan"
+    plait.save_plan(plait.build_plan("all_reduce", "ring", 2), good)
+    lines = good.read_text().splitlines(keepends=True)
+    bad.write_text("".join(line for line in lines if "wait" not in line))
+    assert bench("all_reduce", *BRIEF, "-N", "1", "--algorithm", good).returncode == 0
+    refusal = bench("all_reduce", *BRIEF, "--algorithm", bad)
+    assert refusal.returncode == 1
+    assert "race" in refusal.stderr
+    assert "Traceback" not in refusal.stderr
 
 
 def test_startup(tmp_path):

@@ -189,6 +189,7 @@ def test_suspending_the_launcher_suspends_the_ranks(command, start):
     [
         (["-n", "2", "[/absent].py"], "SCRIPT is '[/absent].py'; allowed"),
         (["-n", "2", "-m", "absent_module"], "the module is 'absent_module'; allowed"),
+        (["-n", "2", "-m", "__main__"], "the module is '__main__'; allowed"),
         (["-n", "0", __file__], "Invalid value"),
         ([__file__], "Missing option"),
     ],

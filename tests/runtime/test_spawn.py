@@ -173,6 +173,7 @@ def test_a_result_that_cannot_travel_is_explained():
     [
         ((print, 0), "ranks is 0; allowed"),
         ((print, 2.0), r"ranks is 2\.0; allowed"),
+        ((print, 100_000), "ranks is 100000; allowed"),
         ((print, True), "ranks is True; allowed"),
         ((2, print), "function is 2; allowed"),
         ((print, 1, threading.Lock()), "args is .*allowed.*lock"),

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from plait.errors import ArgumentError
+from plait.runtime.startup import MAX_RANKS
 
 MIN_ROUNDS_TO_COMPARE = 3
 STARTUP_ROUNDS = 9  # A round is a single sample there.
@@ -30,7 +31,9 @@ def bench(
             "scatter, barrier, batch_send_recv, or startup.",
         ),
     ],
-    ranks: Annotated[int, typer.Option("-n", "--ranks", min=1, help="How many ranks.")] = 2,
+    ranks: Annotated[
+        int, typer.Option("-n", "--ranks", min=1, max=MAX_RANKS, help="How many ranks.")
+    ] = 2,
     versus: Annotated[
         str | None, option("Peers", "--vs", metavar="LIST", help="gloo, mpi, or gloo,mpi.")
     ] = None,
@@ -70,7 +73,7 @@ def bench(
         int, option("Timing", "-c", "--check", min=0, help="Extra verified calls, on new values.")
     ] = 1,
     rounds: Annotated[
-        int | None, option("Timing", "-N", "--rounds", "--run_cycles", min=1, help="By default 3.")
+        int | None, option("Timing", "-N", "--rounds", min=1, help="By default 3.")
     ] = None,
     pin: Annotated[
         bool, option("Timing", help="A core for each rank, if there are enough.")
@@ -131,6 +134,7 @@ def resolve_algorithm(
     """An algorithm's name or a plan's file, checked here so that no rank starts in vain."""
     import plait
     from plait.algorithms.catalog import ALGORITHMS, canonical_name
+    from plait.check.prover import prove
 
     if text is None:
         return None, None
@@ -143,12 +147,14 @@ def resolve_algorithm(
             f"--algorithm is {text!r}; allowed for {operation}: "
             f"{', '.join(ALGORITHMS[operation])}, or a plan file that exists"
         )
-    collective = plait.load_plan(text).collective
+    plan = plait.load_plan(text)
+    collective = plan.collective
     if (collective.name, collective.ranks) != (operation, ranks):
         raise ArgumentError(
             f"--algorithm is a plan for {collective.name} on {collective.ranks} ranks; "
             f"allowed: one for {operation} on {ranks}"
         )
+    prove(plan)
     return None, text
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plait.errors import ArgumentError, PlaitError
+from plait.runtime.startup import MAX_RANKS
 
 if TYPE_CHECKING:
     from plait.runtime.launcher import Launch
@@ -21,7 +22,9 @@ def run(
     script: Annotated[
         str, typer.Argument(metavar="SCRIPT", help="A Python script, or with -m a module.")
     ],
-    ranks: Annotated[int, typer.Option("-n", "--ranks", min=1, help="How many ranks to start.")],
+    ranks: Annotated[
+        int, typer.Option("-n", "--ranks", min=1, max=MAX_RANKS, help="How many ranks to start.")
+    ],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[ARGS]...", help="Passed on to the script.")
     ] = None,
@@ -68,7 +71,8 @@ def require_module(name: str) -> None:
     from importlib.util import find_spec
 
     package = name.partition(".")[0]
-    if not (package and (PathFinder.find_spec(package, [str(Path.cwd())]) or find_spec(package))):
+    local = PathFinder.find_spec(package, [str(Path.cwd())])
+    if not (package and (local or (package != "__main__" and find_spec(package)))):
         raise ArgumentError(f"the module is {name!r}; allowed: one that Python can import")
 
 

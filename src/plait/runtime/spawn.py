@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
-from typing import SupportsIndex, TypeVar
+from typing import TypeVar
 
 from plait.errors import ArgumentError
+from plait.runtime.arguments import integer
+from plait.runtime.startup import MAX_RANKS
 
 Result = TypeVar("Result")
 
@@ -22,9 +23,8 @@ def spawn(function: Callable[..., Result], ranks: int, *args: object) -> list[Re
         raise ArgumentError(
             f"function is {function!r}; allowed: a callable that takes a communicator first"
         )
-    if isinstance(ranks, bool) or not isinstance(ranks, SupportsIndex) or operator.index(ranks) < 1:
-        raise ArgumentError(f"ranks is {ranks!r}; allowed: an integer, 1 or more")
+    ranks = integer("ranks", ranks, 1, MAX_RANKS)
 
     from plait.runtime.spawn_parent import run_ranks
 
-    return run_ranks(function, operator.index(ranks), args)
+    return run_ranks(function, ranks, args)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from plait.errors import PlaitError
 from plait.runtime.spawn_report import describe_failure, write_report
+from plait.runtime.startup import init
 
 loading_call = False  # True while the function's modules are imported, when spawn must not run.
 
@@ -19,8 +20,6 @@ def main() -> None:
     comm = None
     try:
         function, args = load_call(call_descriptor)
-        from plait.runtime.startup import init
-
         comm = init()
         result = function(comm, *args)
         if os.getpid() != pid:  # A forked child returned too, and must not report.
