@@ -111,13 +111,15 @@ def _wrong_ranges(plan: Plan, outcome: Outcome) -> Iterator[Wrong]:
     bounds = np.searchsorted(_field(outcome, "rank"), np.arange(ranks + 1)).tolist()
     blocks, required, starts = range(0), list[Requirement](), list[int]()
     for rank in range(ranks):
-        for row in outcome.results[bounds[rank] : bounds[rank + 1]].tolist():
-            _, start, length, tree, offset, is_total, writer, is_current = row
+        rows = outcome.results[bounds[rank] : bounds[rank + 1]].tolist()
+        # Ranks with the same blocks have the same requirements.
+        if rows and collective.blocks_in(rank, Buffer.OUTPUT) != blocks:
+            blocks = collective.blocks_in(rank, Buffer.OUTPUT)
+            required = [block for block in collective.requirements(rank) if block.length]
+            starts = [block.output_start for block in required]
+        for _, start, length, tree, offset, is_total, writer, is_current in rows:
             if tree == UNKNOWN or not (is_current or writer == NO_TASK):
-                continue
-            if blocks != (blocks := collective.blocks_in(rank, Buffer.OUTPUT)):
-                required = [block for block in collective.requirements(rank) if block.length]
-                starts = [block.output_start for block in required]
+                continue  # Another finding explains it.
             tree = tree if is_current else UNWRITTEN
             for index in range(bisect_right(starts, start) - 1, len(required)):
                 block_start, block_length, contributors, input_start = required[index]

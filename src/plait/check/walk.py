@@ -15,7 +15,7 @@ from plait.plan.model import Column
 Progress = Callable[[int, int], object]
 
 # A proof may use a fixed allowance, and more for each task and slice.
-BASE_BYTES, BYTES_PER_ROW = 1 << 30, 512
+BASE_BYTES, BYTES_PER_ROW = 1 << 29, 512
 BASE_STEPS, STEPS_PER_ROW = 1 << 27, 1024
 
 SOUND, SUSPECT, BROKEN = range(3)

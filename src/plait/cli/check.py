@@ -32,7 +32,7 @@ def built_in(*names: str, **settings: Any) -> Any:
 
 def check(
     files: Annotated[
-        list[str] | None, typer.Argument(metavar="[FILE]...", help="Plans, as text or JSON.")
+        list[str] | None, typer.Argument(metavar="FILE", help="Plans, as text or JSON.")
     ] = None,
     collective: Annotated[str | None, built_in(help="Such as all_reduce.")] = None,
     algorithm: Annotated[str | None, built_in(help="Such as ring.")] = None,
@@ -40,7 +40,9 @@ def check(
         int | None, built_in("-n", "--ranks", min=1, max=MAX_RANKS, help="How many ranks.")
     ] = None,
     root: Annotated[int | None, built_in(help="For a rooted collective. By default 0.")] = None,
-    hosts: Annotated[int | None, built_in(min=1, help="Spread the ranks over these.")] = None,
+    hosts: Annotated[
+        int | None, built_in(min=1, help="Spread the ranks over so many hosts.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per plan.")] = False,
     form: Annotated[
         Form | None,

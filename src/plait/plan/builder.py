@@ -141,7 +141,7 @@ class Stream:
         The same pass also writes `keep`. Receivers on this host share one slot, which is `via` if
         that is given; the others get one each.
         """
-        receivers = list(to) if isinstance(to, Iterable) else [to]
+        receivers = list(to) if hasattr(to, "__iter__") else [to]
         for receiver in receivers:
             if not self._is_partner(receiver):
                 raise _misuse(f"send goes to streams of this builder, not to {receiver!r}")

@@ -56,7 +56,7 @@ def write(plan: Plan) -> str:
 
 def read(text: str) -> Plan:
     data = text.encode(errors="replace")
-    mark = _decode(data, Mark, "not a Plait plan")
+    mark = _decode(data, Mark, "not a valid plan")
     if mark.format.strip().lower() != FORMAT:
         raise PlanError(f'not a Plait plan: its "format" is {mark.format[:40]!r}, not {FORMAT!r}')
     require_known_version(mark.version)
