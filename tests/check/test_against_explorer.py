@@ -1,0 +1,76 @@
+"""The prover and the brute-force explorer must agree."""
+
+import random
+from collections import Counter
+
+import pytest
+from explorer import Explorer
+from random_plans import mutations, nearly_correct, shuffled_names, signal_traffic, with_tasks
+
+from plait.algorithms import ALGORITHMS, build_plan
+from plait.check import check_plan
+from plait.plan import to_text
+
+BUILT_IN = [(collective, name) for collective, names in ALGORITHMS.items() for name in names]
+AS_EXPLORED = {
+    "malformed": "malformed",
+    "out-of-bounds": "malformed",
+    "unmatched": "stuck",
+    "deadlock": "stuck",
+    "race": "race",
+    "uninitialized": "uninitialized",
+    "wrong-result": "wrong",
+}
+
+
+def disagreement(plan, report, verdict):
+    found, faults = {AS_EXPLORED[finding.kind] for finding in report.findings}, verdict.faults
+    if "malformed" in found | faults:
+        return "malformed" not in found & faults
+    if len(order := faults & {"stuck", "race"}) == 2:
+        return not found & order  # Either can be an echo of the other.
+    if order or found & {"stuck", "race"}:
+        return not order or not order <= found or ("stuck" in found) != ("stuck" in faults)
+    if faults:
+        return not found or ("uninitialized" in found and "uninitialized" not in faults)
+    if found:
+        # The prover also refuses to read a value that depends on the layout and is then dropped.
+        return not verdict.depends_on_layout
+    contributions = [verdict.contributions.get(task, 0) for task in range(len(plan))]
+    facts = (report.same_bits, report.synchronises, report.contributions.tolist())
+    return facts != (verdict.same_bits, verdict.synchronises, contributions)
+
+
+def compare(plan):
+    report, verdict = check_plan(plan), Explorer(plan).judge()
+    assert not disagreement(plan, report, verdict), f"{verdict}\n{report}\n{to_text(plan)}"
+    return verdict.faults or {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("make", "count", "expected"),
+    [
+        (nearly_correct, 700, {"ok": 200, "race": 80, "stuck": 40, "wrong": 15, "malformed": 15}),
+        (signal_traffic, 1000, {"ok": 40, "race": 200, "stuck": 100, "wrong": 40}),
+        (shuffled_names, 2000, {"ok": 400, "wrong": 300, "uninitialized": 300, "race": 20}),
+    ],
+)
+def test_random_plans(make, count, expected):
+    seen = Counter(fault for seed in range(count) for fault in compare(make(random.Random(seed))))
+    assert all(seen[fault] >= least for fault, least in expected.items()), seen
+
+
+@pytest.mark.parametrize(("collective", "algorithm"), BUILT_IN)
+def test_mutations_of_built_in_plans(collective, algorithm):
+    """Every mutation at two ranks, and a sample at three."""
+    chance = random.Random(0)
+    for hosts in ([0, 0], [0, 1], [0, 0, 0], [0, 1, 1]):
+        if algorithm == "direct" and any(hosts):
+            continue
+        plan = build_plan(collective, algorithm, len(hosts), hosts=hosts)
+        assert compare(plan) == {"ok"}
+        mutants = list(mutations(plan))
+        if len(hosts) == 3:
+            mutants = chance.sample(mutants, 8)
+        verdicts = [compare(with_tasks(plan, tasks)) for tasks in mutants]
+        assert any(verdict != {"ok"} for verdict in verdicts)
