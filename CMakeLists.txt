@@ -9,4 +9,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
 
+add_subdirectory(csrc)
 add_subdirectory(csrc/prover)
+
+nanobind_add_module(_core NOMINSIZE
+  csrc/python/driver.cpp csrc/python/engine.cpp csrc/python/memory.cpp csrc/python/module.cpp
+  csrc/python/programs.cpp)
+target_link_libraries(_core PRIVATE plait_core Python::NumPy)
+install(TARGETS _core LIBRARY DESTINATION plait)

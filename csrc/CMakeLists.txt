@@ -1,0 +1,20 @@
+# The core knows nothing of Python, so that the sanitizers can test it on its own.
+add_library(plait_core STATIC
+  core/engine.cpp core/executor.cpp core/heap.cpp core/link.cpp core/messenger.cpp
+  core/process.cpp core/program.cpp core/segment.cpp kernels/dispatch.cpp)
+target_include_directories(plait_core PUBLIC .)
+target_compile_options(plait_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers)
+
+# No fused multiply-add: every CPU must give the same bits.
+function(add_kernels isa)
+  add_library(kernels_${isa} OBJECT kernels/reduce.cpp)
+  target_include_directories(kernels_${isa} PRIVATE .)
+  target_compile_definitions(kernels_${isa} PRIVATE PLAIT_ISA=${isa})
+  target_compile_options(kernels_${isa} PRIVATE -ffp-contract=off ${ARGN})
+  target_sources(plait_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+endfunction()
+
+add_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(avx2 -mavx2 -mf16c)
+endif()

@@ -1,0 +1,235 @@
+#include "core/engine.hpp"
+
+#include "core/process.hpp"
+
+namespace plait {
+namespace {
+
+using namespace std::chrono_literals;
+using enum std::memory_order;
+
+constexpr auto kSpin = 20us;
+// Longer than it takes to wake a sleeper, or two ranks would put each other to sleep in turn.
+constexpr auto kYield = 1ms;
+constexpr int kPollsPerClockRead = 32;
+
+}  // namespace
+
+Engine::Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
+               std::span<const int> heap_fds, bool crowded)
+    : process_(std::move(process)),
+      rank_(rank),
+      layout_(layout),
+      crowded_(crowded),
+      machinery_(std::make_unique<Machinery>(rank, layout, segment_fd, heap_fds)) {}
+
+bool Engine::accepting() const {
+  return machinery_ && !machinery_->group.own().status().alarm.load(relaxed);
+}
+
+bool Engine::submit(Invocation& invocation) {
+  if (stopped()) return false;
+  const std::lock_guard lock(inbox_mutex_);
+  if (!accepting()) return false;
+  invocation.request->unfinished.store(1, relaxed);
+  new_invocations_.push(invocation);
+  ++unfinished_;
+  has_mail_.store(true, release);
+  return true;
+}
+
+bool Engine::submit(std::span<Transfer> transfers) {
+  if (stopped()) return false;
+  const std::lock_guard lock(inbox_mutex_);
+  if (!accepting()) return false;
+  for (Transfer& transfer : transfers) {
+    transfer.request->unfinished.fetch_add(1, relaxed);
+    new_transfers_.push(transfer);
+  }
+  unfinished_ += transfers.size();
+  has_mail_.store(true, release);
+  return true;
+}
+
+bool Engine::take_submissions() {
+  if (!has_mail_.load(acquire)) return false;
+  Queue<Transfer> transfers;
+  {
+    const std::lock_guard lock(inbox_mutex_);
+    has_mail_.store(false, relaxed);
+    while (Invocation* invocation = new_invocations_.pop()) invocations_.push(*invocation);
+    transfers = std::exchange(new_transfers_, {});
+  }
+  while (Transfer* transfer = transfers.pop()) machinery_->messenger.post(*transfer);
+  return true;
+}
+
+bool Engine::advance(bool thorough) {
+  const std::lock_guard lock(drive_mutex_);
+  return advance_locked(thorough);
+}
+
+bool Engine::advance_locked(bool thorough) {
+  if (!machinery_ || !fault_.empty()) return false;
+  auto& [group, executor, messenger] = *machinery_;
+  bool moved = false;
+  size_t finished = 0;
+  try {
+    moved = take_submissions();
+    if (!running_ && (running_ = invocations_.pop())) {
+      executor.start(*running_);
+      stall_.moved();
+    }
+    if (running_) {
+      const auto result = executor.advance();
+      if (result != Executor::Result::blocked) {
+        moved = true;
+        stall_.moved();
+      }
+      if (result == Executor::Result::finished) {
+        std::exchange(running_, nullptr)->request->finish_part();
+        ++finished;
+      }
+    }
+    if (thorough || !messenger.pending().empty()) moved |= messenger.advance();
+  } catch (const std::exception& error) {
+    fault_ = error.what();
+  }
+  if ((finished += messenger.take_finished())) {
+    unfinished_ -= finished;
+    process_->announce_finished();
+  }
+  // A peer's failure does not cut short what can still be finished.
+  const bool alarm = !moved && group.own().status().alarm.load(relaxed);
+  if (alarm || executor.disagreement() || messenger.misfit() || !fault_.empty()) troubled_ = true;
+  return moved;
+}
+
+bool Engine::spin(const Request& request, bool wait_for_peers) {
+  const std::unique_lock lock(drive_mutex_, std::try_to_lock);
+  if (!lock) return request.done();
+  const int polls = wait_for_peers && !crowded_ ? kPollsPerClockRead : 1;
+  for (std::optional<Clock::time_point> deadline;;) {
+    for (int poll = 0; poll < polls; ++poll) {
+      const bool moved = advance_locked(false);
+      if (request.done()) return true;
+      // Longer work that was queued first is not for a thread that holds up others.
+      if (moved && unfinished_.load(relaxed) > request.unfinished.load(relaxed)) return false;
+      if (!moved) cpu_pause();
+    }
+    if (polls == 1) return false;
+    const auto now = Clock::now();
+    if (!deadline) deadline = now + kSpin;
+    if (now > *deadline) return false;
+  }
+}
+
+Backoff Engine::backoff() const { return {crowded_ ? 0us : kSpin, kYield}; }
+
+bool Engine::wait(const Request& request, Backoff& backoff) {
+  ++waiters_;
+  const auto tick = Clock::now() + kTick;
+  const auto settled = [&] { return request.done() || troubled() || stopped(); };
+  while (!settled()) {
+    bool moved = advance();
+    if (request.done()) break;
+    const auto now = Clock::now();
+    if (now >= tick) break;
+    if (!moved && !backoff.linger(now)) {
+      const auto news = [&] { return (moved = advance(true)) || settled(); };
+      if (!process_->bell().sleep_unless(news, tick)) break;
+    }
+    if (moved) backoff.reset();
+  }
+  --waiters_;
+  if (request.done() && busy()) process_->wake();
+  return request.done();
+}
+
+Snapshot Engine::snapshot() {
+  Snapshot snapshot;
+  if (stopped()) return snapshot;
+  const std::lock_guard lock(drive_mutex_);
+  // A peer's last words may be unread. Whoever saw it gone before this call finds them read after.
+  const bool moving = advance_locked(true);
+  if (!machinery_) return snapshot;
+  auto& [group, executor, messenger] = *machinery_;
+  snapshot.misfit = messenger.misfit();
+  snapshot.fault = fault_;
+  if (running_) {
+    snapshot.collective = {executor.sequence(), stall_.seconds(), executor.awaited(),
+                           executor.disagreement()};
+  }
+  messenger.note_movement();
+  for (Transfer* transfer : messenger.pending()) {
+    if (moving && transfer->peer == kAnyPeer) continue;
+    snapshot.messages.push_back(
+        {transfer->sends, transfer->peer, transfer->envelope.tag, transfer->stall.seconds()});
+  }
+  return snapshot;
+}
+
+std::optional<PeerStatus> Engine::status(size_t peer) {
+  if (stopped()) return std::nullopt;
+  const std::lock_guard lock(inbox_mutex_);
+  if (!machinery_) return std::nullopt;
+  const Status& status = machinery_->group.status(peer);
+  const Clock::time_point waited_at{Clock::duration(status.waited_at.load(acquire))};
+  PeerStatus seen{status.state.load(acquire),
+                  {},
+                  status.entered.load(acquire),
+                  status.finished.load(acquire),
+                  status.waited_for.load(acquire),
+                  std::chrono::duration<double>(Clock::now() - waited_at).count()};
+  if (seen.state == State::failed) {
+    seen.reason.assign(status.reason, std::min<size_t>(status.reason_bytes, Status::kReasonBytes));
+  }
+  return seen;
+}
+
+std::optional<std::pair<uint64_t, std::string>> Engine::record(size_t peer, uint64_t sequence) {
+  if (stopped()) return std::nullopt;
+  const std::lock_guard lock(inbox_mutex_);
+  if (!machinery_) return std::nullopt;
+  std::string text;
+  const auto contents = machinery_->group.status(peer).record(sequence).read(sequence, &text);
+  if (!contents) return std::nullopt;
+  return std::pair(contents->signature, text);
+}
+
+void Engine::announce_waiting(size_t for_peer) {
+  if (stopped()) return;
+  const std::lock_guard lock(inbox_mutex_);
+  if (!machinery_) return;
+  Status& status = machinery_->group.own().status();
+  status.waited_for.store(for_peer, release);
+  status.waited_at.store(Clock::now().time_since_epoch().count(), release);
+}
+
+void Engine::announce_closing() {
+  if (stopped()) return;
+  const std::lock_guard lock(inbox_mutex_);
+  if (machinery_) machinery_->group.own().status().state.store(State::closing, release);
+}
+
+void Engine::stop(std::string_view reason) {
+  if (stopped() && !process_->is_ours()) return;
+  const std::lock_guard drive(drive_mutex_), inbox(inbox_mutex_);
+  if (!machinery_) return;
+  const Group& group = machinery_->group;
+  Status& status = group.own().status();
+  if (reason.empty()) {
+    status.state.store(State::closed, release);
+  } else {
+    status.reason_bytes = reason.copy(status.reason, Status::kReasonBytes);
+    status.state.store(State::failed, release);
+    for (const Member& member : group.members) member.region.status().alarm.store(true, release);
+    group.ring_all();
+  }
+  machinery_.reset();
+  reason_ = reason;
+  stopped_ = true;
+  process_->wake();
+}
+
+}  // namespace plait

@@ -1,0 +1,135 @@
+// One communicator's work in progress. Any thread may submit to it, drive it or wait on it.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "core/executor.hpp"
+#include "core/messenger.hpp"
+
+namespace plait {
+
+class Process;
+
+// How often a waiting thread comes up for air, to look at deadlines, peers and Ctrl-C.
+constexpr auto kTick = std::chrono::milliseconds(50);
+
+// What is unfinished, for whoever has to explain why.
+struct Snapshot {
+  struct Collective {
+    uint64_t sequence;
+    double stalled_seconds;
+    std::vector<size_t> awaited;
+    std::optional<Disagreement> disagreement;
+  };
+  struct Message {
+    bool sends;
+    int64_t peer, tag;
+    double stalled_seconds;
+  };
+  std::optional<Collective> collective;
+  std::vector<Message> messages;
+  std::optional<Misfit> misfit;
+  std::string fault;  // an exception from inside the engine
+};
+
+struct PeerStatus {
+  State state;
+  std::string reason;
+  uint64_t entered, finished, waited_for;
+  double seconds_since_wait;
+};
+
+class Engine : public std::enable_shared_from_this<Engine> {
+ public:
+  Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
+         std::span<const int> heap_fds, bool crowded);
+
+  Process& process() const { return *process_; }
+  size_t rank() const { return rank_; }
+  const Layout& layout() const { return layout_; }
+
+  // Both return false, and take nothing, if the engine has stopped or a peer has failed.
+  [[nodiscard]] bool submit(Invocation& invocation);
+  [[nodiscard]] bool submit(std::span<Transfer> transfers);
+
+  // Does a bounded amount of work. `thorough` also reads links on which nothing is expected.
+  bool advance(bool thorough = false);
+
+  // Drives for some microseconds at most, and makes no system call while peers are prompt.
+  // Returns whether the request is done.
+  bool spin(const Request& request, bool wait_for_peers = true);
+
+  // Drives until the request is done (true), or there is trouble or a tick has passed (false).
+  bool wait(const Request& request, Backoff& backoff);
+  Backoff backoff() const;
+
+  bool busy() const { return unfinished_.load() > 0 && !stopped(); }
+  bool attended() const { return waiters_.load() > 0; }
+  bool troubled() const { return troubled_.load(std::memory_order_relaxed); }
+  bool stopped() const { return stopped_.load(); }
+
+  Snapshot snapshot();
+  std::optional<PeerStatus> status(size_t peer);
+  std::optional<std::pair<uint64_t, std::string>> record(size_t peer, uint64_t sequence);
+
+  void announce_waiting(size_t for_peer);
+  void announce_closing();
+
+  // Drops all work and unmaps the segment. With a reason, the peers fail too.
+  void stop(std::string_view reason = {});
+
+  const std::string& reason() const { return reason_; }  // once it has stopped
+
+  // For a forked child, which must touch neither the locks nor what the peers see.
+  void disown() { stopped_ = true; }
+
+ private:
+  struct Machinery {
+    Machinery(size_t rank, const Layout& layout, int segment_fd, std::span<const int> heap_fds)
+        : group(rank, layout, segment_fd, heap_fds), executor(group), messenger(group) {}
+    Group group;
+    Executor executor;
+    Messenger messenger;
+  };
+
+  // Intrusive, so that submitting allocates nothing.
+  template <class Item>
+  struct Queue {
+    Item *first = nullptr, *last = nullptr;
+    void push(Item& item) {
+      item.next = nullptr;
+      (first ? last->next : first) = &item;
+      last = &item;
+    }
+    Item* pop() { return first ? std::exchange(first, first->next) : nullptr; }
+  };
+
+  bool accepting() const;
+  bool advance_locked(bool thorough);
+  bool take_submissions();
+
+  const std::shared_ptr<Process> process_;
+  const size_t rank_;
+  const Layout layout_;
+  const bool crowded_;
+
+  // Submitting has its own lock, so that it never waits for a round to end.
+  std::mutex inbox_mutex_;
+  Queue<Invocation> new_invocations_;
+  Queue<Transfer> new_transfers_;
+  std::atomic<bool> has_mail_{false};
+
+  std::mutex drive_mutex_;
+  std::unique_ptr<Machinery> machinery_;  // changes under both locks
+  Queue<Invocation> invocations_;
+  Invocation* running_ = nullptr;
+  StallTimer stall_;
+  std::string fault_, reason_;
+
+  std::atomic<size_t> unfinished_{0}, waiters_{0};
+  std::atomic<bool> troubled_{false}, stopped_{false};
+};
+
+}  // namespace plait

@@ -1,0 +1,80 @@
+// Runs collective calls, one at a time. Nothing here blocks.
+//
+// Why scratch can be reused: rounds are numbered through all calls (the epoch), and round e uses
+// half e % 2 of every rank's staging and flags. Every plan that runs is proved to synchronise: no
+// rank leaves a round before all have entered it. So whoever is in round e + 2 has left e + 1,
+// which all had entered, and nobody is still in round e.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/group.hpp"
+#include "core/program.hpp"
+#include "core/request.hpp"
+
+namespace plait {
+
+// One use of a call, on particular arrays.
+struct Invocation {
+  const Call* call = nullptr;
+  std::array<std::byte*, 2> arrays{};  // input and output
+  std::array<uint64_t, 2> heap_offsets{kPrivate, kPrivate};
+  Request* request = nullptr;
+  Invocation* next = nullptr;
+};
+
+// A peer's signal that does not belong to this rank's call.
+struct Disagreement {
+  size_t peer;
+  bool in_counts;           // else in the signature
+  uint64_t sent, expected;  // the peer's, in elements
+  uint64_t own_sent, own_expected;
+};
+
+class Executor {
+ public:
+  enum class Result { blocked, moved, finished };
+
+  explicit Executor(Group& group) : group_(group), arrays_(group.size()) {}
+
+  // Throws std::invalid_argument unless the call stays inside this group's memory and these arrays.
+  static void check(const Call& call, const Layout& layout, size_t rank,
+                    std::array<size_t, 2> array_bytes);
+
+  void start(const Invocation& invocation);
+
+  // Goes on until every stream is blocked, or to the end of the round.
+  Result advance();
+
+  uint64_t sequence() const { return sequence_; }
+  const std::optional<Disagreement>& disagreement() const { return disagreement_; }
+  std::vector<size_t> awaited() const;
+
+ private:
+  bool choose_binding();
+  bool has_arrays_for_direct(const std::array<uint64_t, 2>& heap_offsets) const;
+  void start_round();
+  bool run_stream(size_t stream);
+  void move_data(const Step& step);
+  void signal(const Step& step);
+  bool try_wait(const Step& step);
+  void ring_signalled();
+
+  Group& group_;
+  uint64_t sequence_ = 0, epoch_ = 0;
+
+  const Invocation* invocation_ = nullptr;
+  const Binding* binding_ = nullptr;
+  uint64_t signature_ = 0;
+  size_t round_ = 0, rounds_ = 0;
+  size_t records_read_ = 0;
+  std::optional<Disagreement> disagreement_;
+
+  // These only grow, so a repeated call allocates nothing.
+  std::vector<std::array<std::byte*, 2>> arrays_;
+  std::vector<uint32_t> cursors_, counters_, signalled_;
+  std::vector<std::byte*> pointers_;
+};
+
+}  // namespace plait

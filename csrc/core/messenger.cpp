@@ -1,0 +1,182 @@
+#include "core/messenger.hpp"
+
+#include <stdexcept>
+
+namespace plait {
+namespace {
+
+size_t credit_cost(const Frame& frame) { return sizeof(Frame) + frame.bytes; }
+
+Transfer* take(std::unordered_map<uint64_t, Transfer*>& transfers, uint64_t id) {
+  const auto node = transfers.extract(id);
+  if (!node) throw std::runtime_error("a peer spoke of a message that does not exist");
+  return node.mapped();
+}
+
+// The first entry with this key.
+auto first_of(auto& entries, const auto& key) {
+  const auto found = entries.lower_bound(key);
+  return found != entries.end() && found->first == key ? found : entries.end();
+}
+
+auto older(auto& entries, auto a, auto b) {
+  if (a == entries.end()) return b;
+  return b == entries.end() || a->second.order < b->second.order ? a : b;
+}
+
+}  // namespace
+
+Messenger::Messenger(Group& group) : group_(group), peers_(group.size()) {
+  for (size_t peer = 0; peer < group.size(); ++peer) {
+    if (peer == group.rank) continue;
+    peers_[peer].link.emplace(peer, std::make_unique<SharedPipe>(group, peer),
+                              static_cast<Listener&>(*this));
+  }
+}
+
+void Messenger::post(Transfer& transfer) {
+  transfer.place_in_pending = pending_.insert(pending_.end(), &transfer);
+  transfer.sends ? post_send(transfer) : post_receive(transfer);
+}
+
+void Messenger::post_send(Transfer& send) {
+  const size_t to = send.peer;
+  Peer& peer = peers_[to];
+  Frame frame = send.envelope;
+  frame.kind = FrameKind::eager;
+  if (to == group_.rank) {
+    if (Transfer* receive = take_receive(to, frame.tag)) {
+      deliver(*receive, to, frame, send.data);
+    } else {
+      arrived_.emplace(Key(frame.tag, to),
+                       Arrival{++order_, frame, {send.data, send.data + frame.bytes}});
+    }
+    if (!misfit_) finish(send);
+    return;
+  }
+  // An offer to a rank that has left is never accepted, and so the loss is reported.
+  const bool listening = group_.status(to).state.load(std::memory_order_relaxed) <= State::closing;
+  if (listening && frame.bytes <= kEagerBytes && credit_cost(frame) <= peer.credit) {
+    peer.credit -= credit_cost(frame);
+    peer.link->queue(frame, {send.data, frame.bytes}, &send);
+    return;
+  }
+  frame.kind = FrameKind::offer;
+  frame.id = ++order_;
+  peer.offered.emplace(frame.id, &send);
+  peer.link->queue(frame);
+}
+
+void Messenger::post_receive(Transfer& receive) {
+  const int64_t tag = receive.envelope.tag;
+  auto found = first_of(arrived_, Key(tag, receive.peer));
+  if (receive.peer == kAnyPeer) {
+    for (size_t peer = 0; peer < peers_.size(); ++peer) {
+      found = older(arrived_, found, first_of(arrived_, Key(tag, peer)));
+    }
+  }
+  if (found == arrived_.end()) {
+    posted_.emplace(Key(tag, receive.peer), Posted{++order_, &receive});
+    return;
+  }
+  const auto node = arrived_.extract(found);
+  deliver(receive, node.key().second, node.mapped().frame, node.mapped().payload.data());
+}
+
+Transfer* Messenger::take_receive(size_t peer, int64_t tag) {
+  const auto found =
+      older(posted_, first_of(posted_, Key(tag, peer)), first_of(posted_, Key(tag, kAnyPeer)));
+  return found == posted_.end() ? nullptr : posted_.extract(found).mapped().receive;
+}
+
+bool Messenger::match(Transfer& receive, size_t peer, const Frame& frame) {
+  receive.peer = peer;
+  if (frame.bytes == receive.envelope.bytes && frame.type == receive.envelope.type) return true;
+  if (!misfit_) misfit_ = Misfit{peer, frame, receive.envelope};
+  return false;
+}
+
+// Takes an offer, or an eager message that is already in memory.
+void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
+                        const std::byte* payload) {
+  if (!match(receive, peer, frame)) return;
+  if (frame.kind == FrameKind::offer) {
+    peers_[peer].accepted.emplace(frame.id, &receive);
+    peers_[peer].link->queue({.kind = FrameKind::accept, .id = frame.id});
+    return;
+  }
+  if (frame.bytes) std::memmove(receive.data, payload, frame.bytes);
+  repay(peer, frame);
+  finish(receive);
+}
+
+void Messenger::repay(size_t peer, const Frame& frame) {
+  size_t& owed = peers_[peer].credit_owed;
+  if (peer == group_.rank || (owed += credit_cost(frame)) < kCreditBytes / 4) return;
+  peers_[peer].link->queue({.kind = FrameKind::credit, .bytes = std::exchange(owed, 0)});
+}
+
+std::span<std::byte> Messenger::on_header(size_t from, const Frame& frame) {
+  Peer& peer = peers_[from];
+  if (frame.kind == FrameKind::data) {
+    peer.receiving = take(peer.accepted, frame.id);
+    return {peer.receiving->data, peer.receiving->envelope.bytes};
+  }
+  if (frame.kind != FrameKind::eager) return {};
+  if (frame.bytes > kEagerBytes) throw std::runtime_error("a peer sent an oversized frame");
+  if (Transfer* receive = take_receive(from, frame.tag); receive && match(*receive, from, frame)) {
+    peer.receiving = receive;
+    return {receive->data, frame.bytes};
+  }
+  peer.set_aside.resize(frame.bytes);
+  return peer.set_aside;
+}
+
+void Messenger::on_payload(size_t from, const Frame& frame) {
+  Peer& peer = peers_[from];
+  if (Transfer* receive = std::exchange(peer.receiving, nullptr)) {
+    if (frame.kind == FrameKind::eager) repay(from, frame);
+    finish(*receive);
+  } else if (frame.kind == FrameKind::credit) {
+    peer.credit += frame.bytes;
+  } else if (frame.kind == FrameKind::accept) {
+    Transfer& send = *take(peer.offered, frame.id);
+    peer.link->queue({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},
+                     {send.data, send.envelope.bytes}, &send);
+  } else if (Transfer* posted = misfit_ ? nullptr : take_receive(from, frame.tag)) {
+    deliver(*posted, from, frame, peer.set_aside.data());
+  } else {
+    arrived_.emplace(Key(frame.tag, from),
+                     Arrival{++order_, frame, std::exchange(peer.set_aside, {})});
+  }
+}
+
+void Messenger::finish(Transfer& transfer) {
+  pending_.erase(transfer.place_in_pending);
+  ++finished_;
+  transfer.request->finish_part();
+}
+
+bool Messenger::advance() {
+  bool any = false;
+  for (Peer& peer : peers_) {
+    if (!peer.link) continue;
+    bool moved = peer.link->flush();
+    if (peer.link->drain()) {
+      peer.link->flush();  // the answers to what was just read
+      moved = true;
+    }
+    peer.moved |= moved;
+    any |= moved;
+  }
+  return any;
+}
+
+void Messenger::note_movement() {
+  for (Transfer* transfer : pending_) {
+    if (transfer->peer != kAnyPeer && peers_[transfer->peer].moved) transfer->stall.moved();
+  }
+  for (Peer& peer : peers_) peer.moved = false;
+}
+
+}  // namespace plait

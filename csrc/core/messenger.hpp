@@ -1,0 +1,100 @@
+// Point-to-point messages. Nothing here blocks.
+//
+// Why it cannot deadlock: a link is always drained, whatever is posted. A small message that finds
+// no receive is set aside, within the sender's credit; any other is only announced, and its payload
+// moves once its receive is posted. So no frame ever waits behind an unmatched one, and a send and
+// its receive finish as soon as both ranks make progress.
+#pragma once
+
+#include <list>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "core/link.hpp"
+#include "core/request.hpp"
+
+namespace plait {
+
+constexpr int64_t kAnyPeer = -1;
+
+struct Transfer {
+  bool sends = false;
+  int64_t peer = 0;  // a receive from kAnyPeer learns its source here
+  Frame envelope;    // tag, bytes and type
+  std::byte* data = nullptr;
+  Request* request = nullptr;
+  Transfer* next = nullptr;
+
+  StallTimer stall;
+  std::list<Transfer*>::iterator place_in_pending;
+};
+
+// A message that does not fit the receive it was matched with.
+struct Misfit {
+  size_t sender;
+  Frame sent, expected;
+};
+
+class Messenger final : Link::Listener {
+ public:
+  static constexpr size_t kEagerBytes = 64 << 10;
+  static constexpr size_t kCreditBytes = 4 << 20;  // per pair
+
+  explicit Messenger(Group& group);
+
+  void post(Transfer& transfer);
+  bool advance();
+
+  const std::list<Transfer*>& pending() const { return pending_; }
+  const std::optional<Misfit>& misfit() const { return misfit_; }
+  size_t take_finished() { return std::exchange(finished_, 0); }
+
+  // A transfer counts as moving while anything moves between it and its peer.
+  void note_movement();
+
+ private:
+  struct Arrival {
+    uint64_t order;
+    Frame frame;
+    std::vector<std::byte> payload;
+  };
+  struct Posted {
+    uint64_t order;
+    Transfer* receive;
+  };
+  struct Peer {
+    std::optional<Link> link;  // none to this rank itself
+    size_t credit = kCreditBytes, credit_owed = 0;
+    std::unordered_map<uint64_t, Transfer*> offered, accepted;  // by the sender's id
+    Transfer* receiving = nullptr;
+    std::vector<std::byte> set_aside;
+    bool moved = false;
+  };
+  using Key = std::pair<int64_t, int64_t>;  // tag and peer
+
+  std::span<std::byte> on_header(size_t peer, const Frame& frame) override;
+  void on_payload(size_t peer, const Frame& frame) override;
+  void on_written(Transfer& transfer) override { finish(transfer); }
+
+  void post_send(Transfer& send);
+  void post_receive(Transfer& receive);
+  Transfer* take_receive(size_t peer, int64_t tag);
+  bool match(Transfer& receive, size_t peer, const Frame& frame);
+  void deliver(Transfer& receive, size_t peer, const Frame& frame, const std::byte* payload);
+  void repay(size_t peer, const Frame& frame);
+  void finish(Transfer& transfer);
+
+  Group& group_;
+  std::vector<Peer> peers_;
+  // A multimap keeps equal keys in the order of their insertion.
+  std::multimap<Key, Posted> posted_;
+  std::multimap<Key, Arrival> arrived_;
+  std::list<Transfer*> pending_;
+  uint64_t order_ = 0;
+  size_t finished_ = 0;
+  std::optional<Misfit> misfit_;
+};
+
+}  // namespace plait

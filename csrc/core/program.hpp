@@ -1,0 +1,85 @@
+// One rank's share of a proved plan, and its binding to the sizes of a call.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "core/segment.hpp"
+#include "kernels/kernels.hpp"
+
+namespace plait {
+
+// Numbered as in the plan.
+enum class StepKind : uint8_t { copy, reduce, signal, wait };
+enum class Space : uint8_t { input, output, scratch };
+
+struct Operand {
+  uint32_t rank;
+  Space space;
+  uint32_t index;  // a slot in scratch; otherwise a place, which is one block of one buffer
+};
+
+// A task on one unit.
+struct Step {
+  StepKind kind;
+  // Copy and reduce.
+  uint32_t first_operand, sources, destinations;
+  uint32_t block, chunk;  // together they give the length
+  bool completes;         // its result is the first to hold every rank's contribution
+  // Signal and wait.
+  uint32_t peer, flag, counter, initial;
+};
+
+struct Program {
+  static constexpr int kCountBits = 24;  // of a flag's stamp
+
+  Program(std::vector<Step> steps, std::vector<Operand> operands, std::vector<uint32_t> stream_ends,
+          size_t chunks);
+
+  std::vector<Step> steps;  // stream after stream
+  std::vector<Operand> operands;
+  std::vector<uint32_t> stream_ends;
+  size_t chunks;  // per block
+  // How many there are of each, at least.
+  size_t ranks = 0, slots = 0, places = 0, blocks = 0, flags = 0, counters = 0, fan = 0;
+};
+
+struct Extent {
+  size_t offset, bytes;
+};
+
+// A call runs its program in rounds. Each takes the next `chunks * chunk_bytes` of every block.
+struct Binding {
+  Binding(std::shared_ptr<const Program> program, std::vector<size_t> block_bytes,
+          std::vector<size_t> place_offsets, size_t chunk_bytes, size_t grain, size_t rounds);
+
+  // The part of its block that a chunk is in a round. Chunks are whole grains, but for the last.
+  Extent extent(size_t block, size_t chunk, size_t round) const;
+
+  std::shared_ptr<const Program> program;
+  std::vector<size_t> block_bytes, place_offsets;
+  size_t chunk_bytes, grain;
+  size_t rounds;                             // that this rank needs; a peer may need more
+  std::vector<std::array<size_t, 2>> reach;  // per rank, bytes of its input and output in use
+};
+
+// All that stays the same when a call is repeated.
+struct Call {
+  Call(uint64_t signature, std::string_view description);
+
+  uint64_t signature;
+  CallRecord::Text text{};
+  size_t text_bytes;
+
+  std::optional<Binding> staged;       // without one, the call only takes a sequence number
+  std::optional<Binding> direct;       // runs instead if all ranks' arrays are in their heaps
+  std::array<bool, 2> direct_needs{};  // whether that goes for inputs, and for outputs
+  Kernel kernel = nullptr;
+  size_t divisor = 1;
+  // Elements to and from each rank, where the signature cannot hold them: only each pair knows.
+  std::vector<uint64_t> sent, expected;
+};
+
+}  // namespace plait

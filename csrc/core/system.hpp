@@ -1,0 +1,64 @@
+// Thin owners of what the kernel hands out, and the clock.
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <system_error>
+#include <utility>
+
+namespace plait {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kCacheLine = 64;
+
+constexpr size_t divide_up(size_t value, size_t by) { return (value + by - 1) / by; }
+constexpr size_t round_up(size_t value, size_t to) { return divide_up(value, to) * to; }
+inline size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+[[noreturn]] inline void throw_errno(const char* what) {
+  throw std::system_error(errno, std::generic_category(), what);
+}
+
+// A shared mapping of part of a file. It does not need the descriptor to stay open.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(int fd, size_t offset, size_t size) : size_(size) {
+    void* at = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, off_t(offset));
+    if (at == MAP_FAILED) throw_errno("cannot map shared memory");
+    data_ = static_cast<std::byte*>(at);
+  }
+  Mapping(Mapping&& other) noexcept { *this = std::move(other); }
+  Mapping& operator=(Mapping&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Mapping() {
+    if (data_) munmap(data_, size_);
+  }
+
+  // Covers at least `size` bytes afterwards, perhaps at another address.
+  void grow(size_t size) {
+    if (size <= size_) return;
+    size = round_up(size, page_size());
+    void* at = mremap(data_, size_, size, MREMAP_MAYMOVE);
+    if (at == MAP_FAILED) throw_errno("cannot map a peer's shared array");
+    data_ = static_cast<std::byte*>(at);
+    size_ = size;
+  }
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+
+ private:
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace plait

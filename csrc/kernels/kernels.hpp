@@ -1,0 +1,38 @@
+// The inner loops that move and reduce bytes.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace plait {
+
+// A destination may be exactly a source. No other overlap is allowed, and no alignment is needed.
+struct Operands {
+  const std::byte* const* sources;
+  size_t source_count;
+  std::byte* const* destinations;
+  size_t destination_count;
+  size_t bytes;
+  size_t divisor = 1;  // of a floating-point sum, before it is rounded to the element type
+};
+
+using Kernel = void (*)(const Operands&);
+
+enum class Element { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64, c64, c128 };
+enum class Op { sum, prod, max, min, bit_and, bit_or, bit_xor };
+
+// Takes NumPy's name of the element type. Throws std::invalid_argument if there is no such kernel.
+// `portable` passes over this CPU's extensions; the bits are the same either way.
+Kernel find_kernel(std::string_view element, std::string_view op, bool portable = false);
+
+// Copies the one source to every destination.
+void copy_bytes(const Operands& operands);
+
+namespace portable {
+Kernel kernel_for(Element element, Op op);
+}
+namespace avx2 {
+Kernel kernel_for(Element element, Op op);
+}
+
+}  // namespace plait

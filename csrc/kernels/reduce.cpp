@@ -1,0 +1,142 @@
+// One reduction loop for every type and op, compiled once per instruction set (PLAIT_ISA).
+#include <type_traits>
+
+#include "kernels/kernels.hpp"
+#include "kernels/lanes.hpp"
+
+namespace plait {
+namespace {
+
+struct Sum {
+  static auto apply(auto a, auto b) { return a + b; }
+};
+struct Prod {
+  static auto apply(auto a, auto b) { return a * b; }
+};
+struct Max {
+  static auto apply(auto a, auto b) { return (a >= b) | (a != a) ? a : b; }
+};
+struct Min {
+  static auto apply(auto a, auto b) { return (a <= b) | (a != a) ? a : b; }
+};
+struct And {
+  static auto apply(auto a, auto b) { return a & b; }
+};
+struct Or {
+  static auto apply(auto a, auto b) { return a | b; }
+};
+struct Xor {
+  static auto apply(auto a, auto b) { return a ^ b; }
+};
+struct ComplexProd {
+  static auto apply(auto a, auto b) {
+    auto product = a;
+    for (size_t re = 0, im = 1; im < sizeof a / sizeof a[0]; re += 2, im += 2) {
+      product[re] = a[re] * b[re] - a[im] * b[im];
+      product[im] = a[re] * b[im] + a[im] * b[re];
+    }
+    return product;
+  }
+};
+
+// The loads of one stride are all done before its stores, so a destination may be a source.
+template <class Format, class Combine, size_t kSteps>
+struct Stride {
+  using Scalar = typename Format::Scalar;
+  static constexpr size_t kBytes = kSteps * kVectorBytes;
+  static constexpr size_t kVectors = kSteps * Format::kVectors;
+
+  Vector<Scalar> values[kVectors];
+
+  [[gnu::always_inline]] explicit Stride(const std::byte* from) {
+    for (size_t step = 0; step < kSteps; ++step) {
+      Format::load(from + step * kVectorBytes, values + step * Format::kVectors);
+    }
+  }
+
+  [[gnu::always_inline]] void combine(const std::byte* from) {
+    const Stride other(from);
+    for (size_t v = 0; v < kVectors; ++v) values[v] = Combine::apply(values[v], other.values[v]);
+  }
+
+  [[gnu::always_inline]] void divide(size_t divisor) {
+    if constexpr (std::is_floating_point_v<Scalar> && std::is_same_v<Combine, Sum>) {
+      if (divisor == 1) return;
+      for (auto& value : values) value /= static_cast<Scalar>(divisor);
+    }
+  }
+
+  [[gnu::always_inline]] void store(std::byte* to) const {
+    for (size_t step = 0; step < kSteps; ++step) {
+      Format::store(values + step * Format::kVectors, to + step * kVectorBytes);
+    }
+  }
+};
+
+template <class Format, class Combine>
+void reduce(const Operands& operands) {
+  const auto [sources, source_count, destinations, destination_count, bytes, divisor] = operands;
+  using Wide = Stride<Format, Combine, 4 / Format::kVectors>;
+  size_t at = 0;
+  for (; at + Wide::kBytes <= bytes; at += Wide::kBytes) {
+    Wide total(sources[0] + at);
+    for (size_t s = 1; s < source_count; ++s) total.combine(sources[s] + at);
+    total.divide(divisor);
+    for (size_t d = 0; d < destination_count; ++d) total.store(destinations[d] + at);
+  }
+  // The tail goes through the same arithmetic, so an element's bits do not depend on its place.
+  for (; at < bytes; at += kVectorBytes) {
+    const size_t length = bytes - at < kVectorBytes ? bytes - at : kVectorBytes;
+    std::byte padded[kVectorBytes] = {};
+    __builtin_memcpy(padded, sources[0] + at, length);
+    Stride<Format, Combine, 1> total(padded);
+    for (size_t s = 1; s < source_count; ++s) {
+      __builtin_memcpy(padded, sources[s] + at, length);
+      total.combine(padded);
+    }
+    total.divide(divisor);
+    total.store(padded);
+    for (size_t d = 0; d < destination_count; ++d) {
+      __builtin_memcpy(destinations[d] + at, padded, length);
+    }
+  }
+}
+
+template <class Ordered, class Wrapping = Ordered>
+Kernel arithmetic(Op op) {
+  if (op == Op::sum) return reduce<Wrapping, Sum>;
+  if (op == Op::prod) return reduce<Wrapping, Prod>;
+  if (op == Op::max) return reduce<Ordered, Max>;
+  if (op == Op::min) return reduce<Ordered, Min>;
+  return nullptr;
+}
+
+template <class T>
+Kernel integer(Op op) {
+  if (op == Op::bit_and) return reduce<Plain<uint8_t>, And>;
+  if (op == Op::bit_or) return reduce<Plain<uint8_t>, Or>;
+  if (op == Op::bit_xor) return reduce<Plain<uint8_t>, Xor>;
+  return arithmetic<Plain<T>, Plain<std::make_unsigned_t<T>>>(op);
+}
+
+template <class T>
+Kernel complex(Op op) {
+  if (op == Op::sum) return reduce<Plain<T>, Sum>;
+  if (op == Op::prod) return reduce<Plain<T>, ComplexProd>;
+  return nullptr;
+}
+
+}  // namespace
+
+Kernel PLAIT_ISA::kernel_for(Element element, Op op) {
+  // In the order of Element.
+  constexpr Kernel (*kFamilies[])(Op) = {
+      integer<int8_t>,      integer<uint8_t>,         integer<int16_t>,
+      integer<uint16_t>,    integer<int32_t>,         integer<uint32_t>,
+      integer<int64_t>,     integer<uint64_t>,        arithmetic<Float16>,
+      arithmetic<BFloat16>, arithmetic<Plain<float>>, arithmetic<Plain<double>>,
+      complex<float>,       complex<double>};
+  return kFamilies[static_cast<size_t>(element)](op);
+}
+
+}  // namespace plait

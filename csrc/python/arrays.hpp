@@ -1,0 +1,39 @@
+// NumPy's C API, which alone reads every dtype, and the module's other shared declarations.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL plait_numpy_api
+#ifndef PLAIT_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include <cstddef>
+#include <span>
+
+namespace plait {
+
+namespace nb = nanobind;
+
+inline PyArrayObject* as_array(nb::handle object) {
+  return reinterpret_cast<PyArrayObject*>(object.ptr());
+}
+
+// The memory of a C-contiguous array, or none for None.
+inline std::span<std::byte> bytes_of(nb::handle object) {
+  if (object.is_none()) return {};
+  if (!PyArray_Check(object.ptr()) || !PyArray_IS_C_CONTIGUOUS(as_array(object))) {
+    throw nb::type_error("expected a C-contiguous NumPy array");
+  }
+  PyArrayObject* array = as_array(object);
+  return {static_cast<std::byte*>(PyArray_DATA(array)), size_t(PyArray_NBYTES(array))};
+}
+
+void bind_memory(nb::module_& module);
+void bind_programs(nb::module_& module);
+void bind_engine(nb::module_& module);
+
+}  // namespace plait

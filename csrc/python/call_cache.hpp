@@ -1,0 +1,113 @@
+// Calls that Python has validated and bound, found again from their raw arguments.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "python/arrays.hpp"
+
+namespace plait {
+
+// operation, x, out, op, root, algorithm
+using Arguments = std::span<PyObject* const, 6>;
+
+// All that validation depends on. Objects count by identity, so an entry keeps them alive.
+class CallKey {
+ public:
+  // Empty for arguments that are not worth a key: they take the long way.
+  static std::optional<CallKey> of(Arguments arguments) {
+    CallKey key;
+    for (const size_t at : {0, 3, 4, 5}) key.add(reinterpret_cast<uintptr_t>(arguments[at]));
+    if (!key.add_array(arguments[1]) || !key.add_array(arguments[2])) return std::nullopt;
+    if (arguments[1] != Py_None && arguments[2] != Py_None) {
+      const auto x = bytes_of(arguments[1]), out = bytes_of(arguments[2]);
+      const auto distance = reinterpret_cast<intptr_t>(out.data()) - intptr_t(x.data());
+      const bool overlap = distance < intptr_t(x.size()) && -distance < intptr_t(out.size());
+      key.add(overlap);
+      key.add(overlap ? distance : 0);
+    }
+    return key;
+  }
+
+  bool operator==(const CallKey& other) const {
+    return hash_ == other.hash_ && size_ == other.size_ &&
+           std::equal(words_.begin(), words_.begin() + size_, other.words_.begin());
+  }
+
+  struct Hash {
+    size_t operator()(const CallKey& key) const noexcept { return key.hash_; }
+  };
+
+ private:
+  static constexpr int kMaxAxes = 8;
+
+  CallKey() {}
+
+  void add(uintptr_t word) {
+    words_[size_++] = word;
+    hash_ = hash_ * 31 + word;
+  }
+
+  bool add_array(PyObject* object) {
+    if (object == Py_None) return add(0), true;
+    if (!PyArray_CheckExact(object)) return false;
+    PyArrayObject* array = as_array(object);
+    const int axes = PyArray_NDIM(array);
+    if (!PyArray_IS_C_CONTIGUOUS(array) || axes > kMaxAxes) return false;
+    add(reinterpret_cast<uintptr_t>(PyArray_DESCR(array)));
+    add(axes * 2 + bool(PyArray_ISWRITEABLE(array)));
+    for (int axis = 0; axis < axes; ++axis) add(PyArray_DIM(array, axis));
+    return true;
+  }
+
+  std::array<uintptr_t, 6 + 2 * (2 + kMaxAxes)> words_;
+  size_t size_ = 0, hash_ = 0;
+};
+
+// Which array plays a part in a call.
+enum class Role { none, x, out, fresh };
+
+struct CachedCall {
+  nb::object call;
+  Role input, output, result;
+  std::vector<npy_intp> fresh_shape;  // a fresh array has the dtype of x
+  std::vector<nb::object> kept_alive;
+};
+
+class CallCache {
+ public:
+  const CachedCall* find(const CallKey& key) {
+    if (last_ && last_->first == key) return &last_->second;
+    const auto found = calls_.find(key);
+    return found == calls_.end() ? nullptr : &(last_ = &*found)->second;
+  }
+
+  void remember(Arguments arguments, CachedCall entry) {
+    const auto key = CallKey::of(arguments);
+    if (!key) return;
+    for (const size_t at : {0, 3, 4, 5}) entry.kept_alive.push_back(nb::borrow(arguments[at]));
+    for (PyObject* array : {arguments[1], arguments[2]}) {
+      if (array == Py_None) continue;
+      entry.kept_alive.push_back(
+          nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(array)))));
+    }
+    if (calls_.size() >= kMaxCalls) clear();
+    calls_.try_emplace(*key, std::move(entry));
+  }
+
+  void clear() {
+    last_ = nullptr;
+    std::exchange(calls_, {});  // releasing objects may run Python, which must find it empty
+  }
+
+ private:
+  static constexpr size_t kMaxCalls = 4096;
+
+  std::unordered_map<CallKey, CachedCall, CallKey::Hash> calls_;
+  const std::pair<const CallKey, CachedCall>* last_ = nullptr;
+};
+
+}  // namespace plait

@@ -1,0 +1,147 @@
+#include "python/driver.hpp"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include "python/gil.hpp"
+
+namespace plait {
+namespace {
+
+// Up to this size a call takes less time than handing Python's lock to another thread.
+constexpr size_t kBriefBytes = 128 << 10;
+
+std::string lost(const Engine& engine, const std::string& how) {
+  return "PeerLostError\nrank " + std::to_string(engine.rank()) + " " + how;
+}
+
+}  // namespace
+
+Operation::~Operation() {
+  if (request.done() || !engine.process().is_ours()) return;
+  engine.stop(lost(engine, "abandoned a call"));
+  if (!invocation.call || !invocation.call->direct) return;
+  for (const uint64_t offset : invocation.heap_offsets) engine.process().heap().retire(offset);
+}
+
+nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background) {
+  const auto key = CallKey::of(arguments);
+  const CachedCall* cached = key ? cache.find(*key) : nullptr;
+  if (!cached) return nb::borrow(Py_NotImplemented);
+
+  nb::object fresh;
+  if (cached->output == Role::fresh) {
+    PyArray_Descr* dtype = PyArray_DESCR(as_array(arguments[1]));
+    Py_INCREF(dtype);
+    fresh = nb::steal(
+        PyArray_Empty(int(cached->fresh_shape.size()), cached->fresh_shape.data(), dtype, 0));
+    if (!fresh.is_valid()) throw nb::python_error();
+  }
+  const nb::handle arrays[] = {Py_None, arguments[1], arguments[2], fresh};
+  const nb::handle result = arrays[size_t(cached->result)];
+  const nb::object operation = run(self, cached->call, arrays[size_t(cached->input)],
+                                   arrays[size_t(cached->output)], background);
+  return background ? nb::make_tuple(operation, result) : nb::borrow(result);
+}
+
+nb::object Driver::run(nb::handle self, nb::handle call, nb::handle input, nb::handle output,
+                       bool background) {
+  if (background) {
+    auto operation = std::make_unique<Operation>(*engine);
+    submit_call(*operation, call, input, output);
+    return leave_running(self, std::move(operation));
+  }
+  Operation operation(*engine);
+  submit_call(operation, call, input, output);
+  wait(operation);
+  return nb::none();
+}
+
+nb::object Driver::exchange(nb::handle self, nb::list items, bool background) {
+  auto operation = std::make_unique<Operation>(*engine);
+  submit_items(*operation, items);
+  if (background) return leave_running(self, std::move(operation));
+  wait(*operation);
+  return nb::int_(operation->transfers.empty() ? kAnyPeer : operation->transfers.back().peer);
+}
+
+void Driver::submit_call(Operation& operation, nb::handle call, nb::handle input,
+                         nb::handle output) {
+  operation.kept_alive = {nb::borrow(call), nb::borrow(input), nb::borrow(output)};
+  Invocation& invocation = operation.invocation;
+  invocation.call = nb::inst_ptr<Call>(call);
+  invocation.request = &operation.request;
+  const std::array arrays{bytes_of(input), bytes_of(output)};
+  Executor::check(*invocation.call, engine->layout(), engine->rank(),
+                  {arrays[0].size(), arrays[1].size()});
+  for (size_t side = 0; side < 2; ++side) {
+    invocation.arrays[side] = arrays[side].data();
+    operation.bytes = std::max(operation.bytes, arrays[side].size());
+    if (!invocation.call->direct) continue;
+    invocation.heap_offsets[side] =
+        arrays[side].empty()
+            ? kNoArray
+            : engine->process().heap().offset_of(arrays[side].data(), arrays[side].size());
+  }
+  if (!engine->submit(invocation)) refuse();
+}
+
+// An item is (sends, array, peer, tag, label of the dtype).
+void Driver::submit_items(Operation& operation, nb::list items) {
+  operation.kept_alive[0] = items;
+  operation.transfers.reserve(items.size());
+  for (nb::handle row : items) {
+    const auto item = nb::cast<nb::tuple>(row);
+    Transfer& transfer = operation.transfers.emplace_back();
+    const auto memory = bytes_of(item[1]);
+    transfer.sends = nb::cast<bool>(item[0]);
+    transfer.peer = nb::cast<int64_t>(item[2]);
+    if (transfer.peer < (transfer.sends ? 0 : kAnyPeer) ||
+        transfer.peer >= int64_t(engine->layout().ranks) || item[1].is_none()) {
+      throw nb::value_error("an item needs an array and a peer");
+    }
+    transfer.data = memory.data();
+    transfer.request = &operation.request;
+    Frame& envelope = transfer.envelope;
+    envelope.tag = nb::cast<int64_t>(item[3]);
+    envelope.bytes = memory.size();
+    envelope.item_bytes = uint32_t(PyArray_ITEMSIZE(as_array(item[1])));
+    nb::cast<std::string>(item[4]).copy(envelope.type.data(), envelope.type.size());
+    operation.bytes += memory.size();
+  }
+  if (!engine->submit(operation.transfers)) refuse();
+}
+
+nb::object Driver::leave_running(nb::handle self, std::unique_ptr<Operation> operation) {
+  operation->kept_alive[3] = nb::borrow(self);
+  if (operation->bytes > kBriefBytes || !engine->spin(operation->request, false)) {
+    engine->process().adopt(*engine);
+  }
+  return nb::cast(std::move(operation));
+}
+
+void Driver::wait(Operation& operation) {
+  const Request& request = operation.request;
+  if (request.done()) return;
+  if (engine->stopped()) refuse();
+  if (operation.bytes <= kBriefBytes && engine->spin(request)) return;
+  Backoff backoff = engine->backoff();
+  try {
+    while (true) {
+      if (const WithoutGil released; engine->wait(request, backoff)) return;
+      if (PyErr_CheckSignals() < 0) throw nb::python_error();
+      watch();
+    }
+  } catch (const nb::python_error& error) {
+    const auto name = nb::cast<std::string>(error.type().attr("__name__"));
+    engine->stop(lost(*engine, "was interrupted by " + name));
+    throw;
+  }
+}
+
+void Driver::refuse() {
+  watch();
+  throw std::logic_error("the engine refused work, and the watch did not say why");
+}
+
+}  // namespace plait

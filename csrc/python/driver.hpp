@@ -1,0 +1,54 @@
+// The engine as Python drives it: with its lock, its signal handlers and its objects in mind.
+#pragma once
+
+#include <string>
+
+#include "core/process.hpp"
+#include "python/call_cache.hpp"
+
+namespace plait {
+
+// A request with its parts, and the Python objects whose memory they use.
+class Operation {
+ public:
+  explicit Operation(Engine& engine) : engine(engine) {}
+  Operation(const Operation&) = delete;
+  ~Operation();
+
+  Engine& engine;
+  Request request;
+  Invocation invocation;
+  std::vector<Transfer> transfers;
+  size_t bytes = 0;
+  std::array<nb::object, 4> kept_alive;
+};
+
+class Driver {
+ public:
+  explicit Driver(std::shared_ptr<Engine> engine) : engine(std::move(engine)) {}
+
+  // Returns (Operation or None, result) when `background`, else the result. Returns NotImplemented
+  // if no call with such arguments is remembered.
+  nb::object repeat(nb::handle self, Arguments arguments, bool background);
+
+  // Each returns the Operation when `background`. Else the first returns None, and the second the
+  // peer of its last item.
+  nb::object run(nb::handle self, nb::handle call, nb::handle input, nb::handle output,
+                 bool background);
+  nb::object exchange(nb::handle self, nb::list items, bool background);
+
+  // Raises whatever `watch` or a signal handler raises, having stopped the engine.
+  void wait(Operation& operation);
+
+  const std::shared_ptr<Engine> engine;
+  CallCache cache;
+  nb::object watch;  // called on every tick of a wait, and raises when the wait is in vain
+
+ private:
+  void submit_call(Operation& operation, nb::handle call, nb::handle input, nb::handle output);
+  void submit_items(Operation& operation, nb::list items);
+  nb::object leave_running(nb::handle self, std::unique_ptr<Operation> operation);
+  [[noreturn]] void refuse();
+};
+
+}  // namespace plait

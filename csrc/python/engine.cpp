@@ -1,0 +1,154 @@
+// The Python classes Engine and Operation.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "python/driver.hpp"
+#include "python/gil.hpp"
+
+namespace plait {
+namespace {
+
+using namespace nb::literals;
+
+// The hot path, so it skips the general argument handling.
+PyObject* repeat(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+  try {
+    if (count != 7) throw std::invalid_argument("repeat takes 7 arguments");
+    const int background = PyObject_IsTrue(arguments[6]);
+    if (background < 0) return nullptr;
+    Driver& driver = *nb::inst_ptr<Driver>(self);
+    return driver.repeat(self, Arguments(arguments, 6), background).release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+PyMethodDef kMethods[] = {{"repeat", _PyCFunction_CAST(repeat), METH_FASTCALL, nullptr}, {}};
+PyType_Slot kSlots[] = {{Py_tp_methods, kMethods}, {}};
+
+void remember(Driver& driver, nb::tuple arguments, nb::handle_t<Call> call, int input, int output,
+              int result, std::vector<npy_intp> fresh_shape) {
+  if (arguments.size() != 6 || unsigned(input | output | result) > unsigned(Role::fresh)) {
+    throw nb::value_error("not the arguments and roles of a call");
+  }
+  driver.cache.remember(
+      Arguments(PySequence_Fast_ITEMS(arguments.ptr()), 6),
+      {nb::borrow(call), Role(input), Role(output), Role(result), std::move(fresh_shape), {}});
+}
+
+nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+void bind_snapshot(nb::module_& module) {
+  nb::class_<Frame>(module, "Frame")
+      .def_ro("tag", &Frame::tag)
+      .def_ro("bytes", &Frame::bytes)
+      .def_ro("item_bytes", &Frame::item_bytes)
+      .def_prop_ro("dtype", [](const Frame& frame) {
+        return nb::bytes(frame.type.data(), strnlen(frame.type.data(), frame.type.size()));
+      });
+  nb::class_<Misfit>(module, "Misfit")
+      .def_ro("sender", &Misfit::sender)
+      .def_ro("sent", &Misfit::sent)
+      .def_ro("expected", &Misfit::expected);
+  nb::class_<Disagreement>(module, "Disagreement")
+      .def_ro("peer", &Disagreement::peer)
+      .def_ro("in_counts", &Disagreement::in_counts)
+      .def_ro("sent", &Disagreement::sent)
+      .def_ro("expected", &Disagreement::expected)
+      .def_ro("own_sent", &Disagreement::own_sent)
+      .def_ro("own_expected", &Disagreement::own_expected);
+  nb::class_<Snapshot::Collective>(module, "PendingCollective")
+      .def_ro("sequence", &Snapshot::Collective::sequence)
+      .def_ro("stalled_seconds", &Snapshot::Collective::stalled_seconds)
+      .def_ro("awaited", &Snapshot::Collective::awaited)
+      .def_ro("disagreement", &Snapshot::Collective::disagreement);
+  nb::class_<Snapshot::Message>(module, "PendingMessage")
+      .def_ro("sends", &Snapshot::Message::sends)
+      .def_ro("peer", &Snapshot::Message::peer)
+      .def_ro("tag", &Snapshot::Message::tag)
+      .def_ro("stalled_seconds", &Snapshot::Message::stalled_seconds);
+  nb::class_<Snapshot>(module, "Snapshot")
+      .def_ro("collective", &Snapshot::collective)
+      .def_ro("messages", &Snapshot::messages)
+      .def_ro("misfit", &Snapshot::misfit)
+      .def_ro("fault", &Snapshot::fault);
+  nb::class_<PeerStatus>(module, "PeerStatus")
+      .def_prop_ro("state", [](const PeerStatus& status) { return int(status.state); })
+      .def_prop_ro("reason", [](const PeerStatus& status) { return to_bytes(status.reason); })
+      .def_ro("entered", &PeerStatus::entered)
+      .def_ro("finished", &PeerStatus::finished)
+      .def_ro("waited_for", &PeerStatus::waited_for)
+      .def_ro("seconds_since_wait", &PeerStatus::seconds_since_wait);
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  bind_snapshot(module);
+
+  nb::class_<Layout>(module, "Layout")
+      .def(nb::init<size_t, size_t, size_t, size_t>(), "ranks"_a, "flags"_a, "half_bytes"_a,
+           "pipe_bytes"_a)
+      .def_ro("flags", &Layout::flags)
+      .def_ro("half_bytes", &Layout::half_bytes)
+      .def_prop_ro("bytes", &Layout::bytes);
+
+  nb::class_<Operation>(module, "Operation")
+      .def("done", [](const Operation& operation) { return operation.request.done(); })
+      .def("peer", [](const Operation& operation) { return operation.transfers.at(0).peer; });
+
+  nb::class_<Driver>(module, "Engine", nb::type_slots(kSlots))
+      .def("__init__",
+           [](Driver* self, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
+              int segment_fd, const std::vector<int>& heap_fds, bool crowded) {
+             if (heap_fds.size() != layout.ranks || rank >= layout.ranks) {
+               throw nb::value_error("every rank needs a heap");
+             }
+             new (self) Driver(std::make_shared<Engine>(std::move(process), rank, layout,
+                                                        segment_fd, heap_fds, crowded));
+           })
+      .def_rw("watch", &Driver::watch)
+      .def_prop_ro("stopped", [](Driver& driver) { return driver.engine->stopped(); })
+      .def_prop_ro("troubled", [](Driver& driver) { return driver.engine->troubled(); })
+      .def_prop_ro("reason", [](Driver& driver) { return driver.engine->reason(); })
+      .def("remember", remember)
+      .def("announce_waiting",
+           [](Driver& driver, size_t peer) { driver.engine->announce_waiting(peer); })
+      .def(
+          "run",
+          [](nb::pointer_and_handle<Driver> self, nb::handle_t<Call> call, nb::handle input,
+             nb::handle output,
+             bool background) { return self.p->run(self.h, call, input, output, background); },
+          "call"_a, "input"_a.none(), "output"_a.none(), "background"_a)
+      .def("exchange", [](nb::pointer_and_handle<Driver> self, nb::list items,
+                          bool background) { return self.p->exchange(self.h, items, background); })
+      .def("wait", &Driver::wait)
+      .def(
+          "snapshot", [](Driver& driver) { return driver.engine->snapshot(); },
+          nb::call_guard<WithoutGil>())
+      .def("status", [](Driver& driver, size_t peer) { return driver.engine->status(peer); })
+      .def("record",
+           [](Driver& driver, size_t peer, uint64_t sequence) -> nb::object {
+             const auto record = driver.engine->record(peer, sequence);
+             if (!record) return nb::none();
+             return nb::make_tuple(record->first, to_bytes(record->second));
+           })
+      .def("announce_closing", [](Driver& driver) { driver.engine->announce_closing(); })
+      .def("stop",
+           [](Driver& driver, std::string_view reason) {
+             driver.cache.clear();
+             const WithoutGil released;
+             driver.engine->stop(reason);
+           })
+      .def("disown", [](Driver& driver) { driver.engine->disown(); });
+}
+
+}  // namespace plait

@@ -1,0 +1,195 @@
+"""The native core: executor, transports and kernels. See csrc/python."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+DESCRIPTION_BYTES: int
+
+def reduce(
+    kernel: tuple[str, str],
+    sources: list[NDArray[Any]],
+    out: NDArray[Any],
+    divisor: int = 1,
+    portable: bool = False,
+) -> None: ...
+def import_dlpack(
+    capsule: object, dtype_for: Callable[[int, int], np.dtype[Any]], /
+) -> NDArray[Any]: ...
+def address_of(array: NDArray[Any], /) -> int: ...
+
+class Process:
+    @property
+    def heap_fd(self) -> int: ...
+    def allocate(self, size: int, /) -> NDArray[np.uint8]: ...
+    def drive(self) -> None: ...
+    def interrupt(self) -> None: ...
+    def set_eager(self, eager: bool, /) -> None: ...
+    def disown(self) -> None: ...
+
+class Program:
+    def __init__(
+        self,
+        steps: Sequence[Sequence[int]],
+        operands: Sequence[Sequence[int]],
+        stream_ends: Sequence[int],
+        chunks: int,
+        /,
+    ) -> None: ...
+
+class Binding:
+    place_offsets: list[int]
+    chunk_bytes: int
+    rounds: int
+    def __init__(
+        self,
+        program: Program,
+        block_bytes: Sequence[int],
+        place_offsets: Sequence[int],
+        chunk_bytes: int,
+        grain: int,
+        rounds: int,
+        /,
+    ) -> None: ...
+    def extent(self, block: int, chunk: int, round: int, /) -> tuple[int, int]: ...
+
+class Call:
+    def __init__(
+        self,
+        signature: int,
+        description: bytes,
+        staged: Binding | None = None,
+        direct: Binding | None = None,
+        direct_needs: Sequence[bool] = ...,
+        kernel: tuple[str, str] | None = None,
+        divisor: int = 1,
+        sent: Sequence[int] = ...,
+        expected: Sequence[int] = ...,
+    ) -> None: ...
+
+class Layout:
+    flags: int
+    half_bytes: int
+    bytes: int
+    def __init__(self, ranks: int, flags: int, half_bytes: int, pipe_bytes: int) -> None: ...
+
+class Frame:
+    tag: int
+    dtype: bytes
+    item_bytes: int
+    bytes: int
+
+class Misfit:
+    sender: int
+    sent: Frame
+    expected: Frame
+
+class Disagreement:
+    peer: int
+    in_counts: bool
+    sent: int
+    expected: int
+    own_sent: int
+    own_expected: int
+
+class PendingCollective:
+    sequence: int
+    stalled_seconds: float
+    awaited: list[int]
+    disagreement: Disagreement | None
+
+class PendingMessage:
+    sends: bool
+    peer: int
+    tag: int
+    stalled_seconds: float
+
+class Snapshot:
+    collective: PendingCollective | None
+    messages: list[PendingMessage]
+    misfit: Misfit | None
+    fault: str
+
+class PeerStatus:
+    state: int
+    reason: bytes
+    entered: int
+    finished: int
+    waited_for: int
+    seconds_since_wait: float
+
+class Operation:
+    def done(self) -> bool: ...
+    def peer(self) -> int: ...
+
+_Item = tuple[bool, NDArray[Any], int, int, str]
+
+class Engine:
+    watch: Callable[[], None]
+    def __init__(
+        self,
+        process: Process,
+        rank: int,
+        layout: Layout,
+        segment_fd: int,
+        heap_fds: Sequence[int],
+        crowded: bool,
+        /,
+    ) -> None: ...
+    @property
+    def stopped(self) -> bool: ...
+    @property
+    def troubled(self) -> bool: ...
+    @property
+    def reason(self) -> str: ...
+    def repeat(
+        self,
+        operation: str,
+        x: object,
+        out: object,
+        op: object,
+        root: object,
+        algorithm: object,
+        background: bool,
+        /,
+    ) -> Any: ...
+    def remember(
+        self,
+        arguments: tuple[object, ...],
+        call: Call,
+        input: int,
+        output: int,
+        result: int,
+        fresh_shape: Sequence[int],
+        /,
+    ) -> None: ...
+    @overload
+    def run(
+        self,
+        call: Call,
+        input: NDArray[Any] | None,
+        output: NDArray[Any] | None,
+        background: Literal[False],
+    ) -> None: ...
+    @overload
+    def run(
+        self,
+        call: Call,
+        input: NDArray[Any] | None,
+        output: NDArray[Any] | None,
+        background: Literal[True],
+    ) -> Operation: ...
+    @overload
+    def exchange(self, items: list[_Item], background: Literal[False], /) -> int: ...
+    @overload
+    def exchange(self, items: list[_Item], background: Literal[True], /) -> Operation: ...
+    def wait(self, operation: Operation, /) -> None: ...
+    def snapshot(self) -> Snapshot: ...
+    def status(self, peer: int, /) -> PeerStatus | None: ...
+    def record(self, peer: int, sequence: int, /) -> tuple[int, bytes] | None: ...
+    def announce_waiting(self, for_peer: int, /) -> None: ...
+    def announce_closing(self) -> None: ...
+    def stop(self, reason: str, /) -> None: ...
+    def disown(self) -> None: ...

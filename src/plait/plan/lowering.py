@@ -1,0 +1,85 @@
+"""Rewrites that fit a plan to the runtime. They come before the proof of what runs."""
+
+from functools import cache
+
+from plait.plan.collective import Buffer
+from plait.plan.draft import Draft
+from plait.plan.model import Column, Plan, Slice, Task, TaskKind
+
+# Up to here every rank signals every other, in one step. Above, they take log2(ranks) steps.
+MESH_MEETING_RANKS = 16
+
+
+def task_ranks(plan: Plan) -> Column:
+    return plan.stream_ranks[plan.tasks.stream]
+
+
+def remote_arrays(plan: Plan) -> set[Buffer]:
+    """Which of input and output some rank reaches on another."""
+    owners = task_ranks(plan).repeat(plan.tasks.sources + plan.tasks.destinations)
+    reached = plan.slices.buffer[plan.slices.rank != owners]
+    return {buffer for buffer in (Buffer.INPUT, Buffer.OUTPUT) if (reached == buffer).any()}
+
+
+def with_meeting(plan: Plan) -> Plan:
+    """Add a barrier beside the plan, so that no rank leaves before all have entered."""
+    draft = Draft.without_tasks(plan)
+    for task in plan:
+        draft.add_task(task)
+    ranks = plan.ranks
+    streams = [draft.add_stream(rank) for rank in range(ranks)]
+    if ranks <= MESH_MEETING_RANKS:
+        steps = [range(1, ranks)]
+    else:
+        steps = [range(1 << k, (1 << k) + 1) for k in range((ranks - 1).bit_length())]
+    for distances in steps:
+        pairs = [
+            (streams[rank], streams[(rank + distance) % ranks], draft.add_channel())
+            for rank in range(ranks)
+            for distance in distances
+        ]
+        for signaller, _, channel in pairs:
+            draft.add_task(Task(TaskKind.SIGNAL, signaller, channel=channel, origin="meeting"))
+        for _, waiter, channel in pairs:
+            draft.add_task(Task(TaskKind.WAIT, waiter, channel=channel, origin="meeting"))
+    return draft.build()
+
+
+def staged(plan: Plan) -> Plan:
+    """Pass every access to another rank's input or output through scratch.
+
+    The owner gets a stream that serves one other stream's requests. The requester waits for each to
+    be done, so the access keeps its place in the order of the plan.
+    """
+    draft = Draft.without_tasks(plan)
+
+    @cache
+    def server(client: int, rank: int) -> tuple[int, int, int]:
+        return draft.add_stream(rank), draft.add_channel(), draft.add_channel()
+
+    def have_copied(task: Task, rank: int, source: Slice, destination: Slice) -> None:
+        stream, asked, done = server(task.stream, rank)
+        for step in (
+            Task(TaskKind.SIGNAL, task.stream, channel=asked),
+            Task(TaskKind.WAIT, stream, channel=asked),
+            Task(TaskKind.COPY, stream, (source,), (destination,)),
+            Task(TaskKind.SIGNAL, stream, channel=done),
+            Task(TaskKind.WAIT, task.stream, channel=done),
+        ):
+            draft.add_task(step._replace(origin=task.origin))
+
+    for task in plan:
+        rank = draft.stream_ranks[task.stream]
+        sources, destinations = list(task.sources), list(task.destinations)
+        for index, part in enumerate(task.sources):
+            if part.rank != rank and part.buffer != Buffer.SCRATCH:
+                sources[index] = draft.add_scratch(rank, part)
+                have_copied(task, part.rank, part, sources[index])
+        for index, part in enumerate(task.destinations):
+            if part.rank != rank and part.buffer != Buffer.SCRATCH:
+                destinations[index] = draft.add_scratch(part.rank, part)
+        draft.add_task(task._replace(sources=tuple(sources), destinations=tuple(destinations)))
+        for slot, part in zip(destinations, task.destinations, strict=True):
+            if slot != part:
+                have_copied(task, part.rank, slot, part)
+    return draft.build()

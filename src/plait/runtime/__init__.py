@@ -1,0 +1,1 @@
+"""The runtime: ranks that have met, and the calls they make."""

@@ -1,0 +1,102 @@
+"""Hands validated calls to the engine."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, NoReturn
+
+from plait.errors import ArgumentError, PlanError
+from plait.plan.collective import REDUCING, ROOTED
+from plait.runtime import dtypes
+from plait.runtime.arguments import integer
+from plait.runtime.endpoint import Endpoint
+from plait.runtime.messages import Batch
+from plait.runtime.operands import Operands, Position
+from plait.runtime.packing import pack
+from plait.runtime.planner import CallSpec, checked_algorithm, refusal
+from plait.runtime.work import Work
+
+# The operation, x, out, op, root and algorithm, as the caller gave them.
+Arguments = tuple[str, Any, Any, Any, Any, Any]
+FindOperands = Callable[[Any, Any, Any, Position], Operands]
+
+
+class Role(IntEnum):
+    """Which array plays a part in a remembered call; see csrc/python/call_cache.hpp."""
+
+    NONE = 0
+    X = 1
+    OUT = 2
+    FRESH = 3
+
+
+def collective(
+    owner: object,
+    endpoint: Endpoint,
+    arguments: Arguments,
+    find_operands: FindOperands,
+    counts: object,
+    async_op: bool,
+    convert: Callable[[Any], object] = lambda result: result,
+) -> Any:
+    """Validate, select, bind and run.
+
+    The engine then remembers the call, and repeats it with no Python in between.
+    """
+    name, x, out, op, root, algorithm = arguments
+    engine = endpoint.engine
+    try:
+        if name in ROOTED:
+            root = integer("root", root, 0, endpoint.size - 1)
+        operands = find_operands(
+            x, out, counts, Position(endpoint.rank, endpoint.size, root in (None, endpoint.rank))
+        )
+        array = operands.output if operands.input is None else operands.input
+        dtype = None if array is None else array.dtype
+        if name in REDUCING and dtype is not None:
+            dtypes.kernel_for(dtype, op)
+        spec = CallSpec(name, operands.counts, dtype, op, root, checked_algorithm(algorithm))
+        call = endpoint.planner.bound(spec)
+    except (ArgumentError, PlanError) as error:
+        refuse(owner, endpoint, name, error)
+
+    packed = pack(operands, call, endpoint.rank)
+    # A mutable root, such as a 0-d array, could change behind the engine's back.
+    if counts is None and packed.is_unchanged and (root is None or type(arguments[4]) is int):
+        roles = {id(operands.output): Role.FRESH, id(out): Role.OUT, id(x): Role.X}
+        roles[id(None)] = Role.NONE
+        parts = [roles.get(id(part)) for part in (operands.input, operands.output, operands.result)]
+        if None not in parts:
+            shape = () if operands.output is None else operands.output.shape
+            engine.remember(arguments, call.native, *parts, shape)
+    if async_op:
+        operation = engine.run(call.native, packed.input, packed.output, True)
+        return Work(owner, endpoint, operation, lambda: convert(packed.finish()))
+    engine.run(call.native, packed.input, packed.output, False)
+    return convert(packed.finish())
+
+
+def refuse(owner: object, endpoint: Endpoint, name: str, error: Exception) -> NoReturn:
+    """Raise the error, having used up this call's sequence number."""
+    operation = endpoint.engine.run(refusal(name, error), None, None, True)
+    Work(owner, endpoint, operation, lambda: None)
+    raise error
+
+
+def exchange(
+    owner: object, endpoint: Endpoint, batch: Batch, async_op: bool, tell_source: bool = False
+) -> Any:
+    transfers = batch.transfers
+    tell_source = tell_source and bool(transfers)
+    if not async_op:
+        source = endpoint.engine.exchange(transfers, False)
+        batch.unpack()
+        return source if tell_source else None
+
+    operation = endpoint.engine.exchange(transfers, True)
+
+    def finish() -> int | None:
+        batch.unpack()
+        return operation.peer() if tell_source else None
+
+    sends = any(transfer.sends for transfer in transfers)
+    return Work(owner, endpoint, operation, finish, must_finish=sends)

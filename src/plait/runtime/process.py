@@ -1,0 +1,74 @@
+"""What the communicators of one process share, for as long as any of them is open."""
+
+import os
+import select
+import threading
+import weakref
+
+from plait import _core
+from plait.runtime.progress import ProgressThread
+
+
+class PeerProcess:
+    """Watched by pidfd: a forked child would keep a dead rank's sockets open."""
+
+    def __init__(self, pidfd: int) -> None:
+        self._pidfd = os.dup(pidfd)
+        self.close = weakref.finalize(self, os.close, self._pidfd)
+        self.close.atexit = False  # communicators still look at it while they close
+
+    def has_exited(self) -> bool:
+        poller = select.poll()
+        poller.register(self._pidfd, select.POLLIN)
+        return bool(poller.poll(0))
+
+
+class Process:
+    def __init__(self) -> None:
+        self.identity = os.urandom(8).hex()
+        self.native = _core.Process()
+        self.progress = ProgressThread(self.native)
+        self.peers: weakref.WeakValueDictionary[str, PeerProcess] = weakref.WeakValueDictionary()
+        self.users = 0
+
+    def peer(self, identity: str, pidfd: int) -> PeerProcess:
+        """One descriptor per peer, however many communicators it is in."""
+        with _lock:
+            return self.peers.get(identity) or self.peers.setdefault(identity, PeerProcess(pidfd))
+
+
+_lock = threading.RLock()  # garbage collection may close a communicator at any point
+_current: Process | None = None
+
+
+def acquire() -> Process:
+    global _current
+    with _lock:
+        process = _current = _current or Process()
+        process.users += 1
+        return process
+
+
+def release(process: Process) -> None:
+    global _current
+    with _lock:
+        process.users -= 1
+        if process.users:
+            return
+        if _current is process:
+            _current = None
+    process.progress.stop()
+    process.native.disown()
+
+
+def _forget_in_child() -> None:
+    global _current, _lock
+    _lock = threading.RLock()
+    if _current is not None:
+        _current.native.disown()
+        for peer in list(_current.peers.values()):
+            peer.close()
+    _current = None
+
+
+os.register_at_fork(after_in_child=_forget_in_child)

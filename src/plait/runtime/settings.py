@@ -1,0 +1,88 @@
+"""Settings: an argument of `init` if it is given, else the environment, else the default."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from plait.algorithms.catalog import ALGORITHMS, canonical_name
+from plait.errors import ArgumentError
+
+MIN_BUFFER_BYTES = 64 << 10
+MAX_BUFFER_BYTES = 4 << 30
+
+
+class Settings(NamedTuple):
+    timeout: float = 300.0
+    algorithm: tuple[tuple[str, str], ...] = ()  # (collective, algorithm)
+    buffer_size: int = 4 << 20
+
+    def shared(self) -> dict[str, str]:
+        """Those that all ranks must have alike, because the choice of plan depends on them."""
+        return {
+            "algorithm": ",".join(map("=".join, self.algorithm)) or "auto",
+            "buffer_size": str(self.buffer_size),
+        }
+
+
+def read_settings(**arguments: object) -> Settings:
+    values: dict[str, Any] = {}
+    for name, (parse, allowed) in _PARSERS.items():
+        source, value = name, arguments.get(name)
+        if value is None:
+            source = f"PLAIT_{name.upper()}"
+            value = os.environ.get(source, "").strip()
+            if not value:
+                continue
+        try:
+            values[name] = parse(str(value).strip())
+        except ValueError:
+            raise ArgumentError(f"{source} is {value!r}; allowed: {allowed}") from None
+    return Settings(**values)
+
+
+def parse_size(text: str) -> int:
+    """Bytes from "4096", "64K" or "1.5 MiB". Suffixes are binary."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", text.strip().lower())
+    if not match:
+        raise ValueError(f"{text!r} is not a size such as 4096, 64K or 16MiB")
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+
+def _timeout(text: str) -> float:
+    seconds = math.inf if text.lower() == "none" else float(text)
+    if not seconds > 0:
+        raise ValueError
+    return seconds
+
+
+def _buffer_size(text: str) -> int:
+    size = parse_size(text)
+    if not MIN_BUFFER_BYTES <= size <= MAX_BUFFER_BYTES:
+        raise ValueError
+    return size
+
+
+def _algorithm(text: str) -> tuple[tuple[str, str], ...]:
+    chosen: dict[str, str] = {}
+    for entry in filter(str.strip, re.split("[,;]", text)):
+        collective, _, name = map(canonical_name, entry.rpartition("="))
+        matches = [
+            each for each in ALGORITHMS if collective in ("", each) and name in ALGORITHMS[each]
+        ]
+        if not matches and name != "auto":
+            raise ValueError
+        chosen.update(dict.fromkeys(matches, name))
+    return tuple(sorted(chosen.items()))
+
+
+_NAMES = sorted({name for names in ALGORITHMS.values() for name in names})
+_PARSERS: dict[str, tuple[Callable[[str], object], str]] = {
+    "timeout": (_timeout, "a positive number of seconds, or None to wait for ever"),
+    "algorithm": (
+        _algorithm,
+        f"auto, {', '.join(_NAMES)}, or a list such as all_reduce=ring,broadcast=star",
+    ),
+    "buffer_size": (_buffer_size, "64K to 4G bytes"),
+}

@@ -1,0 +1,29 @@
+"""Phrases that error messages share."""
+
+from collections.abc import Iterable, Mapping
+
+MAX_NAMED = 8
+
+
+def name_ranks(ranks: Iterable[int]) -> str:
+    """As in "rank 1, rank 4 and rank 6"."""
+    names = [f"rank {rank}" for rank in sorted(ranks)]
+    if len(names) > MAX_NAMED:
+        names[MAX_NAMED:] = [f"{len(names) - MAX_NAMED} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def contrast(values: Mapping[int, str]) -> str:
+    """Who has which value. Only those outside a majority are named, if there is one."""
+    holders: dict[str, list[int]] = {}
+    for rank, value in sorted(values.items()):
+        holders.setdefault(value, []).append(rank)
+    usual = max(holders, key=lambda value: len(holders[value]))
+    ending = ""
+    if 2 * len(holders[usual]) > len(values):
+        ending = f", where the other {len(holders.pop(usual))} ranks have {usual}"
+    sides = [
+        f"{name_ranks(ranks)} {'has' if len(ranks) == 1 else 'have'} {value}"
+        for value, ranks in holders.items()
+    ]
+    return "; ".join(sides[:MAX_NAMED]) + ending

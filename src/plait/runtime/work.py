@@ -1,0 +1,88 @@
+"""The handle of an operation that was started with `async_op=True`."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from plait import _core
+from plait.errors import PlaitError
+from plait.runtime.endpoint import Endpoint
+
+T = TypeVar("T")
+
+
+class Work(Generic[T]):
+    """It makes progress with nobody waiting. Leave its arrays alone until it is done."""
+
+    def __init__(
+        self,
+        owner: object,
+        endpoint: Endpoint,
+        operation: _core.Operation,
+        finish: Callable[[], T],
+        must_finish: bool = True,
+    ) -> None:
+        self.engine = endpoint.engine
+        self.must_finish = must_finish  # before its communicator closes
+        self._endpoint = endpoint
+        # The owner is kept so that a forgotten communicator does not close under its work.
+        self._running: tuple[_core.Operation, Callable[[], T], object] | None
+        self._running = (operation, finish, owner)
+        self._result: T
+        self._error: BaseException | None = None
+        self._callbacks: list[Callable[[Work[T]], object]] = []
+        self._lock = threading.Lock()
+        if not self.done():
+            endpoint.progress.add(self)
+
+    def done(self) -> bool:
+        """Whether it has finished or failed. Never blocks."""
+        running = self._running
+        if running is not None and (running[0].done() or self.engine.stopped):
+            self._settle()
+        return self._running is None
+
+    def wait(self) -> T:
+        """Return the result, or raise the error."""
+        if (running := self._running) is not None:
+            with suppress(PlaitError):  # it has stopped the engine, and settling finds it again
+                self.engine.wait(running[0])
+            self._settle()
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+    def add_done_callback(self, callback: "Callable[[Work[T]], object]") -> None:
+        """Call `callback(work)` once it is done: now, or on the thread that finds it so."""
+        with self._lock:
+            waiting = self._running is not None
+            if waiting:
+                self._callbacks.append(callback)
+        if waiting:
+            self._endpoint.progress.announce(self)
+            self.done()
+        else:
+            self._call(callback)
+
+    def _settle(self) -> None:
+        with self._lock:
+            running = self._running
+            if running is None:
+                return
+            operation, finish, _ = running
+            if operation.done():
+                self._result = finish()
+            else:
+                self._error = self._endpoint.watch.error()
+            self._running = None
+        self._endpoint.progress.remove(self)
+        while self._callbacks:
+            self._call(self._callbacks.pop(0))
+
+    def _call(self, callback: "Callable[[Work[T]], object]") -> None:
+        try:
+            callback(self)
+        except Exception:
+            traceback.print_exc()  # there is no caller to raise it to

@@ -1,0 +1,78 @@
+"""Errors instead of hangs, between real processes."""
+
+import time
+
+import numpy as np
+import pytest
+
+import plait
+
+
+def error_of(call):
+    with pytest.raises(plait.PlaitError) as caught:
+        call()
+    return caught.value
+
+
+def test_two_roots_name_both_sides():
+    for error in plait.spawn(lambda c: error_of(lambda: c.broadcast(np.ones(3), c.rank)), 2):
+        assert isinstance(error, plait.MismatchError)
+        assert "rank 0 has root 0; rank 1 has root 1" in str(error)
+
+
+def test_uneven_counts_that_a_pair_disagrees_on():
+    def body(comm):
+        expected = [1, 1, 2 if comm.rank == 0 else 1]
+        with pytest.raises(plait.MismatchError) as caught:
+            comm.all_to_all(np.ones(3), send_counts=[1, 1, 1], recv_counts=expected)
+            comm.barrier()
+        return str(caught.value)
+
+    for message in plait.spawn(body, 3):
+        assert "rank 2 sends count 1 to rank 0, which expects count 2" in message
+
+
+@pytest.mark.parametrize("refusals", [1, 50])
+def test_a_refused_call_never_pairs_with_the_next(refusals):
+    def body(comm):
+        x = np.ones(3)
+        for _ in range(refusals if comm.rank == 1 else 0):
+            assert isinstance(error_of(lambda: comm.all_reduce(x, "mean")), plait.ArgumentError)
+        time.sleep(0.2 * (comm.rank != 1))
+        return error_of(lambda: comm.all_reduce(x)), x.sum()
+
+    for error, total in plait.spawn(body, 3):
+        assert isinstance(error, plait.MismatchError)
+        assert "rank 1 refused it" in str(error)
+        assert total == 3
+
+
+def test_a_wait_has_a_deadline():
+    with plait.init(timeout=0.2) as comm:
+        error = error_of(lambda: comm.recv(np.ones(1), 0))
+        assert isinstance(error, plait.StallError)
+        assert "rank 0 waits for itself" in str(error)
+        assert str(error_of(comm.barrier)) == str(error)
+
+
+def test_abort_reaches_every_wait():
+    def body(comm):
+        if comm.rank == 2:
+            time.sleep(0.2)
+            comm.abort()
+        return error_of(comm.barrier if comm.rank else lambda: comm.recv(np.ones(1), 1))
+
+    for error in plait.spawn(body, 3):
+        assert isinstance(error, plait.PeerLostError)
+        assert "rank 2 aborted" in str(error)
+
+
+def test_a_rank_that_is_done_may_leave():
+    def body(comm):
+        if comm.rank < 2:
+            time.sleep(0.3 * comm.rank)
+            comm.send(np.ones(1), 0) if comm.rank else comm.recv(np.ones(1), plait.ANY)
+            return str(error_of(comm.barrier))
+        return "rank 2 left"
+
+    assert all("rank 2" in message for message in plait.spawn(body, 3))

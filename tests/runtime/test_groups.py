@@ -1,0 +1,174 @@
+"""Making communicators: stores, split and the shared heap."""
+
+import gc
+import os
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from reference import run_random_calls
+
+import plait
+
+
+def in_threads(function, arguments):
+    with ThreadPoolExecutor(len(arguments)) as pool:
+        futures = [pool.submit(function, argument) for argument in arguments]
+        return [future.exception() or future.result() for future in futures]
+
+
+def shared_kib():
+    return int(re.search(r"RssShmem:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def test_alone_is_a_world_of_one():
+    with plait.init() as comm:
+        assert (comm.rank, comm.size, comm.all_reduce(3)) == (0, 1, 3)
+    for call in (comm.barrier, lambda: comm.all_reduce(3), lambda: comm.send(np.ones(1), 0)):
+        with pytest.raises(plait.PlaitError, match="closed"):
+            call()
+    comm.close()
+
+
+def test_a_store_can_be_used_again():
+    store = {}
+
+    def body(rank):
+        totals = []
+        for _ in range(5):
+            with plait.init(store=store, rank=rank, size=3, timeout=30) as comm:
+                totals.append(comm.all_reduce(rank))
+        return totals
+
+    assert in_threads(body, range(3)) == [[3] * 5] * 3
+
+
+def test_a_pytorch_store(tmp_path):
+    distributed = pytest.importorskip("torch.distributed")
+
+    def body(rank):
+        store = distributed.FileStore(str(tmp_path / "store"), 2)
+        with plait.init(store=store, rank=rank, size=2, timeout=30) as comm:
+            return comm.all_gather_object(rank)
+
+    assert in_threads(body, range(2)) == [[0, 1]] * 2
+
+
+def test_four_plain_variables_are_enough():
+    program = "import plait; print([plait.init(30).all_reduce(1) for _ in range(3)])"
+    variables = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29517"}
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, "-c", program],
+            env=os.environ | variables | {"RANK": str(rank)},
+            stdout=subprocess.PIPE,
+        )
+        for rank in range(2)
+    ]
+    assert [rank.communicate(timeout=60)[0] for rank in ranks] == [b"[2, 2, 2]\n"] * 2
+
+
+def test_split_orders_by_key_then_rank_and_splits_again():
+    def body(comm):
+        half = comm.split(comm.rank % 2, key=-(comm.rank // 3))
+        members = half.all_gather_object(comm.rank)
+        run_random_calls(half, range(30))
+        first = half.split(0 if half.rank < 2 else None)
+        comm.close()
+        return members, first and first.all_gather_object(comm.rank)
+
+    assert plait.spawn(body, 5) == [
+        ([4, 0, 2], [4, 0]),
+        ([3, 1], [3, 1]),
+        ([4, 0, 2], None),
+        ([3, 1], [3, 1]),
+        ([4, 0, 2], [4, 0]),
+    ]
+
+
+def test_shared_arrays_are_reduced_where_they_lie():
+    def staging_kib():
+        maps = Path("/proc/self/smaps").read_text()
+        return sum(map(int, re.findall(r"plait-staging.*?\nRss:\s*(\d+)", maps, re.DOTALL)))
+
+    def body(comm):
+        x = comm.empty((5, 1 << 20), "float32")
+        x[:] = comm.rank + 1
+        comm.barrier()
+        before = staging_kib()
+        comm.split(0).all_reduce(x[4])  # the heap serves all of a process's communicators
+        comm.all_reduce(x[1:3])
+        direct = staging_kib() - before
+        comm.all_reduce(x[0] if comm.rank else x[0].copy())
+        return x.min(axis=1).tolist()[1:], direct, staging_kib() - before
+
+    for rank, (rows, direct, mixed) in enumerate(plait.spawn(body, 2)):
+        assert rows == [3, 3, rank + 1, 3]
+        assert direct < 64 <= mixed
+
+
+def test_shared_arrays_outlive_their_communicator_and_are_freed():
+    gc.collect()
+    with plait.init() as comm:
+        before = shared_kib()
+        kept = comm.empty(1000, "bfloat16")
+        kept[:] = 7
+        for size in (20, 5, 40, 0, 30):
+            other = comm.empty(size << 20, np.uint8)
+            other[:] = 1
+        assert shared_kib() - before >= 30 << 10
+    assert (kept == 7).all()
+    assert other.all()
+    del other
+    assert shared_kib() - before < 1 << 10
+
+
+def test_staging_is_at_most_16_mib_a_rank_at_8_ranks():
+    def body(comm):
+        run_random_calls(comm, range(12), max_rows=40_000)
+        spans = re.findall(r"(\w+)-(\w+) .*plait-staging", Path("/proc/self/maps").read_text())
+        return sum(int(end, 16) - int(start, 16) for start, end in spans)
+
+    assert all(0 < mapped <= 8 * (16 << 20) for mapped in plait.spawn(body, 8))
+
+
+def test_500_groups_leave_nothing_behind():
+    def body(comm):
+        def holdings():
+            maps = Path("/proc/self/maps").read_text()
+            return len(os.listdir("/proc/self/fd")), maps.count("plait-"), threading.active_count()  # noqa: PTH208
+
+        before = holdings()
+        for turn in range(500):
+            group = comm.split(0)
+            assert group.all_reduce(1) == 2
+            if turn % 2:
+                group.close()
+        assert holdings() == before
+        work = comm.barrier(async_op=True) if comm.rank else None
+        comm.barrier() if work is None else work.wait()
+        comm.close()
+        assert holdings()[1:] == (0, 1)
+
+    plait.spawn(body, 2)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "error", "text"),
+    [
+        ([(0, 4), (2, 4)], plait.StallError, "rank 1 and rank 3 did not join"),
+        ([(1, 2)], plait.StallError, "rank 0 did not join"),
+        ([(0, 3), (1, 3), (1, 3)], plait.MismatchError, "two processes joined as rank 1"),
+        ([(0, 3), (1, 3), (2, 4)], plait.MismatchError, "rank 2 has size 4"),
+    ],
+)
+def test_a_wrong_set_of_ranks_is_listed(ranks, error, text):
+    store = {}
+    for outcome in in_threads(lambda r: plait.init(1, store=store, rank=r[0], size=r[1]), ranks):
+        assert isinstance(outcome, error)
+        assert text in str(outcome)
