@@ -14,6 +14,6 @@ add_subdirectory(csrc/prover)
 
 nanobind_add_module(_core NOMINSIZE
   csrc/python/driver.cpp csrc/python/engine.cpp csrc/python/memory.cpp csrc/python/module.cpp
-  csrc/python/programs.cpp)
+  csrc/python/programs.cpp csrc/python/shortcut.cpp)
 target_link_libraries(_core PRIVATE plait_core Python::NumPy)
 install(TARGETS _core LIBRARY DESTINATION plait)

@@ -9,7 +9,7 @@ target_compile_options(plait_core PUBLIC -Wall -Wextra -Wno-missing-field-initia
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT kernels/reduce.cpp)
   target_include_directories(kernels_${isa} PRIVATE .)
-  target_compile_definitions(kernels_${isa} PRIVATE PLAIT_ISA=${isa})
+  target_compile_definitions(kernels_${isa} PRIVATE PLAIT_KERNELS=${isa}_kernels)
   target_compile_options(kernels_${isa} PRIVATE -ffp-contract=off ${ARGN})
   target_sources(plait_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()

@@ -43,7 +43,7 @@ def ops_for(dtype):
 def values(seed, shape, dtype, op=None):
     """Depends on the seed and the position. Floats are such that every order reduces exactly."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
-    if dtype == bool:
+    if dtype.kind == "b":
         return np.asarray(rng.integers(0, 2, shape), bool)
     if op and dtype in FLOATS + COMPLEX:
         result = rng.choice([-2, -1, 1, 2] if op == "prod" else range(-15, 16), shape)

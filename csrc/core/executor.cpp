@@ -123,12 +123,12 @@ bool Executor::run_stream(size_t stream) {
       signal(step);
       continue;
     }
-    ring_signalled();
-    if (step.kind != StepKind::wait) {
-      move_data(step);
-    } else if (!try_wait(step)) {
-      break;
+    if (step.kind == StepKind::wait) {
+      if (!try_wait(step)) break;
+      continue;
     }
+    ring_signalled();
+    move_data(step);
   }
   ring_signalled();
   cursors_[stream] = at;
@@ -147,7 +147,7 @@ void Executor::move_data(const Step& step) {
                        : arrays_[rank][size_t(space)] + binding.place_offsets[index] + offset;
   }
   const Call& call = *invocation_->call;
-  const Kernel kernel = step.kind == StepKind::copy ? copy_bytes : call.kernel;
+  const Kernel kernel = step.kind == StepKind::copy ? copy_kernel : call.kernel;
   kernel({pointers_.data(), step.sources, pointers_.data() + step.sources, step.destinations, bytes,
           step.completes ? call.divisor : 1});
 }

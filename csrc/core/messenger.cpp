@@ -105,7 +105,7 @@ void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
     peers_[peer].link->queue({.kind = FrameKind::accept, .id = frame.id});
     return;
   }
-  if (frame.bytes) std::memmove(receive.data, payload, frame.bytes);
+  copy_bytes(receive.data, payload, frame.bytes);
   repay(peer, frame);
   finish(receive);
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 
 #include "core/group.hpp"
+#include "kernels/kernels.hpp"
 
 namespace plait {
 
@@ -39,7 +39,7 @@ class SharedPipe final : public Pipe {
       part = part.first(std::min(left, part.size()));
       left -= part.size();
       pass(out_, part.size(), [&](std::byte* ring, size_t at, size_t length) {
-        std::memcpy(ring, part.data() + at, length);
+        copy_bytes(ring, part.data() + at, length);
       });
     }
     out_.counters.written.store(out_.own, std::memory_order_release);
@@ -52,7 +52,7 @@ class SharedPipe final : public Pipe {
     const size_t bytes = std::min<size_t>({into.size(), in_.other - in_.own, piece()});
     if (bytes == 0) return 0;
     pass(in_, bytes, [&](const std::byte* ring, size_t at, size_t length) {
-      std::memcpy(into.data() + at, ring, length);
+      copy_bytes(into.data() + at, ring, length);
     });
     // A blocked writer has filled the ring, so handing back room a piece at a time is enough.
     if (in_.own - handed_back_ >= piece()) {

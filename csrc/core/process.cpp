@@ -6,7 +6,7 @@ namespace plait {
 namespace {
 
 // It never spins: the cores are there for the computation that it overlaps with.
-constexpr auto kYield = std::chrono::microseconds(100);
+constexpr auto kProgressYield = std::chrono::microseconds(100);
 
 }  // namespace
 
@@ -33,7 +33,7 @@ std::vector<std::shared_ptr<Engine>> Process::busy_engines() {
 
 void Process::drive() {
   const auto tick = Clock::now() + kTick;
-  Backoff backoff({}, kYield);
+  Backoff backoff({}, kProgressYield);
   auto engines = busy_engines();
   bool ours = false;  // whether any engine is this thread's to drive
   const auto advance = [&](bool thorough) {

@@ -25,14 +25,19 @@ enum class Op { sum, prod, max, min, bit_and, bit_or, bit_xor };
 // `portable` passes over this CPU's extensions; the bits are the same either way.
 Kernel find_kernel(std::string_view element, std::string_view op, bool portable = false);
 
-// Copies the one source to every destination.
-void copy_bytes(const Operands& operands);
+// Copies the one source to every destination. On some CPUs `memcpy` takes four times as long when
+// its source and destination are aligned differently, as an array and a slot usually are.
+extern const Kernel copy_kernel;
 
-namespace portable {
-Kernel kernel_for(Element element, Op op);
+inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes) {
+  copy_kernel({&from, 1, &to, 1, bytes});
 }
-namespace avx2 {
-Kernel kernel_for(Element element, Op op);
-}
+
+// What one instruction set offers.
+struct Kernels {
+  Kernel (*reduce)(Element, Op);
+  Kernel copy;
+};
+extern const Kernels portable_kernels, avx2_kernels;
 
 }  // namespace plait

@@ -1,4 +1,4 @@
-// One reduction loop for every type and op, compiled once per instruction set (PLAIT_ISA).
+// One reduction loop for every type and op, compiled once per instruction set (PLAIT_KERNELS).
 #include <type_traits>
 
 #include "kernels/kernels.hpp"
@@ -6,6 +6,9 @@
 
 namespace plait {
 namespace {
+
+// Small enough that a source stays in the first-level cache between its destinations.
+constexpr size_t kFanOutBytes = 4 << 10;
 
 struct Sum {
   static auto apply(auto a, auto b) { return a + b; }
@@ -73,17 +76,33 @@ struct Stride {
   }
 };
 
+// Does the whole strides. With the counts known to the compiler, the pointers stay in registers.
+template <class Wide, size_t kSources = 0, size_t kDestinations = 0>
+size_t reduce_strides(const Operands& operands) {
+  const auto [sources, any_sources, destinations, any_destinations, bytes, divisor] = operands;
+  const std::byte* const first[] = {sources[0], sources[kSources > 1]};
+  std::byte* const last[] = {destinations[0], destinations[kDestinations > 1]};
+  const auto from = kSources ? first : sources;
+  const auto to = kDestinations ? last : destinations;
+  size_t at = 0;
+  for (; at + Wide::kBytes <= bytes; at += Wide::kBytes) {
+    Wide total(from[0] + at);
+    for (size_t s = 1; s < (kSources ? kSources : any_sources); ++s) total.combine(from[s] + at);
+    total.divide(divisor);
+    for (size_t d = 0; d < (kDestinations ? kDestinations : any_destinations); ++d) {
+      total.store(to[d] + at);
+    }
+  }
+  return at;
+}
+
 template <class Format, class Combine>
 void reduce(const Operands& operands) {
   const auto [sources, source_count, destinations, destination_count, bytes, divisor] = operands;
   using Wide = Stride<Format, Combine, 4 / Format::kVectors>;
-  size_t at = 0;
-  for (; at + Wide::kBytes <= bytes; at += Wide::kBytes) {
-    Wide total(sources[0] + at);
-    for (size_t s = 1; s < source_count; ++s) total.combine(sources[s] + at);
-    total.divide(divisor);
-    for (size_t d = 0; d < destination_count; ++d) total.store(destinations[d] + at);
-  }
+  size_t at = std::is_same_v<Combine, Sum> && source_count == 2 && destination_count == 2
+                  ? reduce_strides<Wide, 2, 2>(operands)
+                  : reduce_strides<Wide>(operands);
   // The tail goes through the same arithmetic, so an element's bits do not depend on its place.
   for (; at < bytes; at += kVectorBytes) {
     const size_t length = bytes - at < kVectorBytes ? bytes - at : kVectorBytes;
@@ -126,9 +145,7 @@ Kernel complex(Op op) {
   return nullptr;
 }
 
-}  // namespace
-
-Kernel PLAIT_ISA::kernel_for(Element element, Op op) {
+Kernel reduce_kernel(Element element, Op op) {
   // In the order of Element.
   constexpr Kernel (*kFamilies[])(Op) = {
       integer<int8_t>,      integer<uint8_t>,         integer<int16_t>,
@@ -138,5 +155,25 @@ Kernel PLAIT_ISA::kernel_for(Element element, Op op) {
       complex<float>,       complex<double>};
   return kFamilies[static_cast<size_t>(element)](op);
 }
+
+void copy(const Operands& operands) {
+  const auto [sources, _, destinations, destination_count, bytes, divisor] = operands;
+  using Wide = Stride<Plain<uint8_t>, Or, 4>;
+  const std::byte* from = sources[0];
+  const size_t whole = bytes / Wide::kBytes * Wide::kBytes;
+  for (size_t begin = 0; begin < bytes; begin += kFanOutBytes) {
+    const size_t end = begin + kFanOutBytes < whole ? begin + kFanOutBytes : whole;
+    for (size_t d = 0; d < destination_count; ++d) {
+      std::byte* to = destinations[d];
+      if (to == from) continue;
+      for (size_t at = begin; at < end; at += Wide::kBytes) Wide(from + at).store(to + at);
+      if (begin + kFanOutBytes >= bytes) __builtin_memcpy(to + end, from + end, bytes - end);
+    }
+  }
+}
+
+}  // namespace
+
+constinit const Kernels PLAIT_KERNELS{reduce_kernel, copy};
 
 }  // namespace plait

@@ -33,8 +33,11 @@ class CallKey {
   }
 
   bool operator==(const CallKey& other) const {
-    return hash_ == other.hash_ && size_ == other.size_ &&
-           std::equal(words_.begin(), words_.begin() + size_, other.words_.begin());
+    uintptr_t difference = size_ ^ other.size_;
+    for (size_t at = 0; at < std::min(size_, other.size_); ++at) {
+      difference |= words_[at] ^ other.words_[at];
+    }
+    return difference == 0;
   }
 
   struct Hash {
@@ -80,9 +83,10 @@ struct CachedCall {
 class CallCache {
  public:
   const CachedCall* find(const CallKey& key) {
-    if (last_ && last_->first == key) return &last_->second;
+    auto& recent = recent_[CallKey::Hash()(key) * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
+    if (recent && recent->first == key) return &recent->second;
     const auto found = calls_.find(key);
-    return found == calls_.end() ? nullptr : &(last_ = &*found)->second;
+    return found == calls_.end() ? nullptr : &(recent = &*found)->second;
   }
 
   void remember(Arguments arguments, CachedCall entry) {
@@ -99,15 +103,16 @@ class CallCache {
   }
 
   void clear() {
-    last_ = nullptr;
+    recent_ = {};
     std::exchange(calls_, {});  // releasing objects may run Python, which must find it empty
   }
 
  private:
   static constexpr size_t kMaxCalls = 4096;
+  static constexpr int kRecentBits = 8;
 
   std::unordered_map<CallKey, CachedCall, CallKey::Hash> calls_;
-  const std::pair<const CallKey, CachedCall>* last_ = nullptr;
+  std::array<const std::pair<const CallKey, CachedCall>*, 1 << kRecentBits> recent_{};
 };
 
 }  // namespace plait

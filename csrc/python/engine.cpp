@@ -15,24 +15,10 @@ namespace {
 
 using namespace nb::literals;
 
-// The hot path, so it skips the general argument handling.
-PyObject* repeat(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
-  try {
-    if (count != 7) throw std::invalid_argument("repeat takes 7 arguments");
-    const int background = PyObject_IsTrue(arguments[6]);
-    if (background < 0) return nullptr;
-    Driver& driver = *nb::inst_ptr<Driver>(self);
-    return driver.repeat(self, Arguments(arguments, 6), background).release().ptr();
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (const std::exception& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
-  }
-  return nullptr;
+nb::object repeat(nb::pointer_and_handle<Driver> self, nb::tuple arguments, bool background) {
+  if (arguments.size() != 6) throw nb::value_error("not the arguments of a call");
+  return self.p->repeat(self.h, Arguments(PySequence_Fast_ITEMS(arguments.ptr()), 6), background);
 }
-
-PyMethodDef kMethods[] = {{"repeat", _PyCFunction_CAST(repeat), METH_FASTCALL, nullptr}, {}};
-PyType_Slot kSlots[] = {{Py_tp_methods, kMethods}, {}};
 
 void remember(Driver& driver, nb::tuple arguments, nb::handle_t<Call> call, int input, int output,
               int result, std::vector<npy_intp> fresh_shape) {
@@ -105,7 +91,7 @@ void bind_engine(nb::module_& module) {
       .def("done", [](const Operation& operation) { return operation.request.done(); })
       .def("peer", [](const Operation& operation) { return operation.transfers.at(0).peer; });
 
-  nb::class_<Driver>(module, "Engine", nb::type_slots(kSlots))
+  nb::class_<Driver>(module, "Engine")
       .def("__init__",
            [](Driver* self, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
               int segment_fd, const std::vector<int>& heap_fds, bool crowded) {
@@ -120,6 +106,7 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("troubled", [](Driver& driver) { return driver.engine->troubled(); })
       .def_prop_ro("reason", [](Driver& driver) { return driver.engine->reason(); })
       .def("remember", remember)
+      .def("repeat", repeat)
       .def("announce_waiting",
            [](Driver& driver, size_t peer) { driver.engine->announce_waiting(peer); })
       .def(

@@ -41,7 +41,7 @@ void make_call(Call* self, uint64_t signature, nb::bytes description, std::optio
   call.staged = std::move(staged);
   call.direct = std::move(direct);
   call.direct_needs = direct_needs;
-  call.kernel = kernel ? find_kernel(kernel->first, kernel->second) : copy_bytes;
+  call.kernel = kernel ? find_kernel(kernel->first, kernel->second) : copy_kernel;
   call.divisor = divisor;
   call.sent = std::move(sent);
   call.expected = std::move(expected);
@@ -84,7 +84,6 @@ void bind_programs(nb::module_& module) {
            "kernel"_a = nb::none(), "divisor"_a = 1, "sent"_a = std::vector<uint64_t>{},
            "expected"_a = std::vector<uint64_t>{});
 
-  module.attr("DESCRIPTION_BYTES") = CallRecord::kTextBytes;
   module.def("reduce", reduce, "kernel"_a, "sources"_a, "out"_a, "divisor"_a = 1,
              "portable"_a = false);
 }

@@ -1,13 +1,14 @@
 """The native core: executor, transports and kernels. See csrc/python."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-DESCRIPTION_BYTES: int
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
+def shortcut(method: _Method, /) -> _Method: ...
 def reduce(
     kernel: tuple[str, str],
     sources: list[NDArray[Any]],
@@ -144,17 +145,7 @@ class Engine:
     def troubled(self) -> bool: ...
     @property
     def reason(self) -> str: ...
-    def repeat(
-        self,
-        operation: str,
-        x: object,
-        out: object,
-        op: object,
-        root: object,
-        algorithm: object,
-        background: bool,
-        /,
-    ) -> Any: ...
+    def repeat(self, arguments: tuple[object, ...], background: bool, /) -> Any: ...
     def remember(
         self,
         arguments: tuple[object, ...],
@@ -182,9 +173,9 @@ class Engine:
         background: Literal[True],
     ) -> Operation: ...
     @overload
-    def exchange(self, items: list[_Item], background: Literal[False], /) -> int: ...
+    def exchange(self, items: Sequence[_Item], background: Literal[False], /) -> int: ...
     @overload
-    def exchange(self, items: list[_Item], background: Literal[True], /) -> Operation: ...
+    def exchange(self, items: Sequence[_Item], background: Literal[True], /) -> Operation: ...
     def wait(self, operation: Operation, /) -> None: ...
     def snapshot(self) -> Snapshot: ...
     def status(self, peer: int, /) -> PeerStatus | None: ...

@@ -22,10 +22,11 @@ def one_shot_all_reduce(job: Job) -> Plan:
 
 def two_shot_all_reduce(job: Job) -> Plan:
     plan = job.builder(chunks=job.ranks)
-    sums = {
-        rank: rank.send(*parts, to=rank.peers, keep=rank.output[rank.rank])
-        for rank, parts in _transpose(plan)
-    }
+    sums = {}
+    for rank, parts in _transpose(plan):
+        # The sum goes back through a slot that it came from, which is already in this cache.
+        slot = parts[rank.peer(1).rank]
+        sums[rank] = rank.send(*parts, to=rank.peers, keep=rank.output[rank.rank], via=slot)
     _collect(plan.ranks, sums)
     return plan.build()
 

@@ -1,7 +1,7 @@
 """Choosing an algorithm. It may depend only on what every rank knows alike."""
 
 # Above this, sharing out the reduction pays for the second step.
-ONE_STEP_BYTES = 32 << 10
+ONE_STEP_BYTES = 4 << 10
 # Below this, reading peers' arrays in place does not pay for its two meetings.
 DIRECT_BYTES = 8 << 10
 

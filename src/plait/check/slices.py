@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plait.check.report import Finding, Kind, counted, finding, first_few, rank_of
 from plait.errors import PlanError
@@ -116,7 +115,10 @@ class SliceCheck:
         self._blame("malformed", unequal_at >= 0, explain)
 
     def _blame(
-        self, kind: Kind, is_faulty: NDArray[np.bool_], explain: Callable[[int], str]
+        self,
+        kind: Kind,
+        is_faulty: np.ndarray[tuple[int, ...], np.dtype[np.bool_]],
+        explain: Callable[[int], str],
     ) -> None:
         if not is_faulty.any():
             return

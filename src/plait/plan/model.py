@@ -1,18 +1,17 @@
 """The plan: columns of numbers, and readable views of them."""
 
+from _blake2 import blake2b  # hashlib's own, without the milliseconds that OpenSSL takes to load
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import cached_property
-from hashlib import blake2b
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plait.plan.collective import Buffer, Collective
 
-Column = NDArray[np.int64]
+Column = np.ndarray[Any, np.dtype[np.int64]]
 NO_CHANNEL = -1
 
 

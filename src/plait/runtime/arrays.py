@@ -4,16 +4,15 @@ import reprlib
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plait import _core
 from plait.errors import ArgumentError
 from plait.runtime import dtypes
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, np.dtype[Any]]
 
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
-# Exact overlap is NP-hard. Arrays that cannot be told apart with this much work count as overlapping.
+# Exact overlap is NP-hard. Arrays that this much work cannot tell apart count as overlapping.
 _OVERLAP_WORK = 1 << 16
 
 

@@ -7,8 +7,8 @@ from types import TracebackType
 from typing import Any, NoReturn, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from plait._core import shortcut
 from plait.errors import ArgumentError
 from plait.plan import Plan
 from plait.runtime import dispatch, dtypes, machine, objects, operands, scalars
@@ -33,9 +33,10 @@ class Communicator:
     def __init__(self, endpoint: Endpoint) -> None:
         self.rank, self.size = endpoint.rank, endpoint.size
         self._endpoint = endpoint
-        self._repeat = endpoint.engine.repeat
+        self._engine = endpoint.engine
         weakref.finalize(self, endpoint.finalize)
 
+    @shortcut
     def all_reduce(
         self,
         x: Any,
@@ -46,14 +47,12 @@ class Communicator:
         async_op: bool = False,
     ) -> Any:
         """Reduce element by element, in place unless `out` is given. A number gives a number."""
-        result = self._repeat("all_reduce", x, out, op, None, algorithm, async_op)
-        if result is not NotImplemented:
-            return self._work(*result) if async_op else result
         if isinstance(x, scalars.NUMBERS):
             return self._all_reduce_number(x, op, out, algorithm, async_op)
         arguments = ("all_reduce", x, out, op, None, algorithm)
         return self._call(arguments, async_op, operands.for_reduce)
 
+    @shortcut
     def reduce(
         self,
         x: Any,
@@ -67,6 +66,7 @@ class Communicator:
         """Like `all_reduce` on the root. Elsewhere it changes nothing and returns None."""
         return self._call(("reduce", x, out, op, root, algorithm), async_op, operands.for_reduce)
 
+    @shortcut
     def broadcast(
         self, x: Any, root: int, *, algorithm: Algorithm = None, async_op: bool = False
     ) -> Any:
@@ -74,6 +74,7 @@ class Communicator:
         arguments = ("broadcast", x, None, None, root, algorithm)
         return self._call(arguments, async_op, operands.for_broadcast)
 
+    @shortcut
     def all_gather(
         self,
         x: Any,
@@ -87,6 +88,7 @@ class Communicator:
         arguments = ("all_gather", x, out, None, None, algorithm)
         return self._call(arguments, async_op, operands.for_gather, counts)
 
+    @shortcut
     def gather(
         self,
         x: Any,
@@ -101,6 +103,7 @@ class Communicator:
         arguments = ("gather", x, out, None, root, algorithm)
         return self._call(arguments, async_op, operands.for_gather, counts)
 
+    @shortcut
     def reduce_scatter(
         self,
         x: Any,
@@ -115,6 +118,7 @@ class Communicator:
         arguments = ("reduce_scatter", x, out, op, None, algorithm)
         return self._call(arguments, async_op, operands.for_scatter, counts)
 
+    @shortcut
     def scatter(
         self,
         x: Any,
@@ -129,6 +133,7 @@ class Communicator:
         arguments = ("scatter", x, out, None, root, algorithm)
         return self._call(arguments, async_op, operands.for_scatter, counts)
 
+    @shortcut
     def all_to_all(
         self,
         x: Any,
@@ -143,7 +148,7 @@ class Communicator:
 
         With `send_counts` alone, the ranks first swap their counts, which waits for all of them.
         """
-        counts = None
+        counts: tuple[RowCounts, RowCounts] | None = None
         if send_counts is not None and recv_counts is None:
             try:
                 rows = operands.sent_rows(x, send_counts, self.size)
@@ -155,6 +160,7 @@ class Communicator:
         arguments = ("all_to_all", x, out, None, None, algorithm)
         return self._call(arguments, async_op, operands.for_all_to_all, counts)
 
+    @shortcut
     def barrier(self, *, algorithm: Algorithm = None, async_op: bool = False) -> Any:
         """Return once every rank has called it."""
         arguments = ("barrier", None, None, None, None, algorithm)
@@ -221,9 +227,9 @@ class Communicator:
             Endpoint(rank, len(members), parent.settings, lambda: place, parent.crowded)
         )
 
-    def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
+    def empty(self, shape: int | Sequence[int], dtype: Any = np.float64) -> Array:
         """An array in the shared heap. Collectives copy nothing if all ranks pass such arrays."""
-        if self._endpoint.engine.stopped:
+        if self._engine.stopped:
             self._endpoint.watch()
         dims, element = checked_shape(shape), dtypes.as_dtype(dtype)
         dtypes.check_movable("the array", element)
@@ -268,7 +274,7 @@ class Communicator:
         counts: Any = None,
     ) -> Any:
         if counts is None:
-            result = self._repeat(*arguments, async_op)
+            result = self._engine.repeat(arguments, bool(async_op))
             if result is not NotImplemented:
                 return self._work(*result) if async_op else result
         return dispatch.collective(self, self._endpoint, arguments, find_operands, counts, async_op)

@@ -64,10 +64,11 @@ def collective(
     if counts is None and packed.is_unchanged and (root is None or type(arguments[4]) is int):
         roles = {id(operands.output): Role.FRESH, id(out): Role.OUT, id(x): Role.X}
         roles[id(None)] = Role.NONE
-        parts = [roles.get(id(part)) for part in (operands.input, operands.output, operands.result)]
-        if None not in parts:
+        parts = (operands.input, operands.output, operands.result)
+        if all(id(part) in roles for part in parts):
+            source, target, result = (roles[id(part)] for part in parts)
             shape = () if operands.output is None else operands.output.shape
-            engine.remember(arguments, call.native, *parts, shape)
+            engine.remember(arguments, call.native, source, target, result, shape)
     if async_op:
         operation = engine.run(call.native, packed.input, packed.output, True)
         return Work(owner, endpoint, operation, lambda: convert(packed.finish()))

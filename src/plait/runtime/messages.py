@@ -88,7 +88,7 @@ class Batch:
                     f"items[{index}] is of type {type(item).__name__}; "
                     "allowed: plait.Send or plait.Recv"
                 )
-            self.add(isinstance(item, Send), *item, prefix=f"items[{index}].")
+            self.add(isinstance(item, Send), item.x, item.peer, item.tag, f"items[{index}].")
         self._check_overlaps()
         self._check_own()
         # With the receives posted first, a send to this rank itself needs no copy in between.

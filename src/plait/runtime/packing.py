@@ -30,9 +30,9 @@ class Packed(NamedTuple):
 def pack(operands: Operands, call: BoundCall, rank: int) -> Packed:
     source, target, in_place = operands.input, operands.output, operands.in_place
     contiguous = all(array is None or array.flags.c_contiguous for array in (source, target))
-    if source is not None and target is not None and not (contiguous and in_place):
-        if call.layout == "aliased" or (call.layout == "either" and source is target):
-            return _joined(source, target, operands, rank)
+    one_array = call.layout == "aliased" or (call.layout == "either" and source is target)
+    if source is not None and target is not None and one_array and not (contiguous and in_place):
+        return _joined(source, target, operands, rank)
     if source is not None:
         kept_apart = call.layout == "separate" and in_place
         protected = call.writes_input and not (in_place and source.flags.writeable)

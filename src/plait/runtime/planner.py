@@ -83,7 +83,9 @@ class Planner:
         """The plan for private arrays, and perhaps one for when all ranks' arrays are shared."""
         if isinstance(spec.algorithm, Plan):
             self._check_purpose(spec.algorithm, spec)
-            can_share = "direct" in ALGORITHMS[spec.collective] and remote_arrays(spec.algorithm)
+            can_share = "direct" in ALGORITHMS[spec.collective] and bool(
+                remote_arrays(spec.algorithm)
+            )
             return spec.algorithm, spec.algorithm if can_share else None
 
         def build(name: str) -> Plan:

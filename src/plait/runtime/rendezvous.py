@@ -11,9 +11,9 @@ import select
 import socket
 import struct
 import time
+from _blake2 import blake2b
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from plait import errors
@@ -116,7 +116,7 @@ class Meeting:
         poller = select.poll()
         poller.register(listener, select.POLLIN)
         connected: dict[int, socket.socket] = {}
-        fault = None
+        fault: PlaitError | None = None
         while len(links) < self._size - 1 and (left := self._deadline - time.monotonic()) > 0:
             for fd, _ in poller.poll(min(left, 60) * 1000):
                 if fd == listener.fileno():

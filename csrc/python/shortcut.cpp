@@ -1,0 +1,134 @@
+// A decorator for the Communicator's collectives. A blocking call that the engine remembers goes
+// straight to it, since entering a Python function would take as long as the exchange itself.
+// Every other call, right or wrong, goes to the function.
+#include <Python.h>
+#include <structmember.h>
+
+#include "python/driver.hpp"
+
+namespace plait {
+namespace {
+
+constexpr std::array<std::string_view, 6> kKeyed = {"", "x", "out", "op", "root", "algorithm"};
+constexpr size_t kMaxParameters = 8;
+
+struct Parameter {
+  PyObject* name;      // interned, as the keywords of a call are
+  PyObject* fallback;  // its default, if it has one
+  size_t slot;         // among the arguments of the key; 0 if it must be left at its default
+};
+
+// The pointers are borrowed from the function, which `attributes` holds as `__wrapped__`.
+struct Shortcut {
+  PyObject_HEAD;
+  vectorcallfunc vectorcall;
+  PyObject *attributes, *function, *operation;
+  size_t positional, count;
+  Parameter parameters[kMaxParameters];
+};
+
+PyObject* engine_attribute;
+
+bool find_arguments(const Shortcut& shortcut, PyObject* const* given, size_t positional,
+                    PyObject* keywords, std::array<PyObject*, 6>& arguments) {
+  if (positional > shortcut.positional) return false;
+  const size_t keyword_count = keywords ? PyTuple_GET_SIZE(keywords) : 0;
+  size_t used = 0;
+  for (size_t at = 0; at < shortcut.count; ++at) {
+    const Parameter& parameter = shortcut.parameters[at];
+    PyObject* value = at < positional ? given[at] : parameter.fallback;
+    for (size_t k = 0; k < keyword_count && at >= positional; ++k) {
+      if (PyTuple_GET_ITEM(keywords, k) != parameter.name) continue;
+      value = given[positional + k];
+      ++used;
+    }
+    if (!value || (!parameter.slot && value != parameter.fallback)) return false;
+    if (parameter.slot) arguments[parameter.slot] = value;
+  }
+  return used == keyword_count;
+}
+
+PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
+  const Shortcut& shortcut = *reinterpret_cast<Shortcut*>(self);
+  const size_t count = PyVectorcall_NARGS(flags);
+  std::array arguments{shortcut.operation, Py_None, Py_None, Py_None, Py_None, Py_None};
+  if (count && find_arguments(shortcut, given + 1, count - 1, keywords, arguments)) {
+    const nb::object engine = nb::steal(PyObject_GetAttr(given[0], engine_attribute));
+    if (!engine.is_valid()) return nullptr;
+    static const nb::handle engine_type = nb::type<Driver>();
+    if (engine.type().is(engine_type)) {
+      try {
+        nb::object result = nb::inst_ptr<Driver>(engine)->repeat(engine, arguments, false);
+        if (!result.is(Py_NotImplemented)) return result.release().ptr();
+      } catch (nb::python_error& error) {
+        error.restore();
+        return nullptr;
+      } catch (const std::exception& error) {
+        return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
+      }
+    }
+  }
+  return PyObject_Vectorcall(shortcut.function, given, flags, keywords);
+}
+
+PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
+  return instance ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+void destroy(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  Py_XDECREF(reinterpret_cast<Shortcut*>(self)->attributes);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+PyMemberDef kMembers[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Shortcut, vectorcall), READONLY, nullptr},
+    {"__dictoffset__", T_PYSSIZET, offsetof(Shortcut, attributes), READONLY, nullptr},
+    {}};
+PyGetSetDef kProperties[] = {{"__dict__", PyObject_GenericGetDict}, {}};
+PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                        {Py_tp_descr_get, reinterpret_cast<void*>(bind)},
+                        {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                        {Py_tp_members, kMembers},
+                        {Py_tp_getset, kProperties},
+                        {}};
+PyType_Spec kSpec = {"plait._core.Shortcut", sizeof(Shortcut), 0,
+                     Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
+                         Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                     kSlots};
+
+nb::object decorate(nb::handle type, nb::callable function) {
+  nb::object object =
+      nb::steal(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0));
+  if (!object.is_valid()) throw nb::python_error();
+  Shortcut& shortcut = *reinterpret_cast<Shortcut*>(object.ptr());
+  shortcut.vectorcall = call;
+  shortcut.function = function.ptr();
+  shortcut.operation = function.attr("__name__").ptr();
+  const nb::object inspect = nb::module_::import_("inspect");
+  const nb::list parameters(
+      inspect.attr("signature")(function).attr("parameters").attr("values")());
+  if (parameters.size() > kMaxParameters) throw nb::value_error("too many parameters");
+  for (size_t at = 1; at < parameters.size(); ++at) {  // after `self`
+    const nb::handle parameter = parameters[at];
+    const nb::object name = parameter.attr("name"), fallback = parameter.attr("default");
+    const auto keyed = std::ranges::find(kKeyed, nb::str(name).c_str());
+    shortcut.parameters[shortcut.count++] = {
+        name.ptr(), fallback.is(parameter.attr("empty")) ? nullptr : fallback.ptr(),
+        keyed == kKeyed.end() ? 0 : size_t(keyed - kKeyed.begin())};
+    shortcut.positional += !nb::object(parameter.attr("kind")).is(parameter.attr("KEYWORD_ONLY"));
+  }
+  return nb::module_::import_("functools").attr("update_wrapper")(object, function);
+}
+
+}  // namespace
+
+void bind_shortcut(nb::module_& module) {
+  engine_attribute = PyUnicode_InternFromString("_engine");
+  const nb::handle type = PyType_FromSpec(&kSpec);
+  if (!engine_attribute || !type.is_valid()) throw nb::python_error();
+  module.def("shortcut", [type](nb::callable function) { return decorate(type, function); });
+}
+
+}  // namespace plait

@@ -1,0 +1,108 @@
+"""Scripts for the native stress program: calls bound by the real planner, and NumPy's results."""
+
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+
+from plait import _core
+from plait.algorithms import ALGORITHMS
+from plait.plan import Buffer, Collective
+from plait.plan.collective import REDUCING, ROOTED
+from plait.runtime import planner
+from plait.runtime.binder import Counts
+from plait.runtime.settings import Settings
+
+CHUNK_BYTES = 128
+FLAGS, HALF_BYTES, PIPE_BYTES = 64, 8192, 16384
+
+
+def listed(values, flatten=lambda value: [value]):
+    return [len(values), *(number for value in values for number in flatten(value))]
+
+
+def binding_numbers(program, block_bytes, place_offsets, *sizes):
+    return [1, *program, *listed(block_bytes), *listed(place_offsets), *sizes]
+
+
+def program_numbers(steps, operands, stream_ends, chunks):
+    return [*listed(steps, list), *listed(operands, list), *listed(stream_ends), chunks]
+
+
+def call_numbers(signature, _description, staged, direct, needs, _kernel, _divisor, sent, expected):
+    return [1, signature >> 1, *staged, *(direct or [0]), *needs, *listed(sent), *listed(expected)]
+
+
+class Script:
+    def __init__(self, ranks):
+        self.ranks = ranks
+        self.actions = [[] for _ in range(ranks)]
+
+    def collective(self, name, algorithm, rng, limit=700):
+        ranks = self.ranks
+        root = int(rng.integers(ranks)) if name in ROOTED else None
+        collective = Collective(name, ranks, root=root)
+        sizes = tuple(rng.integers(limit, size=collective.blocks).tolist())
+        data = {
+            (rank, block): rng.integers(256, size=size, dtype=np.uint8)
+            for block, size in enumerate(sizes)
+            for rank in collective.contributors(block)
+        }
+        all_shared = rng.random() < 0.6
+        for rank in range(ranks):
+            counts = Counts(sizes if len(sizes) > 1 else sum(sizes))
+            if name == "all_to_all":
+                counts = Counts(sizes[rank * ranks : (rank + 1) * ranks], sizes[rank::ranks])
+            op = "sum" if name in REDUCING else None
+            spec = planner.CallSpec(name, counts, np.dtype("uint8"), op, root, algorithm)
+            given = [data[rank, block] for block in collective.blocks_in(rank, Buffer.INPUT)]
+            expected = [
+                sum(data[each, block] for each in collective.contributors(block))
+                for block in collective.blocks_in(rank, Buffer.OUTPUT)
+            ]
+            numbers = [0, *self.bound(rank, spec), all_shared or rng.random() < 0.5]
+            for blocks in (given, expected):
+                numbers += listed([byte for block in blocks for byte in block.tolist()])
+            self.actions[rank].append(numbers)
+
+    def bound(self, rank, spec):
+        layout = SimpleNamespace(flags=FLAGS, half_bytes=HALF_BYTES)
+        recorders = {"Program": program_numbers, "Binding": binding_numbers, "Call": call_numbers}
+        with (
+            mock.patch.multiple(_core, **recorders),
+            mock.patch.object(planner, "_program", planner._program.__wrapped__),
+            mock.patch.object(planner, "_staged_program", planner._staged_program.__wrapped__),
+        ):
+            return planner.Planner(rank, self.ranks, Settings(), layout, CHUNK_BYTES).bound(spec)[0]
+
+    def batch(self, rank, items):
+        """An item is (sends, peer, tag, seed, size); the seed and size give its content."""
+        self.actions[rank].append([*listed(items, list), 0])
+
+    def random_batch(self, rng):
+        sends, receives = ([[] for _ in range(self.ranks)] for _ in range(2))
+        for seed in range(rng.integers(1, 8)):
+            sender, receiver, tag = rng.integers((self.ranks, self.ranks, 2)).tolist()
+            size = rng.choice([0, 1, 5000, 20_000, 70_000])
+            sends[sender].append((1, receiver, tag, seed, size))
+            receives[receiver].append((0, sender, tag, seed, size))
+        for rank, (sent, received) in enumerate(zip(sends, receives, strict=True)):
+            if sent or received:
+                self.batch(rank, sent + received if rng.random() < 0.5 else received + sent)
+
+    def save(self, path):
+        numbers = [self.ranks, FLAGS, HALF_BYTES, PIPE_BYTES]
+        numbers += listed(self.actions, lambda actions: listed(actions, list))
+        path.write_text(" ".join(str(int(number)) for number in numbers))
+        return path
+
+
+def mixed_script(ranks, seed):
+    """Every algorithm, back to back in a random order, with batches in between."""
+    rng, script = np.random.default_rng(seed), Script(ranks)
+    calls = [(name, each) for name, names in ALGORITHMS.items() for each in names]
+    for index in rng.permutation(len(calls)):
+        script.collective(*calls[index], rng)
+        if rng.random() < 0.3:
+            script.random_batch(rng)
+    return script

@@ -1,0 +1,79 @@
+"""The core on its own, under the sanitizers, and through many interleavings."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from stress_script import Script, mixed_script
+
+from plait.runtime import program
+
+HERE = Path(__file__).parent
+SANITIZERS = {"tsan": "thread", "asan": "address,undefined"}
+
+pytestmark = pytest.mark.sanitizers
+
+
+@pytest.fixture(scope="module")
+def stress():
+    """Builds both programs side by side. The folders are kept, so that a rerun builds little."""
+    builds = {name: HERE.parents[1] / "build" / name for name in SANITIZERS}
+    for name, build in builds.items():
+        options = ["-S", HERE, "-B", build, f"-DSANITIZE={SANITIZERS[name]}"]
+        subprocess.run(["cmake", *options], check=True)
+    compilers = [subprocess.Popen(["cmake", "--build", build]) for build in builds.values()]
+    assert [compiler.wait() for compiler in compilers] == [0, 0]
+
+    def run(sanitizer, mode, script, number):
+        # Older sanitizers cannot live with the address randomisation of newer kernels.
+        command = ["setarch", "-R", builds[sanitizer] / "stress", mode, script]
+        return subprocess.run([*command, str(number)], capture_output=True, text=True, timeout=200)
+
+    return run
+
+
+def passes(result):
+    assert (result.returncode, result.stderr) == (0, "")
+    return int(result.stdout)
+
+
+@pytest.mark.parametrize("sanitizer", SANITIZERS)
+@pytest.mark.parametrize("ranks", [2, 3, 5])
+def test_ranks_and_progress_threads_under_a_sanitizer(stress, sanitizer, ranks, tmp_path):
+    script = mixed_script(ranks, seed=ranks).save(tmp_path / "script")
+    assert passes(stress(sanitizer, "threads", script, 12)) == 12
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 4])
+def test_staging_is_reused_safely_however_far_a_rank_runs_ahead(stress, ranks, tmp_path):
+    script = mixed_script(ranks, seed=10 + ranks).save(tmp_path / "script")
+    assert passes(stress("asan", "random", script, 60)) == 60
+
+
+def back_to_back_calls():
+    rng, script = np.random.default_rng(1), Script(2)
+    for call in (("broadcast", "star"), ("gather", "star"), ("all_reduce", "one_shot")):
+        script.collective(*call, rng, limit=300)
+    return script
+
+
+def test_every_order_of_back_to_back_calls(stress, tmp_path):
+    assert passes(stress("asan", "all", back_to_back_calls().save(tmp_path / "s"), 50_000)) > 50
+
+
+def test_the_search_finds_the_overrun_of_a_plan_without_its_meeting(stress, tmp_path, monkeypatch):
+    monkeypatch.setattr(program, "with_meeting", lambda plan: plan)
+    script = Script(2)
+    script.collective("broadcast", "star", np.random.default_rng(0), limit=2000)
+    assert "failed" in stress("asan", "all", script.save(tmp_path / "script"), 50_000).stderr
+
+
+def test_every_order_of_messages(stress, tmp_path):
+    """A small message overtakes a large one whose receive is posted only afterwards."""
+    small, large, answer = (2, 1, 5000), (1, 2, 66_000), (1, 3, 8)
+    script = Script(2)
+    script.batch(0, [(1, 1, *large), (1, 1, *small), (0, 1, *answer)])
+    script.batch(1, [(0, -1, *small), (1, 0, *answer)])
+    script.batch(1, [(0, 0, *large)])
+    assert passes(stress("asan", "all", script.save(tmp_path / "script"), 50_000)) > 50
