@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from plait.errors import ArgumentError
@@ -38,6 +39,7 @@ def init(
     size = _number("size", size, "WORLD_SIZE", 1, MAX_RANKS)
     rank = _number("rank", rank, "RANK", 0, size - 1)
 
+    find_place: Callable[[], str | None]
     if store is None:
         place = _place_from_environment() if size > 1 else ""
         find_place = lambda: place  # noqa: E731

@@ -160,9 +160,8 @@ class Watch:
         self._engine.announce_waiting(awaited[0])
         if seconds <= self._timeout:
             return None
-        return StallError(
-            f"no progress for {self._timeout:g} s in {what}: {self._blame(awaited, statuses, silent)}"
-        )
+        blame = self._blame(awaited, statuses, silent)
+        return StallError(f"no progress for {self._timeout:g} s in {what}: {blame}")
 
     def _blame(self, awaited: list[int], statuses: Statuses, silent: set[int]) -> str:
         """Follow who waits for whom, to the ranks that wait for nobody."""
