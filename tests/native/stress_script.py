@@ -7,6 +7,7 @@ import numpy as np
 
 from plait import _core
 from plait.algorithms import ALGORITHMS
+from plait.algorithms.topology import Topology
 from plait.plan import Buffer, Collective
 from plait.plan.collective import REDUCING, ROOTED
 from plait.runtime import planner
@@ -36,6 +37,7 @@ def call_numbers(signature, _description, staged, direct, needs, _kernel, _divis
 class Script:
     def __init__(self, ranks):
         self.ranks = ranks
+        self.topology = Topology.one_host(ranks)._replace(cache_bytes=8 * CHUNK_BYTES)
         self.actions = [[] for _ in range(ranks)]
 
     def collective(self, name, algorithm, rng, limit=700):
@@ -73,7 +75,7 @@ class Script:
             mock.patch.object(planner, "_program", planner._program.__wrapped__),
             mock.patch.object(planner, "_staged_program", planner._staged_program.__wrapped__),
         ):
-            return planner.Planner(rank, self.ranks, Settings(), layout, CHUNK_BYTES).bound(spec)[0]
+            return planner.Planner(rank, self.topology, Settings(), layout).bound(spec)[0]
 
     def batch(self, rank, items):
         """An item is (sends, peer, tag, seed, size); the seed and size give its content."""

@@ -45,13 +45,24 @@ def with_meeting(plan: Plan) -> Plan:
     return draft.build()
 
 
-def staged(plan: Plan) -> Plan:
-    """Pass every access to another rank's input or output through scratch.
+def staged(plan: Plan, hosts: tuple[int, ...]) -> Plan:
+    """Fit a plan to private arrays on these hosts. One that fits already is returned as it is.
 
-    The owner gets a stream that serves one other stream's requests. The requester waits for each to
-    be done, so the access keeps its place in the order of the plan.
+    An access that cannot be made goes through new scratch: one to another rank's input or output,
+    or one between hosts that the plan was not written for. The owner gets a stream that serves one
+    other stream's requests. The requester waits for each to be done, so the access keeps its place
+    in the order of the plan.
     """
+    written_for = tuple(plan.hosts.tolist())
+    if written_for == hosts and not remote_arrays(plan):
+        return plan
     draft = Draft.without_tasks(plan)
+    draft.hosts = list(hosts)
+
+    def is_out_of_reach(part: Slice, rank: int) -> bool:
+        if part.buffer != Buffer.SCRATCH:
+            return part.rank != rank
+        return hosts[part.rank] != hosts[rank] and written_for[part.rank] == written_for[rank]
 
     @cache
     def server(client: int, rank: int) -> tuple[int, int, int]:
@@ -72,11 +83,11 @@ def staged(plan: Plan) -> Plan:
         rank = draft.stream_ranks[task.stream]
         sources, destinations = list(task.sources), list(task.destinations)
         for index, part in enumerate(task.sources):
-            if part.rank != rank and part.buffer != Buffer.SCRATCH:
+            if is_out_of_reach(part, rank):
                 sources[index] = draft.add_scratch(rank, part)
                 have_copied(task, part.rank, part, sources[index])
         for index, part in enumerate(task.destinations):
-            if part.rank != rank and part.buffer != Buffer.SCRATCH:
+            if is_out_of_reach(part, rank):
                 destinations[index] = draft.add_scratch(part.rank, part)
         draft.add_task(task._replace(sources=tuple(sources), destinations=tuple(destinations)))
         for slot, part in zip(destinations, task.destinations, strict=True):

@@ -59,6 +59,7 @@ def collective(
     except (ArgumentError, PlanError) as error:
         refuse(owner, endpoint, name, error)
 
+    endpoint.connect(call.peers)
     packed = pack(operands, call, endpoint.rank)
     # A mutable root, such as a 0-d array, could change behind the engine's back.
     if counts is None and packed.is_unchanged and (root is None or type(arguments[4]) is int):
@@ -79,7 +80,7 @@ def collective(
 def refuse(owner: object, endpoint: Endpoint, name: str, error: Exception) -> NoReturn:
     """Raise the error, having used up this call's sequence number."""
     operation = endpoint.engine.run(refusal(name, error), None, None, True)
-    Work(owner, endpoint, operation, lambda: None)
+    Work(owner, endpoint, operation, lambda: None).add_done_callback(lambda _: endpoint.publish())
     raise error
 
 
@@ -87,6 +88,7 @@ def exchange(
     owner: object, endpoint: Endpoint, batch: Batch, async_op: bool, tell_source: bool = False
 ) -> Any:
     transfers = batch.transfers
+    endpoint.connect(transfer.peer for transfer in transfers)
     tell_source = tell_source and bool(transfers)
     if not async_op:
         source = endpoint.engine.exchange(transfers, False)

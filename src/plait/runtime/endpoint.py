@@ -4,10 +4,11 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
 from plait import _core
+from plait.algorithms.topology import Topology
 from plait.errors import PeerLostError, PlaitError
 from plait.runtime import machine, process
 from plait.runtime.planner import Planner
@@ -86,12 +87,18 @@ class Endpoint:
         self.crowded: bool = terms["crowded"]
         self.progress = self._process.progress
         self.allocate = self._process.native.allocate
-        self.planner = Planner(self.rank, self.size, self.settings, layout, terms["chunk_bytes"])
+        self.planner = Planner(self.rank, Topology.one_host(self.size), self.settings, layout)
         self.engine = _core.Engine(
             self._process.native, self.rank, layout, segment, fds[0::2], self.crowded
         )
         peers = list(map(self._process.peer, terms["identities"], fds[1::2]))
         self.watch = self.engine.watch = Watch(self.engine, self.rank, peers, self.settings.timeout)
+
+    def connect(self, peers: Iterable[int]) -> None:
+        """Have the data links to these ranks opened, where they are needed."""
+
+    def publish(self) -> None:
+        """Tell ranks on other hosts where this one is."""
 
     def close(self) -> None:
         """Finish what peers may be waiting for, and leave. Raises if some of that was lost."""

@@ -7,6 +7,7 @@ from plait import _core
 from plait.algorithms import ALGORITHMS, build_plan
 from plait.algorithms.catalog import canonical_name
 from plait.algorithms.selection import DIRECT_BYTES, select
+from plait.algorithms.topology import Topology
 from plait.check import prove
 from plait.errors import ArgumentError, PlanError
 from plait.plan import Buffer, Plan
@@ -34,15 +35,16 @@ class BoundCall(NamedTuple):
     native: _core.Call
     layout: Layout
     writes_input: bool
+    peers: frozenset[int]  # those that this rank signals or waits for
 
 
 class Planner:
     def __init__(
-        self, rank: int, ranks: int, settings: Settings, layout: _core.Layout, chunk_bytes: int
+        self, rank: int, topology: Topology, settings: Settings, layout: _core.Layout
     ) -> None:
-        self._rank, self._ranks = rank, ranks
+        self._rank, self._ranks, self._topology = rank, topology.ranks, topology
         self._preferred = dict(settings.algorithm)
-        self._layout, self._chunk_bytes = layout, chunk_bytes
+        self._layout, self._chunk_bytes = layout, topology.chunk_bytes
         self.bound = lru_cache(maxsize=4096)(self._bind)
 
     def _bind(self, spec: CallSpec) -> BoundCall:
@@ -51,10 +53,10 @@ class Planner:
         if spec.dtype is not None and spec.collective in REDUCING:
             kernel = dtypes.kernel_for(spec.dtype, spec.op)
         plan, direct_plan = self._choose(spec, spec.counts.largest * item_bytes)
-        program = self._checked(_staged_program(plan, self._rank), spec)
+        program = self._checked(_staged_program(plan, self._rank, self._topology.hosts), spec)
         half_bytes = self._layout.half_bytes
         direct, needs = None, set()
-        if direct_plan is not None:
+        if direct_plan is not None and not self._topology.spans_hosts:
             needs = remote_arrays(direct_plan)
             direct_program = self._checked(_program(direct_plan, self._rank), spec)
             direct = bind(direct_program, spec.counts, item_bytes, DIRECT_CHUNK_BYTES, half_bytes)
@@ -77,7 +79,7 @@ class Planner:
             sent,
             expected,
         )
-        return BoundCall(call, plan.collective.layout, program.writes_input)
+        return BoundCall(call, plan.collective.layout, program.writes_input, program.peers)
 
     def _choose(self, spec: CallSpec, block_bytes: int) -> tuple[Plan, Plan | None]:
         """The plan for private arrays, and perhaps one for when all ranks' arrays are shared."""
@@ -89,7 +91,8 @@ class Planner:
             return spec.algorithm, spec.algorithm if can_share else None
 
         def build(name: str) -> Plan:
-            return build_plan(spec.collective, name, self._ranks, root=spec.root)
+            hosts = None if name == "direct" else self._topology.hosts
+            return build_plan(spec.collective, name, self._ranks, root=spec.root, hosts=hosts)
 
         asked = spec.algorithm or self._preferred.get(spec.collective)
         automatic = select(spec.collective, self._ranks, block_bytes)
@@ -169,5 +172,5 @@ def _program(plan: Plan, rank: int) -> Program:
 
 
 @lru_cache(maxsize=256)
-def _staged_program(plan: Plan, rank: int) -> Program:
-    return _program(staged(plan) if remote_arrays(plan) else plan, rank)
+def _staged_program(plan: Plan, rank: int, hosts: tuple[int, ...]) -> Program:
+    return _program(staged(plan, hosts), rank)

@@ -72,6 +72,10 @@ class Program:
         )
 
     @cached_property
+    def peers(self) -> frozenset[int]:
+        return frozenset(step.peer for step in self.steps if not step.sources)
+
+    @cached_property
     def can_average(self) -> bool:
         """Whether it is clear which tasks complete a sum, and so must divide it."""
         return not (self._contributions[self.plan.tasks.kind == TaskKind.REDUCE] < 0).any()

@@ -11,19 +11,33 @@ from plait.errors import ArgumentError
 
 MIN_BUFFER_BYTES = 64 << 10
 MAX_BUFFER_BYTES = 4 << 30
+MAX_THREADS = 256
 
 
 class Settings(NamedTuple):
     timeout: float = 300.0
     algorithm: tuple[tuple[str, str], ...] = ()  # (collective, algorithm)
     buffer_size: int = 4 << 20
+    transport: str = "auto"
+    deterministic: str = "true"
+    threads: int = 1
+    interface: str | None = None
+    rank_table: str | None = None
+    token: str | None = None
+    host: str | None = None
+    log: str = "off"
 
     def shared(self) -> dict[str, str]:
         """Those that all ranks must have alike, because the choice of plan depends on them."""
         return {
             "algorithm": ",".join(map("=".join, self.algorithm)) or "auto",
             "buffer_size": str(self.buffer_size),
+            "transport": self.transport,
+            "deterministic": self.deterministic,
         }
+
+    def __repr__(self) -> str:
+        return f"Settings({self._asdict() | {'token': self.token and '...'}})"
 
 
 def read_settings(**arguments: object) -> Settings:
@@ -64,6 +78,22 @@ def _buffer_size(text: str) -> int:
     return size
 
 
+def _threads(text: str) -> int:
+    if not 1 <= int(text) <= MAX_THREADS:
+        raise ValueError
+    return int(text)
+
+
+def _one_of(*words: str, **synonyms: str) -> tuple[Callable[[str], str], str]:
+    def parse(text: str) -> str:
+        word = {"0": "false", "1": "true"}.get(text, text.lower())
+        if word not in (*words, *synonyms):
+            raise ValueError
+        return synonyms.get(word, word)
+
+    return parse, ", ".join(words)
+
+
 def _algorithm(text: str) -> tuple[tuple[str, str], ...]:
     chosen: dict[str, str] = {}
     for entry in filter(str.strip, re.split("[,;]", text)):
@@ -85,4 +115,12 @@ _PARSERS: dict[str, tuple[Callable[[str], object], str]] = {
         f"auto, {', '.join(_NAMES)}, or a list such as all_reduce=ring,broadcast=star",
     ),
     "buffer_size": (_buffer_size, "64K to 4G bytes"),
+    "transport": _one_of("auto", "shm", "tcp"),
+    # Every run gives the same bits anyway, so there is nothing to switch off.
+    "deterministic": _one_of("true", "strict", false="true"),
+    "threads": (_threads, f"an integer from 1 to {MAX_THREADS}"),
+    "log": _one_of(
+        "off", "info", false="off", warning="off", error="off", true="info", debug="info"
+    ),
+    **dict.fromkeys(("interface", "rank_table", "token", "host"), (str, "any text")),
 }

@@ -26,6 +26,8 @@ def init(
     size: int | None = None,
     algorithm: str | None = None,
     buffer_size: int | str | None = None,
+    deterministic: str | None = None,
+    log: str | None = None,
 ) -> Communicator:
     """Meet the other ranks, through a key-value `store` or else the launcher's environment.
 
@@ -33,7 +35,13 @@ def init(
     progress: 300 unless PLAIT_TIMEOUT says otherwise, and never if it is None.
     """
     seconds = None if timeout is _FROM_ENVIRONMENT else math.inf if timeout is None else timeout
-    settings = read_settings(timeout=seconds, algorithm=algorithm, buffer_size=buffer_size)
+    settings = read_settings(
+        timeout=seconds,
+        algorithm=algorithm,
+        buffer_size=buffer_size,
+        deterministic=deterministic,
+        log=log,
+    )
     if store is None and rank is size is None and not {"RANK", "WORLD_SIZE"} & os.environ.keys():
         rank, size = 0, 1
     size = _number("size", size, "WORLD_SIZE", 1, MAX_RANKS)

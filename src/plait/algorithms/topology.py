@@ -1,0 +1,31 @@
+"""Where a communicator's ranks are. All ranks have the same description."""
+
+from typing import NamedTuple
+
+
+class Topology(NamedTuple):
+    hosts: tuple[int, ...]  # per rank, numbered by first appearance; one host shares memory
+    nodes: tuple[int, ...]  # likewise: a NUMA node, or a whole host if any of its ranks is unpinned
+    crowding: float = 1.0  # ranks per usable core on the most crowded machine, at least 1
+    cache_bytes: int = 512 << 10  # the smallest second-level cache
+    threads: int = 1  # the fewest that a rank has
+
+    @classmethod
+    def one_host(cls, ranks: int) -> "Topology":
+        return cls((0,) * ranks, (0,) * ranks)
+
+    @property
+    def ranks(self) -> int:
+        return len(self.hosts)
+
+    @property
+    def spans_hosts(self) -> bool:
+        return any(self.hosts)
+
+    @property
+    def chunk_bytes(self) -> int:
+        """The most that one unit of a staged plan holds in a round."""
+        # Chunks should stay in cache, unless each step costs a system call or a switch of process.
+        if self.spans_hosts or self.crowding > 1:
+            return self.cache_bytes
+        return self.cache_bytes // 8 * self.threads
