@@ -40,7 +40,12 @@ class BoundCall(NamedTuple):
 
 class Planner:
     def __init__(
-        self, rank: int, topology: Topology, settings: Settings, layout: _core.Layout
+        self,
+        rank: int,
+        topology: Topology,
+        settings: Settings,
+        layout: _core.Layout,
+        table: str = "",
     ) -> None:
         self._rank, self._ranks, self._topology = rank, topology.ranks, topology
         self._preferred = dict(settings.algorithm)
