@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from plait.errors import PlaitError
+from plait.runtime.environment import MACHINE_SIZE_VARIABLE
 from plait.runtime.relay import Relay, standard_relays
 
 WARDEN = Path(__file__).with_name("warden.py")
@@ -46,9 +47,11 @@ def rank_environments(ranks: int) -> list[dict[str, str]]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
+    # Under an outer launcher, these would describe its job and not the new one.
+    outer = ("TORCHELASTIC_", MACHINE_SIZE_VARIABLE)
     common = {
         "PYTHONUNBUFFERED": "1",  # Ranks write to pipes, where Python would hold output back.
-        **os.environ,
+        **{name: value for name, value in os.environ.items() if not name.startswith(outer)},
         "WORLD_SIZE": str(ranks),
         "LOCAL_WORLD_SIZE": str(ranks),
         "MASTER_ADDR": "127.0.0.1",
