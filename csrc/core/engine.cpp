@@ -16,12 +16,37 @@ constexpr int kPollsPerClockRead = 32;
 }  // namespace
 
 Engine::Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
-               std::span<const int> heap_fds, bool crowded)
+               std::span<const int> heap_fds, bool crowded, size_t threads)
     : process_(std::move(process)),
       rank_(rank),
+      ranks_(heap_fds.size()),
       layout_(layout),
       crowded_(crowded),
-      machinery_(std::make_unique<Machinery>(rank, layout, segment_fd, heap_fds)) {}
+      machinery_(std::make_unique<Machinery>(rank, layout, segment_fd, heap_fds, threads)) {}
+
+void Engine::disown() {
+  stopped_ = true;
+  // Its threads did not come along, so it can be neither used nor destroyed.
+  if (Machinery* inherited = machinery_.release()) inherited->links.disown();
+}
+
+bool Engine::knows(size_t peer) const {
+  return machinery_ && peer < ranks_ && machinery_->group.is_near(peer);
+}
+
+void Engine::attach(size_t peer, Descriptor socket) {
+  if (stopped()) return;
+  const std::lock_guard lock(drive_mutex_);
+  if (machinery_) machinery_->links.attach(peer, std::move(socket));
+  process_->wake();
+}
+
+void Engine::raise_alarm() {
+  if (stopped()) return;
+  const std::lock_guard lock(inbox_mutex_);
+  if (machinery_) machinery_->group.own().status().alarm.store(true, release);
+  process_->wake();
+}
 
 bool Engine::accepting() const {
   return machinery_ && !machinery_->group.own().status().alarm.load(relaxed);
@@ -71,13 +96,14 @@ bool Engine::advance(bool thorough) {
 
 bool Engine::advance_locked(bool thorough) {
   if (!machinery_ || !fault_.empty()) return false;
-  auto& [group, executor, messenger] = *machinery_;
+  auto& [group, links, executor, messenger] = *machinery_;
   bool moved = false;
   size_t finished = 0;
   try {
     moved = take_submissions();
     if (!running_ && (running_ = invocations_.pop())) {
       executor.start(*running_);
+      alarm_heard_ = false;
       stall_.moved();
     }
     if (running_) {
@@ -91,7 +117,12 @@ bool Engine::advance_locked(bool thorough) {
         ++finished;
       }
     }
-    if (thorough || !messenger.pending().empty()) moved |= messenger.advance();
+    const bool expects_messages = thorough || !messenger.pending().empty();
+    if (expects_messages) moved |= links.advance_near();
+    if (group.spans_hosts() && (expects_messages || running_)) {
+      moved |= links.advance_far();
+      if (thorough && !moved) links.arm();
+    }
   } catch (const std::exception& error) {
     fault_ = error.what();
   }
@@ -100,7 +131,8 @@ bool Engine::advance_locked(bool thorough) {
     process_->announce_finished();
   }
   // A peer's failure does not cut short what can still be finished.
-  const bool alarm = !moved && group.own().status().alarm.load(relaxed);
+  const bool alarm =
+      !moved && group.own().status().alarm.load(relaxed) && !std::exchange(alarm_heard_, true);
   if (alarm || executor.disagreement() || messenger.misfit() || !fault_.empty()) troubled_ = true;
   return moved;
 }
@@ -151,11 +183,14 @@ Snapshot Engine::snapshot() {
   if (stopped()) return snapshot;
   const std::lock_guard lock(drive_mutex_);
   // A peer's last words may be unread. Whoever saw it gone before this call finds them read after.
+  troubled_ = false;
   const bool moving = advance_locked(true);
   if (!machinery_) return snapshot;
-  auto& [group, executor, messenger] = *machinery_;
+  auto& [group, links, executor, messenger] = *machinery_;
   snapshot.misfit = messenger.misfit();
   snapshot.fault = fault_;
+  snapshot.ended_links = links.ended();
+  snapshot.unacknowledged_links = links.unacknowledged();
   if (running_) {
     snapshot.collective = {executor.sequence(), stall_.seconds(), executor.awaited(),
                            executor.disagreement()};
@@ -170,10 +205,13 @@ Snapshot Engine::snapshot() {
 }
 
 std::optional<PeerStatus> Engine::status(size_t peer) {
-  if (stopped()) return std::nullopt;
+  if (stopped()) return peer == rank_ ? last_status_ : std::nullopt;
   const std::lock_guard lock(inbox_mutex_);
-  if (!machinery_) return std::nullopt;
-  const Status& status = machinery_->group.status(peer);
+  if (knows(peer)) return read_status(machinery_->group.status(peer));
+  return peer == rank_ ? last_status_ : std::nullopt;
+}
+
+PeerStatus Engine::read_status(const Status& status) {
   const Clock::time_point waited_at{Clock::duration(status.waited_at.load(acquire))};
   PeerStatus seen{status.state.load(acquire),
                   {},
@@ -190,7 +228,7 @@ std::optional<PeerStatus> Engine::status(size_t peer) {
 std::optional<std::pair<uint64_t, std::string>> Engine::record(size_t peer, uint64_t sequence) {
   if (stopped()) return std::nullopt;
   const std::lock_guard lock(inbox_mutex_);
-  if (!machinery_) return std::nullopt;
+  if (!knows(peer)) return std::nullopt;
   std::string text;
   const auto contents = machinery_->group.status(peer).record(sequence).read(sequence, &text);
   if (!contents) return std::nullopt;
@@ -223,9 +261,12 @@ void Engine::stop(std::string_view reason) {
   } else {
     status.reason_bytes = reason.copy(status.reason, Status::kReasonBytes);
     status.state.store(State::failed, release);
-    for (const Member& member : group.members) member.region.status().alarm.store(true, release);
+    for (const Member& member : group.members) {
+      if (member.seat) member.region.status().alarm.store(true, release);
+    }
     group.ring_all();
   }
+  last_status_ = read_status(status);
   machinery_.reset();
   reason_ = reason;
   stopped_ = true;

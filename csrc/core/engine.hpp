@@ -31,6 +31,7 @@ struct Snapshot {
   std::optional<Collective> collective;
   std::vector<Message> messages;
   std::optional<Misfit> misfit;
+  std::vector<size_t> ended_links, unacknowledged_links;
   std::string fault;  // an exception from inside the engine
 };
 
@@ -44,10 +45,11 @@ struct PeerStatus {
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
   Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
-         std::span<const int> heap_fds, bool crowded);
+         std::span<const int> heap_fds, bool crowded, size_t threads = 1);
 
   Process& process() const { return *process_; }
   size_t rank() const { return rank_; }
+  size_t ranks() const { return ranks_; }
   const Layout& layout() const { return layout_; }
 
   // Both return false, and take nothing, if the engine has stopped or a peer has failed.
@@ -71,8 +73,14 @@ class Engine : public std::enable_shared_from_this<Engine> {
   bool stopped() const { return stopped_.load(); }
 
   Snapshot snapshot();
+  // These two know only the ranks on this host.
   std::optional<PeerStatus> status(size_t peer);
   std::optional<std::pair<uint64_t, std::string>> record(size_t peer, uint64_t sequence);
+
+  // Gives the link to a rank on another host its connected socket.
+  void attach(size_t peer, Descriptor socket);
+  // A rank on another host has failed.
+  void raise_alarm();
 
   void announce_waiting(size_t for_peer);
   void announce_closing();
@@ -83,13 +91,18 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const std::string& reason() const { return reason_; }  // once it has stopped
 
   // For a forked child, which must touch neither the locks nor what the peers see.
-  void disown() { stopped_ = true; }
+  void disown();
 
  private:
   struct Machinery {
-    Machinery(size_t rank, const Layout& layout, int segment_fd, std::span<const int> heap_fds)
-        : group(rank, layout, segment_fd, heap_fds), executor(group), messenger(group) {}
+    Machinery(size_t rank, const Layout& layout, int segment_fd, std::span<const int> heap_fds,
+              size_t threads)
+        : group(rank, layout, segment_fd, heap_fds),
+          links(group),
+          executor(group, links, threads),
+          messenger(group, links) {}
     Group group;
+    Links links;
     Executor executor;
     Messenger messenger;
   };
@@ -107,11 +120,13 @@ class Engine : public std::enable_shared_from_this<Engine> {
   };
 
   bool accepting() const;
+  static PeerStatus read_status(const Status& status);
+  bool knows(size_t peer) const;
   bool advance_locked(bool thorough);
   bool take_submissions();
 
   const std::shared_ptr<Process> process_;
-  const size_t rank_;
+  const size_t rank_, ranks_;
   const Layout layout_;
   const bool crowded_;
 
@@ -126,6 +141,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Queue<Invocation> invocations_;
   Invocation* running_ = nullptr;
   StallTimer stall_;
+  std::optional<PeerStatus> last_status_;
+  bool alarm_heard_ = false;
   std::string fault_, reason_;
 
   std::atomic<size_t> unfinished_{0}, waiters_{0};

@@ -7,14 +7,18 @@ namespace plait {
 
 using enum std::memory_order;
 
-void Executor::check(const Call& call, const Layout& layout, size_t rank,
+// Less than this for a thread does not pay for handing it over.
+constexpr size_t kShareBytes = 32 << 10;
+
+void Executor::check(const Call& call, const Layout& layout, size_t rank, size_t ranks,
                      std::array<size_t, 2> array_bytes) {
   bool fits = call.sent.size() == call.expected.size() &&
-              (call.sent.empty() || call.sent.size() == layout.ranks);
+              (call.sent.empty() || call.sent.size() == ranks) &&
+              (!call.direct || ranks == layout.ranks);
   for (const auto* binding : {&call.staged, &call.direct}) {
     if (!*binding) continue;
     const Program& program = *(*binding)->program;
-    fits &= program.ranks <= layout.ranks && program.flags <= layout.flags &&
+    fits &= program.ranks <= ranks && program.flags <= layout.flags &&
             program.slots * (*binding)->chunk_bytes <= layout.half_bytes;
     if (rank < program.ranks) {
       const auto [input, output] = (*binding)->reach[rank];
@@ -46,18 +50,19 @@ Executor::Result Executor::advance() {
     if (disagreement_) return Result::blocked;
     if (!binding_) {
       if (!choose_binding()) return Result::blocked;
-      rounds_ = binding_->rounds;
+      rounds_.store(binding_->rounds, relaxed);
       start_round();
     }
     const auto& ends = binding_->program->stream_ends;
-    for (bool again = true; again; again &= ends.size() > 1) {
-      again = false;
-      for (size_t stream = 0; stream < ends.size(); ++stream) again |= run_stream(stream);
-      moved |= again;
+    while (run_streams()) {
+      moved = true;
+      if (ends.size() == 1) break;
     }
-    if (cursors_ != ends) return moved ? Result::moved : Result::blocked;
+    if (cursors_ != ends || !links_.collectives_sent()) {
+      return moved ? Result::moved : Result::blocked;
+    }
     ++epoch_;
-    if (++round_ < rounds_) {
+    if (++round_ < rounds_.load(relaxed)) {
       start_round();
       return Result::moved;
     }
@@ -84,10 +89,7 @@ bool Executor::choose_binding() {
     if (peer == group_.rank) continue;
     const auto record = group_.status(peer).record(sequence_).read(sequence_);
     if (!record) return false;
-    if (record->signature != signature_) {
-      disagreement_ = Disagreement{peer, false, 0, 0, 0, 0};
-      return false;
-    }
+    if (record->signature != signature_) return disagree({.peer = peer});
     const auto& offsets = record->heap_offsets;
     if (!has_arrays_for_direct(offsets)) {
       binding_ = &*call.staged;
@@ -110,94 +112,167 @@ void Executor::start_round() {
     cursors_[stream] = stream ? program.stream_ends[stream - 1] : 0;
   }
   counters_.assign(program.counters, 0);
-  if (pointers_.size() < program.fan) pointers_.resize(program.fan);
 }
 
-bool Executor::run_stream(size_t stream) {
+bool Executor::run_streams() {
+  const Program& program = *binding_->program;
+  const bool has_crew = crew_.size() > 1;
+  bool moved = false;
+  ready_.clear();
+  for (size_t stream = 0; stream < cursors_.size(); ++stream) {
+    moved |= run_stream(stream, lanes_[0], has_crew ? Pace::until_data : Pace::alone);
+    const uint32_t at = cursors_[stream];
+    if (has_crew && at < program.stream_ends[stream] && program.steps[at].sources) {
+      ready_.push_back(stream);
+    }
+  }
+  if (ready_.empty()) return moved;
+  if (disagreed_.load(relaxed)) return false;
+  if (ready_.size() == 1) return run_stream(ready_[0], lanes_[0], Pace::alone);
+  if (lanes_.size() < ready_.size()) lanes_.resize(ready_.size());
+  crew_.run(ready_.size(),
+            [&](size_t job) { run_stream(ready_[job], lanes_[job], Pace::beside_others); });
+  return true;
+}
+
+bool Executor::run_stream(size_t stream, Lane& lane, Pace pace) {
   const Program& program = *binding_->program;
   const uint32_t first = cursors_[stream], end = program.stream_ends[stream];
   uint32_t at = first;
   for (; at < end; ++at) {
     const Step& step = program.steps[at];
     if (step.kind == StepKind::signal) {
-      signal(step);
-      continue;
-    }
-    if (step.kind == StepKind::wait) {
+      signal(step, lane);
+    } else if (step.kind == StepKind::wait) {
       if (!try_wait(step)) break;
-      continue;
+    } else if (pace == Pace::until_data || disagreed_.load(relaxed) || crew_.cancelled()) {
+      break;
+    } else {
+      ring_signalled(lane);
+      move_data(step, lane, pace);
     }
-    ring_signalled();
-    move_data(step);
   }
-  ring_signalled();
+  ring_signalled(lane);
   cursors_[stream] = at;
   return at != first;
 }
 
-void Executor::move_data(const Step& step) {
+void Executor::move_data(const Step& step, Lane& lane, Pace pace) {
   const Binding& binding = *binding_;
   const auto [offset, bytes] = binding.extent(step.block, step.chunk, round_);
   if (bytes == 0) return;
-  const Operand* operands = binding.program->operands.data() + step.first_operand;
-  for (size_t i = 0; i < step.sources + step.destinations; ++i) {
-    const auto [rank, space, index] = operands[i];
-    pointers_[i] = space == Space::scratch
-                       ? group_.members[rank].region.staging(epoch_) + index * binding.chunk_bytes
-                       : arrays_[rank][size_t(space)] + binding.place_offsets[index] + offset;
+  const std::span operands(binding.program->operands.data() + step.first_operand,
+                           step.sources + step.destinations);
+  auto& pointers = lane.pointers;
+  pointers.clear();
+  for (const auto [rank, space, index] : operands) {
+    if (!group_.is_near(rank)) continue;  // the proof allows that only for scratch being written
+    pointers.push_back(space == Space::scratch
+                           ? group_.members[rank].region.staging(epoch_) +
+                                 index * binding.chunk_bytes
+                           : arrays_[rank][size_t(space)] + binding.place_offsets[index] + offset);
   }
-  const Call& call = *invocation_->call;
-  const Kernel kernel = step.kind == StepKind::copy ? copy_kernel : call.kernel;
-  kernel({pointers_.data(), step.sources, pointers_.data() + step.sources, step.destinations, bytes,
-          step.completes ? call.divisor : 1});
+  const bool goes_far = pointers.size() < operands.size();
+  if (pointers.size() == step.sources && step.kind == StepKind::reduce) {
+    if (lane.outbox.size() < bytes) lane.outbox.resize(bytes);
+    pointers.push_back(lane.outbox.data());
+  }
+  if (const size_t destinations = pointers.size() - step.sources) {
+    const Call& call = *invocation_->call;
+    const Kernel kernel = step.kind == StepKind::copy ? copy_kernel : call.kernel;
+    const Operands all{pointers.data(), step.sources, pointers.data() + step.sources,
+                       destinations,    bytes,        step.completes ? call.divisor : 1};
+    const bool shared = pace == Pace::alone && crew_.size() > 1 && bytes >= 2 * kShareBytes;
+    shared ? share_out(kernel, all) : kernel(all);
+  }
+  if (!goes_far) return;
+  const std::lock_guard lock(mutex_);
+  for (const auto [rank, space, index] : operands.subspan(step.sources)) {
+    if (group_.is_near(rank)) continue;
+    links_.write(rank, epoch_ % 2 * group_.layout.half_bytes + index * binding.chunk_bytes,
+                 {pointers.back(), bytes});
+    lane.written_to.push_back(rank);
+  }
 }
 
-void Executor::signal(const Step& step) {
+void Executor::share_out(Kernel kernel, const Operands& whole) {
+  const size_t shares = std::min(crew_.size(), whole.bytes / kShareBytes);
+  const size_t each = round_up(divide_up(whole.bytes, shares), kCacheLine);
+  crew_.run(shares, [&](size_t share) {
+    thread_local std::vector<std::byte*> pointers;
+    const size_t start = std::min(share * each, whole.bytes);
+    pointers.assign(whole.destinations - whole.source_count,
+                    whole.destinations + whole.destination_count);
+    for (std::byte*& pointer : pointers) pointer += start;
+    kernel({pointers.data(), whole.source_count, pointers.data() + whole.source_count,
+            whole.destination_count, std::min(each, whole.bytes - start), whole.divisor});
+  });
+}
+
+void Executor::signal(const Step& step, Lane& lane) {
   const Call& call = *invocation_->call;
-  Flag& flag = group_.members[step.peer].region.flag(epoch_, step.flag);
-  flag.signature.store(signature_, relaxed);
-  if (!call.sent.empty()) {
-    flag.rounds.store(rounds_, relaxed);
-    flag.sent.store(call.sent[step.peer], relaxed);
-    flag.expected.store(call.expected[step.peer], relaxed);
+  const bool counted = !call.sent.empty();
+  const Signal signal{epoch_ << Program::kCountBits | ++counters_[step.counter], signature_,
+                      rounds_.load(relaxed), counted ? call.sent[step.peer] : 0,
+                      counted ? call.expected[step.peer] : 0};
+  if (!group_.is_near(step.peer)) {
+    // It goes out with the writes before it. What it lets its receiver write here lands only after
+    // this turn, and so after they are committed.
+    const std::lock_guard lock(mutex_);
+    links_.signal(step.peer, epoch_, step.flag, signal);
+    lane.written_to.push_back(step.peer);
+    return;
   }
-  flag.stamp.store(epoch_ << Program::kCountBits | ++counters_[step.counter], release);
-  if (step.peer != group_.rank) signalled_.push_back(step.peer);
+  commit_writes(lane);
+  group_.members[step.peer].region.flag(epoch_, step.flag).raise(signal);
+  if (step.peer != group_.rank) lane.signalled.push_back(step.peer);
+}
+
+void Executor::commit_writes(Lane& lane) {
+  if (lane.written_to.empty()) return;
+  const std::lock_guard lock(mutex_);
+  for (const uint32_t peer : lane.written_to) links_.to(peer).commit();
+  lane.written_to.clear();
 }
 
 // One fence serves a whole run of signals.
-void Executor::ring_signalled() {
-  if (signalled_.empty()) return;
+void Executor::ring_signalled(Lane& lane) {
+  commit_writes(lane);
+  if (lane.signalled.empty()) return;
   Bell::fence();
-  for (const uint32_t peer : signalled_) group_.members[peer].heap.bell().ring_after_fence();
-  signalled_.clear();
+  for (const uint32_t peer : lane.signalled) group_.members[peer].heap.bell().ring_after_fence();
+  lane.signalled.clear();
 }
 
 bool Executor::try_wait(const Step& step) {
   uint32_t& waits = counters_[step.counter];
   if (waits >= step.initial) {
+    const size_t peer = step.peer;
     const Flag& flag = group_.own().flag(epoch_, step.flag);
     // Wraps, and so is large, for the stamp of an earlier round.
     const uint64_t signals = flag.stamp.load(acquire) - (epoch_ << Program::kCountBits);
     if (signals >> Program::kCountBits || signals <= waits - step.initial) return false;
-    if (flag.signature.load(relaxed) != signature_) {
-      disagreement_ = Disagreement{step.peer, false, 0, 0, 0, 0};
-      return false;
-    }
+    if (flag.signature.load(relaxed) != signature_) return disagree({.peer = peer});
     if (const Call& call = *invocation_->call; !call.sent.empty()) {
       const uint64_t sent = flag.sent.load(relaxed), expected = flag.expected.load(relaxed);
-      const size_t peer = step.peer;
       if (sent != call.expected[peer] || expected != call.sent[peer]) {
-        disagreement_ =
-            Disagreement{peer, true, sent, expected, call.sent[peer], call.expected[peer]};
-        return false;
+        return disagree({peer, true, sent, expected, call.sent[peer], call.expected[peer]});
       }
       // The plan synchronises, so after one round every rank knows the largest number.
-      rounds_ = std::max<size_t>(rounds_, flag.rounds.load(relaxed));
+      const size_t theirs = flag.rounds.load(relaxed);
+      for (size_t known = rounds_;
+           known < theirs && !rounds_.compare_exchange_weak(known, theirs);) {
+      }
     }
   }
   ++waits;
   return true;
+}
+
+bool Executor::disagree(const Disagreement& disagreement) {
+  const std::lock_guard lock(mutex_);
+  if (!disagreed_.exchange(true)) disagreement_ = disagreement;
+  return false;
 }
 
 std::vector<size_t> Executor::awaited() const {

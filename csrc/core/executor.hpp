@@ -6,10 +6,12 @@
 // which all had entered, and nobody is still in round e.
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <vector>
 
-#include "core/group.hpp"
+#include "core/crew.hpp"
+#include "core/links.hpp"
 #include "core/program.hpp"
 #include "core/request.hpp"
 
@@ -36,10 +38,11 @@ class Executor {
  public:
   enum class Result { blocked, moved, finished };
 
-  explicit Executor(Group& group) : group_(group), arrays_(group.size()) {}
+  Executor(Group& group, Links& links, size_t threads)
+      : group_(group), links_(links), crew_(threads), arrays_(group.size()), lanes_(1) {}
 
   // Throws std::invalid_argument unless the call stays inside this group's memory and these arrays.
-  static void check(const Call& call, const Layout& layout, size_t rank,
+  static void check(const Call& call, const Layout& layout, size_t rank, size_t ranks,
                     std::array<size_t, 2> array_bytes);
 
   void start(const Invocation& invocation);
@@ -52,29 +55,46 @@ class Executor {
   std::vector<size_t> awaited() const;
 
  private:
+  // What one thread needs to run a stream. It only grows, so a repeated call allocates nothing.
+  struct Lane {
+    std::vector<std::byte*> pointers;
+    std::vector<std::byte> outbox;  // for a reduction that goes only to other hosts
+    std::vector<uint32_t> signalled, written_to;
+  };
+  enum class Pace { until_data, alone, beside_others };
+
   bool choose_binding();
   bool has_arrays_for_direct(const std::array<uint64_t, 2>& heap_offsets) const;
   void start_round();
-  bool run_stream(size_t stream);
-  void move_data(const Step& step);
-  void signal(const Step& step);
+  bool run_streams();
+  bool run_stream(size_t stream, Lane& lane, Pace pace);
+  void move_data(const Step& step, Lane& lane, Pace pace);
+  void share_out(Kernel kernel, const Operands& operands);
+  void signal(const Step& step, Lane& lane);
   bool try_wait(const Step& step);
-  void ring_signalled();
+  bool disagree(const Disagreement& disagreement);
+  void commit_writes(Lane& lane);
+  void ring_signalled(Lane& lane);
 
   Group& group_;
+  Links& links_;
+  Crew crew_;
   uint64_t sequence_ = 0, epoch_ = 0;
 
   const Invocation* invocation_ = nullptr;
   const Binding* binding_ = nullptr;
   uint64_t signature_ = 0;
-  size_t round_ = 0, rounds_ = 0;
-  size_t records_read_ = 0;
-  std::optional<Disagreement> disagreement_;
+  size_t round_ = 0, records_read_ = 0;
+  std::atomic<size_t> rounds_{0};
 
-  // These only grow, so a repeated call allocates nothing.
+  std::mutex mutex_;  // among streams on threads: for the links, and the disagreement
+  std::optional<Disagreement> disagreement_;
+  std::atomic<bool> disagreed_{false};
+
   std::vector<std::array<std::byte*, 2>> arrays_;
-  std::vector<uint32_t> cursors_, counters_, signalled_;
-  std::vector<std::byte*> pointers_;
+  // The proof orders all uses of one counter, whichever streams they are on.
+  std::vector<uint32_t> cursors_, counters_, ready_;
+  std::vector<Lane> lanes_;
 };
 
 }  // namespace plait

@@ -5,7 +5,7 @@
 namespace plait {
 
 Heap::Block::Block(Heap& heap, uint64_t offset, size_t bytes)
-    : heap_(heap.weak_from_this()), offset_(offset), mapping_(heap.fd_, offset, bytes) {}
+    : heap_(heap.weak_from_this()), offset_(offset), mapping_(heap.fd(), offset, bytes) {}
 
 Heap::Block::~Block() {
   if (owner_ != getpid()) return;
@@ -14,16 +14,15 @@ Heap::Block::~Block() {
   if (const auto heap = heap_.lock()) heap->release(*this);
 }
 
-Heap::Heap() : fd_(memfd_create("plait-heap", MFD_CLOEXEC)), file_size_(page_size()) {
-  if (fd_ < 0 || ftruncate(fd_, off_t(file_size_)) != 0) throw_errno("cannot make the shared heap");
-  first_page_ = Mapping(fd_, 0, file_size_);
+Heap::Heap()
+    : file_(memfd_create("plait-heap", MFD_CLOEXEC), "cannot make the shared heap"),
+      file_size_(page_size()) {
+  if (ftruncate(fd(), off_t(file_size_)) != 0) throw_errno("cannot make the shared heap");
+  first_page_ = Mapping(fd(), 0, file_size_);
 }
 
-Heap::~Heap() { disown(); }
-
 void Heap::disown() {
-  if (fd_ < 0) return;
-  close(std::exchange(fd_, -1));
+  file_.reset();
   // The bell stays where it is, for threads on their way out, but it no longer holds the file.
   mmap(first_page_.data(), first_page_.size(), PROT_READ | PROT_WRITE,
        MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -37,7 +36,7 @@ std::unique_ptr<Heap::Block> Heap::allocate(size_t bytes) {
     const bool open_end =
         !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == file_size_;
     const uint64_t start = open_end ? gaps_.rbegin()->first : file_size_;
-    if (ftruncate(fd_, off_t(start + bytes)) != 0) throw_errno("cannot grow the shared heap");
+    if (ftruncate(fd(), off_t(start + bytes)) != 0) throw_errno("cannot grow the shared heap");
     file_size_ = start + bytes;
     gap = gaps_.insert_or_assign(start, bytes).first;
   }

@@ -32,9 +32,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
   };
 
   Heap();
-  ~Heap();
 
-  int fd() const { return fd_; }
+  int fd() const { return file_.get(); }
   Bell& bell() const { return *reinterpret_cast<Bell*>(first_page_.data()); }
 
   std::unique_ptr<Block> allocate(size_t bytes);
@@ -52,7 +51,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
  private:
   void release(const Block& block);
 
-  int fd_;
+  Descriptor file_;
   Mapping first_page_;
   uint64_t file_size_;
   std::map<uint64_t, size_t> gaps_;  // by offset

@@ -8,23 +8,64 @@ constexpr size_t kBytesPerTurn = 128 << 10;
 
 }  // namespace
 
+void Link::queue(const Frame& frame, Piece payload, Transfer* owner) {
+  outgoing_.push_back({frame, payload, owner});
+  collective_frames_ += frame.kind >= FrameKind::write;
+  sent_messages_ |= owner != nullptr;
+}
+
+bool Link::advance(bool may_read) {
+  bool any = flush();
+  if (may_read && drain()) {
+    flush();  // the answers to what was just read
+    any = true;
+  }
+  moved_ |= any;
+  return any;
+}
+
+void Link::commit() {
+  while (holds_collective() && flush()) {
+  }
+  if (!holds_collective()) return;
+  for (Outgoing& out : outgoing_) {
+    if (out.frame.kind != FrameKind::write || !out.copy.empty()) continue;
+    out.copy.assign(out.payload.begin(), out.payload.end());
+    out.payload = out.copy;
+  }
+}
+
 bool Link::flush() {
   size_t total = 0;
   while (!outgoing_.empty() && total < kBytesPerTurn) {
-    Outgoing& out = outgoing_.front();
-    const auto head = std::as_bytes(std::span(&out.frame, 1)).subspan(out.header_written);
-    const size_t bytes = pipe_->write(head, out.payload);
+    std::array<Piece, Pipe::kMaxPieces> pieces;
+    size_t count = 0;
+    for (auto out = outgoing_.begin(); out != outgoing_.end() && count < pieces.size(); ++out) {
+      pieces[count++] = std::as_bytes(std::span(&out->frame, 1)).subspan(out->header_written);
+      pieces[count++] = out->payload;
+    }
+    const size_t bytes = pipe_->write(std::span(pieces).first(count));
     if (bytes == 0) break;
     total += bytes;
-    const size_t of_head = std::min(bytes, head.size());
-    out.header_written += of_head;
-    out.payload = out.payload.subspan(bytes - of_head);
-    if (out.header_written < sizeof(Frame) || !out.payload.empty()) continue;
+    mark_written(bytes);
+  }
+  return total > 0;
+}
+
+void Link::mark_written(size_t bytes) {
+  while (bytes > 0) {
+    Outgoing& out = outgoing_.front();
+    const size_t of_header = std::min(bytes, sizeof(Frame) - out.header_written);
+    const size_t of_payload = std::min(bytes - of_header, out.payload.size());
+    bytes -= of_header + of_payload;
+    out.header_written += of_header;
+    out.payload = out.payload.subspan(of_payload);
+    if (out.header_written < sizeof(Frame) || !out.payload.empty()) return;
     Transfer* owner = out.owner;
+    collective_frames_ -= out.frame.kind >= FrameKind::write;
     outgoing_.pop_front();
     if (owner) listener_.on_written(*owner);
   }
-  return total > 0;
 }
 
 bool Link::drain() {

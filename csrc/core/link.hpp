@@ -4,6 +4,7 @@
 #include <array>
 #include <deque>
 #include <memory>
+#include <vector>
 
 #include "core/pipe.hpp"
 
@@ -15,9 +16,11 @@ enum class FrameKind : uint32_t {
   accept,  // its receive is posted
   data,    // its payload
   credit,  // `bytes` of eager messages have been received
+  write,   // of a collective, at offset `id` of the staging area
+  signal,  // of a collective, to flag `id`
 };
 
-using TypeLabel = std::array<char, 32>;
+using TypeLabel = std::array<char, 40>;
 
 struct Frame {
   FrameKind kind{};
@@ -25,7 +28,10 @@ struct Frame {
   int64_t tag = 0;
   uint64_t id = 0;
   uint64_t bytes = 0;
-  TypeLabel type{};
+  union {
+    TypeLabel type{};
+    Signal signal;
+  };
 };
 
 struct Transfer;
@@ -47,27 +53,40 @@ class Link {
       : peer_(peer), pipe_(std::move(pipe)), listener_(listener) {}
 
   // The payload must stay until `on_written(*owner)`.
-  void queue(const Frame& frame, std::span<const std::byte> payload = {},
-             Transfer* owner = nullptr) {
-    outgoing_.push_back({frame, payload, owner});
-  }
+  void queue(const Frame& frame, Piece payload = {}, Transfer* owner = nullptr);
 
-  // Each does a bounded amount of work, and returns whether it did any.
-  bool flush();
-  bool drain();
+  // Sends a collective's frames, and keeps a copy of whatever the pipe has no room for. The plan
+  // was proved with sources read at once, and this makes it so.
+  void commit();
+
+  // Does a bounded amount of work, and returns whether it did any.
+  bool advance(bool may_read);
+
+  bool take_moved() { return std::exchange(moved_, false); }
+  bool broken() const { return pipe_->broken(); }
+  bool has_output() const { return !outgoing_.empty(); }
+  bool holds_collective() const { return collective_frames_ > 0; }
+  bool sent_messages() const { return sent_messages_; }
 
  private:
   struct Outgoing {
     Frame frame;
-    std::span<const std::byte> payload;
+    Piece payload;
     Transfer* owner;
     size_t header_written = 0;
+    std::vector<std::byte> copy;
   };
+
+  bool flush();
+  bool drain();
+  void mark_written(size_t bytes);
 
   size_t peer_;
   std::unique_ptr<Pipe> pipe_;
   Listener& listener_;
   std::deque<Outgoing> outgoing_;
+  size_t collective_frames_ = 0;
+  bool sent_messages_ = false, moved_ = false;
   Frame incoming_;
   size_t header_read_ = 0;
   std::span<std::byte> unread_payload_;

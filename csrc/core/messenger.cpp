@@ -26,12 +26,9 @@ auto older(auto& entries, auto a, auto b) {
 
 }  // namespace
 
-Messenger::Messenger(Group& group) : group_(group), peers_(group.size()) {
-  for (size_t peer = 0; peer < group.size(); ++peer) {
-    if (peer == group.rank) continue;
-    peers_[peer].link.emplace(peer, std::make_unique<SharedPipe>(group, peer),
-                              static_cast<Listener&>(*this));
-  }
+Messenger::Messenger(Group& group, Links& links)
+    : group_(group), links_(links), peers_(group.size()) {
+  links.deliver_messages_to(*this);
 }
 
 void Messenger::post(Transfer& transfer) {
@@ -55,16 +52,18 @@ void Messenger::post_send(Transfer& send) {
     return;
   }
   // An offer to a rank that has left is never accepted, and so the loss is reported.
-  const bool listening = group_.status(to).state.load(std::memory_order_relaxed) <= State::closing;
+  const bool listening =
+      group_.is_near(to) ? group_.status(to).state.load(std::memory_order_relaxed) <= State::closing
+                         : !links_.to(to).broken();
   if (listening && frame.bytes <= kEagerBytes && credit_cost(frame) <= peer.credit) {
     peer.credit -= credit_cost(frame);
-    peer.link->queue(frame, {send.data, frame.bytes}, &send);
+    links_.to(to).queue(frame, {send.data, frame.bytes}, &send);
     return;
   }
   frame.kind = FrameKind::offer;
   frame.id = ++order_;
   peer.offered.emplace(frame.id, &send);
-  peer.link->queue(frame);
+  links_.to(to).queue(frame);
 }
 
 void Messenger::post_receive(Transfer& receive) {
@@ -102,7 +101,7 @@ void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
   if (!match(receive, peer, frame)) return;
   if (frame.kind == FrameKind::offer) {
     peers_[peer].accepted.emplace(frame.id, &receive);
-    peers_[peer].link->queue({.kind = FrameKind::accept, .id = frame.id});
+    links_.to(peer).queue({.kind = FrameKind::accept, .id = frame.id});
     return;
   }
   copy_bytes(receive.data, payload, frame.bytes);
@@ -113,7 +112,7 @@ void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
 void Messenger::repay(size_t peer, const Frame& frame) {
   size_t& owed = peers_[peer].credit_owed;
   if (peer == group_.rank || (owed += credit_cost(frame)) < kCreditBytes / 4) return;
-  peers_[peer].link->queue({.kind = FrameKind::credit, .bytes = std::exchange(owed, 0)});
+  links_.to(peer).queue({.kind = FrameKind::credit, .bytes = std::exchange(owed, 0)});
 }
 
 std::span<std::byte> Messenger::on_header(size_t from, const Frame& frame) {
@@ -141,8 +140,8 @@ void Messenger::on_payload(size_t from, const Frame& frame) {
     peer.credit += frame.bytes;
   } else if (frame.kind == FrameKind::accept) {
     Transfer& send = *take(peer.offered, frame.id);
-    peer.link->queue({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},
-                     {send.data, send.envelope.bytes}, &send);
+    links_.to(from).queue({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},
+                          {send.data, send.envelope.bytes}, &send);
   } else if (Transfer* posted = misfit_ ? nullptr : take_receive(from, frame.tag)) {
     deliver(*posted, from, frame, peer.set_aside.data());
   } else {
@@ -157,26 +156,14 @@ void Messenger::finish(Transfer& transfer) {
   transfer.request->finish_part();
 }
 
-bool Messenger::advance() {
-  bool any = false;
-  for (Peer& peer : peers_) {
-    if (!peer.link) continue;
-    bool moved = peer.link->flush();
-    if (peer.link->drain()) {
-      peer.link->flush();  // the answers to what was just read
-      moved = true;
-    }
-    peer.moved |= moved;
-    any |= moved;
-  }
-  return any;
-}
-
 void Messenger::note_movement() {
-  for (Transfer* transfer : pending_) {
-    if (transfer->peer != kAnyPeer && peers_[transfer->peer].moved) transfer->stall.moved();
+  std::vector<bool> moved(group_.size());
+  for (size_t peer = 0; peer < moved.size(); ++peer) {
+    moved[peer] = peer != group_.rank && links_.to(peer).take_moved();
   }
-  for (Peer& peer : peers_) peer.moved = false;
+  for (Transfer* transfer : pending_) {
+    if (transfer->peer != kAnyPeer && moved[transfer->peer]) transfer->stall.moved();
+  }
 }
 
 }  // namespace plait

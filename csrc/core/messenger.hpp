@@ -12,7 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/link.hpp"
+#include "core/links.hpp"
 #include "core/request.hpp"
 
 namespace plait {
@@ -42,10 +42,9 @@ class Messenger final : Link::Listener {
   static constexpr size_t kEagerBytes = 64 << 10;
   static constexpr size_t kCreditBytes = 4 << 20;  // per pair
 
-  explicit Messenger(Group& group);
+  Messenger(Group& group, Links& links);
 
   void post(Transfer& transfer);
-  bool advance();
 
   const std::list<Transfer*>& pending() const { return pending_; }
   const std::optional<Misfit>& misfit() const { return misfit_; }
@@ -65,12 +64,10 @@ class Messenger final : Link::Listener {
     Transfer* receive;
   };
   struct Peer {
-    std::optional<Link> link;  // none to this rank itself
     size_t credit = kCreditBytes, credit_owed = 0;
     std::unordered_map<uint64_t, Transfer*> offered, accepted;  // by the sender's id
     Transfer* receiving = nullptr;
     std::vector<std::byte> set_aside;
-    bool moved = false;
   };
   using Key = std::pair<int64_t, int64_t>;  // tag and peer
 
@@ -87,6 +84,7 @@ class Messenger final : Link::Listener {
   void finish(Transfer& transfer);
 
   Group& group_;
+  Links& links_;
   std::vector<Peer> peers_;
   // A multimap keeps equal keys in the order of their insertion.
   std::multimap<Key, Posted> posted_;

@@ -9,12 +9,17 @@
 
 namespace plait {
 
+using Piece = std::span<const std::byte>;
+
 // Neither call blocks. Each returns how many bytes it took or gave, which may be none.
 class Pipe {
  public:
+  static constexpr size_t kMaxPieces = 16;
+
   virtual ~Pipe() = default;
-  virtual size_t write(std::span<const std::byte> head, std::span<const std::byte> body) = 0;
+  virtual size_t write(std::span<const Piece> pieces) = 0;
   virtual size_t read(std::span<std::byte> into) = 0;
+  virtual bool broken() const { return false; }
 };
 
 // Two rings in shared memory, each with one writer and one reader.
@@ -22,20 +27,20 @@ class SharedPipe final : public Pipe {
  public:
   SharedPipe(const Group& group, size_t peer)
       : capacity_(group.layout.pipe_bytes),
-        out_{group.members[peer].region.pipe_counters(group.rank),
-             group.members[peer].region.pipe(group.rank)},
-        in_{group.own().pipe_counters(peer), group.own().pipe(peer)},
+        out_(group.members[peer].region, *group.members[group.rank].seat),
+        in_(group.own(), *group.members[peer].seat),
         peer_bell_(group.members[peer].heap.bell()) {}
 
-  size_t write(std::span<const std::byte> head, std::span<const std::byte> body) override {
-    const size_t wanted = std::min(head.size() + body.size(), piece());
+  size_t write(std::span<const Piece> pieces) override {
+    size_t wanted = 0;
+    for (const Piece part : pieces) wanted = std::min(wanted + part.size(), piece());
     if (out_.own - out_.other + wanted > capacity_) {
       out_.other = out_.counters.read.load(std::memory_order_acquire);
     }
     const size_t bytes = std::min<size_t>(wanted, capacity_ - (out_.own - out_.other));
     if (bytes == 0) return 0;
     size_t left = bytes;
-    for (auto part : {head, body}) {
+    for (Piece part : pieces) {
       part = part.first(std::min(left, part.size()));
       left -= part.size();
       pass(out_, part.size(), [&](std::byte* ring, size_t at, size_t length) {
@@ -64,6 +69,8 @@ class SharedPipe final : public Pipe {
 
  private:
   struct End {
+    End(const Region& receiver, size_t sender)
+        : counters(receiver.pipe_counters(sender)), ring(receiver.pipe(sender)) {}
     PipeCounters& counters;
     std::byte* ring;
     uint64_t own = 0, other = 0;  // this end's count, and the other's when last seen

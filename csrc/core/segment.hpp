@@ -15,13 +15,25 @@ namespace plait {
 using Word = std::atomic<uint64_t>;
 static_assert(Word::is_always_lock_free);
 
-// The receiving end of a channel. The signaller stores `stamp` last.
+struct Signal {
+  uint64_t stamp;      // the round, and how many signals the channel has had in that round
+  uint64_t signature;  // of the call, with its sequence number
+  uint64_t rounds;     // the most that any rank is known to need for this call
+  uint64_t sent;       // elements that the signaller has for the waiter, where only the pair knows
+  uint64_t expected;   // and those that it expects from the waiter
+};
+
+// The receiving end of a channel: its latest signal.
 struct alignas(kCacheLine) Flag {
-  Word stamp;      // the round, and how many signals it has had in that round
-  Word signature;  // of the call, with its sequence number
-  Word rounds;     // the most that any rank is known to need for this call
-  Word sent;       // elements that the signaller has for the waiter, where only the pair knows
-  Word expected;   // and those that it expects from the waiter
+  void raise(const Signal& signal) {
+    signature.store(signal.signature, std::memory_order_relaxed);
+    rounds.store(signal.rounds, std::memory_order_relaxed);
+    sent.store(signal.sent, std::memory_order_relaxed);
+    expected.store(signal.expected, std::memory_order_relaxed);
+    stamp.store(signal.stamp, std::memory_order_release);
+  }
+
+  Word stamp, signature, rounds, sent, expected;
 };
 
 // What a rank passed to one call: for peers that look for its arrays, and for error messages.
@@ -69,7 +81,7 @@ struct PipeCounters {
 };
 
 struct Layout {
-  size_t ranks;
+  size_t ranks;       // on this host
   size_t flags;       // per half
   size_t half_bytes;  // staging has two halves, which rounds use in turn
   size_t pipe_bytes;  // per sender; a power of two

@@ -1,13 +1,17 @@
 // Thin owners of what the kernel hands out, and the clock.
 #pragma once
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <cstddef>
+#include <string>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 namespace plait {
@@ -23,6 +27,40 @@ inline size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 [[noreturn]] inline void throw_errno(const char* what) {
   throw std::system_error(errno, std::generic_category(), what);
 }
+
+// A named thread that takes no signal, so that Ctrl-C wakes the thread that can act on it.
+inline std::thread start_thread(const std::string& name, auto body) {
+  std::thread thread([body] {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    body();
+  });
+  pthread_setname_np(thread.native_handle(), name.c_str());
+  return thread;
+}
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  Descriptor(int fd, const char* failure) : fd_(fd) {
+    if (fd < 0) throw_errno(failure);
+  }
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor() { reset(); }
+
+  int get() const { return fd_; }
+  void reset() {
+    if (fd_ >= 0) close(std::exchange(fd_, -1));
+  }
+
+ private:
+  int fd_ = -1;
+};
 
 // A shared mapping of part of a file. It does not need the descriptor to stay open.
 class Mapping {

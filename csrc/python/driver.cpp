@@ -72,7 +72,7 @@ void Driver::submit_call(Operation& operation, nb::handle call, nb::handle input
   invocation.call = nb::inst_ptr<Call>(call);
   invocation.request = &operation.request;
   const std::array arrays{bytes_of(input), bytes_of(output)};
-  Executor::check(*invocation.call, engine->layout(), engine->rank(),
+  Executor::check(*invocation.call, engine->layout(), engine->rank(), engine->ranks(),
                   {arrays[0].size(), arrays[1].size()});
   for (size_t side = 0; side < 2; ++side) {
     invocation.arrays[side] = arrays[side].data();
@@ -97,7 +97,7 @@ void Driver::submit_items(Operation& operation, nb::list items) {
     transfer.sends = nb::cast<bool>(item[0]);
     transfer.peer = nb::cast<int64_t>(item[2]);
     if (transfer.peer < (transfer.sends ? 0 : kAnyPeer) ||
-        transfer.peer >= int64_t(engine->layout().ranks) || item[1].is_none()) {
+        transfer.peer >= int64_t(engine->ranks()) || item[1].is_none()) {
       throw nb::value_error("an item needs an array and a peer");
     }
     transfer.data = memory.data();
@@ -130,17 +130,21 @@ void Driver::wait(Operation& operation) {
     while (true) {
       if (const WithoutGil released; engine->wait(request, backoff)) return;
       if (PyErr_CheckSignals() < 0) throw nb::python_error();
-      watch();
+      watch(false);
     }
   } catch (const nb::python_error& error) {
     const auto name = nb::cast<std::string>(error.type().attr("__name__"));
     engine->stop(lost(*engine, "was interrupted by " + name));
+    try {
+      watch(true);  // tells ranks on other hosts
+    } catch (const nb::python_error&) {
+    }
     throw;
   }
 }
 
 void Driver::refuse() {
-  watch();
+  watch(true);
   throw std::logic_error("the engine refused work, and the watch did not say why");
 }
 

@@ -42,7 +42,9 @@ class Driver {
 
   const std::shared_ptr<Engine> engine;
   CallCache cache;
-  nb::object watch;  // called on every tick of a wait, and raises when the wait is in vain
+  // Called on every tick of a wait, and raises when the wait is in vain. Its argument says that
+  // the engine has refused work, so that it must raise.
+  nb::object watch;
 
  private:
   void submit_call(Operation& operation, nb::handle call, nb::handle input, nb::handle output);

@@ -65,6 +65,8 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("collective", &Snapshot::collective)
       .def_ro("messages", &Snapshot::messages)
       .def_ro("misfit", &Snapshot::misfit)
+      .def_ro("ended_links", &Snapshot::ended_links)
+      .def_ro("unacknowledged_links", &Snapshot::unacknowledged_links)
       .def_ro("fault", &Snapshot::fault);
   nb::class_<PeerStatus>(module, "PeerStatus")
       .def_prop_ro("state", [](const PeerStatus& status) { return int(status.state); })
@@ -94,13 +96,21 @@ void bind_engine(nb::module_& module) {
   nb::class_<Driver>(module, "Engine")
       .def("__init__",
            [](Driver* self, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
-              int segment_fd, const std::vector<int>& heap_fds, bool crowded) {
-             if (heap_fds.size() != layout.ranks || rank >= layout.ranks) {
-               throw nb::value_error("every rank needs a heap");
+              int segment_fd, const std::vector<int>& heap_fds, bool crowded, size_t threads) {
+             const size_t near = std::ranges::count_if(heap_fds, [](int fd) { return fd >= 0; });
+             if (near != layout.ranks || heap_fds.at(rank) < 0) {
+               throw nb::value_error("every rank on this host needs a heap");
              }
              new (self) Driver(std::make_shared<Engine>(std::move(process), rank, layout,
-                                                        segment_fd, heap_fds, crowded));
+                                                        segment_fd, heap_fds, crowded, threads));
            })
+      .def(
+          "attach",
+          [](Driver& driver, size_t peer, int socket) {
+            driver.engine->attach(peer, Descriptor(socket, "not a socket"));
+          },
+          nb::call_guard<WithoutGil>())
+      .def("raise_alarm", [](Driver& driver) { driver.engine->raise_alarm(); })
       .def_rw("watch", &Driver::watch)
       .def_prop_ro("stopped", [](Driver& driver) { return driver.engine->stopped(); })
       .def_prop_ro("troubled", [](Driver& driver) { return driver.engine->troubled(); })

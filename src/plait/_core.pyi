@@ -111,6 +111,8 @@ class Snapshot:
     collective: PendingCollective | None
     messages: list[PendingMessage]
     misfit: Misfit | None
+    ended_links: list[int]
+    unacknowledged_links: list[int]
     fault: str
 
 class PeerStatus:
@@ -128,7 +130,7 @@ class Operation:
 _Item = tuple[bool, NDArray[Any], int, int, str]
 
 class Engine:
-    watch: Callable[[], None]
+    watch: Callable[[bool], None]
     def __init__(
         self,
         process: Process,
@@ -137,6 +139,7 @@ class Engine:
         segment_fd: int,
         heap_fds: Sequence[int],
         crowded: bool,
+        threads: int,
         /,
     ) -> None: ...
     @property
@@ -177,6 +180,8 @@ class Engine:
     @overload
     def exchange(self, items: Sequence[_Item], background: Literal[True], /) -> Operation: ...
     def wait(self, operation: Operation, /) -> None: ...
+    def attach(self, peer: int, socket: int, /) -> None: ...
+    def raise_alarm(self) -> None: ...
     def snapshot(self) -> Snapshot: ...
     def status(self, peer: int, /) -> PeerStatus | None: ...
     def record(self, peer: int, sequence: int, /) -> tuple[int, bytes] | None: ...

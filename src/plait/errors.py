@@ -23,3 +23,9 @@ class StallError(PlaitError, TimeoutError):
 
 class PlanError(PlaitError):
     """A plan cannot be read, failed its proof, or cannot be run."""
+
+
+def named(kind: str, message: str) -> PlaitError:
+    """An error that another rank has passed on, by the name of its class."""
+    kinds = (ArgumentError, MismatchError, PeerLostError, StallError, PlanError)
+    return next((each for each in kinds if each.__name__ == kind), PlaitError)(message)

@@ -26,6 +26,7 @@ struct Action {
 
 struct Script {
   Layout layout;
+  std::vector<size_t> hosts;
   std::vector<std::vector<Action>> actions;  // by rank
 };
 
@@ -34,7 +35,9 @@ class ScriptReader {
   explicit ScriptReader(std::istream& in) : in_(in) { in_.exceptions(std::ios::failbit); }
 
   Script script() {
-    return {{size(), size(), size(), size()}, list([&] { return list([&] { return action(); }); })};
+    return {{size(), size(), size(), size()}, numbers<size_t>(), list([&] {
+              return list([&] { return action(); });
+            })};
   }
 
  private:

@@ -3,6 +3,8 @@
 //   stress threads SCRIPT TIMES    a caller and a progress thread per rank
 //   stress random SCRIPT TIMES     one thread, which picks the next rank to move at random
 //   stress all SCRIPT LIMIT        one thread, and every order in which the ranks can move
+#include <sys/socket.h>
+
 #include <cstring>
 #include <deque>
 #include <fstream>
@@ -32,7 +34,7 @@ class Running {
       invocation_ = {.call = &*action.call, .request = &request};
       place(0, action.input, engine);
       place(1, Bytes(action.expected.size(), 0xee), engine);
-      Executor::check(*action.call, engine.layout(), engine.rank(),
+      Executor::check(*action.call, engine.layout(), engine.rank(), engine.ranks(),
                       {action.input.size(), action.expected.size()});
       expect(engine.submit(invocation_), "the engine takes a call");
       return;
@@ -78,20 +80,39 @@ class Running {
   std::vector<std::unique_ptr<Heap::Block>> blocks_;
 };
 
+// Ranks of different hosts are joined by a pair of sockets with little room, to make writes
+// partial.
 struct World {
-  explicit World(const Layout& layout, bool crowded = false) {
-    const int segment = memfd_create("segment", 0);
-    expect(ftruncate(segment, layout.bytes()) == 0, "a segment");
-    std::vector<std::shared_ptr<Process>> processes;
-    std::vector<int> heaps;
-    for (size_t rank = 0; rank < layout.ranks; ++rank) {
-      heaps.push_back(processes.emplace_back(std::make_shared<Process>())->heap().fd());
+  explicit World(const Script& script, bool crowded = false, size_t threads = 1) {
+    const auto& hosts = script.hosts;
+    std::vector<std::shared_ptr<Process>> processes(hosts.size());
+    for (auto& process : processes) process = std::make_shared<Process>();
+    std::map<size_t, Descriptor> segments;
+    for (size_t rank = 0; rank < hosts.size(); ++rank) {
+      Layout layout = script.layout;
+      layout.ranks = std::ranges::count(hosts, hosts[rank]);
+      const int segment =
+          segments.try_emplace(hosts[rank], Descriptor(memfd_create("segment", 0), "a segment"))
+              .first->second.get();
+      expect(ftruncate(segment, layout.bytes()) == 0, "a segment");
+      std::vector<int> heaps;
+      for (size_t peer = 0; peer < hosts.size(); ++peer) {
+        heaps.push_back(hosts[peer] == hosts[rank] ? processes[peer]->heap().fd() : -1);
+      }
+      engines.push_back(std::make_shared<Engine>(processes[rank], rank, layout, segment, heaps,
+                                                 crowded, threads));
+      for (size_t peer = 0; peer < rank; ++peer) {
+        if (hosts[peer] != hosts[rank]) connect(rank, peer);
+      }
     }
-    for (size_t rank = 0; rank < layout.ranks; ++rank) {
-      engines.push_back(
-          std::make_shared<Engine>(processes[rank], rank, layout, segment, heaps, crowded));
-    }
-    close(segment);
+  }
+  void connect(size_t a, size_t b) {
+    int ends[2];
+    const int room = 4096;
+    expect(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "sockets");
+    for (const int end : ends) setsockopt(end, SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+    engines[a]->attach(b, Descriptor(ends[0], "a socket"));
+    engines[b]->attach(a, Descriptor(ends[1], "a socket"));
   }
   ~World() {
     engines.clear();
@@ -123,9 +144,9 @@ void run_rank(Engine& engine, const std::vector<Action>& actions, unsigned seed)
   for (const Action& action : actions) {
     running.emplace_back(action, engine);
     if (random() % 8 == 0) {
-      const size_t peer = random() % engine.layout().ranks;
+      const size_t peer = random() % engine.ranks();
       engine.snapshot();
-      engine.record(peer, engine.status(peer)->entered);
+      if (const auto status = engine.status(peer)) engine.record(peer, status->entered);
     }
     random() % 3 ? finish_all() : engine.process().adopt(engine);
   }
@@ -134,9 +155,9 @@ void run_rank(Engine& engine, const std::vector<Action>& actions, unsigned seed)
 }
 
 void run_threads(const Script& script, unsigned seed) {
-  World world(script.layout, seed % 2);
+  World world(script, seed % 2, 1 + seed % 3);
   std::vector<std::jthread> ranks;
-  for (size_t rank = 0; rank < script.layout.ranks; ++rank) {
+  for (size_t rank = 0; rank < script.hosts.size(); ++rank) {
     ranks.emplace_back(run_rank, std::ref(*world.engines[rank]), std::cref(script.actions[rank]),
                        seed * 100 + rank + 1);
   }
@@ -144,8 +165,8 @@ void run_threads(const Script& script, unsigned seed) {
 
 // `choose(n)` says which of n ranks moves next. One that could not is left out until another has.
 void run_in_turns(const Script& script, auto choose) {
-  World world(script.layout);
-  const size_t ranks = script.layout.ranks;
+  World world(script);
+  const size_t ranks = script.hosts.size();
   std::vector<std::optional<Running>> running(ranks);
   std::vector<size_t> started(ranks);
   std::vector<bool> blocked(ranks);

@@ -15,7 +15,7 @@ from plait.runtime.binder import Counts
 from plait.runtime.settings import Settings
 
 CHUNK_BYTES = 128
-FLAGS, HALF_BYTES, PIPE_BYTES = 64, 8192, 16384
+FLAGS, PIPE_BYTES = 64, 16384
 
 
 def listed(values, flatten=lambda value: [value]):
@@ -35,9 +35,11 @@ def call_numbers(signature, _description, staged, direct, needs, _kernel, _divis
 
 
 class Script:
-    def __init__(self, ranks):
+    def __init__(self, ranks, hosts=1, chunk_bytes=CHUNK_BYTES):
         self.ranks = ranks
-        self.topology = Topology.one_host(ranks)._replace(cache_bytes=8 * CHUNK_BYTES)
+        groups = tuple(rank % hosts for rank in range(ranks))
+        self.topology = Topology(groups, groups, crowding=2, cache_bytes=chunk_bytes)
+        self.half_bytes = 64 * chunk_bytes
         self.actions = [[] for _ in range(ranks)]
 
     def collective(self, name, algorithm, rng, limit=700):
@@ -68,7 +70,7 @@ class Script:
             self.actions[rank].append(numbers)
 
     def bound(self, rank, spec):
-        layout = SimpleNamespace(flags=FLAGS, half_bytes=HALF_BYTES)
+        layout = SimpleNamespace(flags=FLAGS, half_bytes=self.half_bytes)
         recorders = {"Program": program_numbers, "Binding": binding_numbers, "Call": call_numbers}
         with (
             mock.patch.multiple(_core, **recorders),
@@ -93,18 +95,26 @@ class Script:
                 self.batch(rank, sent + received if rng.random() < 0.5 else received + sent)
 
     def save(self, path):
-        numbers = [self.ranks, FLAGS, HALF_BYTES, PIPE_BYTES]
+        numbers = [self.ranks, FLAGS, self.half_bytes, PIPE_BYTES, *listed(self.topology.hosts)]
         numbers += listed(self.actions, lambda actions: listed(actions, list))
         path.write_text(" ".join(str(int(number)) for number in numbers))
         return path
 
 
-def mixed_script(ranks, seed):
+def mixed_script(ranks, seed, hosts=1):
     """Every algorithm, back to back in a random order, with batches in between."""
-    rng, script = np.random.default_rng(seed), Script(ranks)
+    rng, script = np.random.default_rng(seed), Script(ranks, hosts)
     calls = [(name, each) for name, names in ALGORITHMS.items() for each in names]
     for index in rng.permutation(len(calls)):
         script.collective(*calls[index], rng)
         if rng.random() < 0.3:
             script.random_batch(rng)
+    return script
+
+
+def large_script(ranks, hosts, plan):
+    """Steps that threads split, writes that sockets take in parts, and a plan of several streams."""
+    rng, script = np.random.default_rng(0), Script(ranks, hosts, chunk_bytes=80_000)
+    for call in (("all_reduce", "one_shot"), ("all_reduce", "ring"), (plan.collective.name, plan)):
+        script.collective(*call, rng, limit=200_000)
     return script

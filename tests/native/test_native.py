@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stress_script import Script, mixed_script
+from own_plans import two_rings
+from stress_script import Script, large_script, mixed_script
 
 from plait.runtime import program
 
@@ -39,15 +40,22 @@ def passes(result):
 
 
 @pytest.mark.parametrize("sanitizer", SANITIZERS)
-@pytest.mark.parametrize("ranks", [2, 3, 5])
-def test_ranks_and_progress_threads_under_a_sanitizer(stress, sanitizer, ranks, tmp_path):
-    script = mixed_script(ranks, seed=ranks).save(tmp_path / "script")
+@pytest.mark.parametrize(("ranks", "hosts"), [(2, 1), (3, 1), (5, 1), (4, 4), (5, 2)])
+def test_ranks_and_progress_threads_under_a_sanitizer(stress, sanitizer, ranks, hosts, tmp_path):
+    script = mixed_script(ranks, ranks, hosts).save(tmp_path / "script")
     assert passes(stress(sanitizer, "threads", script, 12)) == 12
 
 
-@pytest.mark.parametrize("ranks", [2, 3, 4])
-def test_staging_is_reused_safely_however_far_a_rank_runs_ahead(stress, ranks, tmp_path):
-    script = mixed_script(ranks, seed=10 + ranks).save(tmp_path / "script")
+@pytest.mark.parametrize("sanitizer", SANITIZERS)
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_worker_threads_under_a_sanitizer(stress, sanitizer, hosts, tmp_path):
+    script = large_script(3, hosts, two_rings(3)).save(tmp_path / "script")
+    assert passes(stress(sanitizer, "threads", script, 6)) == 6
+
+
+@pytest.mark.parametrize(("ranks", "hosts"), [(2, 1), (3, 1), (4, 1), (3, 3), (4, 2)])
+def test_staging_is_reused_safely_however_far_a_rank_runs_ahead(stress, ranks, hosts, tmp_path):
+    script = mixed_script(ranks, 10 + ranks, hosts).save(tmp_path / "script")
     assert passes(stress("asan", "random", script, 60)) == 60
 
 

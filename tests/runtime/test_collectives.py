@@ -41,7 +41,15 @@ def test_long_random_sequences_match_numpy(ranks):
     assert plait.spawn(run_random_calls, ranks, seeds) == [len(seeds)] * ranks
 
 
-def test_large_arrays_take_many_rounds():
+@pytest.mark.parametrize(
+    ("transport", "ranks"), [("tcp", 2), ("tcp", 5), ("mixed", 5)], indirect=["transport"]
+)
+def test_between_hosts(transport, ranks, monkeypatch):
+    monkeypatch.setenv("PLAIT_BUFFER_SIZE", "64K")
+    plait.spawn(run_random_calls, ranks, range(500))
+
+
+def test_large_arrays_take_many_rounds(transport):
     plait.spawn(lambda comm: run_random_calls(comm, range(60), max_rows=100_000), 3)
 
 
@@ -190,7 +198,7 @@ def test_dlpack_tensors():
     plait.spawn(body, 2)
 
 
-def test_objects():
+def test_objects(transport):
     def body(comm):
         own = {"rank": comm.rank, "data": b"x" * 300_000 * comm.rank}
         return (

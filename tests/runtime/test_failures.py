@@ -1,4 +1,4 @@
-"""Errors instead of hangs, between real processes."""
+"""Calls that do not fit together, and ranks that leave."""
 
 import time
 
@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import plait
+
+pytestmark = pytest.mark.usefixtures("transport")
 
 
 def error_of(call):
@@ -76,3 +78,46 @@ def test_a_rank_that_is_done_may_leave():
         return "rank 2 left"
 
     assert all("rank 2" in message for message in plait.spawn(body, 3))
+
+
+def call(comm, name="all_reduce", count=4, dtype="float32", op="sum", root=0):
+    x = np.ones(count, dtype)
+    if name in ("all_reduce", "reduce"):
+        return getattr(comm, name)(x, op=op, **({"root": root} if name == "reduce" else {}))
+    return getattr(comm, name)(x, *([root] if name in ("broadcast", "gather") else []))
+
+
+# What most ranks pass, what rank 2 passes instead, and the two values.
+ODD_ONES_OUT = [
+    ({}, {"count": 5}, "count 5", "count 4"),
+    ({}, {"count": 0}, "count 0", "count 4"),
+    ({"count": 0}, {"count": 3}, "count 3", "count 0"),
+    ({}, {"count": 900_000}, "count 900000", "count 4"),
+    ({}, {"dtype": "int32"}, "dtype int32", "dtype float32"),
+    ({}, {"op": "max"}, "op max", "op sum"),
+    ({"name": "broadcast"}, {"root": 2}, "root 2", "root 0"),
+    ({"name": "reduce"}, {"root": 1}, "root 1", "root 0"),
+    ({"name": "gather"}, {"count": 5}, "count 5", "count 4"),
+    ({"name": "all_to_all"}, {"count": 8}, "count 2", "count 1"),
+    ({}, {"name": "all_gather"}, "operation all_gather", "operation all_reduce"),
+]
+
+
+def test_the_odd_one_out_is_named_on_every_rank():
+    def body(world):
+        for usual, change, odd_value, usual_value in ODD_ONES_OUT:
+            comm = world.split(0)
+            for _ in range(50):
+                call(comm, **usual)
+            start = time.monotonic()
+            with pytest.raises(plait.MismatchError) as caught:
+                call(comm, **usual | (change if comm.rank == 2 else {}))
+                assert usual.get("name") == "gather"  # only there can a rank do without rank 2
+                comm.barrier()
+            text = f"rank 2 has {odd_value}, where the other 3 ranks have {usual_value}"
+            assert text in str(caught.value)
+            assert time.monotonic() - start < comm._endpoint.settings.timeout / 2
+            assert isinstance(error_of(comm.barrier), plait.MismatchError)
+            comm.close()
+
+    plait.spawn(body, 4)

@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import sys
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -73,7 +73,7 @@ def test_four_plain_variables_are_enough():
     assert [rank.communicate(timeout=60)[0] for rank in ranks] == [b"[2, 2, 2]\n"] * 2
 
 
-def test_split_orders_by_key_then_rank_and_splits_again():
+def test_split_orders_by_key_then_rank_and_splits_again(transport):
     def body(comm):
         half = comm.split(comm.rank % 2, key=-(comm.rank // 3))
         members = half.all_gather_object(comm.rank)
@@ -137,23 +137,26 @@ def test_staging_is_at_most_16_mib_a_rank_at_8_ranks():
     assert all(0 < mapped <= 8 * (16 << 20) for mapped in plait.spawn(body, 8))
 
 
-def test_500_groups_leave_nothing_behind():
-    def body(comm):
-        def holdings():
-            maps = Path("/proc/self/maps").read_text()
-            return len(os.listdir("/proc/self/fd")), maps.count("plait-"), threading.active_count()  # noqa: PTH208
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+def test_500_groups_leave_nothing_behind(transport):
+    def holdings():
+        own = Path("/proc/self")
+        counts = [len(list((own / part).iterdir())) for part in ("fd", "task")]
+        return *counts, (own / "maps").read_text().count("memfd:plait-")
 
+    def body(outer):
+        outer.close()
         before = holdings()
+        comm = plait.init(transport=transport)
         for turn in range(500):
             group = comm.split(0)
             assert group.all_reduce(1) == 2
             if turn % 2:
                 group.close()
-        assert holdings() == before
-        work = comm.barrier(async_op=True) if comm.rank else None
-        comm.barrier() if work is None else work.wait()
+        comm.all_reduce(np.ones(1 << 20), async_op=True).wait()
         comm.close()
-        assert holdings()[1:] == (0, 1)
+        time.sleep(0.1)  # a thread that has been joined takes a moment to leave the kernel's list
+        assert holdings() == before
 
     plait.spawn(body, 2)
 

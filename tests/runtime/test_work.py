@@ -9,6 +9,8 @@ import pytest
 
 import plait
 
+pytestmark = pytest.mark.usefixtures("transport")
+
 
 def test_work_finishes_with_nobody_waiting():
     def body(comm):

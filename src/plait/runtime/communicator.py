@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from types import TracebackType
 from typing import Any, NoReturn, Self
 
@@ -16,7 +17,7 @@ from plait.runtime.arguments import MAX_INTEGER, checked_shape, integer
 from plait.runtime.arrays import Array
 from plait.runtime.endpoint import Endpoint
 from plait.runtime.messages import AnySource, Batch, Recv, Send
-from plait.runtime.rendezvous import fresh_place
+from plait.runtime.net.roster import Doors
 from plait.runtime.work import Work
 
 Algorithm = str | Plan | None
@@ -217,14 +218,20 @@ class Communicator:
             key = integer("key", key, -MAX_INTEGER - 1, MAX_INTEGER)
         except ArgumentError as error:
             self._refuse("split", error)
-        entries = self.all_gather_object((color, key, self.rank, fresh_place()))
-        if color is None:
-            return None
-        members = sorted(entry for entry in entries if entry[0] == color)
-        parent, place = self._endpoint, members[0][3]
-        rank = members.index(entries[self.rank])
+        roster, doors = self._endpoint.roster, Doors()
+        with ExitStack() as unless_used:
+            unless_used.callback(doors.close)
+            own = roster.addresses[self.rank]
+            address = own and doors.open_tcp(own[0])
+            entries = self.all_gather_object((color, key, self.rank, doors.place, address))
+            if color is None:
+                return None
+            unless_used.pop_all()
+        members = sorted(entry[1:] for entry in entries if entry[0] == color)
+        _, ranks, places, addresses = map(list, zip(*members, strict=True))
+        roster = roster.subset(ranks, places, addresses)
         return Communicator(
-            Endpoint(rank, len(members), parent.settings, lambda: place, parent.crowded)
+            Endpoint(ranks.index(self.rank), roster, doors, self._endpoint.settings)
         )
 
     def empty(self, shape: int | Sequence[int], dtype: Any = np.float64) -> Array:

@@ -11,7 +11,7 @@ from plait.runtime.signature import abbreviate
 DType = np.dtype[Any]
 
 OPS = ("sum", "prod", "max", "min", "avg", "and", "or", "xor")
-LABEL_BYTES = 32  # what a message's envelope has room for
+LABEL_BYTES = 40  # what a message's envelope has room for
 
 _INTEGER = {op: op for op in OPS if op != "avg"}
 _COMPLEX = {"sum": "sum", "prod": "prod", "avg": "sum"}

@@ -3,18 +3,22 @@
 import os
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
 from plait import _core
-from plait.algorithms.topology import Topology
-from plait.errors import PeerLostError, PlaitError
-from plait.runtime import machine, process
+from plait.errors import PeerLostError, PlaitError, StallError
+from plait.runtime import process
+from plait.runtime.net.meeting import Meeting, Parcel
+from plait.runtime.net.roster import Doors, Roster
+from plait.runtime.net.venues import HostVenue
+from plait.runtime.peers import Peers
 from plait.runtime.planner import Planner
-from plait.runtime.rendezvous import Guest, Meeting, Welcome
 from plait.runtime.settings import Settings
 from plait.runtime.watch import Watch
+from plait.runtime.wording import name_ranks
 
 ALL_PIPES_BYTES = 2 << 20  # into one rank
 MIN_PIPE_BYTES, MAX_PIPE_BYTES = 16 << 10, 256 << 10
@@ -23,82 +27,77 @@ _open: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
 
 
 class Endpoint:
-    def __init__(
-        self,
-        rank: int,
-        size: int,
-        settings: Settings,
-        find_place: Callable[[], str | None],
-        crowded: bool = False,
-    ) -> None:
-        """Meet the other ranks. `crowded` says that they are known to outnumber their cores."""
-        self.rank, self.size, self.settings = rank, size, settings
+    def __init__(self, rank: int, roster: Roster, doors: Doors, settings: Settings) -> None:
+        """Share memory with the ranks on this host, and connect to the rest."""
+        hosts = roster.topology.hosts
+        self.rank, self.size, self.roster, self.settings = rank, len(hosts), roster, settings
         self._closing = threading.Lock()
         self._earlier_exception = getattr(sys, "last_value", None)
-        with (
-            ExitStack() as on_failure,
-            Meeting(rank, size, settings.timeout, settings.shared()) as meeting,
-        ):
+        near = [peer for peer, host in enumerate(hosts) if host == hosts[rank]]
+        layout = _layout(len(near), self.size, settings)
+        self.planner = Planner(rank, roster.topology, settings, layout, table=roster.tuning_table)
+        with ExitStack() as on_failure:
             self._process = process.acquire()
             on_failure.callback(process.release, self._process)
-            pidfd = os.pidfd_open(os.getpid())
-            meeting.cleanup.callback(os.close, pidfd)
-            card = {
-                "identity": self._process.identity,
-                "cpus": sorted(os.sched_getaffinity(0)),
-                "crowded": crowded,
-            }
-            own = Guest(card, [self._process.native.heap_fd, pidfd])
-            if rank:
-                welcome = meeting.attend(find_place, own)
+            on_failure.callback(doors.close)
+            self.progress, self.allocate = self._process.progress, self._process.native.allocate
+            self.engine, self._peers = self._meet_on_host(near, layout, doors)
+            self.watch = self.engine.watch = Watch(self.engine, rank, self._peers, settings.timeout)
+            on_failure.callback(self.watch.fail, PeerLostError(f"rank {rank} failed to start"))
+            if roster.topology.spans_hosts and doors.tcp is not None:
+                from plait.runtime.net.network import Network
+
+                self._peers.network = Network(
+                    rank, roster, doors.tcp, self.engine, settings.timeout
+                )
+                self._peers.network.meet_neighbours()
             else:
-                place = find_place() or ""
-                welcome = meeting.lead(place, own, lambda all: self._decide(all, meeting))
-            self._start(welcome)
+                doors.close()
             on_failure.pop_all()
         _open.add(self)
 
-    def _layout(self) -> _core.Layout:
-        pipe_bytes = 1 << (ALL_PIPES_BYTES // self.size).bit_length() - 1
-        return _core.Layout(
-            ranks=self.size,
-            flags=max(1024, 4 * self.size),
-            half_bytes=self.settings.buffer_size // 8192 * 4096,
-            pipe_bytes=min(max(pipe_bytes, MIN_PIPE_BYTES), MAX_PIPE_BYTES),
-        )
+    def _meet_on_host(
+        self, near: list[int], layout: _core.Layout, doors: Doors
+    ) -> tuple[_core.Engine, Peers]:
+        venue = HostVenue(self.roster.places[near[0]], doors.unix)
+        with doors.unix, Meeting(venue, self.rank, near, self.settings.timeout, {}) as meeting:
 
-    def _decide(self, guests: list[Guest], meeting: Meeting) -> Welcome:
-        segment = os.memfd_create("plait-staging")
-        meeting.cleanup.callback(os.close, segment)
-        os.ftruncate(segment, self._layout().bytes)
-        cpus = set().union(*(guest.card["cpus"] for guest in guests))
-        crowded = len(guests) > len(cpus) or any(guest.card["crowded"] for guest in guests)
-        terms = {
-            "identities": [guest.card["identity"] for guest in guests],
-            "crowded": crowded,
-            # A round's chunks should stay in cache, unless each step costs a switch of process.
-            "chunk_bytes": machine.cache_bytes() // (1 if crowded else 8),
-        }
-        return Welcome(terms, [segment, *(fd for guest in guests for fd in guest.fds)])
+            def share(parcels: list[Parcel]) -> Parcel:
+                segment = os.memfd_create("plait-staging")
+                meeting.callback(os.close, segment)
+                os.ftruncate(segment, layout.bytes)
+                card = {"identities": [parcel.card["identity"] for parcel in parcels]}
+                return Parcel(card, [segment, *(fd for parcel in parcels for fd in parcel.fds)])
 
-    def _start(self, welcome: Welcome) -> None:
-        terms, (segment, *fds) = welcome
-        layout = self._layout()
-        self.crowded: bool = terms["crowded"]
-        self.progress = self._process.progress
-        self.allocate = self._process.native.allocate
-        self.planner = Planner(self.rank, Topology.one_host(self.size), self.settings, layout)
-        self.engine = _core.Engine(
-            self._process.native, self.rank, layout, segment, fds[0::2], self.crowded
-        )
-        peers = list(map(self._process.peer, terms["identities"], fds[1::2]))
-        self.watch = self.engine.watch = Watch(self.engine, self.rank, peers, self.settings.timeout)
+            pidfd = os.pidfd_open(os.getpid())
+            meeting.callback(os.close, pidfd)
+            native = self._process.native
+            own = Parcel({"identity": self._process.identity}, [native.heap_fd, pidfd])
+            card, (segment, *fds) = meeting.swap(own, share)
+            heaps = dict(zip(near, fds[0::2], strict=True))
+            engine = _core.Engine(
+                native,
+                self.rank,
+                layout,
+                segment,
+                [heaps.get(peer, -1) for peer in range(self.size)],
+                self.roster.topology.crowding > 1,
+                self.settings.threads,
+            )
+            meeting.swap(Parcel({}), lambda _: Parcel({}))  # now each has touched its own staging
+            processes = map(self._process.peer, card["identities"], fds[1::2])
+            watched = dict(zip(near, processes, strict=True))
+        return engine, Peers(engine, self.rank, self.size, watched, self.settings.timeout)
 
     def connect(self, peers: Iterable[int]) -> None:
         """Have the data links to these ranks opened, where they are needed."""
+        if self._peers.network is not None:
+            self._peers.network.connect(peers)
 
     def publish(self) -> None:
         """Tell ranks on other hosts where this one is."""
+        if self._peers.network is not None:
+            self._peers.network.publish()
 
     def close(self) -> None:
         """Finish what peers may be waiting for, and leave. Raises if some of that was lost."""
@@ -108,9 +107,22 @@ class Endpoint:
             self.engine.announce_closing()
             for work in self.progress.pending():
                 if work.engine is self.engine and work.must_finish and not self.engine.stopped:
+                    self.publish()
                     work.wait()
+            self._await_delivery()
         finally:
             self._release()
+
+    def _await_delivery(self) -> None:
+        """Closing a socket could destroy messages that the peer's kernel has yet to get."""
+        deadline = time.monotonic() + self.settings.timeout
+        pause = 0.0005
+        while self._peers.network and (peers := self.engine.snapshot().unacknowledged_links):
+            if time.monotonic() > deadline:
+                raise StallError(
+                    f"{name_ranks(peers)} did not take rank {self.rank}'s last messages"
+                )
+            time.sleep(pause := min(2 * pause, 0.05))
 
     def abort(self, how: str) -> None:
         """Leave at once. Peers get a PeerLostError."""
@@ -131,24 +143,35 @@ class Endpoint:
     def disown(self) -> None:
         self._closing.acquire(blocking=False)
         self.engine.disown()
+        self._peers.network = None
         self.watch.closed_because = (
             "a communicator cannot be used in a forked child; call plait.init() there for a new one"
         )
 
     def _release(self) -> None:
-        self.engine.stop("")
+        self.watch.stop("")
         for work in self.progress.pending():
             work.done()
-        self.watch.peers = []
+        self._peers.near = {}
         self.engine.watch = _raiser(self.watch.error())  # also undoes their cycle
         _open.discard(self)
         process.release(self._process)
 
 
-def _raiser(error: PlaitError) -> Callable[[], None]:
+def _layout(near: int, size: int, settings: Settings) -> _core.Layout:
+    pipe_bytes = 1 << (ALL_PIPES_BYTES // near).bit_length() - 1
+    return _core.Layout(
+        ranks=near,
+        flags=max(1024, 4 * size),
+        half_bytes=settings.buffer_size // 8192 * 4096,
+        pipe_bytes=min(max(pipe_bytes, MIN_PIPE_BYTES), MAX_PIPE_BYTES),
+    )
+
+
+def _raiser(error: PlaitError) -> Callable[[bool], None]:
     kind, message = type(error), str(error)
 
-    def refuse() -> None:
+    def refuse(_: bool) -> None:
         raise kind(message)
 
     return refuse

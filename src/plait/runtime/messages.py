@@ -10,7 +10,7 @@ from plait.errors import ArgumentError, MismatchError
 from plait.runtime import arrays, dtypes
 from plait.runtime.arguments import MAX_INTEGER, integer
 from plait.runtime.arrays import Array
-from plait.runtime.watch import ANY_PEER
+from plait.runtime.stall import ANY_PEER
 
 
 class AnySource:

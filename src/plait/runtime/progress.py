@@ -79,7 +79,7 @@ class ProgressThread:
         for engine in {work.engine for work in works}:
             if due or engine.troubled:
                 with suppress(PlaitError):  # it has stopped the engine, and each Work will tell
-                    engine.watch()
+                    engine.watch(False)
         for work in works:
             work.done()
         return bool(works)

@@ -3,18 +3,20 @@
 import math
 import os
 import sys
-from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from plait.errors import ArgumentError
 from plait.runtime.arguments import integer
 from plait.runtime.communicator import Communicator
 from plait.runtime.endpoint import Endpoint, finalize_all
-from plait.runtime.rendezvous import fresh_place
-from plait.runtime.settings import read_settings
-from plait.runtime.stores import Noticeboard
+from plait.runtime.environment import MAX_RANKS, Launch, agent_store, read_launch
+from plait.runtime.net import sockets
+from plait.runtime.net.meeting import Venue
+from plait.runtime.net.roster import Doors, Whereabouts, roll_call
+from plait.runtime.net.venues import AddressVenue, HostVenue, StoreVenue
+from plait.runtime.settings import Settings, read_settings
 
-MAX_RANKS = 1024
 _FROM_ENVIRONMENT: Any = object()
 
 
@@ -24,66 +26,102 @@ def init(
     store: Any = None,
     rank: int | None = None,
     size: int | None = None,
+    transport: str | None = None,
     algorithm: str | None = None,
+    deterministic: str | bool | None = None,
     buffer_size: int | str | None = None,
-    deterministic: str | None = None,
+    threads: int | None = None,
+    interface: str | None = None,
+    rank_table: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+    host: str | None = None,
     log: str | None = None,
 ) -> Communicator:
     """Meet the other ranks, through a key-value `store` or else the launcher's environment.
 
     A process started on its own is a world of one. A wait fails after `timeout` seconds without
-    progress: 300 unless PLAIT_TIMEOUT says otherwise, and never if it is None.
+    progress, or never if it is None. A setting that is not given here is read from the variable
+    PLAIT_ and its name in capitals.
     """
-    seconds = None if timeout is _FROM_ENVIRONMENT else math.inf if timeout is None else timeout
     settings = read_settings(
-        timeout=seconds,
+        timeout=None if timeout is _FROM_ENVIRONMENT else math.inf if timeout is None else timeout,
+        transport=transport,
         algorithm=algorithm,
-        buffer_size=buffer_size,
         deterministic=deterministic,
+        buffer_size=buffer_size,
+        threads=threads,
+        interface=interface,
+        rank_table=rank_table,
+        token=token,
+        host=host,
         log=log,
     )
-    if store is None and rank is size is None and not {"RANK", "WORLD_SIZE"} & os.environ.keys():
+    launch = read_launch()
+    if store is None and rank is size is launch.rank is None:
         rank, size = 0, 1
-    size = _number("size", size, "WORLD_SIZE", 1, MAX_RANKS)
-    rank = _number("rank", rank, "RANK", 0, size - 1)
+    size = _number("size", size, launch.size, 1, MAX_RANKS)
+    rank = _number("rank", rank, launch.rank, 0, size - 1)
 
-    find_place: Callable[[], str | None]
-    if store is None:
-        place = _place_from_environment() if size > 1 else ""
-        find_place = lambda: place  # noqa: E731
-    else:
-        board = Noticeboard(store)
-        if rank == 0:
-            board.post(fresh_place())
-        find_place = board.read
-    crowded = store is not None and _launched_here() > (os.cpu_count() or 1)
-    communicator = Communicator(Endpoint(rank, size, settings, find_place, crowded))
+    address = settings.interface and sockets.interface_address(settings.interface)
+    own = Whereabouts(settings.host, address, 0, launch.local_size or 0)
+    if settings.rank_table and (store is None or rank_table is not None):
+        launch, own = _with_rank_table(settings.rank_table, rank, size, launch, own)
+    if store is None and launch.has_agent_store and launch.local_size != size:
+        store = agent_store(launch, settings.timeout)
+    venue = _venue(launch, size, settings) if store is None else StoreVenue(store, rank, address)
+
+    with ExitStack() as on_failure:
+        doors = Doors()
+        on_failure.callback(doors.close)
+        roster = roll_call(venue, rank, size, settings, own, doors)
+        communicator = Communicator(Endpoint(rank, roster, doors, settings))
+        on_failure.pop_all()
     if util := sys.modules.get("multiprocessing.util"):
         util.Finalize(None, finalize_all, exitpriority=0)  # its forked children skip atexit
     return communicator
 
 
-def _number(name: str, value: object, variable: str, low: int, high: int) -> int:
-    if value is not None:
-        return integer(name, value, low, high)
-    text = os.environ.get(variable)
-    if text is None:
+def _number(name: str, value: object, launched: int | None, low: int, high: int) -> int:
+    also = "" if value is not None or launched is not None else ", since no launcher has set it"
+    return integer(name, launched if value is None else value, low, high, also)
+
+
+def _with_rank_table(
+    path: str, rank: int, size: int, launch: Launch, own: Whereabouts
+) -> tuple[Launch, Whereabouts]:
+    from plait.runtime.rank_table import read_rank_table
+
+    placements = read_rank_table(path)
+    if len(placements) != size:
         raise ArgumentError(
-            f"{name} is None and {variable} is not set; allowed: an integer from {low} to {high}"
+            f"rank_table is {path!r}, with {len(placements)} ranks; allowed: one with {size}"
         )
-    return integer(variable, int(text) if text.strip().isdecimal() else text, low, high)
+    first, placement = placements[0], placements[rank]
+    if launch.address is None:
+        launch = launch._replace(address=first.address, port=launch.port or first.port)
+    if not launch.job and launch.port is None:
+        launch = launch._replace(job=repr(placements))
+    address = own.address or placement.address
+    return launch, own._replace(host=placement.host, address=address, port=placement.port or 0)
 
 
-def _launched_here() -> int:
-    text = os.environ.get("LOCAL_WORLD_SIZE", "")
-    return int(text) if text.isdecimal() else 0
-
-
-def _place_from_environment() -> str:
-    job, port = os.environ.get("PLAIT_JOB", ""), os.environ.get("MASTER_PORT", "").strip()
-    if not port and not job:
+def _venue(launch: Launch, size: int, settings: Settings) -> Venue:
+    address, port = launch.address, launch.port
+    is_loopback = address is not None and sockets.is_loopback(address)
+    no_sign_of_others = address is None and launch.local_size is None
+    one_host = is_loopback or size in (1, launch.local_size) or no_sign_of_others
+    if port is None and size > 1 and not (one_host and launch.job):
         raise ArgumentError(
             "MASTER_PORT is not set; allowed: a port number that all ranks share. "
             "`plait run -n N SCRIPT` sets it, as does torchrun"
         )
-    return f"{job}:{port}"
+    place = f"{launch.job}:{'' if is_loopback else address or ''}:{port}"
+    if one_host:
+        return HostVenue(place)
+    if address is None or port is None:
+        raise ArgumentError("MASTER_ADDR is not set; allowed on several hosts: rank 0's address")
+    if launch.local_size is not None and not settings.token:
+        raise ArgumentError(
+            "PLAIT_TOKEN is not set; allowed on several hosts: a secret that all ranks share"
+        )
+    return AddressVenue(place, (address, port), settings.token)

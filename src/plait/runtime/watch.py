@@ -2,199 +2,200 @@
 
 import time
 from collections.abc import Sequence
-from enum import IntEnum
 
 from plait import _core, errors
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
-from plait.runtime import mismatch, signature
-from plait.runtime.process import PeerProcess
+from plait.runtime import mismatch, signature, stall
+from plait.runtime.net.gossip import Report
+from plait.runtime.peers import Peers, State
 from plait.runtime.signature import Fields
+from plait.runtime.stall import ANY_PEER
 from plait.runtime.wording import name_ranks
 
-ANY_PEER = -1
 # How long a mismatch waits for ranks that have yet to arrive, to know who is in the majority.
 CENSUS_SECONDS = 0.4
-# A rank whose wait has not ticked for this long is not waiting, but busy or stopped.
-SILENT_SECONDS = 0.3
+# After so long in one call, a rank tells those on other hosts what it has passed.
+PUBLISH_SECONDS = 0.09
 # Two ranks that are both closing will post nothing more. This covers what they have posted.
 CLOSING_SECONDS = 1.0
 
-Statuses = Sequence[_core.PeerStatus]
-
-
-class State(IntEnum):
-    OPEN = 0
-    CLOSING = 1
-    CLOSED = 2
-    FAILED = 3
+Reports = Sequence[Report]
 
 
 class Watch:
-    def __init__(
-        self, engine: _core.Engine, rank: int, peers: Sequence[PeerProcess], timeout: float
-    ) -> None:
-        self._engine, self._rank, self._timeout = engine, rank, timeout
-        self._size = len(peers)
-        self.peers = peers
+    def __init__(self, engine: _core.Engine, rank: int, peers: Peers, timeout: float) -> None:
+        self._engine, self._rank, self._peers, self._timeout = engine, rank, peers, timeout
+        self._published = 0
         self.closed_because = "the communicator is closed"
 
-    def __call__(self) -> None:
-        if not self._engine.stopped and (error := self._diagnose()):
+    def __call__(self, refused: bool = False) -> None:
+        """`refused` says that the engine has turned down new work, because a peer has failed."""
+        if not self._engine.stopped and (error := self._diagnose(refused)):
             self.fail(error)
         if self._engine.stopped:
+            self.stop("")
             raise self.error()
 
     def fail(self, error: PlaitError) -> None:
-        """Stop the engine. Peers get the same error."""
-        self._engine.stop(f"{type(error).__name__}\n{error}".encode(errors="replace").decode())
+        """Peers get the same error."""
+        self.stop(f"{type(error).__name__}\n{error}".encode(errors="replace").decode())
+
+    def stop(self, reason: str) -> None:
+        self._engine.stop(reason)
+        if self._peers.network is not None:
+            self._peers.network.finish()
 
     def error(self) -> PlaitError:
         """Why the engine has stopped."""
         reason = self._engine.reason
         return _decode(reason) if reason else PlaitError(self.closed_because)
 
-    def _statuses(self) -> Statuses:
-        """Empty if another thread has just stopped the engine."""
-        statuses = [status for peer in range(self._size) if (status := self._engine.status(peer))]
-        return statuses if len(statuses) == self._size else []
-
-    def _diagnose(self) -> PlaitError | None:
+    def _diagnose(self, refused: bool) -> PlaitError | None:
         # In this order: what a peer did before it went is then visible in what is read later.
-        exited = {rank for rank, peer in enumerate(self.peers) if peer.has_exited()}
-        statuses = self._statuses()
+        exited = self._peers.exited()
+        reports = self._peers.reports()
         snapshot = self._engine.snapshot()
-        if not statuses:
-            return None
         if snapshot.fault:
             return PlaitError(f"rank {self._rank} failed: {snapshot.fault}")
         if snapshot.misfit:
             return MismatchError(mismatch.explain_message(self._rank, snapshot.misfit))
-        collective = snapshot.collective
+        call = snapshot.collective
+        if network := self._peers.network:
+            if network.gossip.cut:
+                return PeerLostError(network.gossip.cut)
+            for peer in snapshot.ended_links:
+                if peer not in exited and reports[peer].state < State.CLOSED:
+                    network.probe(peer)
+            if call and call.stalled_seconds > PUBLISH_SECONDS and call.sequence > self._published:
+                self._published = call.sequence
+                network.publish()
         return (
-            (self._mismatch(collective, statuses) if collective else None)
-            or _failure(statuses)
-            or self._loss(snapshot, statuses, exited)
-            or self._stall(snapshot, statuses)
+            (self._mismatch(call, reports) if call else None)
+            # A rank that failed after this call does not keep the others from finishing it.
+            or _failure(reports, call.sequence if call and not refused else None)
+            or self._loss(snapshot, reports, exited)
+            or self._stall(snapshot, reports)
         )
 
-    def _mismatch(self, call: _core.PendingCollective, statuses: Statuses) -> PlaitError | None:
+    def _mismatch(self, call: _core.PendingCollective, reports: Reports) -> PlaitError | None:
         def arrived() -> dict[int, tuple[int, bytes] | None]:
+            records = {
+                report: self._peers.record(report, call.sequence)
+                for report in reports
+                if report.entered >= call.sequence or report.rank == self._rank
+            }
+            # A rank on another host takes its records with it when it leaves.
             return {
-                peer: self._engine.record(peer, call.sequence)
-                for peer, status in enumerate(statuses)
-                if status.entered >= call.sequence or peer == self._rank
+                report.rank: record
+                for report, record in records.items()
+                if record or report.state < State.CLOSED
             }
 
-        signatures = {record and record[0] for record in arrived().values()}
-        if len(signatures) <= 1 and not call.disagreement:
+        if (
+            len({record and record[0] for record in arrived().values()}) < 2
+            and not call.disagreement
+        ):
             return None
+        if self._peers.network is not None:
+            self._peers.network.publish(asks=True)
         deadline = time.monotonic() + CENSUS_SECONDS
-        while statuses := self._statuses():
-            failure = _failure(statuses)
-            if isinstance(failure, MismatchError):
+        while True:
+            reports = self._peers.reports()
+            records = arrived()
+            if self._engine.stopped:
+                return None
+            if isinstance(failure := _failure(reports), MismatchError):
                 return failure
-            if len(records := arrived()) == self._size or time.monotonic() > deadline:
-                # Only refused calls let a rank run so far ahead that its record is gone.
-                calls: dict[int, Fields] = {
-                    peer: signature.decode(record[1]) if record else {"refused": "a bad argument"}
-                    for peer, record in records.items()
-                }
-                return MismatchError(
-                    mismatch.explain_collective(call.sequence, self._rank, calls, call.disagreement)
-                )
+            if len(records) == len(reports) or time.monotonic() > deadline:
+                break
             time.sleep(0.005)
-        return None
+        # Only refused calls let a rank run so far ahead that its record is gone.
+        calls: dict[int, Fields] = {
+            peer: signature.decode(record[1]) if record else {"refused": "a bad argument"}
+            for peer, record in records.items()
+        }
+        return MismatchError(
+            mismatch.explain_collective(call.sequence, self._rank, calls, call.disagreement)
+        )
 
     def _loss(
-        self, snapshot: _core.Snapshot, statuses: Statuses, exited: set[int]
+        self, snapshot: _core.Snapshot, reports: Reports, exited: set[int]
     ) -> PlaitError | None:
-        closed = {rank for rank, status in enumerate(statuses) if status.state == State.CLOSED}
-        gone, died = exited | closed, exited - closed
+        left = {report.rank for report in reports if report.state >= State.CLOSED}
+        gone, died = exited | left, exited - left
 
         def lost(ranks: set[int], what: str) -> PeerLostError:
-            if ranks & died:
-                return PeerLostError(f"{name_ranks(ranks & died)} died or exited before {what}")
-            return PeerLostError(
-                f"{name_ranks(ranks)} exited or closed the communicator before {what}"
-            )
+            how = "died or exited" if ranks & died else "exited or closed the communicator"
+            return PeerLostError(f"{name_ranks(ranks & died or ranks)} {how} before {what}")
 
-        if (call := snapshot.collective) and (
-            needed := {rank for rank in gone if statuses[rank].finished < call.sequence}
-        ):
-            return lost(needed, f"finishing {self._describe_call(self._rank, call.sequence)}")
-        closing = {rank for rank, status in enumerate(statuses) if status.state == State.CLOSING}
+        if (call := snapshot.collective) and call.stalled_seconds:
+            needed = {rank for rank in gone if reports[rank].finished < call.sequence}
+            if needed:
+                return lost(
+                    needed, f"finishing {self._describe(reports[self._rank], call.sequence)}"
+                )
+        # What a rank on another host sent before it left may still be on its way.
+        gone -= {
+            report.rank
+            for report in reports
+            if report.rank in left
+            and self._rank in report.linked
+            and report.rank not in snapshot.ended_links
+        }
+        closing = {report.rank for report in reports if report.state == State.CLOSING}
         for message in snapshot.messages:
             if not message.stalled_seconds:
-                continue  # what the peer sent before it went may still be arriving
+                continue  # it is still arriving
             what = f"{'receiving' if message.sends else 'sending'} a message with tag {message.tag}"
-            if message.peer == ANY_PEER and (died or len(gone) == self._size - 1 > 0):
+            if message.peer == ANY_PEER and (died or len(gone) == len(reports) - 1 > 0):
                 return lost(gone, what)
             both_closing = {self._rank, message.peer} <= closing
             if message.peer in gone or (both_closing and message.stalled_seconds > CLOSING_SECONDS):
                 return lost({message.peer}, what)
         return None
 
-    def _stall(self, snapshot: _core.Snapshot, statuses: Statuses) -> PlaitError | None:
-        call = snapshot.collective
-        message = max(snapshot.messages, key=lambda each: each.stalled_seconds, default=None)
-        others = [rank for rank in range(self._size) if rank != self._rank]
-        silent = {
-            rank
-            for rank in others
-            if statuses[rank].seconds_since_wait > min(SILENT_SECONDS, self._timeout / 2)
-        }
-        if call and not (message and message.stalled_seconds > self._timeout):
-            seconds, what = call.stalled_seconds, self._describe_call(self._rank, call.sequence)
-            awaited = (
-                [rank for rank in others if statuses[rank].entered < call.sequence]
-                or [rank for rank in silent if statuses[rank].finished < call.sequence]
-                or call.awaited
-            )
-        elif message:
-            seconds = message.stalled_seconds
+    def _stall(self, snapshot: _core.Snapshot, reports: Reports) -> PlaitError | None:
+        holdup = stall.longest_holdup(self._rank, snapshot, reports, self._timeout)
+        if holdup is None:
+            return None
+        self._engine.announce_waiting(holdup.awaited[0])
+        if holdup.seconds <= self._timeout:
+            return None
+        reports = self._peers.fresh_reports()
+        holdup = stall.longest_holdup(self._rank, snapshot, reports, self._timeout) or holdup
+        own = reports[self._rank]
+
+        def last_call(rank: int) -> str:
+            # A rank on another host may have said nothing, but it was in every call that we finished.
+            witness = reports[rank] if reports[rank].entered >= own.finished else own
+            sequence = max(reports[rank].entered, own.finished)
+            if not sequence:
+                return f"rank {rank} has made no collective call"
+            return f"rank {rank} was last seen in {self._describe(witness, sequence)}"
+
+        if message := holdup.message:
             what = f"{'send' if message.sends else 'recv'}(tag {message.tag})"
-            awaited = others if message.peer == ANY_PEER else [message.peer]
         else:
-            return None
-        awaited = awaited or [self._rank]
-        self._engine.announce_waiting(awaited[0])
-        if seconds <= self._timeout:
-            return None
-        blame = self._blame(awaited, statuses, silent)
-        return StallError(f"no progress for {self._timeout:g} s in {what}: {blame}")
-
-    def _blame(self, awaited: list[int], statuses: Statuses, silent: set[int]) -> str:
-        """Follow who waits for whom, to the ranks that wait for nobody."""
-        culprits, waiting = set(), {self._rank}
-        for rank in awaited:
-            while rank not in silent and rank not in waiting:
-                waiting.add(rank)
-                rank = statuses[rank].waited_for
-            if rank in silent:
-                culprits.add(rank)
-        if waiting == {self._rank} and not culprits:
-            return f"rank {self._rank} waits for itself"
-        cause = "did not take part" if culprits else "wait for each other"
-        last_calls = "; ".join(
-            f"rank {rank} was last in {self._describe_call(rank, statuses[rank].entered)}"
-            if statuses[rank].entered
-            else f"rank {rank} has made no collective call"
-            for rank in sorted(culprits or waiting)[:4]
+            what = self._describe(own, own.entered)
+        cause = stall.blame(self._rank, holdup.awaited, reports, last_call)
+        return _failure(reports) or StallError(
+            f"no progress for {self._timeout:g} s in {what}: {cause}"
         )
-        return f"{name_ranks(culprits or waiting)} {cause} ({last_calls})"
 
-    def _describe_call(self, rank: int, sequence: int) -> str:
-        record = self._engine.record(rank, sequence)
+    def _describe(self, report: Report, sequence: int) -> str:
+        record = self._peers.record(report, sequence)
         details = f", {signature.describe(signature.decode(record[1]))}" if record else ""
         return f"collective call {sequence}{details}"
 
 
-def _failure(statuses: Statuses) -> PlaitError | None:
-    failed = (status for status in statuses if status.state == State.FAILED)
-    return next((_decode(status.reason.decode(errors="replace")) for status in failed), None)
+def _failure(reports: Reports, before_finishing: int | None = None) -> PlaitError | None:
+    for report in reports:
+        in_time = before_finishing is None or report.finished < before_finishing
+        if report.state == State.FAILED and in_time:
+            return _decode(report.reason)
+    return None
 
 
 def _decode(reason: str) -> PlaitError:
     kind, _, message = reason.partition("\n")
-    error: PlaitError = getattr(errors, kind, PlaitError)(message)
-    return error
+    return errors.named(kind, message)

@@ -1,0 +1,190 @@
+"""Ranks connect to one of them, the leader, which hears from all and then answers all."""
+
+import math
+import socket
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, suppress
+from typing import NamedTuple, Protocol
+
+from plait import errors
+from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
+from plait.runtime.net.channel import MAX_FDS, Card, Channel, admit
+from plait.runtime.net.reactor import READABLE, Reactor, ready
+from plait.runtime.wording import contrast, name_ranks
+
+# After an error the leader stays a little for latecomers, so that they hear the cause too.
+GRACE_SECONDS = 1.0
+LOOK_SECONDS = 0.02
+
+
+class Parcel(NamedTuple):
+    card: Card
+    fds: Sequence[int] = ()
+
+
+Decide = Callable[[list[Parcel]], Parcel]
+
+
+class Venue(Protocol):
+    """Where a meeting takes place."""
+
+    secret: bytes  # for TCP
+    hint: str  # why a rank might not have come
+
+    def open(self) -> socket.socket | None:
+        """The leader's Unix socket; None if another leader has it."""
+
+    def open_to_others(self, missing: Collection[int], waited: float) -> socket.socket | None:
+        """A TCP listener, at the moment when one turns out to be needed."""
+
+    async def reach(self, waited: float, deadline: float) -> Channel | None:
+        """One attempt to connect to the leader."""
+
+
+class Meeting(ExitStack):
+    """Closes its connections, and the descriptors that came through them, on leaving its block."""
+
+    def __init__(
+        self, venue: Venue, rank: int, ranks: Sequence[int], timeout: float, agreed: dict[str, str]
+    ) -> None:
+        super().__init__()
+        self._venue, self._rank, self._ranks, self._agreed = venue, rank, ranks, agreed
+        self._within = f"within the timeout of {timeout:g} s"
+        self._started = time.monotonic()
+        self._deadline = self._started + timeout
+        self._reactor = Reactor()
+        self.callback(self._reactor.cancel_all)
+        self._leader: Channel | None = None
+        self._guests: dict[Channel, Card] = {}
+        self._fault: PlaitError | None = None
+
+    def channels(self) -> dict[int, Channel]:
+        """This rank's connections, by the rank at their other end."""
+        if self._leader is not None:
+            return {self._ranks[0]: self._leader}
+        return {hello["rank"]: channel for channel, hello in self._guests.items()}
+
+    def swap(self, own: Parcel, decide: Decide) -> Parcel:
+        """Give the leader's `decide` all ranks' parcels in order, and all ranks its result."""
+        if len(self._ranks) == 1:
+            return decide([own])
+        if self._guests:
+            return self._lead(own, decide, lambda: self._reactor.run(self._hear_again()))
+        if self._leader is None and self._rank == self._ranks[0]:
+            listener = self._venue.open()
+            if listener is not None:  # else the other leader will report us
+                return self._lead(own, decide, lambda: self._gather(listener))
+        return self._attend(own)
+
+    def _attend(self, own: Parcel) -> Parcel:
+        leader = f"rank {self._ranks[0]}"
+        pause = 0.0002
+        while self._leader is None:
+            waited = time.monotonic() - self._started
+            self._leader = self._reactor.run(self._venue.reach(waited, self._deadline))
+            if self._leader is not None:
+                self.callback(self._leader.close)
+            elif time.monotonic() > self._deadline:
+                raise StallError(f"{leader} did not join {self._within}{self._venue.hint}")
+            else:
+                time.sleep(pause := min(pause * 1.1, 0.05))
+        try:
+            return self._reactor.run(self._ask(self._leader, own))
+        except PlaitError:
+            raise
+        except TimeoutError:
+            raise StallError(f"{leader} did not answer at start-up {self._within}") from None
+        except OSError:
+            raise PeerLostError(f"{leader} left during start-up") from None
+
+    async def _ask(self, leader: Channel, own: Parcel) -> Parcel:
+        leader.deadline = self._deadline + 2 * GRACE_SECONDS
+        seconds = self._deadline - time.monotonic()
+        hello = {"rank": self._rank, "agreed": self._agreed, "seconds": seconds, "card": own.card}
+        await leader.send(hello, own.fds)
+        answer = await leader.receive()
+        if "error" in answer:
+            raise errors.named(answer["error"], answer["message"])
+        while len(leader.fds) < answer["fds"]:
+            await leader.receive()
+            await leader.send({})
+        return Parcel(answer["card"], leader.fds)
+
+    def _lead(self, own: Parcel, decide: Decide, listen: Callable[[], None]) -> Parcel:
+        try:
+            listen()
+            guests = sorted(self._guests.items(), key=lambda guest: guest[1]["rank"])
+            result = decide([own, *(Parcel(hello["card"], link.fds) for link, hello in guests)])
+        except PlaitError as error:
+            self._reactor.run(self._tell({"error": type(error).__name__, "message": str(error)}))
+            raise
+        self._reactor.run(self._tell({"card": result.card, "fds": len(result.fds)}, result.fds))
+        return result
+
+    async def _tell(self, answer: Card, fds: Sequence[int] = ()) -> None:
+        for channel in self._guests:
+            channel.deadline = max(self._deadline, time.monotonic() + GRACE_SECONDS)
+            with suppress(OSError):  # a rank that is lost now is reported when it is needed
+                await channel.send(answer)
+                for start in range(0, len(fds), MAX_FDS):
+                    await channel.send({}, fds[start : start + MAX_FDS])
+                    await channel.receive()  # descriptors in flight count against the user's limit
+
+    async def _hear_again(self) -> None:
+        for channel, hello in self._guests.items():
+            try:
+                self._guests[channel] = await channel.receive()
+            except TimeoutError:
+                raise StallError(f"rank {hello['rank']} did not join {self._within}") from None
+            except OSError:
+                raise PeerLostError(f"rank {hello['rank']} left during start-up") from None
+
+    def _gather(self, listener: socket.socket | None) -> None:
+        try:
+            while len(self._guests) < len(self._ranks) - 1 and time.monotonic() < self._deadline:
+                if listener is not None:
+                    self._reactor.spawn(
+                        admit(self._reactor, listener, self._venue.secret, self._seat)
+                    )
+                self._reactor.step(min(self._deadline, time.monotonic() + LOOK_SECONDS))
+                waited = time.monotonic() - self._started
+                listener = self._venue.open_to_others(self._missing(), waited)
+        finally:
+            # The listeners close before anyone is answered, or it might take them for the next ones.
+            self._reactor.cancel_all()
+            if listener is not None:
+                listener.close()
+        if fault := self._conflict() or self._fault:
+            raise fault
+        if missing := self._missing():
+            raise StallError(f"{name_ranks(missing)} did not join {self._within}{self._venue.hint}")
+
+    async def _seat(self, channel: Channel, hello: Card) -> None:
+        self.callback(channel.close)
+        if not {"rank", "agreed", "seconds", "card"} <= hello.keys():
+            return
+        is_twin = hello["rank"] not in self._missing()
+        self._guests[channel] = hello
+        self._deadline = min(self._deadline, time.monotonic() + hello["seconds"])
+        if not is_twin and hello["agreed"] == self._agreed:
+            await ready(channel.socket, READABLE, math.inf)  # a guest has nothing more to say
+            self._fault = PeerLostError(f"rank {hello['rank']} left during start-up")
+        self._deadline = min(self._deadline, time.monotonic() + GRACE_SECONDS)
+
+    def _missing(self) -> set[int]:
+        return set(self._ranks[1:]) - {hello["rank"] for hello in self._guests.values()}
+
+    def _conflict(self) -> MismatchError | None:
+        agreed = {self._rank: self._agreed}
+        for hello in self._guests.values():
+            if hello["rank"] in agreed:
+                missing = self._missing()
+                absent = f", and none as {name_ranks(missing)}" if missing else ""
+                return MismatchError(f"two processes joined as rank {hello['rank']}{absent}")
+            agreed[hello["rank"]] = hello["agreed"]
+        for name, own in self._agreed.items():
+            if any(settings.get(name) != own for settings in agreed.values()):
+                values = {rank: f"{name} {settings.get(name)}" for rank, settings in agreed.items()}
+                return MismatchError(f"ranks must start with the same {name}: {contrast(values)}")
+        return None
