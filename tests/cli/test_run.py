@@ -9,6 +9,8 @@ import textwrap
 import pytest
 from process_checks import alive, eventually, state
 
+from plait.runtime.machine import usable_cores
+
 PLAIT = [sys.executable, "-m", "plait"]
 PRELUDE = "import os, signal, subprocess, sys, time\nrank = int(os.environ['RANK'])\n"
 FAMILY = """
@@ -20,10 +22,10 @@ FAMILY = """
 
 @pytest.fixture
 def command(tmp_path):
-    def command(ranks, source, *arguments):
+    def command(ranks, source, *arguments, options=()):
         script = tmp_path / "script.py"
         script.write_text(PRELUDE + textwrap.dedent(source))
-        return [*PLAIT, "run", "-n", str(ranks), script, *arguments]
+        return [*PLAIT, "run", "-n", str(ranks), *options, script, *arguments]
 
     return command
 
@@ -66,6 +68,42 @@ def test_ranks_get_their_environment_and_the_arguments_after_the_script(command)
     assert first[7:] == ["-n", "5", "--help", "--", "-m"]
     with socket.socket() as server:
         server.bind(("127.0.0.1", int(first[5])))
+
+
+def test_simulated_hosts_hold_consecutive_ranks(command):
+    source = """
+        names = "PLAIT_HOST LOCAL_RANK LOCAL_WORLD_SIZE WORLD_SIZE"
+        print(rank, *(os.environ[name] for name in names.split()))
+    """
+    result = finish(command(5, source, options=["--simulate-hosts", "3"]))
+    assert sorted(result.stdout.splitlines()) == [
+        "0 host0 0 2 5",
+        "1 host0 1 2 5",
+        "2 host1 0 2 5",
+        "3 host1 1 2 5",
+        "4 host2 0 1 5",
+    ]
+    refusal = finish(command(2, source, options=["--simulate-hosts", "3"]))
+    assert refusal.returncode == 2
+    assert "--simulate-hosts is 3; allowed: an integer from 1 to 2" in refusal.stderr
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
+@pytest.mark.parametrize(
+    ("ranks", "given", "shares", "threads"),
+    [(1, "", [[0, 1]], "2"), (2, "", [[0], [1]], "1"), (4, "7", [[0], [0], [1], [1]], "7")],
+)
+def test_bind_pins_ranks_and_sets_their_threads(command, ranks, given, shares, threads):
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    source = "print(rank, sorted(os.sched_getaffinity(0)), os.environ['OMP_NUM_THREADS'])"
+    result = finish(
+        command(ranks, source, options=["--bind"]),
+        env=os.environ | {"OMP_NUM_THREADS": given},
+        preexec_fn=lambda: os.sched_setaffinity(0, cores),
+    )
+    assert sorted(result.stdout.splitlines()) == [
+        f"{rank} {[cores[index] for index in share]} {threads}" for rank, share in enumerate(shares)
+    ]
 
 
 def test_a_module_runs_a_collective(tmp_path):

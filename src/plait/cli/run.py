@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plait.errors import ArgumentError, PlaitError
-from plait.runtime.startup import MAX_RANKS
+from plait.runtime.environment import MAX_RANKS
 
 if TYPE_CHECKING:
-    from plait.runtime.launcher import Launch
+    from plait.runtime.launcher import Launch, Process
 
 # Everything after SCRIPT belongs to the script, even what looks like an option of ours.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -31,6 +31,15 @@ def run(
     module: Annotated[
         bool, typer.Option("-m", "--module", help="Run SCRIPT as a module, like python -m.")
     ] = False,
+    bind: Annotated[
+        bool, typer.Option("--bind", help="Pin each rank to its share of the cores.")
+    ] = False,
+    hosts: Annotated[
+        int | None,
+        typer.Option(
+            "--simulate-hosts", metavar="H", help="Group the ranks into H hosts, joined by TCP."
+        ),
+    ] = None,
 ) -> None:
     """Start the ranks of a job on this machine."""
     from plait.runtime.blame import Blame
@@ -43,8 +52,10 @@ def run(
     command = [sys.executable, "-m" if module else "--", script, *(arguments or [])]
     processes = [
         Process(command, environment, stdin=rank == 0)
-        for rank, environment in enumerate(rank_environments(ranks))
+        for rank, environment in enumerate(rank_environments(ranks, hosts))
     ]
+    if bind:
+        processes = bind_to_cores(processes)
     blame = Blame()
     with Launch(processes, listener=blame.listen) as launch:
         received = forward_signals(launch)
@@ -54,6 +65,18 @@ def run(
         raise typer.Exit(128 + received[0])
     if explanation := blame.explain(exits):
         raise PlaitError(explanation)
+
+
+def bind_to_cores(processes: list["Process"]) -> list["Process"]:
+    from plait.runtime.binding import share_cores, thread_counts
+
+    shares = share_cores(len(processes))
+    bound = []
+    for process, cores, threads in zip(processes, shares, thread_counts(shares), strict=True):
+        count = process.environment.get("OMP_NUM_THREADS") or str(threads)
+        environment = process.environment | {"OMP_NUM_THREADS": count}
+        bound.append(process._replace(environment=environment, cores=cores))
+    return bound
 
 
 def require_script(script: str) -> None:

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from plait.errors import PlaitError
+from plait.runtime.arguments import integer
+from plait.runtime.binding import divide
 from plait.runtime.environment import MACHINE_SIZE_VARIABLE
 from plait.runtime.relay import Relay, standard_relays
 
@@ -27,6 +29,7 @@ class Process(NamedTuple):
     environment: dict[str, str]
     stdin: bool = False
     descriptors: Sequence[int] = ()  # Inherited under the same numbers.
+    cores: Sequence[int] = ()  # The logical CPUs that it is bound to, if any.
 
 
 class Exit(NamedTuple):
@@ -42,8 +45,17 @@ class Exit(NamedTuple):
         return f"was killed by {names.get(-self.code, 'a signal')} (signal {-self.code})"
 
 
-def rank_environments(ranks: int) -> list[dict[str, str]]:
-    """This process's environment, plus what each rank of a new job needs to find the others."""
+def check_hosts(hosts: int | None, ranks: int) -> None:
+    if hosts is not None:
+        integer("--simulate-hosts", hosts, 1, ranks, ", the number of ranks")
+
+
+def rank_environments(ranks: int, hosts: int | None = None) -> list[dict[str, str]]:
+    """This process's environment, plus what each rank of a new job needs to find the others.
+
+    With `hosts`, the ranks pretend to be on that many hosts.
+    """
+    check_hosts(hosts, ranks)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -53,12 +65,18 @@ def rank_environments(ranks: int) -> list[dict[str, str]]:
         "PYTHONUNBUFFERED": "1",  # Ranks write to pipes, where Python would hold output back.
         **{name: value for name, value in os.environ.items() if not name.startswith(outer)},
         "WORLD_SIZE": str(ranks),
-        "LOCAL_WORLD_SIZE": str(ranks),
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": str(port),
         "PLAIT_JOB": os.urandom(16).hex(),
     }
-    return [common | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)]
+    environments = []
+    for host, members in enumerate(divide(range(ranks), hosts or 1)):
+        here = {"LOCAL_WORLD_SIZE": str(len(members))}
+        if hosts is not None:
+            here |= {"PLAIT_HOST": f"host{host}", MACHINE_SIZE_VARIABLE: str(ranks)}
+        for local_rank, rank in enumerate(members):
+            environments.append(common | here | {"RANK": str(rank), "LOCAL_RANK": str(local_rank)})
+    return environments
 
 
 class Launch:
@@ -87,7 +105,7 @@ class Launch:
             kept.enter_context(self._control)
             lent.enter_context(wardens_control)
             rows = []
-            for rank, (command, environment, stdin, descriptors) in enumerate(processes):
+            for rank, (command, environment, stdin, descriptors, cores) in enumerate(processes):
                 outputs = []
                 for stream in (1, 2):
                     reader, writer = os.pipe()
@@ -96,7 +114,8 @@ class Launch:
                     os.set_blocking(reader, False)
                     self._pipes[reader] = rank, stream
                     outputs.append(writer)
-                rows.append((list(command), environment, stdin, [*outputs, *descriptors]))
+                inherited = [*outputs, *descriptors]
+                rows.append((list(command), environment, stdin, list(cores), inherited))
             description = lent.enter_context(os.fdopen(os.memfd_create("plait-job"), "wb"))
             description.write(marshal.dumps(rows))
             description.flush()
@@ -108,7 +127,7 @@ class Launch:
                 [sys.executable, "-I", "-S", WARDEN, *map(str, arguments)],
                 stdin=None if any(process.stdin for process in processes) else subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=arguments + [descriptor for row in rows for descriptor in row[3]],
+                pass_fds=arguments + [descriptor for row in rows for descriptor in row[-1]],
                 start_new_session=True,
             )
             self._resources = kept.pop_all()

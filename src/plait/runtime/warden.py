@@ -37,7 +37,11 @@ def prctl(option: int, value: int) -> None:
 
 
 def start(
-    command: list[str], environment: dict[str, str], stdin: bool, descriptors: list[int]
+    command: list[str],
+    environment: dict[str, str],
+    stdin: bool,
+    cores: list[int],
+    descriptors: list[int],
 ) -> int:
     """Start a process in a group of its own. `descriptors` are stdout, stderr and any to keep."""
     warden = os.getpid()
@@ -50,6 +54,8 @@ def start(
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         for descriptor in descriptors[2:]:
             os.set_inheritable(descriptor, True)
+        if cores:  # Before the program starts, so that its memory and threads are placed too.
+            os.sched_setaffinity(0, cores)
         os.setpgid(0, 0)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
