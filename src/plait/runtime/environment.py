@@ -44,7 +44,7 @@ def agent_store(launch: Launch, timeout: float) -> Any:
     """A client of the store that torchrun's agent serves, with keys of this job's own."""
     from datetime import timedelta
 
-    from torch.distributed import DistError, PrefixStore, TCPStore
+    from torch.distributed import DistError, PrefixStore, TCPStore  # type: ignore[attr-defined]
 
     assert launch.address and launch.port
     patience = timedelta(seconds=min(timeout, MAX_STORE_SECONDS))

@@ -1,0 +1,131 @@
+import os
+import socket
+
+import pytest
+
+from plait import ArgumentError
+from plait.runtime.environment import SLURM_PORTS, Launch, read_launch
+from plait.runtime.launcher import rank_environments
+
+PLAIN = "RANK=1 WORLD_SIZE=3 MASTER_ADDR=alder MASTER_PORT=29400"
+TORCHRUN = f"{PLAIN} LOCAL_WORLD_SIZE=3 TORCHELASTIC_RUN_ID=none TORCHELASTIC_USE_AGENT_STORE=True"
+OPEN_MPI = (
+    "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=5 OMPI_COMM_WORLD_LOCAL_SIZE=4 PMIX_NAMESPACE=a@1"
+)
+HYDRA = "PMI_RANK=3 PMI_SIZE=6 MPI_LOCALNRANKS=6"
+BATCH = "SLURM_JOB_ID=812 SLURM_PROCID=0 SLURM_NTASKS=16 SLURM_NODEID=0"
+SRUN = (
+    f"{BATCH} SLURM_STEP_ID=4 SLURM_PROCID=9 SLURM_STEP_NUM_TASKS=11 SLURM_NODEID=2 "
+    "SLURM_STEP_NODELIST=n[08-09,15] SLURM_STEP_TASKS_PER_NODE=4(x2),3"
+)
+
+
+@pytest.fixture
+def read(monkeypatch):
+    def read(assignments):
+        monkeypatch.setattr(os, "environ", dict(each.split("=") for each in assignments.split()))
+        return read_launch()
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("variables", "launch"),
+    [
+        ("", Launch()),
+        (BATCH, Launch()),
+        (f"{BATCH} SLURM_STEP_ID=4294967290 SLURM_STEP_NODELIST=n08", Launch()),
+        (PLAIN, Launch(1, 3, None, "alder", 29400)),
+        (f"{PLAIN} PLAIT_JOB=j LOCAL_WORLD_SIZE=2", Launch(1, 3, 2, "alder", 29400, "j")),
+        (OPEN_MPI, Launch(2, 5, 4, job="ompi-a@1")),
+        (f"{OPEN_MPI} MASTER_ADDR=b MASTER_PORT=7", Launch(2, 5, 4, "b", 7, "ompi-a@1")),
+        (f"{HYDRA} I_MPI_HYDRA_UUID=u", Launch(3, 6, 6, job="hydra-u")),
+        (f"{HYDRA} PMI_FD=99999", Launch(3, 6, 6)),
+    ],
+)
+def test_each_launcher(read, variables, launch):
+    assert read(variables) == launch
+
+
+@pytest.mark.parametrize("inner", [PLAIN, TORCHRUN, OPEN_MPI, HYDRA])
+@pytest.mark.parametrize("outer", [BATCH, SRUN])
+def test_the_innermost_launcher_wins(read, outer, inner):
+    assert read(f"{outer} {inner}") == read(inner)
+
+
+def test_srun(read):
+    launch = read(SRUN)
+    assert launch._replace(port=None) == Launch(9, 11, 3, "n08", None, "slurm-812.4")
+    assert read(f"{SRUN} PMI_RANK=9 PMI_SIZE=11") == launch == read(f"{SRUN} WORLD_SIZE=11")
+    assert read(f"{SRUN} RANK=0 MASTER_PORT=5") == launch._replace(rank=0, port=5)
+    ports = {
+        read(f"{SRUN} SLURM_JOB_ID={job} SLURM_STEP_ID={step}").port
+        for job in range(800, 820)
+        for step in range(20)
+    }
+    assert len(ports) == 400
+    assert ports <= set(SLURM_PORTS)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "address", "local_size"),
+    [
+        ("alder,birch,cedar", "alder", 3),
+        ("r[2-3]n[007,010-012],m1", "r2n007", 3),
+        ("gpu-a.example,n[1-2]", "gpu-a.example", 3),
+        ("n[1,5,7]", "n1", 3),
+        ("alder", "127.0.0.1", 11),
+        ("n[07]", "127.0.0.1", 11),
+    ],
+)
+def test_rank_0_is_on_the_first_host_of_the_step(read, hosts, address, local_size):
+    launch = read(f"{SRUN} SLURM_STEP_NODELIST={hosts}")
+    assert (launch.address, launch.local_size) == (address, local_size)
+
+
+def test_torchrun_jobs_differ_by_port_and_on_one_node_by_attempt(read):
+    assert read(TORCHRUN).has_agent_store
+    assert not read(f"{TORCHRUN} TORCHELASTIC_USE_AGENT_STORE=False").has_agent_store
+    changes = ["", "MASTER_PORT=29401", "TORCHELASTIC_RESTART_COUNT=1", "TORCHELASTIC_RUN_ID=x"]
+    assert len({read(f"{TORCHRUN} {change}").job for change in changes}) == 4
+    node = f"{TORCHRUN} LOCAL_WORLD_SIZE=2 TORCHELASTIC_RESTART_COUNT="
+    assert read(f"{node}0").job == read(f"{node}1").job
+
+
+def test_mpich_jobs_are_named_after_the_process_that_started_them(read):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        assert read(f"{HYDRA} PMI_FD={ours.fileno()}").job == f"hydra-{os.getpid()}"
+        assert read(f"{HYDRA} PMI_FD={ours.fileno()} MPI_LOCALNRANKS=3").job == ""
+        ours.send(b"open")
+        assert theirs.recv(4) == b"open"
+
+
+def test_simulated_hosts_under_torchrun_are_a_job_of_their_own_on_one_machine(read, monkeypatch):
+    read(TORCHRUN)
+    environment = rank_environments(5, hosts=2)[4]
+    monkeypatch.setattr(os, "environ", environment)
+    port, job = int(environment["MASTER_PORT"]), environment["PLAIT_JOB"]
+    assert read_launch() == Launch(4, 5, 5, "127.0.0.1", port, job, has_agent_store=False)
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ("RANK=0", "WORLD_SIZE is not set; allowed: an integer from 1 to 1024"),
+        ("WORLD_SIZE=2", "RANK is not set; allowed: an integer from 0 to 1"),
+        (f"{SRUN} WORLD_SIZE=2", "RANK is not set"),
+        (f"{PLAIN} RANK=3", "RANK is 3; allowed: an integer from 0 to 2"),
+        (f"{PLAIN} WORLD_SIZE=two", "WORLD_SIZE is 'two'; allowed: an integer from 1 to 1024"),
+        (f"{PLAIN} MASTER_PORT=70000", "MASTER_PORT is 70000; allowed: an integer from 1 to 65535"),
+        (f"{OPEN_MPI} OMPI_COMM_WORLD_RANK=-1", "OMPI_COMM_WORLD_RANK is -1; allowed"),
+        ("PMI_SIZE=2", "PMI_RANK is not set; allowed"),
+        (f"{SRUN} SLURM_STEP_NODELIST=n[1-", "SLURM_STEP_NODELIST is 'n[1-'; allowed"),
+        (f"{SRUN} SLURM_STEP_TASKS_PER_NODE=4x3", "SLURM_STEP_TASKS_PER_NODE is '4x3'; allowed"),
+        (f"{SRUN} SLURM_NODEID=3", "covers node 3"),
+    ],
+)
+def test_bad_values_are_named(read, variables, message):
+    with pytest.raises(ArgumentError) as caught:
+        read(variables)
+    assert message in str(caught.value)
