@@ -4,12 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
 import plait
+from plait.bench.network import Network, mpi_variables, mpiexec_options
 from plait.bench.worker.case import Case
 from plait.errors import ArgumentError
 from plait.runtime.launcher import Process, rank_environments
@@ -23,9 +24,7 @@ MPI_PROBE = (
     "import numpy, mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; "
     "name, version = MPI.get_vendor(); print(name, '.'.join(map(str, version)), sep='\\n')"
 )
-OPEN_MPI_OPTIONS = ("--oversubscribe", "--mca", "btl", "self,sm", "--allow-run-as-root")
-HYDRA_OPTIONS = ("-launcher", "fork", "-hosts", "127.0.0.1")
-SETTINGS = {"plait": {}, "gloo": {"GLOO_SOCKET_IFNAME": "lo"}, "mpi": {"I_MPI_FABRICS": "shm"}}
+ONE_HOST = Network()
 
 
 @dataclass(frozen=True)
@@ -35,24 +34,35 @@ class Contender:
     version: str
     python: str = sys.executable
     mpiexec: tuple[str, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)
+    network: Network = ONE_HOST
 
     def processes(self, ranks: int, arguments: Sequence[str]) -> list[Process]:
         """What to launch so that `ranks` ranks run Python with these arguments."""
         command = [self.python, *arguments]
-        settings = SETTINGS[self.kind]
         if self.mpiexec:
-            return [Process([*self.mpiexec, "-n", str(ranks), *command], os.environ | settings)]
-        return [Process(command, each | settings) for each in rank_environments(ranks)]
+            command = [*self.mpiexec, "-n", str(ranks), *command]
+            return [Process(command, os.environ | self.variables)]
+        environments = rank_environments(ranks, self.network.hosts)
+        return [Process(command, each | self.variables) for each in environments]
 
 
 def find_contenders(
-    versus: str | None, mpi_environments: Sequence[Path], cases: Sequence[Case], ranks: int
+    versus: str | None,
+    mpi_environments: Sequence[Path],
+    cases: Sequence[Case],
+    ranks: int,
+    network: Network = ONE_HOST,
+    warn: Callable[[str], None] = print,
 ) -> list[Contender]:
-    """Plait first, then its peers."""
+    """Plait first, then its peers. `warn` is told of each that is left out."""
     kinds = {kind.strip().lower() for kind in versus.split(",")} if versus is not None else set()
     if not kinds <= {"gloo", "mpi"}:
         raise ArgumentError(f"--vs is {versus!r}; allowed: gloo, mpi or gloo,mpi")
-    contenders = [Contender("plait", "Plait", plait.__version__)]
+    variables = {"PLAIT_TRANSPORT": network.transport}
+    contenders = [
+        Contender("plait", "Plait", plait.__version__, variables=variables, network=network)
+    ]
     if "gloo" in kinds:
         require_support("Gloo", cases, {"int16", "uint32", "uint64"})
         if ranks == 1 and cases[0].operation == "batch_send_recv":
@@ -62,7 +72,10 @@ def find_contenders(
         require_support("MPI", cases, {"float16", "bfloat16", "avg"})
         listed = [Path(each) for each in os.environ.get(MPI_VARIABLE, "").split(":") if each]
         for environment in mpi_environments or listed or [Path(sys.executable)]:
-            mpi = find_mpi(environment)
+            mpi = find_mpi(environment, network, ranks)
+            if reason := network.excludes(mpi.name):
+                warn(f"{mpi.name} is left out: {reason}")
+                continue
             if any(other.name == mpi.name for other in contenders):
                 mpi = replace(mpi, name=f"{mpi.name} ({len(contenders)})")
             contenders.append(mpi)
@@ -78,12 +91,13 @@ def require_support(library: str, cases: Sequence[Case], lacking: set[str]) -> N
 
 def find_gloo() -> Contender:
     try:
-        return Contender("gloo", "Gloo", f"in PyTorch {metadata.version('torch')}")
+        version = f"in PyTorch {metadata.version('torch')}"
     except metadata.PackageNotFoundError:
         raise ArgumentError("--vs gloo needs PyTorch: pip install torch") from None
+    return Contender("gloo", "Gloo", version, variables={"GLOO_SOCKET_IFNAME": "lo"})
 
 
-def find_mpi(environment: Path) -> Contender:
+def find_mpi(environment: Path, network: Network, ranks: int) -> Contender:
     """The MPI of a virtual environment, given by its directory or by its Python."""
     python = (environment / "bin/python" if environment.is_dir() else environment).absolute()
     unusable = f"no usable MPI in {environment}"
@@ -97,5 +111,6 @@ def find_mpi(environment: Path) -> Contender:
     mpiexec = shutil.which("mpiexec", path=python.parent) or shutil.which("mpiexec")
     if not mpiexec:
         raise ArgumentError(f"{unusable}: there is no mpiexec. {MPI_ADVICE}")
-    options = OPEN_MPI_OPTIONS if name == "Open MPI" else HYDRA_OPTIONS
-    return Contender("mpi", name, version, str(python), (mpiexec, *options))
+    command = (mpiexec, *mpiexec_options(name, network, ranks))
+    variables = mpi_variables(name, network, Path(mpiexec))
+    return Contender("mpi", name, version, str(python), command, variables, network)

@@ -40,6 +40,8 @@ class Report(msgspec.Struct, kw_only=True):
     rounds: int
     algorithm: str | None
     shared: bool
+    transport: str
+    simulated_hosts: int | None
     cores: list[list[int]]
     machine: dict[str, str | int]
     libraries: dict[str, str]  # Their versions, Plait's first.
@@ -94,6 +96,8 @@ def make_report(
         rounds=len(samples[contenders[0].name]),
         algorithm=order.plan_file or order.algorithm,
         shared=order.shared,
+        transport=contenders[0].network.transport,
+        simulated_hosts=contenders[0].network.hosts,
         cores=order.cores,
         machine=describe_machine(),
         libraries={contender.name: contender.version for contender in contenders},

@@ -28,7 +28,10 @@ def heading(report: Report) -> Iterator[str]:
         f"pinned: {'yes' if pinned else 'no'}",
         f"arrays: {'shared' if report.shared else 'ordinary'}",
         f"algorithm: {report.algorithm or 'by size'}",
+        f"transport: {report.transport}",
     ]
+    if report.simulated_hosts:
+        facts.append(f"simulated hosts: {report.simulated_hosts}")
     yield f"# {report.operation}  {'  '.join(facts)}"
     yield "# " + ", ".join(f"{name} {version}" for name, version in report.libraries.items())
     yield "# {processor}, {usable_cores} usable cores, {system}".format_map(report.machine)

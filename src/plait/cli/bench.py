@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from plait.errors import ArgumentError
-from plait.runtime.startup import MAX_RANKS
+from plait.runtime.environment import MAX_RANKS
 
 MIN_ROUNDS_TO_COMPARE = 3
 STARTUP_ROUNDS = 9  # A round is a single sample there.
@@ -63,6 +64,13 @@ def bench(
     shared: Annotated[
         bool, option("Call", "--shared", help="Give Plait arrays from comm.empty.")
     ] = False,
+    transport: Annotated[
+        str | None,
+        option("Network", metavar="auto|shm|tcp", help="With tcp, the MPIs use TCP too."),
+    ] = None,
+    hosts: Annotated[
+        int | None, option("Network", "--simulate-hosts", metavar="H", help="As in plait run.")
+    ] = None,
     iterations: Annotated[
         int | None, option("Timing", "--iters", min=1, help="Timed calls. By default, by time.")
     ] = None,
@@ -94,6 +102,7 @@ def bench(
     from plait.bench.cases import choose_sizes, make_cases
     from plait.bench.contenders import find_contenders
     from plait.bench.machine import place_ranks
+    from plait.bench.network import choose_network
     from plait.bench.report import make_report
     from plait.bench.rounds import Order, run_rounds
     from plait.bench.tables import format_report
@@ -112,7 +121,9 @@ def bench(
         raise ArgumentError(
             f"--rounds is {rounds}; allowed in a comparison: {MIN_ROUNDS_TO_COMPARE} or more"
         )
-    contenders = find_contenders(versus, mpi or [], cases, ranks)
+    network = choose_network(transport, hosts, ranks)
+    warn = partial(typer.echo, err=True)
+    contenders = find_contenders(versus, mpi or [], cases, ranks, network, warn)
     cores = place_ranks(ranks, pin and not startup)
     order = Order(cases, cores, warmup, iterations, checks, name, plan_file, shared)
 
