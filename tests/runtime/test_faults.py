@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 PROGRAM = """
-import json, os, signal, socket, sys, time
+import contextlib, json, os, signal, socket, sys, time
 import numpy as np
 import plait
 
@@ -257,7 +257,8 @@ def test_a_link_that_is_cut_names_both_ends(start, which):
                         info = link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136)
                         links.append((int.from_bytes(info[128:], "little"), link))  # bytes received
             for _, link in sorted(links, key=lambda entry: entry[0]){which}:
-                link.shutdown(socket.SHUT_RDWR)
+                with contextlib.suppress(OSError):  # the first cut may have ended it
+                    link.shutdown(socket.SHUT_RDWR)
         comm.all_reduce(x)
         """,
     )

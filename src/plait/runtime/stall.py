@@ -42,13 +42,18 @@ def blame(
 ) -> str:
     """Follow who waits for whom, to the ranks that wait for nobody."""
     culprits, waiting = set(), {rank}
-    for peer in awaited:
-        while peer not in waiting:
-            if (further := reports[peer].waits_for) is None:
-                culprits.add(peer)
-                break
-            waiting.add(peer)
-            peer = further
+    unvisited = list(awaited)
+    while unvisited:
+        report = reports[unvisited.pop()]
+        if report.rank in waiting:
+            continue
+        if report.waits_for is None:
+            culprits.add(report.rank)
+            continue
+        waiting.add(report.rank)
+        unvisited.append(report.waits_for)
+        if report.entered > report.finished:  # a collective waits for all who have not come
+            unvisited += [other.rank for other in reports if other.entered < report.entered]
     if waiting == {rank} and not culprits:
         return f"rank {rank} waits for itself"
     named = sorted(culprits or waiting)

@@ -79,16 +79,16 @@ class Watch:
 
     def _mismatch(self, call: _core.PendingCollective, reports: Reports) -> PlaitError | None:
         def arrived() -> dict[int, tuple[int, bytes] | None]:
-            records = {
-                report: self._peers.record(report, call.sequence)
+            found = (
+                (report, self._peers.record(report, call.sequence))
                 for report in reports
                 if report.entered >= call.sequence or report.rank == self._rank
-            }
+            )
             # A rank on another host takes its records with it when it leaves.
             return {
                 report.rank: record
-                for report, record in records.items()
-                if record or report.state < State.CLOSED
+                for report, record in found
+                if record or report.rank in self._peers.near or report.state < State.CLOSED
             }
 
         if (

@@ -4,6 +4,7 @@ A rank reports only when something may be wrong: when it has waited a while, is 
 """
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from plait.runtime.net.channel import Card
@@ -17,8 +18,8 @@ class Report(NamedTuple):
     entered: int = 0
     finished: int = 0
     waits_for: int | None = None
-    records: tuple[tuple[int, int, str], ...] = ()  # sequence, signature and description
-    linked: tuple[int, ...] = ()  # the ranks that it has data links with
+    records: Sequence[tuple[int, int, str]] = ()  # sequence, signature and description
+    linked: Sequence[int] = ()  # the ranks that it has data links with
     asks: bool = False  # all are to report
 
 

@@ -22,6 +22,7 @@ from plait.runtime.wording import name_ranks
 SILENCE_SECONDS = (2, 30)
 PROBE_SECONDS = 1.0
 FAREWELL_SECONDS = 1.0
+BOTH_ALIVE = OSError("both ranks are alive")
 
 
 class Network:
@@ -158,6 +159,8 @@ class Network:
             if purpose == "probe":
                 self._spread(news := self._news())
                 await channel.send(news)
+                if not self._engine.stopped:
+                    self._give_up(peer, BOTH_ALIVE)
                 return
             await channel.send({"accepted": purpose == "control" or not taken})
             if purpose == "control":
@@ -244,7 +247,7 @@ class Network:
             return
         channel.close()
         self._spread(news)
-        self._give_up(peer, OSError("both ranks are alive"))
+        self._give_up(peer, BOTH_ALIVE)
 
     def _has_left(self, peer: int) -> bool:
         return self.gossip.reports[peer].state >= State.CLOSED or peer in self.gossip.vanished_at
