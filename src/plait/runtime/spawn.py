@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from plait.errors import ArgumentError
 from plait.runtime.arguments import integer
-from plait.runtime.startup import MAX_RANKS
+from plait.runtime.environment import MAX_RANKS
 
 Result = TypeVar("Result")
 
