@@ -8,6 +8,7 @@
 #include <atomic>
 #include <climits>
 #include <cstdint>
+#include <optional>
 
 #include "core/system.hpp"
 
@@ -79,13 +80,20 @@ class Backoff {
       cpu_pause();
     } else if (now - since_ < spin_ + yield_) {
       sched_yield();
+      gave_way_ = Clock::now() - now > kSwitch;
     } else {
       return false;
     }
     return true;
   }
 
+  // Whether its last offer was taken, if it made any.
+  std::optional<bool> gave_way() const { return gave_way_; }
+
  private:
+  static constexpr auto kSwitch = std::chrono::microseconds(3);  // a yield to nobody takes less
+
+  std::optional<bool> gave_way_;
   Clock::duration spin_, yield_;
   bool idle_ = false;
   Clock::time_point since_;

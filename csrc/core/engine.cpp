@@ -140,7 +140,7 @@ bool Engine::advance_locked(bool thorough) {
 bool Engine::spin(const Request& request, bool wait_for_peers) {
   const std::unique_lock lock(drive_mutex_, std::try_to_lock);
   if (!lock) return request.done();
-  const int polls = wait_for_peers && !crowded_ ? kPollsPerClockRead : 1;
+  const int polls = wait_for_peers && may_spin() ? kPollsPerClockRead : 1;
   for (std::optional<Clock::time_point> deadline;;) {
     for (int poll = 0; poll < polls; ++poll) {
       const bool moved = advance_locked(false);
@@ -156,7 +156,7 @@ bool Engine::spin(const Request& request, bool wait_for_peers) {
   }
 }
 
-Backoff Engine::backoff() const { return {crowded_ ? 0us : kSpin, kYield}; }
+Backoff Engine::backoff() const { return {may_spin() ? kSpin : 0us, kYield}; }
 
 bool Engine::wait(const Request& request, Backoff& backoff) {
   ++waiters_;
@@ -174,6 +174,7 @@ bool Engine::wait(const Request& request, Backoff& backoff) {
     if (moved) backoff.reset();
   }
   --waiters_;
+  if (const auto gave_way = backoff.gave_way()) core_is_shared_.store(*gave_way, relaxed);
   if (request.done() && busy()) process_->wake();
   return request.done();
 }

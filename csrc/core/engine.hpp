@@ -119,6 +119,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
     Item* pop() { return first ? std::exchange(first, first->next) : nullptr; }
   };
 
+  // Spinning only delays a peer that is waiting for this very core.
+  bool may_spin() const { return !crowded_ && !core_is_shared_.load(std::memory_order_relaxed); }
   bool accepting() const;
   static PeerStatus read_status(const Status& status);
   bool knows(size_t peer) const;
@@ -146,7 +148,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::string fault_, reason_;
 
   std::atomic<size_t> unfinished_{0}, waiters_{0};
-  std::atomic<bool> troubled_{false}, stopped_{false};
+  std::atomic<bool> troubled_{false}, stopped_{false}, core_is_shared_{false};
 };
 
 }  // namespace plait

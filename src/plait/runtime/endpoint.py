@@ -151,7 +151,8 @@ class Endpoint:
     def _release(self) -> None:
         self.watch.stop("")
         for work in self.progress.pending():
-            work.done()
+            if work.engine is self.engine:
+                work.done()
         self._peers.near = {}
         self.engine.watch = _raiser(self.watch.error())  # also undoes their cycle
         _open.discard(self)
