@@ -45,6 +45,9 @@ def values(seed, shape, dtype, op=None):
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
     if dtype.kind == "b":
         return np.asarray(rng.integers(0, 2, shape), bool)
+    if op == "prod" and dtype in COMPLEX:
+        # No product of these has a part of zero, whose sign would depend on the order.
+        return np.array((2 + 1j) * rng.choice([1, -1, 1j, -1j, 2, -2j], shape)).astype(dtype)
     if op and dtype in FLOATS + COMPLEX:
         result = rng.choice([-2, -1, 1, 2] if op == "prod" else range(-15, 16), shape)
         if dtype in COMPLEX:
@@ -110,6 +113,8 @@ class RandomCall:
         self.row = self.pick([(), (), (3,), (2, 5), (0,)])
         self.scale = self.pick([2, comm.size + 1, 40, max_rows, max_rows])
         self.uneven = rng.random() < 0.5
+        if (self.name, self.algorithm) == ("all_to_all", "hierarchical"):
+            self.uneven = False  # a delegate cannot know the counts of the blocks that it relays
         self.all_shared = rng.random() < 0.25
 
     def __repr__(self):

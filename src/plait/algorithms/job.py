@@ -2,19 +2,30 @@
 
 from typing import NamedTuple
 
+from plait.algorithms.topology import Topology
 from plait.plan import Builder
-from plait.plan.collective import Layout
+from plait.plan.collective import GATHERING, SCATTERING, Layout
 
 
 class Job(NamedTuple):
     collective: str
     algorithm: str
     hosts: tuple[int, ...]  # the host of each rank
+    nodes: tuple[int, ...]  # its NUMA node; no two hosts have one number
     root: int | None = None
 
     @property
     def ranks(self) -> int:
         return len(self.hosts)
+
+    @property
+    def groups(self) -> list[list[int]]:
+        return Topology(self.hosts, self.nodes).groups
+
+    @property
+    def has_block_per_rank(self) -> bool:
+        """Then unit r is rank r's block. A plan may cut a single vector as it likes."""
+        return self.collective in GATHERING or self.collective in SCATTERING
 
     def builder(self, chunks: int = 1, layout: Layout = "either") -> Builder:
         return Builder(

@@ -1,16 +1,99 @@
 """Choosing an algorithm. It may depend only on what every rank knows alike."""
 
-# Above this, sharing out the reduction pays for the second step.
-ONE_STEP_BYTES = 4 << 10
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, PAIRWISE, build_plan
+from plait.algorithms.topology import Topology
+from plait.plan import Plan
+
+if TYPE_CHECKING:
+    from plait.algorithms.cost import Cost
+
 # Below this, reading peers' arrays in place does not pay for its two meetings.
 DIRECT_BYTES = 8 << 10
 
+# Building a plan takes up to ranks² tasks, so those with no chance are not built to be priced.
+FEW_RANKS = 16  # above, only the best-scaling algorithm of each kind is a candidate
+MESH_RANKS = 64  # the most that signal each other directly on one host
+SMALL_SLICE_BYTES = 512  # below, cutting a vector into a slice per rank cannot pay
+LARGE_BYTES = 256 << 10  # above, the number of steps no longer decides
 
-def select(collective: str, ranks: int, block_bytes: int) -> str:
-    """The algorithm for private arrays, given the size of the largest block."""
-    one_step = block_bytes * (ranks - 1) <= ONE_STEP_BYTES
-    if collective == "all_reduce":
-        return "one_shot" if one_step else "two_shot"
-    if collective == "reduce":
-        return "star" if one_step or ranks == 2 else "two_shot"
-    return "star" if collective in ("broadcast", "gather", "scatter") else "mesh"
+
+class Choice(NamedTuple):
+    algorithm: str
+    reason: str
+
+
+class Selector:
+    """Chooses for one communicator. It prices each plan once, for all sizes and roots."""
+
+    def __init__(self, topology: Topology, half_bytes: int) -> None:
+        self._topology, self._half_bytes = topology, half_bytes
+        self._group_sizes = [len(group) for group in topology.groups]
+        self._cost = cache(self._price)
+
+    def plan(self, collective: str, algorithm: str, root: int | None = None) -> Plan:
+        ranks, (hosts, nodes, *_) = self._topology.ranks, self._topology
+        if algorithm == "direct":
+            return build_plan(collective, algorithm, ranks, root=root)
+        return build_plan(collective, algorithm, ranks, root=root, hosts=hosts, nodes=nodes)
+
+    def choose(self, collective: str, block_bytes: int, in_rank_order: bool = False) -> Choice:
+        """The algorithm for private arrays, given the size of the largest block."""
+        names = self.candidates(collective, block_bytes, in_rank_order)
+        if len(names) == 1:
+            return Choice(names[0], "the only candidate")
+        times = {name: self._cost(collective, name).picoseconds(block_bytes) for name in names}
+        names.sort(key=times.__getitem__)
+        listed = ", ".join(f"{name} {times[name] / 1e6:.2f} us" for name in names)
+        return Choice(names[0], f"the lowest modelled cost: {listed}")
+
+    def candidates(self, collective: str, block_bytes: int, in_rank_order: bool) -> list[str]:
+        if collective in PAIRWISE:
+            # The size is known only pair by pair, and without it the fewest steps win.
+            return [PAIRWISE[collective][0]]
+        hopeful = self._hopeful(collective, block_bytes)
+        if in_rank_order:
+            hopeful = {name: hopeful[name] for name in IN_RANK_ORDER if name in hopeful}
+            hopeful["mesh"] = True
+            hopeful["two_shot"] = block_bytes >= SMALL_SLICE_BYTES * self._topology.ranks
+            hopeful["star"] |= not hopeful["two_shot"]
+        return [name for name in ALGORITHMS[collective] if hopeful.get(name)]
+
+    def _hopeful(self, collective: str, block_bytes: int) -> dict[str, bool]:
+        ranks, sizes, far = self._topology.ranks, self._group_sizes, self._topology.spans_hosts
+        few, several = ranks <= FEW_RANKS, ranks > 2
+        levels = 1 < len(sizes) < ranks
+        mesh = few or (len(sizes) == 1 and ranks <= MESH_RANKS)
+        if collective == "barrier":
+            logarithmic = {"dissemination": several, "tree": several, "hierarchical": levels}
+            return {"mesh": few, "star": several and not far, **logarithmic}
+
+        by_block = collective in ("all_gather", "reduce_scatter")
+        sliced = by_block or block_bytes >= SMALL_SLICE_BYTES * ranks
+        large = block_bytes > LARGE_BYTES
+        whole = not (large and sliced and collective == "all_reduce")
+        # NB costs what NHR does. So does RHD for a power of two, and it needs half the links.
+        log_steps = sliced and several and (far or not mesh) and (few or not levels)
+        power_of_two = ranks.bit_count() == 1
+        unequal = min(sizes) < max(sizes)
+        return {
+            "one_shot": whole and few,
+            "star": whole and (several or collective != "all_reduce"),
+            "tree": whole and several and (far or not few),
+            "doubling": whole and several and (far or not few),
+            "two_shot": sliced and mesh and (several or collective == "all_reduce"),
+            "mesh": mesh,
+            "ring": large and few and several and far,
+            "rhd": log_steps and power_of_two,
+            "nhr": log_steps and not power_of_two,
+            "hierarchical": sliced and levels,
+            "pipeline": large and few and levels,
+            "ahc": sliced and levels and unequal and ranks <= MESH_RANKS,
+        }
+
+    def _price(self, collective: str, algorithm: str) -> "Cost":
+        from plait.algorithms.cost import cost_of
+
+        return cost_of(self.plan(collective, algorithm), self._topology, self._half_bytes)

@@ -23,6 +23,14 @@ class Topology(NamedTuple):
         return any(self.hosts)
 
     @property
+    def groups(self) -> list[list[int]]:
+        """The ranks of each host; on a single host, those of each NUMA node."""
+        members: dict[int, list[int]] = {}
+        for rank, place in enumerate(self.hosts if len(set(self.hosts)) > 1 else self.nodes):
+            members.setdefault(place, []).append(rank)
+        return list(members.values())
+
+    @property
     def chunk_bytes(self) -> int:
         """The most that one unit of a staged plan holds in a round."""
         # Chunks should stay in cache, unless each step costs a system call or a switch of process.

@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import plait
-from plait.cli import bench, check, run
+from plait.cli import bench, check, run, tune
 from plait.errors import ArgumentError, PlaitError
 
 FAILED = 1
@@ -15,6 +15,7 @@ WRONG_USAGE = 2
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(context_settings=run.CONTEXT_SETTINGS)(run.run)
 app.command()(bench.bench)
+app.command()(tune.tune)
 app.command()(check.check)
 
 

@@ -151,8 +151,8 @@ def resolve_algorithm(
         return None, None
     if operation not in ALGORITHMS:
         raise ArgumentError(f"--algorithm does not apply to {operation}")
-    if canonical_name(text) in ALGORITHMS[operation]:
-        return canonical_name(text), None
+    if canonical_name(text, operation) in ALGORITHMS[operation]:
+        return canonical_name(text, operation), None
     if not Path(text).is_file():
         raise ArgumentError(
             f"--algorithm is {text!r}; allowed for {operation}: "

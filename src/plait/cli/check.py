@@ -41,8 +41,9 @@ def check(
     ] = None,
     root: Annotated[int | None, built_in(help="For a rooted collective. By default 0.")] = None,
     hosts: Annotated[
-        int | None, built_in(min=1, help="Spread the ranks over so many hosts.")
+        str | None, built_in(help="How many hosts, or each rank's host, such as 0,0,1,1,1.")
     ] = None,
+    nodes: Annotated[str | None, built_in(help="Likewise, NUMA nodes.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per plan.")] = False,
     form: Annotated[
         Form | None,
@@ -56,14 +57,16 @@ def check(
     from plait.plan import load_plan, save_plan, to_json, to_text
 
     sources: list[tuple[str, Callable[[], Plan]]]
-    if files and any(given is not None for given in (collective, algorithm, ranks, root, hosts)):
+    if files and any(
+        given is not None for given in (collective, algorithm, ranks, root, hosts, nodes)
+    ):
         raise ArgumentError("give either files or a built-in algorithm, not both")
     if files:
         sources = [(file, partial(load_plan, file)) for file in files]
     elif collective is None or algorithm is None or ranks is None:
         raise ArgumentError("give plan files, or all of --collective, --algorithm and --ranks")
     else:
-        build = partial(build_built_in, collective, algorithm, ranks, root, hosts or 1)
+        build = partial(build_built_in, collective, algorithm, ranks, root, hosts, nodes)
         sources = [(f"{collective}/{algorithm}/{ranks}", build)]
     if (form or save) and len(sources) > 1:
         raise ArgumentError(f"--print and --save take one plan, not {len(sources)}")
@@ -90,18 +93,37 @@ def check(
 
 
 def build_built_in(
-    collective: str, algorithm: str, ranks: int, root: int | None, hosts: int
+    collective: str,
+    algorithm: str,
+    ranks: int,
+    root: int | None,
+    hosts: str | None,
+    nodes: str | None,
 ) -> "Plan":
     from plait.algorithms import build_plan
 
-    if hosts > ranks:
-        raise ArgumentError(f"hosts is {hosts}; allowed: 1 to {ranks}, the number of ranks")
     name = collective.strip().lower().replace("-", "_")
-    places = [rank * hosts // ranks for rank in range(ranks)]
+    by_host, by_node = places("hosts", hosts, ranks), places("nodes", nodes, ranks)
     try:
-        return build_plan(name, algorithm, ranks, root=root, hosts=places)
+        return build_plan(name, algorithm, ranks, root=root, hosts=by_host, nodes=by_node)
     except PlanError as error:
         raise ArgumentError(str(error)) from None
+
+
+def places(level: str, text: str | None, ranks: int) -> list[int] | None:
+    """Each rank's host or node, from a label for each, or from a count of consecutive groups."""
+    if text is None:
+        return None
+    labels = text.replace(",", " ").split()
+    if len(labels) == ranks > 1:
+        numbers: dict[str, int] = {}
+        return [numbers.setdefault(label, len(numbers)) for label in labels]
+    if not (text.strip().isdecimal() and 1 <= int(text) <= ranks):
+        raise ArgumentError(
+            f"{level} is {text}; allowed: 1 to {ranks}, the number of ranks, "
+            f"or {ranks} labels with commas between them"
+        )
+    return [rank * int(text) // ranks for rank in range(ranks)]
 
 
 def load_and_check(source: str, load: Callable[[], "Plan"]) -> tuple["Plan | None", "Report"]:

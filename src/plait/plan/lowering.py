@@ -6,7 +6,8 @@ from plait.plan.collective import Buffer
 from plait.plan.draft import Draft
 from plait.plan.model import Column, Plan, Slice, Task, TaskKind
 
-# Up to here every rank signals every other, in one step. Above, they take log2(ranks) steps.
+# Up to here every rank signals every other, in one step. Above, or across hosts, where each
+# signal is a system call, they take log2(ranks) steps.
 MESH_MEETING_RANKS = 16
 
 
@@ -28,7 +29,7 @@ def with_meeting(plan: Plan) -> Plan:
         draft.add_task(task)
     ranks = plan.ranks
     streams = [draft.add_stream(rank) for rank in range(ranks)]
-    if ranks <= MESH_MEETING_RANKS:
+    if ranks <= MESH_MEETING_RANKS and plan.hosts.min() == plan.hosts.max():
         steps = [range(1, ranks)]
     else:
         steps = [range(1 << k, (1 << k) + 1) for k in range((ranks - 1).bit_length())]

@@ -40,7 +40,8 @@ def collective(
 ) -> Any:
     """Validate, select, bind and run.
 
-    The engine then remembers the call, and repeats it with no Python in between.
+    The engine then remembers the call, and repeats it with no Python in between, unless each
+    call is to be logged.
     """
     name, x, out, op, root, algorithm = arguments
     engine = endpoint.engine
@@ -54,15 +55,18 @@ def collective(
         dtype = None if array is None else array.dtype
         if name in REDUCING and dtype is not None:
             dtypes.kernel_for(dtype, op)
-        spec = CallSpec(name, operands.counts, dtype, op, root, checked_algorithm(algorithm))
+        spec = CallSpec(name, operands.counts, dtype, op, root, checked_algorithm(algorithm, name))
         call = endpoint.planner.bound(spec)
     except (ArgumentError, PlanError) as error:
         refuse(owner, endpoint, name, error)
 
+    if log := endpoint.planner.log:
+        log.collective(spec, call.choice)
     endpoint.connect(call.peers)
     packed = pack(operands, call, endpoint.rank)
     # A mutable root, such as a 0-d array, could change behind the engine's back.
-    if counts is None and packed.is_unchanged and (root is None or type(arguments[4]) is int):
+    repeatable = counts is None and (root is None or type(arguments[4]) is int)
+    if repeatable and packed.is_unchanged and not log:
         roles = {id(operands.output): Role.FRESH, id(out): Role.OUT, id(x): Role.X}
         roles[id(None)] = Role.NONE
         parts = (operands.input, operands.output, operands.result)
@@ -88,6 +92,9 @@ def exchange(
     owner: object, endpoint: Endpoint, batch: Batch, async_op: bool, tell_source: bool = False
 ) -> Any:
     transfers = batch.transfers
+    if log := endpoint.planner.log:
+        for transfer in transfers:
+            log.transfer(transfer)
     endpoint.connect(transfer.peer for transfer in transfers)
     tell_source = tell_source and bool(transfers)
     if not async_op:

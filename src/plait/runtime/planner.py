@@ -4,9 +4,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from plait import _core
-from plait.algorithms import ALGORITHMS, build_plan
-from plait.algorithms.catalog import canonical_name
-from plait.algorithms.selection import DIRECT_BYTES, select
+from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, canonical_name
+from plait.algorithms.selection import DIRECT_BYTES, Selector
 from plait.algorithms.topology import Topology
 from plait.check import prove
 from plait.errors import ArgumentError, PlanError
@@ -15,6 +14,7 @@ from plait.plan.collective import REDUCING, Layout
 from plait.plan.lowering import remote_arrays, staged
 from plait.runtime import dtypes, signature
 from plait.runtime.binder import Counts, bind, counts_by_peer
+from plait.runtime.choice import Chooser
 from plait.runtime.program import Program
 from plait.runtime.settings import Settings
 
@@ -36,6 +36,7 @@ class BoundCall(NamedTuple):
     layout: Layout
     writes_input: bool
     peers: frozenset[int]  # those that this rank signals or waits for
+    choice: str = ""  # the algorithm and the reason, for the log
 
 
 class Planner:
@@ -47,21 +48,28 @@ class Planner:
         layout: _core.Layout,
         table: str = "",
     ) -> None:
-        self._rank, self._ranks, self._topology = rank, topology.ranks, topology
-        self._preferred = dict(settings.algorithm)
+        self._rank, self._ranks, self.topology = rank, topology.ranks, topology
+        self.selector = Selector(topology, layout.half_bytes)
+        self._chooser = Chooser(rank, topology, settings, self.selector, table)
+        self._strict = settings.deterministic == "strict"
         self._layout, self._chunk_bytes = layout, topology.chunk_bytes
         self.bound = lru_cache(maxsize=4096)(self._bind)
+        self.log = None
+        if settings.log == "info":
+            from plait.runtime.call_log import CallLog
+
+            self.log = CallLog(rank, topology.ranks)
 
     def _bind(self, spec: CallSpec) -> BoundCall:
         item_bytes = 0 if spec.dtype is None else spec.dtype.itemsize
         kernel = None
         if spec.dtype is not None and spec.collective in REDUCING:
             kernel = dtypes.kernel_for(spec.dtype, spec.op)
-        plan, direct_plan = self._choose(spec, spec.counts.largest * item_bytes)
-        program = self._checked(_staged_program(plan, self._rank, self._topology.hosts), spec)
+        plan, direct_plan, choice = self._choose(spec, spec.counts.largest * item_bytes)
+        program = self._checked(_staged_program(plan, self._rank, self.topology.hosts), spec)
         half_bytes = self._layout.half_bytes
         direct, needs = None, set()
-        if direct_plan is not None and not self._topology.spans_hosts:
+        if direct_plan is not None:
             needs = remote_arrays(direct_plan)
             direct_program = self._checked(_program(direct_plan, self._rank), spec)
             direct = bind(direct_program, spec.counts, item_bytes, DIRECT_CHUNK_BYTES, half_bytes)
@@ -84,30 +92,32 @@ class Planner:
             sent,
             expected,
         )
-        return BoundCall(call, plan.collective.layout, program.writes_input, program.peers)
+        return BoundCall(call, plan.collective.layout, program.writes_input, program.peers, choice)
 
-    def _choose(self, spec: CallSpec, block_bytes: int) -> tuple[Plan, Plan | None]:
-        """The plan for private arrays, and perhaps one for when all ranks' arrays are shared."""
-        if isinstance(spec.algorithm, Plan):
-            self._check_purpose(spec.algorithm, spec)
-            can_share = "direct" in ALGORITHMS[spec.collective] and bool(
-                remote_arrays(spec.algorithm)
-            )
-            return spec.algorithm, spec.algorithm if can_share else None
+    def _choose(self, spec: CallSpec, block_bytes: int) -> tuple[Plan, Plan | None, str]:
+        """The plan for private arrays, perhaps one for when all ranks' are shared, and why."""
+        collective, asked = spec.collective, spec.algorithm
+        can_share = "direct" in ALGORITHMS[collective] and not self.topology.spans_hosts
+        strict = self._strict and collective in REDUCING and _rounds_off(spec.dtype)
+        if isinstance(asked, Plan):
+            self._check_purpose(asked, spec)
+            if strict:
+                _require_rank_order(asked)
+            shares = can_share and remote_arrays(asked)
+            return asked, asked if shares else None, f"plan {asked.name} (given by the call)"
 
-        def build(name: str) -> Plan:
-            hosts = None if name == "direct" else self._topology.hosts
-            return build_plan(spec.collective, name, self._ranks, root=spec.root, hosts=hosts)
-
-        asked = spec.algorithm or self._preferred.get(spec.collective)
-        automatic = select(spec.collective, self._ranks, block_bytes)
         if asked == "direct":
-            return build(automatic), build(asked)
-        if asked:
-            return build(asked), None
+            self.selector.plan(collective, asked, spec.root)  # the collective may have none
+        name, reason = self._chooser.staged(collective, asked, block_bytes, strict)
+        plan = self.selector.plan(collective, name, spec.root)
+        if strict and name not in IN_RANK_ORDER:
+            _require_rank_order(plan)
+        choice = f"{name} ({reason})"
         pays = self._ranks > 1 and block_bytes >= DIRECT_BYTES
-        can_share = pays and "direct" in ALGORITHMS[spec.collective]
-        return build(automatic), build("direct") if can_share else None
+        if can_share and self._chooser.shares(collective, asked, pays):
+            direct = self.selector.plan(collective, "direct", spec.root)
+            return plan, direct, f"{choice}, or direct if all ranks' arrays are shared"
+        return plan, None, choice
 
     def _check_purpose(self, plan: Plan, spec: CallSpec) -> None:
         def purpose(collective: str, ranks: int, root: int | None) -> str:
@@ -133,16 +143,33 @@ class Planner:
             cause = f"a rank waits on {program.flags} channels; the limit is {self._layout.flags}"
         elif spec.op == "avg" and not program.can_average:
             cause = "for op 'avg', a task must not complete some sums and leave others partial"
-        elif not program.same_bits and spec.dtype is not None and spec.dtype.kind not in "biu":
+        elif not program.same_bits and _rounds_off(spec.dtype):
             cause = f"its ranks reduce in different orders, so their {spec.dtype} bits would differ"
         else:
             return program
         raise PlanError(f"plan {program.plan.name} cannot run this call: {cause}")
 
 
-def checked_algorithm(algorithm: object) -> str | Plan | None:
+def _rounds_off(dtype: dtypes.DType | None) -> bool:
+    """Whether the order of a reduction can show in its bits."""
+    return dtype is not None and dtype.kind not in "biu"
+
+
+def _require_rank_order(plan: Plan) -> None:
+    from plait.algorithms.order import reduces_in_rank_order
+
+    if not reduces_in_rank_order(plan):
+        allowed = [name for name in ALGORITHMS[plan.collective.name] if name in IN_RANK_ORDER]
+        raise ArgumentError(
+            f"algorithm is {plan.name}, which does not reduce all ranks' floats in one step and "
+            f"in rank order; allowed with PLAIT_DETERMINISTIC=strict: {', '.join(allowed)}, "
+            "or a plan that does"
+        )
+
+
+def checked_algorithm(algorithm: object, collective: str) -> str | Plan | None:
     if isinstance(algorithm, str):
-        name = canonical_name(algorithm)
+        name = canonical_name(algorithm, collective)
         return None if name == "auto" else name
     if algorithm is None or isinstance(algorithm, Plan):
         return algorithm

@@ -98,12 +98,13 @@ def _algorithm(text: str) -> tuple[tuple[str, str], ...]:
     chosen: dict[str, str] = {}
     for entry in filter(str.strip, re.split("[,;]", text)):
         collective, _, name = map(canonical_name, entry.rpartition("="))
-        matches = [
-            each for each in ALGORITHMS if collective in ("", each) and name in ALGORITHMS[each]
-        ]
+        members = {
+            each: canonical_name(name, each) for each in ALGORITHMS if collective in ("", each)
+        }
+        matches = {each: member for each, member in members.items() if member in ALGORITHMS[each]}
         if not matches and name != "auto":
             raise ValueError
-        chosen.update(dict.fromkeys(matches, name))
+        chosen.update(matches)
     return tuple(sorted(chosen.items()))
 
 

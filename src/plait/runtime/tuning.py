@@ -1,24 +1,47 @@
-"""Where the table of measured choices is kept."""
+"""Finding the table of measured choices. Every start-up does, so this file imports little."""
 
 import os
+import warnings
 
-from plait.errors import ArgumentError
+from plait.algorithms.topology import Topology
+
+# By collective and by rising size: the block size in bytes from which an algorithm is the fastest.
+Choices = dict[str, list[tuple[int, str]]]
 
 
 def table_path() -> str:
-    if named := os.environ.get("PLAIT_TUNING", "").strip():
-        return named
-    # This is platformdirs.user_cache_dir("plait"), whose import would slow every start-up.
-    cache = os.environ.get("XDG_CACHE_HOME", "").strip() or os.path.expanduser("~/.cache")
-    return os.path.join(cache, "plait", "tuning.json")
+    # This is platformdirs.user_cache_dir("plait"), which takes longer to import than Plait does.
+    cache = os.environ.get("XDG_CACHE_HOME", "").strip() or "~/.cache"
+    named = os.environ.get("PLAIT_TUNING", "").strip()
+    return os.path.expanduser(named or f"{cache}/plait/tuning.json")  # noqa: PTH111
 
 
 def read_table() -> str:
     """The table's text, or "" if there is none. One rank reads it for all."""
     try:
-        with open(table_path(), encoding="utf-8-sig", errors="replace") as file:
+        with open(table_path(), encoding="utf-8-sig") as file:  # noqa: PTH123
             return file.read()
     except (FileNotFoundError, NotADirectoryError):
         return ""
-    except OSError as error:
-        raise ArgumentError(f"tuning table {table_path()}: {error.strerror}") from None
+    except (OSError, UnicodeError) as error:
+        _warn_of(error)
+        return ""
+
+
+def tuned_choices(text: str, topology: Topology, warn: bool) -> Choices:
+    """A faulty table costs speed at worst, so it is passed over, by all ranks alike."""
+    if not text.strip():
+        return {}
+    from plait.runtime.tuning_table import parse_table
+
+    try:
+        return parse_table(text).choices_for(topology)
+    except ValueError as error:
+        if warn:
+            _warn_of(error)
+        return {}
+
+
+def _warn_of(error: Exception) -> None:
+    message = f"plait ignores the tuning table {table_path()}: {error}"
+    warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -1,0 +1,142 @@
+"""How long a plan takes on a topology, by a model.
+
+Times are whole picoseconds, so that every rank's arithmetic gives the same answer.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from plait.algorithms.timeline import NO_TASK, Turn, running_order
+from plait.algorithms.topology import Topology
+from plait.plan import Plan, TaskKind
+from plait.plan.lowering import task_ranks, with_meeting
+from plait.plan.model import Column
+
+NANOSECOND = 1000
+MICROSECOND = 1000 * NANOSECOND
+
+
+class Link(NamedTuple):
+    handling: int  # of a signal, at each end
+    latency: int  # from a signal to its wait
+    per_byte: int  # for each slice that a task reads or writes
+
+
+# By distance: within a NUMA node, between the nodes of a host, between hosts.
+LINKS = (
+    Link(30 * NANOSECOND, 50 * NANOSECOND, 30),
+    Link(60 * NANOSECOND, 150 * NANOSECOND, 60),
+    Link(4 * MICROSECOND, 2 * MICROSECOND, 300),
+)
+PER_UNIT = 20 * NANOSECOND  # to start a copy or a reduction
+PROCESS_SWITCH = 1500 * NANOSECOND
+
+
+class Path(NamedTuple):
+    """The longest chain of tasks in one round."""
+
+    tasks: list[int]
+    work: int  # spent in these tasks
+    waiting: int  # spent between them, while signals travel
+    starts: list[int]  # of every task of the plan
+    ends: list[int]
+
+
+class Cost(NamedTuple):
+    """A plan's time as a function of size. It is cheap to evaluate, and holds no plan."""
+
+    empty_round: int
+    full_round: int
+    round_bytes: int  # of each block, in a full round
+
+    def picoseconds(self, block_bytes: int) -> int:
+        rounds = max(1, -(-block_bytes // self.round_bytes))
+        moving = (self.full_round - self.empty_round) * block_bytes // self.round_bytes
+        return rounds * self.empty_round + moving
+
+
+def cost_of(plan: Plan, topology: Topology, half_bytes: int) -> Cost:
+    """With the meeting that a plan gets if it does not synchronise, and in rounds that fit."""
+    model = Model(plan, topology)
+    if not model.synchronises():
+        model = Model(with_meeting(plan), topology)
+    slots = max(1, int(plan.scratch_sizes.max()))
+    chunk_bytes = max(1, min(topology.chunk_bytes, half_bytes // slots))
+    return Cost(
+        model.round_time(0), model.round_time(chunk_bytes), chunk_bytes * plan.collective.chunks
+    )
+
+
+def critical_path(plan: Plan, topology: Topology, unit_bytes: int) -> Path:
+    """For units of this size, if every stream had a core to itself."""
+    return Model(plan, topology).critical_path(unit_bytes)
+
+
+class Model:
+    def __init__(self, plan: Plan, topology: Topology) -> None:
+        self._topology, self._actors = topology, task_ranks(plan)
+        self._order = running_order(plan)
+        tasks, slices = plan.tasks, plan.slices
+        handling, latency, per_byte = np.array(LINKS).T
+
+        owners = np.repeat(np.arange(len(plan)), tasks.sources + tasks.destinations)
+        rates = per_byte[self._distances(self._actors[owners], slices.rank)]
+        self._per_byte = _totals(owners, rates * slices.length, len(plan))
+
+        self._fixed = np.zeros(len(plan), np.int64)
+        moves = tasks.kind <= TaskKind.REDUCE
+        self._fixed[moves] = PER_UNIT * slices.length[plan.slice_offsets[:-1][moves]]
+        paired = [turn for turn in self._order if turn.signal != NO_TASK]
+        waits, _, signals = np.array(paired, np.int64).reshape(-1, len(Turn._fields)).T
+        distances = self._distances(self._actors[waits], self._actors[signals])
+        self._fixed[waits] = self._fixed[signals] = handling[distances]
+        # On a crowded core the waiter must first get its turn again.
+        queueing = int(PROCESS_SWITCH * topology.crowding) if topology.crowding > 1 else 0
+        self._latency = np.zeros(len(plan), np.int64)
+        self._latency[waits] = latency[distances] + queueing
+
+    def synchronises(self) -> bool:
+        """Whether every rank hears from all, directly or not."""
+        actors, ranks = self._actors.tolist(), self._topology.ranks
+        heard = [0] * (len(actors) + 1)  # a bit per rank; the last entry serves NO_TASK
+        by_rank = [1 << rank for rank in range(ranks)]
+        for task, previous, signal in self._order:
+            heard[task] = heard[previous] | heard[signal] | 1 << actors[task]
+            by_rank[actors[task]] |= heard[task]
+        return all(bits.bit_count() == ranks for bits in by_rank)
+
+    def critical_path(self, unit_bytes: int) -> Path:
+        durations, latency = self._durations(unit_bytes).tolist(), self._latency.tolist()
+        count = len(durations)
+        starts, ends, causes = [0] * count, [0] * (count + 1), [NO_TASK] * count
+        for task, previous, signal in self._order:
+            free, arrival = ends[previous], ends[signal] + latency[task]
+            starts[task], causes[task] = (arrival, signal) if arrival > free else (free, previous)
+            ends[task] = starts[task] + durations[task]
+        chain, task = [], max(range(count), key=ends.__getitem__, default=NO_TASK)
+        while task != NO_TASK:
+            chain.append(task)
+            task = causes[task]
+        work = sum(durations[task] for task in chain)
+        return Path(chain[::-1], work, max(ends) - work, starts, ends[:count])
+
+    def round_time(self, unit_bytes: int) -> int:
+        """A rank's streams share a thread, and crowded ranks a core: either may take longer."""
+        path, ranks = self.critical_path(unit_bytes), self._topology.ranks
+        by_rank = _totals(self._actors, self._durations(unit_bytes), ranks)
+        by_core = int(int(by_rank.sum()) * self._topology.crowding / ranks)
+        return path.waiting + max(path.work, int(by_rank.max()), by_core)
+
+    def _durations(self, unit_bytes: int) -> Column:
+        return self._fixed + self._per_byte * unit_bytes
+
+    def _distances(self, ranks: Column, others: Column) -> Column:
+        hosts, nodes = np.array(self._topology.hosts), np.array(self._topology.nodes)
+        return np.where(hosts[ranks] != hosts[others], 2, nodes[ranks] != nodes[others])
+
+
+def _totals(keys: Column, values: Column, count: int) -> Column:
+    totals = np.zeros(count, np.int64)
+    np.add.at(totals, keys, values)
+    return totals

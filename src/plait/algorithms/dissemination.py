@@ -1,0 +1,20 @@
+"""Dissemination barrier: in the step of distance d = 1, 2, 4, ... rank r signals r + d.
+
+After ceil(log2 p) steps each rank has heard, directly or not, from all the others.
+"""
+
+from plait.algorithms.flow import barrier_along
+from plait.algorithms.job import Job
+from plait.algorithms.routes import Members, Step, Transfer, doubling_distances
+from plait.plan import Plan
+
+
+def barrier(job: Job) -> Plan:
+    return barrier_along(job, steps(range(job.ranks)))
+
+
+def steps(members: Members) -> list[Step]:
+    return [
+        [Transfer(members[place - distance], rank, []) for place, rank in enumerate(members)]
+        for distance in doubling_distances(len(members))
+    ]

@@ -1,0 +1,42 @@
+"""NB, the nonuniform Bruck: a reduce-scatter or all-gather in ceil(log2 p) steps, for any p.
+
+In the step of distance d = 1, 2, 4, ... rank r sends to r + d. The reduce-scatter sends the shares
+of r + d, r + 3d, ... The all-gather sends all that r has and r + d lacks: r, r - 1, ...
+"""
+
+from plait.algorithms import nhr
+from plait.algorithms.flow import plan_along
+from plait.algorithms.job import Job
+from plait.algorithms.routes import (
+    Members,
+    Routes,
+    Shares,
+    Step,
+    Transfer,
+    doubling_distances,
+    joined,
+    one_unit_each,
+)
+from plait.plan import Plan
+
+
+def plan(job: Job) -> Plan:
+    ranks, shares = range(job.ranks), one_unit_each(job.ranks)
+    # The reduce-scatter is NHR's, the other way round the ring.
+    inward = nhr.steps(ranks[::-1], shares[::-1])
+    return plan_along(job, Routes(ranks, inward, _all_gather_steps(ranks, shares)))
+
+
+def _all_gather_steps(members: Members, shares: Shares) -> list[Step]:
+    count = len(members)
+    return [
+        [
+            Transfer(
+                rank,
+                members[(place + distance) % count],
+                joined(shares, range(place, place - min(distance, count - distance), -1)),
+            )
+            for place, rank in enumerate(members)
+        ]
+        for distance in doubling_distances(count)
+    ]

@@ -1,0 +1,39 @@
+"""NHR, the nonuniform hierarchical ring: a reduce-scatter in ceil(log2 p) steps, for any p.
+
+In the step of distance d = 1, 2, 4, ... rank r sends to r - d the shares of r - d, r - 3d, ...
+Each rank sends p - 1 shares in all, as in a ring, and the largest messages go to its neighbour.
+"""
+
+from plait.algorithms.flow import plan_along
+from plait.algorithms.job import Job
+from plait.algorithms.routes import (
+    Members,
+    Routes,
+    Shares,
+    Step,
+    Transfer,
+    doubling_distances,
+    joined,
+    one_unit_each,
+)
+from plait.plan import Plan
+
+
+def plan(job: Job) -> Plan:
+    ranks = range(job.ranks)
+    return plan_along(job, Routes.there_and_back(ranks, steps(ranks, one_unit_each(job.ranks))))
+
+
+def steps(members: Members, shares: Shares) -> list[Step]:
+    count = len(members)
+    return [
+        [
+            Transfer(
+                rank,
+                members[place - distance],
+                joined(shares, range(place - distance, place - count, -2 * distance)),
+            )
+            for place, rank in enumerate(members)
+        ]
+        for distance in doubling_distances(count)
+    ]

@@ -1,0 +1,29 @@
+"""Pipeline: two levels that work at the same time.
+
+The groups form a ring. In each step of the reduce-scatter a group reduces the next group's worth of
+units inside, while its delegates pass those of the step before along the ring. S groups take S
+steps, and the all-gather is the mirror image.
+"""
+
+from plait.algorithms.flow import plan_along
+from plait.algorithms.hierarchical import counterparts, to_delegates
+from plait.algorithms.job import Job
+from plait.algorithms.routes import Routes, Transfer
+from plait.plan import Plan
+
+
+def plan(job: Job) -> Plan:
+    groups = job.groups
+    count, delegates = len(groups), counterparts(groups)
+    inward = []
+    for time in range(count):
+        # The slow links start first. Unit r is rank r's, so a group also lists its units.
+        step = [
+            Transfer(delegates[unit][at], delegates[unit][(at + 1) % count], [unit])
+            for at in range(count if time else 0)
+            for unit in groups[at - time]
+        ]
+        for at in range(count):
+            step += to_delegates(groups, at, groups[at - time - 1], delegates)[0]
+        inward.append(step)
+    return plan_along(job, Routes.there_and_back(range(job.ranks), inward))

@@ -1,0 +1,49 @@
+"""An order in which a plan's tasks can run."""
+
+from collections import defaultdict, deque
+from typing import NamedTuple
+
+from plait.plan import Plan, TaskKind
+
+NO_TASK = -1
+
+
+class Turn(NamedTuple):
+    """A task, with those that it directly follows."""
+
+    task: int
+    previous: int  # on its stream
+    signal: int  # that it waits for
+
+
+def running_order(plan: Plan) -> list[Turn]:
+    """Each task after all that it follows. Those that a deadlock holds up are left out."""
+    kinds, channels = plan.tasks.kind.tolist(), plan.tasks.channel.tolist()
+    queues: dict[int, deque[int]] = defaultdict(deque)
+    for task, stream in enumerate(plan.tasks.stream.tolist()):
+        queues[stream].append(task)
+    credits = plan.channels.initial.tolist()
+    unconsumed: dict[int, deque[int]] = defaultdict(deque)
+    blocked: dict[int, list[int]] = defaultdict(list)
+    last = dict.fromkeys(queues, NO_TASK)
+    ready, order = deque(queues), []
+    while ready:
+        stream = ready.popleft()
+        queue = queues[stream]
+        while queue:
+            task, signal = queue[0], NO_TASK
+            channel = channels[task]
+            if kinds[task] == TaskKind.SIGNAL:
+                unconsumed[channel].append(task)
+                ready.extend(blocked.pop(channel, ()))
+            elif kinds[task] == TaskKind.WAIT:
+                if credits[channel]:
+                    credits[channel] -= 1
+                elif unconsumed[channel]:
+                    signal = unconsumed[channel].popleft()
+                else:
+                    blocked[channel].append(stream)
+                    break
+            order.append(Turn(task, last[stream], signal))
+            last[stream] = queue.popleft()
+    return order

@@ -1,0 +1,49 @@
+"""Binomial tree: the whole vector goes to the root, or from it, in ceil(log2 p) steps.
+
+All-reduce and barrier go up and down again, in only 2(p - 1) messages. Each host has a tree of its
+own below a tree of the hosts, so the vector crosses to a host once.
+"""
+
+from plait.algorithms.flow import barrier_along, plan_along
+from plait.algorithms.job import Job
+from plait.algorithms.routes import (
+    Members,
+    Routes,
+    Step,
+    Transfer,
+    doubling_distances,
+    side_by_side,
+)
+from plait.plan import Plan
+
+
+def plan(job: Job) -> Plan:
+    return plan_along(job, _routes(job))
+
+
+def barrier(job: Job) -> Plan:
+    routes = _routes(job)
+    return barrier_along(job, routes.inward + routes.outward)
+
+
+def _routes(job: Job) -> Routes:
+    root = job.root or 0
+    groups = [_starting_at(root, group) for group in job.groups]
+    leaders = _starting_at(root, [group[0] for group in groups])
+    return Routes.there_and_back([root], side_by_side(map(_steps, groups)) + _steps(leaders))
+
+
+def _steps(members: Members) -> list[Step]:
+    """Towards the first member."""
+    return [
+        [
+            Transfer(members[place], members[place - distance], [0])
+            for place in range(distance, len(members), 2 * distance)
+        ]
+        for distance in doubling_distances(len(members))
+    ]
+
+
+def _starting_at(root: int, members: list[int]) -> list[int]:
+    first = members.index(root) if root in members else 0
+    return members[first:] + members[:first]

@@ -1,0 +1,126 @@
+"""The cost model, and the choices that follow from it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from plait import build_plan, check_plan
+from plait.algorithms import ALGORITHMS, cost
+from plait.algorithms.catalog import IN_RANK_ORDER, PAIRWISE
+from plait.algorithms.selection import Selector
+from plait.algorithms.topology import Topology
+from plait.plan import Builder
+from plait.plan.collective import REDUCING
+from plait.plan.lowering import with_meeting
+from plait.runtime.program import Program
+
+HALF_BYTES = 2 << 20
+SIZES = [0, 8, 3000, 64 << 10, 1 << 20, 1 << 30]
+
+
+def on_hosts(hosts, **fields):
+    return Topology(tuple(hosts), tuple(hosts), **fields)
+
+
+def choice(topology, collective, size):
+    return Selector(topology, HALF_BYTES).choose(collective, size).algorithm
+
+
+@pytest.mark.parametrize(
+    ("topology", "collective", "size", "expected"),
+    [
+        (Topology.one_host(2), "all_reduce", 8, ["one_shot"]),
+        (Topology.one_host(2), "all_reduce", 4 << 10, ["one_shot"]),
+        (Topology.one_host(2), "all_reduce", 6 << 10, ["two_shot"]),
+        (Topology.one_host(2), "all_reduce", 64 << 20, ["two_shot"]),
+        (on_hosts(range(16)), "all_reduce", 8, ["doubling"]),
+        (on_hosts(range(16)), "all_reduce", 1 << 20, ["rhd"]),
+        (on_hosts(range(13)), "all_reduce", 1 << 20, ["nhr"]),
+        (on_hosts(range(16)), "barrier", 0, ["dissemination"]),
+        (on_hosts(range(16)), "broadcast", 8, ["tree"]),
+        (on_hosts([0, 1] * 4), "all_reduce", 16 << 20, ["hierarchical", "pipeline"]),
+        (on_hosts([0] * 4 + [1] * 7), "all_reduce", 16 << 20, ["ahc", "pipeline"]),
+        (Topology((0,) * 16, (0, 1) * 8), "all_reduce", 16 << 20, ["hierarchical", "pipeline"]),
+    ],
+)
+def test_choices(topology, collective, size, expected):
+    assert choice(topology, collective, size) in expected
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 8, 17, 64, 256])
+def test_there_is_always_a_candidate_and_many_ranks_have_few(ranks):
+    for hosts in ([0] * ranks, range(ranks), [rank // 5 for rank in range(ranks)]):
+        selector = Selector(on_hosts(hosts), HALF_BYTES)
+        for collective in ALGORITHMS:
+            for size in SIZES:
+                names = selector.candidates(collective, size, False)
+                assert 1 <= len(names) <= (5 if ranks > 16 else 9), (hosts, collective, size)
+                if collective in REDUCING:
+                    strict = selector.candidates(collective, size, True)
+                    assert strict
+                    assert set(strict) <= set(IN_RANK_ORDER)
+
+
+@pytest.mark.parametrize("collective", PAIRWISE)
+def test_sizes_that_only_a_pair_knows_play_no_part(collective):
+    selector = Selector(on_hosts([0, 1, 0, 1, 1, 2, 2]), HALF_BYTES)
+    (chosen,) = {selector.choose(collective, size).algorithm for size in SIZES}
+    assert chosen in PAIRWISE[collective]
+    for name in ALGORITHMS[collective]:
+        is_pairwise = Program(selector.plan(collective, name), 0).is_pairwise
+        assert is_pairwise == (name in PAIRWISE[collective])
+
+
+def test_a_plan_is_priced_once_for_all_sizes(monkeypatch):
+    priced, cost_of = [], cost.cost_of
+    monkeypatch.setattr(
+        cost, "cost_of", lambda plan, *rest: priced.append(plan.name) or cost_of(plan, *rest)
+    )
+    selector = Selector(on_hosts([0, 0, 1, 1]), HALF_BYTES)
+    for size in range(0, 1 << 20, 4999):
+        selector.choose("all_reduce", size)
+    assert len(priced) == len(set(priced)) > 3
+
+
+def test_a_small_first_call_loads_only_what_it_needs():
+    script = "import plait, sys; plait.init().all_reduce(1.0); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "plait.algorithms.mesh" in loaded
+    assert not {"plait.algorithms.flow", "plait.runtime.tuning_table", "logging"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("topology", "link"),
+    [(Topology.one_host(2), 0), (Topology((0, 0), (0, 1)), 1), (on_hosts([0, 1]), 2)],
+)
+def test_the_critical_path_of_one_message(topology, link):
+    plan = Builder("broadcast", 2, root=0, hosts=topology.hosts)
+    root, other = plan.ranks
+    other.copy(other.receive(root.send(root.input, to=other)), other.output)
+    path = cost.critical_path(plan.build(), topology, 1000)
+    near, far = cost.LINKS[0], cost.LINKS[link]
+    assert path.tasks == [0, 1, 2, 3]
+    assert path.waiting == far.latency
+    moving = 1000 * (3 * near.per_byte + far.per_byte)
+    assert path.work == 2 * cost.PER_UNIT + 2 * far.handling + moving
+    assert path.ends[3] == path.work + path.waiting
+
+
+def test_the_meeting_rounds_and_crowding_are_paid_for():
+    topology = on_hosts(range(4))
+    plan = build_plan("broadcast", "tree", 4, hosts=topology.hosts)
+    priced = cost.cost_of(plan, topology, HALF_BYTES)
+    assert priced == cost.cost_of(with_meeting(plan), topology, HALF_BYTES)
+    assert priced.empty_round > cost.Model(plan, topology).round_time(0)
+    time = priced.picoseconds(8 << 20)
+    assert cost.cost_of(plan, topology, 32 << 10).picoseconds(8 << 20) > time
+    assert cost.cost_of(plan, topology._replace(crowding=4), HALF_BYTES).picoseconds(8 << 20) > time
+
+
+def test_the_model_knows_which_plans_need_a_meeting():
+    for collective, names in ALGORITHMS.items():
+        for name in names:
+            plan = build_plan(collective, name, 5)
+            model = cost.Model(plan, Topology.one_host(5))
+            assert model.synchronises() == check_plan(plan).synchronises, plan

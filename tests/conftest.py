@@ -1,0 +1,9 @@
+import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_tuning_table(tmp_path_factory):
+    """No test sees, or replaces, the table that the user has measured."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PLAIT_TUNING", str(tmp_path_factory.mktemp("tuning") / "none.json"))
+        yield
