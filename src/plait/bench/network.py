@@ -57,5 +57,6 @@ def mpi_variables(mpi: str, network: Network, mpiexec: Path) -> dict[str, str]:
     if mpi == "Intel MPI":
         providers = mpiexec.parents[1] / "lib/libfabric"  # Its wheel does not find them by itself.
         found = {"FI_PROVIDER_PATH": str(providers)} if providers.is_dir() else {}
-        return LIBFABRIC_TCP | found | {"I_MPI_FABRICS": "ofi"}
+        # Whatever the fabric, its small collectives would go through shared memory.
+        return LIBFABRIC_TCP | found | {"I_MPI_FABRICS": "ofi", "I_MPI_COLL_INTRANODE": "pt2pt"}
     return {}
