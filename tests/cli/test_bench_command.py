@@ -3,14 +3,18 @@ import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
+from namespaces import two_hosts
 
 import plait
 from plait.bench.cases import OPERATIONS, make_cases
 from plait.bench.contenders import find_contenders
 from plait.bench.machine import place_ranks
+from plait.bench.network import Network, mpiexec_options
 from plait.bench.rounds import Order, run_once
+from plait.runtime.machine import usable_cores
 
 BRIEF = ["--sizes", "8,100K", "--iters", "2", "-w", "1"]
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
@@ -22,6 +26,14 @@ needs_mpi = pytest.mark.skipif(
 def bench(*arguments, **options):
     command = [sys.executable, "-m", "plait", "bench", *arguments]
     return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def on_host(contender, host):
+    def processes(ranks, arguments):
+        plain = contender.processes(ranks, arguments)
+        return [each._replace(command=[*host.prefix, *each.command]) for each in plain]
+
+    return SimpleNamespace(**vars(contender), processes=processes)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +111,39 @@ def test_comparison_with_mpi(operation, tmp_path):
     assert set(report["mean_speedups"]["in-place"]) >= set(list(report["libraries"])[1:]) != set()
 
 
+def test_simulated_hosts_are_recorded(tmp_path):
+    options = ["-N", "1", "-n", "3", "--simulate-hosts", "2", "-J", tmp_path / "out.json"]
+    result = bench("all_reduce", *BRIEF, *options)
+    assert result.returncode == 0, result.stderr
+    assert "transport: auto  simulated hosts: 2" in result.stdout
+    assert json.loads((tmp_path / "out.json").read_text())["simulated_hosts"] == 2
+
+
+@pytest.mark.parametrize("network", [Network(), Network("tcp"), Network(hosts=2)], ids=str)
+def test_every_library_that_takes_part_is_connected_as_asked(network):
+    calls = 1000
+    # Small calls, since those are what a library may keep in shared memory.
+    cases = make_cases("all_reduce", 2, [8], "float32", "sum", "0")[:1]
+    order = Order(cases, place_ranks(2, True), 0, calls, 0, None, None, False)
+    versus, warnings = "mpi" if os.environ.get("PLAIT_BENCH_MPI") else None, []
+    contenders = find_contenders(versus, [], cases, 2, network, warnings.append)
+    assert bool(warnings) == bool(versus and network.hosts)
+    assert len(contenders) == 1 or not warnings
+    with two_hosts() as (host, _):  # For a loopback interface that nothing else uses.
+        for contender in contenders:
+            before = host.sent("packets", "lo")
+            (sample,) = run_once(order, on_host(contender, host), 60, lambda done: None)
+            assert not sample.wrong
+            used_tcp = host.sent("packets", "lo") - before > calls
+            assert used_tcp == (network != Network()), contender.name
+
+
+def test_open_mpi_is_told_to_yield_when_ranks_outnumber_the_usable_cores():
+    cores = usable_cores()
+    assert "mpi_yield_when_idle" in mpiexec_options("Open MPI", Network(), cores + 1)
+    assert "mpi_yield_when_idle" not in mpiexec_options("Open MPI", Network(), cores)
+
+
 def test_a_timeout_ends_the_run():
     result = bench("barrier", "--iters", "1000000000", "-T", "0.5")
     assert result.returncode == 1
@@ -114,6 +159,9 @@ def test_a_timeout_ends_the_run():
         (["all_reduce", "--mpi", "absent"], "no usable MPI in absent"),
         (["all_reduce", "--algorithm", "absent"], "allowed for all_reduce: one_shot"),
         (["all_reduce", "--json", "absent/out.json"], "--json is 'absent/out.json'; allowed"),
+        (["reduce", "--transport", "udp"], "transport is 'udp'; allowed: auto, shm, tcp"),
+        (["reduce", "--simulate-hosts", "3"], "--simulate-hosts is 3; allowed"),
+        (["reduce", "--simulate-hosts", "2", "--transport", "shm"], "allowed with --simulate"),
         (["reduce", "-r", "2"], "--root is '2'; allowed: 0 to 1"),
     ],
 )
