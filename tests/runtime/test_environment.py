@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+import plait
 from plait import ArgumentError
 from plait.runtime.environment import SLURM_PORTS, Launch, read_launch
 from plait.runtime.launcher import rank_environments
@@ -107,6 +108,20 @@ def test_simulated_hosts_under_torchrun_are_a_job_of_their_own_on_one_machine(re
     monkeypatch.setattr(os, "environ", environment)
     port, job = int(environment["MASTER_PORT"]), environment["PLAIT_JOB"]
     assert read_launch() == Launch(4, 5, 5, "127.0.0.1", port, job, has_agent_store=False)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "arguments"),
+    [
+        ("WORLD_SIZE", "1", {"rank": 0}),
+        ("RANK", "0", {"size": 1}),
+        ("RANK", "5", {"store": {}, "rank": 0, "size": 1}),
+    ],
+)
+def test_arguments_of_init_stand_in_for_unset_variables(monkeypatch, variable, value, arguments):
+    monkeypatch.setenv(variable, value)
+    with plait.init(**arguments) as comm:
+        assert (comm.rank, comm.size) == (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -34,10 +34,16 @@ class Launch(NamedTuple):
     has_agent_store: bool = False  # torchrun's agent serves a store at the address and port.
 
 
-def read_launch() -> Launch:
+def read_launch(*, need_rank: bool = True, need_size: bool = True) -> Launch:
+    """RANK without WORLD_SIZE, or the reverse, is an error unless the caller knows the other."""
     if _text("TORCHELASTIC_RUN_ID"):
         return _torchrun()
-    return _with_plain_variables(_open_mpi() or _hydra() or _slurm() or Launch())
+    launch = _with_plain_variables(_open_mpi() or _hydra() or _slurm() or Launch())
+    if need_size and launch.size is None and launch.rank is not None:
+        raise _unset("WORLD_SIZE", f"an integer from 1 to {MAX_RANKS}, since RANK is set")
+    if need_rank and launch.rank is None and launch.size is not None:
+        raise _unset("RANK", f"an integer from 0 to {launch.size - 1}, since WORLD_SIZE is set")
+    return launch
 
 
 def agent_store(launch: Launch, timeout: float) -> Any:
@@ -65,10 +71,6 @@ def _with_plain_variables(outer: Launch) -> Launch:
     rank = _number("RANK", 0, (size or MAX_RANKS) - 1)
     if rank is None:
         rank = outer.rank
-    if size is None and rank is not None:
-        raise _unset("WORLD_SIZE", f"an integer from 1 to {MAX_RANKS}, since RANK is set")
-    if rank is None and size is not None:
-        raise _unset("RANK", f"an integer from 0 to {size - 1}, since WORLD_SIZE is set")
     local_size = size and (
         _number(MACHINE_SIZE_VARIABLE, 1, size) or _number("LOCAL_WORLD_SIZE", 1, size)
     )

@@ -56,7 +56,7 @@ def init(
         host=host,
         log=log,
     )
-    launch = read_launch()
+    launch = read_launch(need_rank=rank is None, need_size=size is None)
     if store is None and rank is size is launch.rank is None:
         rank, size = 0, 1
     size = _number("size", size, launch.size, 1, MAX_RANKS)
