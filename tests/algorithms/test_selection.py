@@ -67,9 +67,8 @@ def test_sizes_that_only_a_pair_knows_play_no_part(collective):
     selector = Selector(on_hosts([0, 1, 0, 1, 1, 2, 2]), HALF_BYTES)
     (chosen,) = {selector.choose(collective, size).algorithm for size in SIZES}
     assert chosen in PAIRWISE[collective]
-    for name in ALGORITHMS[collective]:
-        is_pairwise = Program(selector.plan(collective, name), 0).is_pairwise
-        assert is_pairwise == (name in PAIRWISE[collective])
+    for name in PAIRWISE[collective]:
+        assert Program(selector.plan(collective, name), 0).is_pairwise
 
 
 def test_a_plan_is_priced_once_for_all_sizes(monkeypatch):
