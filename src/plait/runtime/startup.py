@@ -110,16 +110,19 @@ def _venue(launch: Launch, size: int, settings: Settings) -> Venue:
     is_loopback = address is not None and sockets.is_loopback(address)
     no_sign_of_others = address is None and launch.local_size is None
     one_host = is_loopback or size in (1, launch.local_size) or no_sign_of_others
-    if port is None and size > 1 and not (one_host and launch.job):
+    if not one_host and (address is None or port is None):
+        raise ArgumentError(
+            f"{'MASTER_ADDR' if address is None else 'MASTER_PORT'} is not set; allowed on several "
+            "hosts: rank 0's address in MASTER_ADDR, a free port in MASTER_PORT, and PLAIT_TOKEN"
+        )
+    if port is None and size > 1 and not launch.job:
         raise ArgumentError(
             "MASTER_PORT is not set; allowed: a port number that all ranks share. "
             "`plait run -n N SCRIPT` sets it, as does torchrun"
         )
     place = f"{launch.job}:{'' if is_loopback else address or ''}:{port}"
-    if one_host:
+    if one_host or address is None or port is None:
         return HostVenue(place)
-    if address is None or port is None:
-        raise ArgumentError("MASTER_ADDR is not set; allowed on several hosts: rank 0's address")
     if launch.local_size is not None and not settings.token:
         raise ArgumentError(
             "PLAIT_TOKEN is not set; allowed on several hosts: a secret that all ranks share"
