@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from plait.runtime import dtypes
-from plait.runtime.watch import ANY_PEER
+from plait.runtime.stall import ANY_PEER
 
 if TYPE_CHECKING:
     from plait.runtime.messages import Transfer
