@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -70,9 +70,10 @@ class Channel(NamedTuple):
     capacity: int = 0
 
 
-@dataclass(frozen=True, eq=False)
 class Table:
     """Columns of one length. They are frozen, because a proof is remembered by their digest."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -85,7 +86,7 @@ class Table:
         return len(self.columns()[0])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TaskTable(Table):
     """A stream runs its tasks in the order of these rows.
 
@@ -100,7 +101,7 @@ class TaskTable(Table):
     origin: Column  # index into Plan.origins
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SliceTable(Table):
     rank: Column
     buffer: Column
@@ -108,7 +109,7 @@ class SliceTable(Table):
     length: Column
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ChannelTable(Table):
     initial: Column
     one_bit: Column

@@ -166,7 +166,7 @@ class Watch:
         own = reports[self._rank]
 
         def last_call(rank: int) -> str:
-            # A rank on another host may have said nothing, but it was in every call that we finished.
+            # A rank on another host may have said nothing, but was in each call we finished.
             witness = reports[rank] if reports[rank].entered >= own.finished else own
             sequence = max(reports[rank].entered, own.finished)
             if not sequence:

@@ -1,7 +1,7 @@
 """The handle of an operation that was started with `async_op=True`."""
 
+import sys
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Generic, TypeVar
@@ -84,5 +84,7 @@ class Work(Generic[T]):
     def _call(self, callback: "Callable[[Work[T]], object]") -> None:
         try:
             callback(self)
-        except Exception:
-            traceback.print_exc()  # there is no caller to raise it to
+        except Exception as error:
+            sys.excepthook(
+                type(error), error, error.__traceback__
+            )  # there is no caller to raise it to

@@ -151,7 +151,7 @@ class Meeting(ExitStack):
                 waited = time.monotonic() - self._started
                 listener = self._venue.open_to_others(self._missing(), waited)
         finally:
-            # The listeners close before anyone is answered, or it might take them for the next ones.
+            # Listeners close before anyone is answered, lest they pass for the next meeting's.
             self._reactor.cancel_all()
             if listener is not None:
                 listener.close()

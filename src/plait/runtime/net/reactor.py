@@ -1,6 +1,6 @@
 """Coroutines over sockets, on the calling thread.
 
-asyncio would take as long to import as the rest of start-up, and cannot run inside a notebook's loop.
+asyncio would take as long to import as the rest of start-up, and clashes with a notebook's loop.
 """
 
 import math

@@ -82,8 +82,8 @@ class StoreVenue(HostVenue):
     """Any key-value store. The leader leaves a note there, with the job's secret.
 
     It listens on TCP only when a rank says that it cannot reach the Unix socket. A store may still
-    hold the note of an earlier meeting. That is harmless: its leader stopped listening before anyone
-    could start the next, so readers try again until the note is replaced.
+    hold the note of an earlier meeting. That is harmless: its leader stopped listening before
+    anyone could start the next, so readers try again until the note is replaced.
     """
 
     def __init__(self, store: Any, rank: int, interface: str | None) -> None:
