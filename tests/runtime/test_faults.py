@@ -250,7 +250,7 @@ def test_a_link_that_is_cut_names_both_ends(start, which):
         if rank == 1:
             links = []
             for fd in range(3, 100):
-                if os.path.exists(path := f"/proc/self/fd/{{fd}}") and "socket" in os.readlink(path):
+                if "socket:" in os.path.realpath(f"/proc/self/fd/{{fd}}"):
                     link = socket.socket(fileno=os.dup(fd))
                     listens = link.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
                     if link.family == socket.AF_INET and not listens:

@@ -84,7 +84,5 @@ class Work(Generic[T]):
     def _call(self, callback: "Callable[[Work[T]], object]") -> None:
         try:
             callback(self)
-        except Exception as error:
-            sys.excepthook(
-                type(error), error, error.__traceback__
-            )  # there is no caller to raise it to
+        except Exception as error:  # there is no caller to raise it to
+            sys.excepthook(type(error), error, error.__traceback__)

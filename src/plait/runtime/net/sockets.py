@@ -68,7 +68,7 @@ def listen_on(host: str, port: int) -> socket.socket:
     except OSError as error:
         raise ArgumentError(
             f"cannot listen on {host or 'any address'}, port {port}: "
-            f"{os.strerror(error.errno or 0)}; allowed: an address of this host, and a port that is free"
+            f"{os.strerror(error.errno or 0)}; allowed: an address of this host, and a free port"
         ) from None
 
 
