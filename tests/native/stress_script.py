@@ -7,6 +7,7 @@ import numpy as np
 
 from plait import _core
 from plait.algorithms import ALGORITHMS
+from plait.algorithms.catalog import PAIRWISE
 from plait.algorithms.topology import Topology
 from plait.plan import Buffer, Collective
 from plait.plan.collective import REDUCING, ROOTED
@@ -39,7 +40,7 @@ class Script:
         self.ranks = ranks
         groups = tuple(rank % hosts for rank in range(ranks))
         self.topology = Topology(groups, groups, crowding=2, cache_bytes=chunk_bytes)
-        self.half_bytes = 64 * chunk_bytes
+        self.half_bytes = min(64 * chunk_bytes, 1 << 19)
         self.actions = [[] for _ in range(ranks)]
 
     def collective(self, name, algorithm, rng, limit=700):
@@ -47,6 +48,9 @@ class Script:
         root = int(rng.integers(ranks)) if name in ROOTED else None
         collective = Collective(name, ranks, root=root)
         sizes = tuple(rng.integers(limit, size=collective.blocks).tolist())
+        relays = name == "all_to_all" and algorithm not in PAIRWISE[name]
+        if relays:  # the ranks in between must know every block's size
+            sizes = sizes[:1] * len(sizes)
         data = {
             (rank, block): rng.integers(256, size=size, dtype=np.uint8)
             for block, size in enumerate(sizes)
@@ -55,7 +59,9 @@ class Script:
         all_shared = rng.random() < 0.6
         for rank in range(ranks):
             counts = Counts(sizes if len(sizes) > 1 else sum(sizes))
-            if name == "all_to_all":
+            if relays:
+                counts = Counts(sizes[0])
+            elif name == "all_to_all":
                 counts = Counts(sizes[rank * ranks : (rank + 1) * ranks], sizes[rank::ranks])
             op = "sum" if name in REDUCING else None
             spec = planner.CallSpec(name, counts, np.dtype("uint8"), op, root, algorithm)
