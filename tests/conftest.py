@@ -1,4 +1,9 @@
+import signal
+
 import pytest
+
+# A shell ignores SIGINT in its background jobs, and the processes of the tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -11,6 +11,7 @@ from plait.errors import (
     StallError,
 )
 from plait.plan import Builder, Plan, load_plan, save_plan
+from plait.runtime.arrays import asarray
 from plait.runtime.communicator import Communicator
 from plait.runtime.messages import ANY, Recv, Send
 from plait.runtime.spawn import spawn
@@ -33,6 +34,7 @@ __all__ = [
     "Send",
     "StallError",
     "Work",
+    "asarray",
     "build_plan",
     "check_plan",
     "init",

@@ -42,6 +42,7 @@ def on_host(contender, host):
         (None, False),
         (None, True),
         pytest.param("gloo", False, marks=needs_torch),
+        pytest.param("torch", True, marks=needs_torch),
         pytest.param("mpi", False, marks=needs_mpi),
     ],
 )
@@ -53,7 +54,9 @@ def test_every_operation_gives_right_results(versus, shared):
         for case in make_cases(operation, 3, [8, 100_000], "float32", "sum,max", "1")
     ]
     order = Order(cases, place_ranks(3, True), 0, 1, 1, None, None, shared)
-    contenders = find_contenders(versus, [], cases, 3)
+    contenders = find_contenders(
+        None if versus == "torch" else versus, [], cases, 3, through_torch=versus == "torch"
+    )
     for contender in contenders[1:] or contenders:
         samples = run_once(order, contender, 120, lambda done: None)
         assert [case for case, sample in zip(cases, samples, strict=True) if sample.wrong] == []

@@ -29,7 +29,7 @@ ONE_HOST = Network()
 
 @dataclass(frozen=True)
 class Contender:
-    kind: str  # plait, gloo or mpi
+    kind: str  # plait, torch (Plait through PyTorch), gloo or mpi
     name: str
     version: str
     python: str = sys.executable
@@ -54,15 +54,17 @@ def find_contenders(
     ranks: int,
     network: Network = ONE_HOST,
     warn: Callable[[str], None] = print,
+    through_torch: bool = False,
 ) -> list[Contender]:
     """Plait first, then its peers. `warn` is told of each that is left out."""
     kinds = {kind.strip().lower() for kind in versus.split(",")} if versus is not None else set()
     if not kinds <= {"gloo", "mpi"}:
         raise ArgumentError(f"--vs is {versus!r}; allowed: gloo, mpi or gloo,mpi")
     variables = {"PLAIT_TRANSPORT": network.transport}
-    contenders = [
-        Contender("plait", "Plait", plait.__version__, variables=variables, network=network)
-    ]
+    own = Contender("plait", "Plait", plait.__version__, variables=variables, network=network)
+    if through_torch:
+        own = replace(own, kind="torch", version=f"{own.version} {torch_version('--torch')}")
+    contenders = [own]
     if "gloo" in kinds:
         require_support("Gloo", cases, {"int16", "uint32", "uint64"})
         if ranks == 1 and cases[0].operation == "batch_send_recv":
@@ -89,11 +91,15 @@ def require_support(library: str, cases: Sequence[Case], lacking: set[str]) -> N
         )
 
 
-def find_gloo() -> Contender:
+def torch_version(needed_by: str) -> str:
     try:
-        version = f"in PyTorch {metadata.version('torch')}"
+        return f"in PyTorch {metadata.version('torch')}"
     except metadata.PackageNotFoundError:
-        raise ArgumentError("--vs gloo needs PyTorch: pip install torch") from None
+        raise ArgumentError(f"{needed_by} needs PyTorch: pip install torch") from None
+
+
+def find_gloo() -> Contender:
+    version = torch_version("--vs gloo")
     return Contender("gloo", "Gloo", version, variables={"GLOO_SOCKET_IFNAME": "lo"})
 
 

@@ -64,6 +64,9 @@ def bench(
     shared: Annotated[
         bool, option("Call", "--shared", help="Give Plait arrays from comm.empty.")
     ] = False,
+    through_torch: Annotated[
+        bool, option("Call", "--torch", help="Call Plait through torch.distributed.")
+    ] = False,
     transport: Annotated[
         str | None,
         option("Network", metavar="auto|shm|tcp", help="With tcp, the MPIs use TCP too."),
@@ -114,6 +117,8 @@ def bench(
         raise ArgumentError(f"--plot draws time against size, and {operation} has no sizes")
     if shared and startup:
         raise ArgumentError("--shared does not apply to startup")
+    if through_torch and (startup or algorithm):
+        raise ArgumentError("--torch applies neither to startup nor with --algorithm")
     files.check_destinations(json_file, plot_file)
     name, plan_file = resolve_algorithm(algorithm, operation, ranks)
     rounds = rounds or (STARTUP_ROUNDS if startup else MIN_ROUNDS_TO_COMPARE)
@@ -123,7 +128,7 @@ def bench(
         )
     network = choose_network(transport, hosts, ranks)
     warn = partial(typer.echo, err=True)
-    contenders = find_contenders(versus, mpi or [], cases, ranks, network, warn)
+    contenders = find_contenders(versus, mpi or [], cases, ranks, network, warn, through_torch)
     cores = place_ranks(ranks, pin and not startup)
     order = Order(cases, cores, warmup, iterations, checks, name, plan_file, shared)
 

@@ -16,6 +16,11 @@ _DLPACK_CPU, _DLPACK_PINNED = 1, 3
 _OVERLAP_WORK = 1 << 16
 
 
+def asarray(x: object) -> Array:
+    """`x` as a NumPy array over the same memory. Calls on those are the quickest to repeat."""
+    return readable("x", x)
+
+
 def readable(name: str, value: object) -> Array:
     """A view of an array, DLPack tensor or buffer. It never copies."""
     array = value if type(value) is np.ndarray else _view(name, value)
@@ -57,6 +62,8 @@ def _view(name: str, value: Any) -> Array:
         scalar.flags.writeable = False
         return scalar
     try:
+        if type(value).__name__ == "PyCapsule":
+            return _core.import_dlpack(value, dtypes.from_dlpack)
         if hasattr(value, "__dlpack__"):
             return _from_dlpack(value)
         return np.asarray(memoryview(value))

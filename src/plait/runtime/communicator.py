@@ -18,6 +18,7 @@ from plait.runtime.arrays import Array
 from plait.runtime.endpoint import Endpoint
 from plait.runtime.messages import AnySource, Batch, Recv, Send
 from plait.runtime.net.roster import Doors
+from plait.runtime.settings import read_settings
 from plait.runtime.work import Work
 
 Algorithm = str | Plan | None
@@ -248,6 +249,24 @@ class Communicator:
             )
         return np.ndarray(dims, element, self._endpoint.allocate(size))
 
+    @property
+    def timeout(self) -> float | None:
+        """The seconds without progress after which an operation fails. It may be changed."""
+        seconds = self._endpoint.watch.timeout
+        return None if math.isinf(seconds) else seconds
+
+    @timeout.setter
+    def timeout(self, seconds: float | None) -> None:
+        checked = read_settings(timeout=math.inf if seconds is None else seconds)
+        self._endpoint.watch.timeout = checked.timeout
+
+    def refuse(self, operation: str, reason: object) -> None:
+        """Count a collective that this rank will not make, as one with a bad argument is counted.
+
+        It is for libraries with checks of their own. Peers that make the call get a MismatchError.
+        """
+        dispatch.refuse(self, self._endpoint, operation, reason)
+
     def close(self) -> None:
         """Finish pending sends and collectives, drop pending receives, and leave."""
         self._endpoint.close()
@@ -290,7 +309,8 @@ class Communicator:
         return Work(self, self._endpoint, operation, lambda: result)
 
     def _refuse(self, name: str, error: Exception) -> NoReturn:
-        dispatch.refuse(self, self._endpoint, name, error)
+        self.refuse(name, error)
+        raise error
 
     def _dump(self, name: str, obj: object) -> Array:
         try:

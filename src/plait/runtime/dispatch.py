@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NoReturn
+from typing import Any
 
 from plait.errors import ArgumentError, PlanError
 from plait.plan.collective import REDUCING, ROOTED
@@ -59,6 +59,7 @@ def collective(
         call = endpoint.planner.bound(spec)
     except (ArgumentError, PlanError) as error:
         refuse(owner, endpoint, name, error)
+        raise
 
     if log := endpoint.planner.log:
         log.collective(spec, call.choice)
@@ -81,11 +82,10 @@ def collective(
     return convert(packed.finish())
 
 
-def refuse(owner: object, endpoint: Endpoint, name: str, error: Exception) -> NoReturn:
-    """Raise the error, having used up this call's sequence number."""
-    operation = endpoint.engine.run(refusal(name, error), None, None, True)
+def refuse(owner: object, endpoint: Endpoint, name: str, reason: object) -> None:
+    """Use up a call's sequence number."""
+    operation = endpoint.engine.run(refusal(name, reason), None, None, True)
     Work(owner, endpoint, operation, lambda: None).add_done_callback(lambda _: endpoint.publish())
-    raise error
 
 
 def exchange(

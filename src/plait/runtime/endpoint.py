@@ -115,7 +115,7 @@ class Endpoint:
 
     def _await_delivery(self) -> None:
         """Closing a socket could destroy messages that the peer's kernel has yet to get."""
-        deadline = time.monotonic() + self.settings.timeout
+        deadline = time.monotonic() + self.watch.timeout
         pause = 0.0005
         while self._peers.network and (peers := self.engine.snapshot().unacknowledged_links):
             if time.monotonic() > deadline:

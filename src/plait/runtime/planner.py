@@ -176,9 +176,9 @@ def checked_algorithm(algorithm: object, collective: str) -> str | Plan | None:
     raise ArgumentError(f"algorithm is {algorithm!r}; allowed: a name, a plan or None")
 
 
-def refusal(collective: str, error: Exception) -> _core.Call:
+def refusal(collective: str, reason: object) -> _core.Call:
     """A call that only takes a sequence number, so that the next one pairs with no earlier one."""
-    description = signature.encode({"operation": collective, "refused": str(error)})
+    description = signature.encode({"operation": collective, "refused": str(reason)})
     return _core.Call(signature.digest(description), description)
 
 

@@ -24,7 +24,7 @@ Reports = Sequence[Report]
 
 class Watch:
     def __init__(self, engine: _core.Engine, rank: int, peers: Peers, timeout: float) -> None:
-        self._engine, self._rank, self._peers, self._timeout = engine, rank, peers, timeout
+        self._engine, self._rank, self._peers, self.timeout = engine, rank, peers, timeout
         self._published = 0
         self.closed_because = "the communicator is closed"
 
@@ -155,14 +155,14 @@ class Watch:
         return None
 
     def _stall(self, snapshot: _core.Snapshot, reports: Reports) -> PlaitError | None:
-        holdup = stall.longest_holdup(self._rank, snapshot, reports, self._timeout)
+        holdup = stall.longest_holdup(self._rank, snapshot, reports, self.timeout)
         if holdup is None:
             return None
         self._engine.announce_waiting(holdup.awaited[0])
-        if holdup.seconds <= self._timeout:
+        if holdup.seconds <= self.timeout:
             return None
         reports = self._peers.fresh_reports()
-        holdup = stall.longest_holdup(self._rank, snapshot, reports, self._timeout) or holdup
+        holdup = stall.longest_holdup(self._rank, snapshot, reports, self.timeout) or holdup
         own = reports[self._rank]
 
         def last_call(rank: int) -> str:
@@ -179,7 +179,7 @@ class Watch:
             what = self._describe(own, own.entered)
         cause = stall.blame(self._rank, holdup.awaited, reports, last_call)
         return _failure(reports) or StallError(
-            f"no progress for {self._timeout:g} s in {what}: {cause}"
+            f"no progress within the timeout of {self.timeout:g} s in {what}: {cause}"
         )
 
     def _describe(self, report: Report, sequence: int) -> str:

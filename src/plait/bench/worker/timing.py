@@ -69,10 +69,10 @@ def open_library(kind: str, order: dict[str, Any]) -> Library:
         from .with_mpi import Mpi
 
         return Mpi()
-    if kind == "gloo":
-        from .with_gloo import Gloo
+    if kind in ("gloo", "torch"):
+        from .with_torch import Torch
 
-        return Gloo()
+        return Torch("gloo", False) if kind == "gloo" else Torch("plait", order["shared"])
     from .with_plait import Plait
 
     return Plait(order["algorithm"], order["plan_file"], order["shared"])

@@ -1,5 +1,6 @@
-"""Gloo's calls, through PyTorch."""
+"""The calls of torch.distributed, on Gloo or on Plait."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,19 @@ def as_tensor(array: Array) -> torch.Tensor:
     return torch.frombuffer(array.view(np.uint8), dtype=getattr(torch, array.dtype.name))
 
 
-class Gloo:
-    def __init__(self) -> None:
+class Torch:
+    def __init__(self, backend: str, shared: bool) -> None:
         torch.set_num_threads(1)  # As torchrun does: a rank has one core.
-        dist.init_process_group("gloo")
+        if backend == "plait":
+            import plait.torch
+        dist.init_process_group(backend)
+        self._empty: Callable[..., Array] = plait.torch.communicator().empty if shared else np.empty
         self.rank = dist.get_rank()
         self.size = dist.get_world_size()
         self.barrier: Call = dist.barrier
 
     def empty(self, length: int, dtype: np.dtype[Any]) -> Array:
-        return np.empty(length, dtype)
+        return self._empty(length, dtype)
 
     def prepare(self, case: Case, x: Array, out: Array) -> tuple[Call, Array]:
         if case.operation == "barrier":

@@ -1,0 +1,28 @@
+"""Plait's errors as PyTorch programs catch them: each is also a RuntimeError, as Gloo's are."""
+
+import torch.distributed as dist
+
+import plait
+
+
+def translated(error: plait.PlaitError) -> plait.PlaitError:
+    if isinstance(error, RuntimeError):
+        return error
+    return _restore(type(error), str(error)).with_traceback(error.__traceback__)
+
+
+def _restore(kind: type[plait.PlaitError], message: str) -> plait.PlaitError:
+    return _TRANSLATIONS[kind](message)
+
+
+def _both(kind: type[plait.PlaitError]) -> type[plait.PlaitError]:
+    members = {
+        "__module__": "plait",
+        "__reduce__": lambda error: (_restore, (kind, str(error)), vars(error)),
+    }
+    return type(kind.__name__, (kind, dist.DistBackendError), members)
+
+
+_TRANSLATIONS = {
+    kind: _both(kind) for kind in (plait.PlaitError, *plait.PlaitError.__subclasses__())
+}

@@ -1,0 +1,42 @@
+"""What PyTorch asks a group about itself. It would ask a C++ backend, and this group has none."""
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+
+class NamedGroup(dist.ProcessGroup):
+    def __init__(self, store: Any, rank: int, size: int) -> None:
+        super().__init__(rank, size)  # type: ignore[call-arg]
+        self._store, self._name, self._description = store, "", ""
+
+    def getBackendName(self) -> str:
+        return "plait"
+
+    name = _get_backend_name = getBackendName
+
+    def getGroupName(self) -> str:
+        return self._name
+
+    def setGroupName(self, name: str) -> None:
+        self._name = name
+
+    def getGroupDesc(self) -> str:
+        return self._description
+
+    def setGroupDesc(self, description: str) -> None:
+        self._description = description
+
+    group_name, _set_group_name = property(getGroupName), setGroupName
+    group_desc, _set_group_desc = property(getGroupDesc), setGroupDesc
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu")]
+
+    def get_group_store(self) -> Any:
+        return self._store
+
+    def __repr__(self) -> str:
+        return f"<plait process group {self._name!r}: rank {self.rank()} of {self.size()}>"
