@@ -34,6 +34,13 @@ bool Engine::knows(size_t peer) const {
   return machinery_ && peer < ranks_ && machinery_->group.is_near(peer);
 }
 
+void Engine::touch_staging() {
+  const std::lock_guard lock(drive_mutex_);
+  for (size_t at = 0, page = page_size(); machinery_ && at < 2 * layout_.half_bytes; at += page) {
+    machinery_->group.own().staging(0)[at] = {};
+  }
+}
+
 void Engine::attach(size_t peer, Descriptor socket) {
   if (stopped()) return;
   const std::lock_guard lock(drive_mutex_);

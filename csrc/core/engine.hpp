@@ -77,6 +77,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::optional<PeerStatus> status(size_t peer);
   std::optional<std::pair<uint64_t, std::string>> record(size_t peer, uint64_t sequence);
 
+  // A page lands on the NUMA node of whoever touches it first. Peers must not have begun yet.
+  void touch_staging();
+
   // Gives the link to a rank on another host its connected socket.
   void attach(size_t peer, Descriptor socket);
   // A rank on another host has failed.

@@ -29,10 +29,6 @@ struct Group {
                        PeerHeap(heap_fds[peer])};
       ++seat;
     }
-    // A page lands on the NUMA node of whoever touches it first. Peers begin only after all have.
-    for (size_t at = 0, page = page_size(); size() > 1 && at < 2 * layout.half_bytes; at += page) {
-      own().staging(0)[at] = {};
-    }
   }
 
   size_t size() const { return members.size(); }

@@ -110,6 +110,7 @@ void bind_engine(nb::module_& module) {
             driver.engine->attach(peer, Descriptor(socket, "not a socket"));
           },
           nb::call_guard<WithoutGil>())
+      .def("touch_staging", [](Driver& driver) { driver.engine->touch_staging(); })
       .def("raise_alarm", [](Driver& driver) { driver.engine->raise_alarm(); })
       .def_rw("watch", &Driver::watch)
       .def_prop_ro("stopped", [](Driver& driver) { return driver.engine->stopped(); })

@@ -8,12 +8,14 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from reference import run_random_calls
 
 import plait
+from plait.runtime import machine
 
 
 def in_threads(function, arguments):
@@ -126,6 +128,18 @@ def test_shared_arrays_outlive_their_communicator_and_are_freed():
     assert other.all()
     del other
     assert shared_kib() - before < 1 << 10
+
+
+@pytest.mark.parametrize(("nodes", "touched_mib"), [(1, 0), (2, 4)])
+def test_with_several_numa_nodes_staging_is_first_touched_by_its_owner(nodes, touched_mib):
+    def body(comm):
+        with mock.patch.object(machine, "numa_nodes", lambda *_: {n: {n} for n in range(nodes)}):
+            before = shared_kib()
+            with plait.init() as group:
+                touched = shared_kib() - before
+                return round(touched / 1024), group.all_reduce(1)
+
+    assert plait.spawn(body, 2) == [(touched_mib, 2)] * 2
 
 
 def test_staging_is_at_most_16_mib_a_rank_at_8_ranks():

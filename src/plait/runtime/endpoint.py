@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from plait import _core
 from plait.errors import PeerLostError, PlaitError, StallError
-from plait.runtime import process
+from plait.runtime import machine, process
 from plait.runtime.net.meeting import Meeting, Parcel
 from plait.runtime.net.roster import Doors, Roster
 from plait.runtime.net.venues import HostVenue
@@ -84,7 +84,9 @@ class Endpoint:
                 self.roster.topology.crowding > 1,
                 self.settings.threads,
             )
-            meeting.swap(Parcel({}), lambda _: Parcel({}))  # now each has touched its own staging
+            if len(machine.numa_nodes()) > 1:  # else it would only cost time and memory
+                engine.touch_staging()
+            meeting.swap(Parcel({}), lambda _: Parcel({}))  # no rank begins before all have
             processes = map(self._process.peer, card["identities"], fds[1::2])
             watched = dict(zip(near, processes, strict=True))
         return engine, Peers(engine, self.rank, self.size, watched, self.settings.timeout)

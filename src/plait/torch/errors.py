@@ -23,6 +23,5 @@ def _both(kind: type[plait.PlaitError]) -> type[plait.PlaitError]:
     return type(kind.__name__, (kind, dist.DistBackendError), members)
 
 
-_TRANSLATIONS = {
-    kind: _both(kind) for kind in (plait.PlaitError, *plait.PlaitError.__subclasses__())
-}
+_KINDS: list[type[plait.PlaitError]] = [plait.PlaitError, *plait.PlaitError.__subclasses__()]
+_TRANSLATIONS = dict(zip(_KINDS, map(_both, _KINDS), strict=True))

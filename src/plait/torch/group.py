@@ -5,14 +5,15 @@ from datetime import timedelta
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
 
 import plait
 from plait.torch import moves, reductions
 from plait.torch.errors import translated
 from plait.torch.naming import NamedGroup
-from plait.torch.options import Options, read_options
-from plait.torch.tensors import flat, view
+from plait.torch.options import NO_TIMEOUT, Options, read_options
+from plait.torch.tensors import flat, is_viewable, memory_of, view
 from plait.torch.work import Operation, Work
 
 Tensors = Sequence[Tensor]
@@ -27,9 +28,25 @@ class ProcessGroupPlait(NamedGroup):
             self.communicator = plait.init(_seconds(timeout), store=store, rank=rank, size=size)
         except plait.PlaitError as error:
             raise translated(error) from None
+        self._nothing_to_do = Operation(self.communicator, blocking=True)
         self._coalesced: list[Work] | None = None
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None, **more: Any) -> Work:
+        # The plain blocking call, for which the general way would take longer than the exchange.
+        if (
+            type(opts) is dist.AllreduceOptions
+            and not opts.asyncOp
+            and opts.timeout == NO_TIMEOUT
+            and type(tensors) is list
+            and len(tensors) == 1
+            and is_viewable(tensors[0])
+            and (op := reductions.plain_op(opts.reduceOp, tensors[0]))
+        ):
+            try:
+                self.communicator.all_reduce(memory_of(tensors[0]), op)
+                return Work(self._nothing_to_do, tensors)
+            except plait.PlaitError as error:
+                raise translated(error) from None
         given, options = _listed(tensors), read_options(opts, **more)
         return self._call(
             "all_reduce",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch.distributed as dist
 
 SUM = dist.ReduceOp.SUM
+NO_TIMEOUT = dist.AllreduceOptions().timeout
 
 
 class Options(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.distributed import ReduceOp
 
 import plait
 from plait.torch import tensors
@@ -14,17 +15,23 @@ from plait.torch.work import Operation
 # Below this, packing a list of tensors costs less than a call for each.
 PACKED_BYTES = 256 << 10
 
+# By the value of PyTorch's enumeration, whose names are slow to read.
 _OPS = {
-    "SUM": "sum",
-    "AVG": "avg",
-    "PRODUCT": "prod",
-    "MIN": "min",
-    "MAX": "max",
-    "BAND": "and",
-    "BOR": "or",
-    "BXOR": "xor",
-    "PREMUL_SUM": "sum",
+    ReduceOp.SUM.value: "sum",
+    ReduceOp.AVG.value: "avg",
+    ReduceOp.PRODUCT.value: "prod",
+    ReduceOp.MIN.value: "min",
+    ReduceOp.MAX.value: "max",
+    ReduceOp.BAND.value: "and",
+    ReduceOp.BOR.value: "or",
+    ReduceOp.BXOR.value: "xor",
 }
+
+
+def plain_op(op: Any, tensor: torch.Tensor) -> str | None:
+    """Plait's name for a ReduceOp, if Plait can reduce this tensor by it with no help."""
+    name = _OPS.get(op.op.value)
+    return None if name == "avg" and not tensor.is_floating_point() else name
 
 
 class Reduction:
@@ -33,8 +40,9 @@ class Reduction:
     def __init__(self, operation: Operation, op: Any) -> None:
         self._operation = operation
         kind = getattr(op, "op", op)
-        self.name = _OPS[kind.name]
-        self._factor = float(op.__getstate__()[1]) if kind.name == "PREMUL_SUM" else None
+        name = _OPS.get(kind.value)  # PREMUL_SUM is the one that is missing
+        self.name = name or "sum"
+        self._factor = None if name else float(op.__getstate__()[1])
 
     def source(self, array: Array) -> Array:
         return array if self._factor is None else (array * self._factor).astype(array.dtype)

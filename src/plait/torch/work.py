@@ -92,6 +92,8 @@ class Work(dist.Work):
         if timeout and timeout.total_seconds() > 0 and not self._done_within(timeout):
             seconds = timeout.total_seconds()
             raise translated(plait.StallError(f"the wait timed out after {seconds:g} s"))
+        if not (self._operation.works or self._operation.afterwards):
+            return True
         try:
             if self._operation.works:
                 with self._own_timeout():
