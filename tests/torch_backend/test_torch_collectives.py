@@ -144,6 +144,23 @@ def test_functional_collectives_compiled_and_in_inference_mode():
     assert_like_gloo(body, 2)
 
 
+def gather_out_and_batch(rank):
+    ops, x, results = torch.ops._c10d_functional, data(rank, 4), []
+    for group in (dist.group.WORLD, dist.new_group(backend="gloo")):
+        for name in (group.group_name, group):
+            results.append(ops.all_gather_into_tensor_out(x, 2, name, out=torch.zeros(8)))
+            kinds = ["isend", "irecv"]
+            results += ops.batch_p2p_ops(
+                kinds, [1 - rank] * 2, [0, 0], [x, x * 0], group.group_name
+            )
+            results = [ops.wait_tensor(each) for each in results]
+    return results
+
+
+def test_functional_collectives_that_need_kernels_of_their_own():
+    assert_like_gloo(gather_out_and_batch, 2)
+
+
 def test_messages_progress_unattended():
     def body(rank):
         right, left = (rank + 1) % 3, (rank - 1) % 3

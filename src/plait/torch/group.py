@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 import plait
-from plait.torch import moves, reductions
+from plait.torch import functional, moves, reductions
 from plait.torch.errors import translated
 from plait.torch.naming import NamedGroup
 from plait.torch.options import NO_TIMEOUT, Options, read_options
@@ -28,6 +28,7 @@ class ProcessGroupPlait(NamedGroup):
             self.communicator = plait.init(_seconds(timeout), store=store, rank=rank, size=size)
         except plait.PlaitError as error:
             raise translated(error) from None
+        functional.register_kernels()
         self._nothing_to_do = Operation(self.communicator, blocking=True)
         self._coalesced: list[Work] | None = None
 
