@@ -1,9 +1,12 @@
+import os
 import signal
 
 import pytest
 
 # A shell ignores SIGINT in its background jobs, and the processes of the tests would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# NumPy's idle threads would spin in every rank that the tests start.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -116,8 +116,8 @@ def test_a_lost_rank_is_named_by_all_survivors(start, ending):
 
 def test_a_kill_in_the_middle_of_traffic_leaves_nothing(start):
     def traces():
-        sockets = [line for line in Path("/proc/net/unix").read_text().split() if "plait" in line]
-        return set(sockets) | set(Path("/dev/shm").iterdir())
+        names = [*Path("/proc/net/unix").read_text().split(), *map(str, Path("/dev/shm").iterdir())]
+        return {name for name in names if "plait" in name}
 
     before = traces()
     ranks = start(3, "while True: comm.all_reduce(np.ones(300_000)); comm.all_gather(x)")
@@ -126,7 +126,10 @@ def test_a_kill_in_the_middle_of_traffic_leaves_nothing(start):
     for survivor in ranks[1:]:
         survivor.fails_with("PeerLostError", 0)
         assert survivor.wait() == 0
-    assert traces() <= before
+    left, deadline = traces() - before, time.monotonic() + 60
+    while left := left & traces():  # those of tests that run beside this one go away
+        assert time.monotonic() < deadline, left
+        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("absence", ["time.sleep(100)", "os.kill(os.getpid(), signal.SIGSTOP)"])
@@ -260,9 +263,29 @@ def test_a_link_that_is_cut_names_both_ends(start, which):
                 with contextlib.suppress(OSError):  # the first cut may have ended it
                     link.shutdown(socket.SHUT_RDWR)
         comm.all_reduce(x)
+        comm.barrier()  # rank 1 may have had all that it needed before the cut
         """,
     )
     for rank in ranks:
         assert (
             "link between rank 0 and rank 1 was cut" in rank.fails_with("PeerLostError", 0)["text"]
         )
+
+
+@pytest.mark.parametrize("start", ["tcp"], indirect=True)
+def test_data_that_a_cut_destroys_is_missed_although_its_sender_has_finished(start):
+    ranks = start(
+        2,
+        """
+        if rank == 1:
+            time.sleep(0.5)  # rank 0's data arrives
+            for fd in range(3, 100):
+                if "socket:" in os.path.realpath(f"/proc/self/fd/{fd}"):
+                    with socket.socket(fileno=os.dup(fd)) as link, contextlib.suppress(OSError):
+                        if len(link.recv(8000, socket.MSG_PEEK | socket.MSG_DONTWAIT)) > 4000:
+                            link.shutdown(socket.SHUT_WR)
+        comm.all_reduce(x, algorithm="one_shot")
+        comm.close()
+        """,
+    )
+    assert "between rank 0 and rank 1 was cut" in ranks[0].fails_with("PeerLostError", 0)["text"]

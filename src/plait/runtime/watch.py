@@ -26,6 +26,7 @@ class Watch:
     def __init__(self, engine: _core.Engine, rank: int, peers: Peers, timeout: float) -> None:
         self._engine, self._rank, self._peers, self.timeout = engine, rank, peers, timeout
         self._published = 0
+        self._ended_links: set[int] = set()
         self.closed_because = "the communicator is closed"
 
     def __call__(self, refused: bool = False) -> None:
@@ -66,6 +67,12 @@ class Watch:
             for peer in snapshot.ended_links:
                 if peer not in exited and reports[peer].state < State.CLOSED:
                     network.probe(peer)
+            # Since the last tick, the executor has taken all that came before those ends.
+            drained, self._ended_links = self._ended_links, set(snapshot.ended_links)
+            for peer in drained:
+                if call and peer in call.awaited and reports[peer].finished >= call.sequence:
+                    ends = name_ranks((self._rank, peer))
+                    return PeerLostError(f"the link between {ends} was cut (its last data is lost)")
             if call and call.stalled_seconds > PUBLISH_SECONDS and call.sequence > self._published:
                 self._published = call.sequence
                 network.publish()
