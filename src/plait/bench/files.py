@@ -10,6 +10,7 @@ import msgspec
 from plait.bench.cases import format_size
 from plait.bench.report import Cell, Report, by_placement
 from plait.errors import ArgumentError
+from plait.files import write_atomically
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 MAX_TICKS = 8
@@ -32,16 +33,6 @@ def check_destinations(json_file: Path | None, plot_file: Path | None) -> None:
         )
     if plot_file and not find_spec("matplotlib"):
         raise ArgumentError("--plot needs Matplotlib, the plot extra: pip install matplotlib")
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        partial.write_bytes(data)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_json(report: Report, path: Path) -> None:

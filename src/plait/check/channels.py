@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from plait.check.report import Finding, counted, finding, first_few, named_ranks, rank_of
+from plait.check.report import counted, finding, first_few, named_ranks, rank_of
 from plait.plan import Plan, TaskKind
+from plait.plan.finding import Finding
 from plait.plan.model import Column
 
 NO_RECEIVER = -1

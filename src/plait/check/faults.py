@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
-from plait.check.report import Finding, Kind, finding, first_few, rank_of
+from plait.check.report import finding, first_few, rank_of
 from plait.check.walk import NO_TASK, Cause, Fault
 from plait.plan import Buffer, Plan, Slice
+from plait.plan.finding import Finding, Kind
 
 _UNORDERED = "and nothing orders the two"
 _WORDING: dict[int, tuple[Kind, str]] = {

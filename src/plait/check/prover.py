@@ -8,7 +8,7 @@ import numpy as np
 from plait.check import results
 from plait.check.channels import ChannelCheck
 from plait.check.faults import fault_findings
-from plait.check.report import Finding, Report
+from plait.check.report import Report
 from plait.check.slices import SliceCheck
 from plait.check.walk import (
     BROKEN,
@@ -24,6 +24,7 @@ from plait.check.walk import (
 )
 from plait.errors import ArgumentError, PlanError
 from plait.plan import Plan
+from plait.plan.finding import Finding
 from plait.plan.tables import table_errors
 
 REMEMBERED_PROOFS = 256

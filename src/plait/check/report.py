@@ -2,33 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from plait.plan.finding import KINDS, Finding, Kind
 from plait.plan.model import Column, Plan
 
-Kind = Literal[
-    "malformed", "out-of-bounds", "unmatched", "deadlock", "race", "uninitialized", "wrong-result"
-]
-KINDS: tuple[Kind, ...] = get_args(Kind)
 MAX_ALIKE = 20
 MAX_LISTED = 8
 
 Case = TypeVar("Case")
-
-
-class Finding(NamedTuple):
-    """One fault. `tasks` are rows of the plan, and `locations` says where each of them is."""
-
-    kind: Kind
-    message: str
-    locations: tuple[str, ...] = ()
-    tasks: tuple[int, ...] = ()
-
-    def __str__(self) -> str:
-        places = (f"\n    at {location}" for location in self.locations)
-        return f"{self.kind}: {self.message}{''.join(places)}"
 
 
 class Report(NamedTuple):
@@ -63,7 +47,7 @@ class Report(NamedTuple):
 
 def finding(plan: Plan, kind: Kind, message: str, *tasks: int) -> Finding:
     rows = tuple(map(int, tasks))
-    return Finding(kind, message, tuple(_location(plan, row) for row in rows), rows)
+    return Finding(kind, message, tuple(plan.terms.location(plan, row) for row in rows), rows)
 
 
 def first_few(cases: "Sequence[Case] | Column", word: Callable[[Case], Finding]) -> list[Finding]:
@@ -96,9 +80,3 @@ def named_ranks(ranks: Iterable[int]) -> str:
         run = [f"rank {rank}" for _, rank in pairs]
         phrases += run if len(run) <= 3 else [f"{run[0]} to {run[-1]}"]
     return listed(phrases)
-
-
-def _location(plan: Plan, task: int) -> str:
-    origin = plan.origins[plan.tasks.origin.item(task)]
-    place = f"rank {rank_of(plan, task)}, stream {plan.tasks.stream[task]}, task {task}"
-    return f"{place} ({origin})" if origin else place

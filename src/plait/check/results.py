@@ -9,19 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from plait.check.faults import in_place_note
-from plait.check.report import (
-    MAX_ALIKE,
-    Finding,
-    counted,
-    finding,
-    first_few,
-    listed,
-    named_ranks,
-    rank_of,
-)
+from plait.check.report import MAX_ALIKE, counted, finding, first_few, listed, named_ranks, rank_of
 from plait.check.walk import NO_TASK, UNKNOWN, UNWRITTEN, Outcome, Result
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.collective import MAX_RANKS, Requirement
+from plait.plan.finding import Finding
 from plait.plan.model import Column
 
 MAX_TREES_EXPLAINED = 4 * MAX_RANKS
@@ -121,7 +113,7 @@ def _wrong_ranges(plan: Plan, outcome: Outcome) -> Iterator[Wrong]:
             if tree == UNKNOWN or not (is_current or writer == NO_TASK):
                 continue  # Another finding explains it.
             tree = tree if is_current else UNWRITTEN
-            for index in range(bisect_right(starts, start) - 1, len(required)):
+            for index in range(max(bisect_right(starts, start) - 1, 0), len(required)):
                 block_start, block_length, contributors, input_start = required[index]
                 low, high = max(start, block_start), min(start + length, block_start + block_length)
                 if low >= high:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from plait.check.report import Finding, Kind, counted, finding, first_few, rank_of
+from plait.check.report import counted, finding, first_few, rank_of
 from plait.errors import PlanError
 from plait.plan import Buffer, Plan, Slice, TaskKind
+from plait.plan.finding import Finding, Kind
 from plait.plan.model import Column
 
 MAX_SYMBOLIC_UNITS = 1 << 26

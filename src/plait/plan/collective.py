@@ -29,6 +29,7 @@ COLLECTIVES = (
     "all_to_all",
     "barrier",
 )
+CUSTOM = "custom"  # requires nothing of the output: only the other faults are looked for
 ROOTED = frozenset({"reduce", "broadcast", "gather", "scatter"})
 REDUCING = frozenset({"all_reduce", "reduce", "reduce_scatter"})
 GATHERING = frozenset({"all_gather", "gather"})
@@ -71,7 +72,8 @@ class Collective:
     each rank pleases ("either").
 
     `counts` gives each block its own number of units in place of `chunks`. It is for uniform plans
-    whose unit is a byte.
+    whose unit is a byte. A "custom" collective has a block for each rank's input, then one for
+    each rank's output, so its counts are the sizes of the buffers.
     """
 
     name: str
@@ -84,7 +86,7 @@ class Collective:
 
     def __post_init__(self) -> None:
         for field, allowed in (
-            ("name", COLLECTIVES),
+            ("name", (*COLLECTIVES, CUSTOM)),
             ("lengths", get_args(Lengths)),
             ("layout", get_args(Layout)),
         ):
@@ -124,6 +126,8 @@ class Collective:
     def blocks(self) -> int:
         if self.name == "all_to_all":
             return self.ranks**2
+        if self.name == CUSTOM:
+            return 2 * self.ranks
         if self.name in GATHERING or self.name in SCATTERING:
             return self.ranks
         return int(self.name != "barrier")
@@ -133,6 +137,9 @@ class Collective:
         ranks, name, is_input = self.ranks, self.name, buffer == Buffer.INPUT
         if name == "barrier":
             return range(0)
+        if name == CUSTOM:
+            block = rank if is_input else ranks + rank
+            return range(block, block + 1)
         if name == "broadcast":
             # The root's input is already its result, and may be read-only.
             return range(int(is_input == (rank == self.root)))
@@ -188,6 +195,8 @@ class Collective:
 
     def requirements(self, rank: int) -> list[Requirement]:
         """What a rank's output must hold at the end, block by block."""
+        if self.name == CUSTOM:
+            return []
         required = []
         start = 0
         for block in self.blocks_in(rank, Buffer.OUTPUT):

@@ -9,6 +9,7 @@ import numpy as np
 from plait.errors import PlanError
 from plait.plan.collective import Buffer, Collective, whole_number
 from plait.plan.model import (
+    OWN_TERMS,
     Channel,
     ChannelTable,
     Column,
@@ -17,6 +18,7 @@ from plait.plan.model import (
     SliceTable,
     Task,
     TaskTable,
+    Terms,
 )
 
 
@@ -74,7 +76,7 @@ class Draft:
         for part in sources + destinations:
             self._slices.extend((part.rank, part.buffer, part.start, part.length))
 
-    def build(self) -> Plan:
+    def build(self, terms: Terms = OWN_TERMS) -> Plan:
         return Plan(
             self.name,
             self.collective,
@@ -86,6 +88,7 @@ class Draft:
             TaskTable(*_columns(self._tasks, 6)),
             SliceTable(*_columns(self._slices, 4)),
             tuple(self._origins),
+            terms,
         )
 
     def _symbols(self, part: Slice) -> Iterable[int]:

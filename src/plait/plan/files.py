@@ -3,6 +3,7 @@
 import os
 
 from plait.errors import PlanError
+from plait.files import write_atomically
 from plait.plan.model import Plan
 
 MAX_FILE_BYTES = 1 << 29
@@ -55,23 +56,5 @@ def load_plan(path: str | os.PathLike[str]) -> Plan:
 
 def save_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
     """Write JSON if the name ends in .json, and else text. A reader never sees half a file."""
-    from pathlib import Path
-
-    target = Path(path)
-    data = (to_json if target.suffix.lower() == ".json" else to_text)(plan).encode(errors="replace")
-    if target.exists() and not target.is_file():
-        target.write_bytes(data)  # A pipe or device must not be replaced.
-        return
-    target = target.resolve()
-    temporary = target.with_name(f".plait-{os.urandom(8).hex()}")
-    try:
-        with temporary.open("xb") as file:
-            try:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-                temporary.replace(target)
-            finally:
-                temporary.unlink(missing_ok=True)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    write = to_json if os.fspath(path).lower().endswith(".json") else to_text
+    write_atomically(path, write(plan).encode(errors="replace"))

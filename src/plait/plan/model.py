@@ -70,6 +70,36 @@ class Channel(NamedTuple):
     capacity: int = 0
 
 
+class Terms:
+    """What messages and pictures call a plan's parts. A reader gives those of its format."""
+
+    unit = "unit"
+
+    def task(self, plan: "Plan", row: int) -> str:
+        """The subject of a sentence. It begins with the rank."""
+        return f"rank {plan.rank_of(row)} (task {row})"
+
+    def location(self, plan: "Plan", row: int) -> str:
+        place = f"rank {plan.rank_of(row)}, stream {plan.tasks.stream[row]}, task {row}"
+        return f"{place} ({origin})" if (origin := plan.origin_of(row)) else place
+
+    def stream(self, index: int) -> str:
+        """Without its rank."""
+        return f"stream {index}"
+
+    def channel(self, index: int) -> str:
+        return f"channel {index}"
+
+    def range(self, part: Slice) -> str:
+        return str(part)
+
+    def amount(self, units: int) -> str:
+        return f"{units} {self.unit}{'' if units == 1 else 's'}"
+
+
+OWN_TERMS = Terms()
+
+
 class Table:
     """Columns of one length. They are frozen, because a proof is remembered by their digest."""
 
@@ -130,6 +160,7 @@ class Plan:
     tasks: TaskTable
     slices: SliceTable
     origins: Sequence[str]
+    terms: Terms = OWN_TERMS
 
     def __post_init__(self) -> None:
         for name in ("hosts", "scratch_sizes", "scratch_symbols", "stream_ranks"):
@@ -151,7 +182,7 @@ class Plan:
 
     @cached_property
     def digest(self) -> str:
-        """Identifies what the plan does; its name and origins play no part."""
+        """Identifies what the plan does; its name, origins and terms play no part."""
         state = blake2b(repr(self.collective).encode(), digest_size=16)
         for column in (
             self.hosts,
@@ -177,6 +208,12 @@ class Plan:
             return int(self.scratch_symbols[self.scratch_offsets[rank] + unit])
         return self.collective.symbol(rank, buffer, unit)
 
+    def rank_of(self, task: int) -> int:
+        return self.stream_ranks.item(self.tasks.stream.item(task))
+
+    def origin_of(self, task: int) -> str:
+        return self.origins[self.tasks.origin.item(task)]
+
     def channel(self, index: int) -> Channel:
         initial, one_bit, capacity = (int(column[index]) for column in self.channels.columns())
         return Channel(initial, bool(one_bit), capacity)
@@ -199,7 +236,7 @@ class Plan:
             slices[:sources],
             slices[sources:],
             tasks.channel.item(index),
-            self.origins[tasks.origin.item(index)],
+            self.origin_of(index),
         )
 
     def __len__(self) -> int:

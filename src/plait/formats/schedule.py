@@ -1,0 +1,48 @@
+"""What every reader takes and gives."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from plait.plan import Plan
+from plait.plan.finding import Finding
+
+# Limits on what a file may ask for. A reader checks them before it allocates.
+MAX_RANKS = 4096
+MAX_TASKS = 1 << 24
+
+
+class Source(NamedTuple):
+    """A file's text: unpacked, without a byte order mark, and with "\\n" as its line end."""
+
+    path: Path
+    text: str
+
+
+class Claim(NamedTuple):
+    """What the user says a schedule computes. It overrides the file, and any inference."""
+
+    collective: str | None = None
+    root: int | None = None
+    block_bytes: int | None = None
+
+
+class Case(NamedTuple):
+    """A plan for one way to call a schedule, such as in place, or with three pipeline rounds."""
+
+    plan: Plan
+    condition: str = ""  # such as "in place"; added to a finding that the other cases lack
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One schedule of a file. It is correct if it has no `findings` and all its cases are."""
+
+    cases: tuple[Case, ...]  # none, if the findings leave nothing to lower
+    steps: int  # as the file counts them
+    label: str = ""  # which of a file's schedules this is
+    findings: tuple[Finding, ...] = ()  # their tasks are rows of the first case
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    # The file does not say what it computes: the cases are "custom" until that is inferred.
+    is_unstated: bool = False
