@@ -1,5 +1,6 @@
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -15,3 +16,15 @@ def no_tuning_table(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLAIT_TUNING", str(tmp_path_factory.mktemp("tuning") / "none.json"))
         yield
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--corpus", type=Path, help="a folder of other tools' files, as the docs describe"
+    )
+
+
+@pytest.fixture(scope="session")
+def corpus(request):
+    """Other projects' files are not part of this one, so their tests need to be shown a copy."""
+    return request.config.getoption("--corpus") or pytest.skip("needs --corpus FOLDER")
