@@ -10,13 +10,14 @@ from plait.errors import (
     PlanError,
     StallError,
 )
-from plait.plan import Builder, Plan, load_plan, save_plan
+from plait.plan import Builder, Plan, save_plan
 from plait.runtime.arrays import asarray
 from plait.runtime.communicator import Communicator
 from plait.runtime.messages import ANY, Recv, Send
 from plait.runtime.spawn import spawn
 from plait.runtime.startup import init
 from plait.runtime.work import Work
+from plait.schedules import load_plan
 
 __version__ = "0.1.0"
 

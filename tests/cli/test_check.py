@@ -7,9 +7,10 @@ import time
 
 import pytest
 
+from plait import load_plan
 from plait.algorithms import build_plan
-from plait.cli import check, main
-from plait.plan import from_json, from_text, load_plan, to_text
+from plait.cli import main, progress
+from plait.plan import from_json, from_text, to_text
 
 RING = ["--collective", "all_reduce", "--algorithm", "ring", "--ranks", "3"]
 PLAN = build_plan("all_reduce", "ring", 3)
@@ -99,7 +100,7 @@ def test_print_and_save(run):
     [
         ([], "give plan files"),
         (RING[:4], "all of --collective, --algorithm and --ranks"),
-        (["good.plan", "--root", "0"], "not both"),
+        (["good.plan", "--ranks", "3"], "not both"),
         ([*RING, "--algorithm", "[/spiral]"], "'[/spiral]'; allowed for all_reduce"),
         ([*RING, "--collective", "sum"], "collective is 'sum'"),
         ([*RING, "--ranks", "1000000000"], "2048"),
@@ -118,9 +119,9 @@ def test_wrong_usage(run, arguments, complaint):
 
 
 def test_long_proof_shows_progress_on_stderr(monkeypatch, capsys):
-    monkeypatch.setattr(check, "SECONDS_BEFORE_PROGRESS", 0)
-    with check.progress_bar("[b]big") as progress:
-        progress(1, 4)
+    monkeypatch.setattr(progress, "SECONDS_BEFORE_PROGRESS", 0)
+    with progress.progress_bar("[b]big") as advance:
+        advance(1, 4)
         time.sleep(0.3)
     output, errors = capsys.readouterr()
     assert output == ""

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from plait import load_plan
 from plait.algorithms import ALGORITHMS, build_plan
 from plait.check import check_plan
 from plait.errors import PlanError
+from plait.formats import files
 from plait.plan import (
     Buffer,
     Channel,
@@ -18,10 +20,8 @@ from plait.plan import (
     Slice,
     Task,
     TaskKind,
-    files,
     from_json,
     from_text,
-    load_plan,
     save_plan,
     to_json,
     to_text,

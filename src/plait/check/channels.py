@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plait.check.report import counted, finding, first_few, named_ranks, rank_of
+from plait.check.report import counted, finding, first_few, named_ranks
 from plait.plan import Plan, TaskKind
 from plait.plan.finding import Finding
 from plait.plan.model import Column
@@ -68,16 +68,13 @@ class ChannelCheck:
     def _deadlock(self, cycle: list[tuple[int, int]]) -> Finding:
         plan, steps = self.plan, []
         for task, partner in cycle[:MAX_CYCLE_SHOWN]:
-            channel = plan.tasks.channel[task]
+            channel = plan.terms.channel(plan.tasks.channel.item(task))
             need = (
-                f"waits on channel {channel} for the signal of"
+                f"waits on {channel} for the signal of"
                 if plan.tasks.kind[task] == TaskKind.WAIT
-                else f"cannot signal the full channel {channel} before the wait of"
+                else f"cannot signal the full {channel} before the wait of"
             )
-            steps.append(
-                f"rank {rank_of(plan, task)} (task {task}) {need} "
-                f"rank {rank_of(plan, partner)} (task {partner})"
-            )
+            steps.append(f"{plan.terms.task(plan, task)} {need} {plan.terms.task(plan, partner)}")
         if len(cycle) > MAX_CYCLE_SHOWN:
             steps.append(
                 f"and so on through {counted(len(cycle) - MAX_CYCLE_SHOWN, 'more stream')}"
@@ -88,9 +85,7 @@ class ChannelCheck:
     def _unmatched(self, channel: int) -> Finding:
         signals, waits = self._on(channel, self._signals), self._on(channel, self._waits)
         initial = self.plan.channels.initial[channel]
-        message = (
-            f"channel {channel} has {self._uses(signals, 'signal')} but {self._uses(waits, 'wait')}"
-        )
+        message = f"{self._name(channel)} has {self._uses(signals, 'signal')} but {self._uses(waits, 'wait')}"
         if initial:
             message += f", and starts at {initial}"
         if len(signals) > len(waits):
@@ -112,10 +107,13 @@ class ChannelCheck:
     def _no_single_receiver(self, channel: int) -> Finding:
         waits = self._on(channel, self._waits)
         message = (
-            f"channel {channel} crosses hosts and has {self._uses(waits, 'wait')}; "
+            f"{self._name(channel)} crosses hosts and has {self._uses(waits, 'wait')}; "
             "a signal to another host must have one receiving rank"
         )
         return finding(self.plan, "malformed", message, waits[0])
+
+    def _name(self, channel: int) -> str:
+        return self.plan.terms.channel(int(channel))
 
     def _on(self, channel: int, tasks: Column) -> Column:
         return tasks[np.flatnonzero(self.plan.tasks.channel[tasks] == channel)]

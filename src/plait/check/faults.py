@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
-from plait.check.report import finding, first_few, rank_of
+from plait.check.report import finding, first_few
 from plait.check.walk import NO_TASK, Cause, Fault
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.finding import Finding, Kind
+from plait.plan.model import NO_CHANNEL, OWN_TERMS
 
 _UNORDERED = "and nothing orders the two"
 _WORDING: dict[int, tuple[Kind, str]] = {
@@ -32,22 +33,22 @@ _WORDING: dict[int, tuple[Kind, str]] = {
     ),
     Cause.UNORDERED_SIGNALS: (
         "race",
-        "{task} and {other} both signal channel {channel}, " + _UNORDERED + ", "
+        "{task} and {other} both signal {channel}, " + _UNORDERED + ", "
         "so a wait could pair with either; give each stream its own channel",
     ),
     Cause.UNORDERED_WAITS: (
         "race",
-        "{task} and {other} both wait on channel {channel}, " + _UNORDERED + ", "
+        "{task} and {other} both wait on {channel}, " + _UNORDERED + ", "
         "so a signal could release either; give each stream its own channel",
     ),
     Cause.OVERTAKING_SIGNAL: (
         "race",
-        "{task} signals channel {channel} while the signal of {other} may still be on its way "
+        "{task} signals {channel} while the signal of {other} may still be on its way "
         "from another host, and could overtake it; give each stream its own channel",
     ),
     Cause.LOST_SIGNAL: (
         "race",
-        "{task} signals the one-bit channel {channel} when it may still be set, "
+        "{task} signals {channel}, which is one-bit, when it may still be set, "
         "so a signal could be lost; order it after the wait that clears the bit",
     ),
     Cause.UNSIGNALLED_WRITE: (
@@ -78,30 +79,31 @@ def fault_findings(plan: Plan, faults: list[Fault]) -> list[Finding]:
     ]
 
 
-def in_place_note(rank: int) -> str:
-    return (
-        f"; this happens only in place, where the input and output of rank {rank} are one array: "
-        'if the plan is not meant for that, declare layout="separate"'
-    )
+def in_place_note(plan: Plan, rank: int) -> str:
+    note = f"; this happens only in place, where the input and output of rank {rank} are one array"
+    advice = ': if the plan is not meant for that, declare layout="separate"'
+    return note + advice if plan.terms is OWN_TERMS else note
 
 
 def _word(plan: Plan, fault: Fault) -> Finding:
     kind, template = _WORDING[fault.cause]
     tasks = [task for task in (fault.task, fault.other) if task != NO_TASK]
-    actors = [f"rank {rank_of(plan, task)} (task {task})" for task in tasks]
+    actors = [plan.terms.task(plan, task) for task in tasks]
+    channel = plan.tasks.channel.item(fault.task)
+    part = Slice(fault.rank, Buffer(fault.buffer), fault.start, fault.length)
     message = template.format(
         task=actors[0],
         other=actors[-1],
-        range=Slice(fault.rank, Buffer(fault.buffer), fault.start, fault.length),
+        range=plan.terms.range(part) if channel == NO_CHANNEL else "",
         owner=f"rank {fault.rank}",
-        channel=plan.tasks.channel[fault.task],
+        channel="" if channel == NO_CHANNEL else plan.terms.channel(channel),
     )
     if fault.cause <= Cause.READ_AFTER_WRITE and any(
-        plan.hosts[rank_of(plan, task)] != plan.hosts[fault.rank] for task in tasks
+        plan.hosts[plan.rank_of(task)] != plan.hosts[fault.rank] for task in tasks
     ):
         message += _LINK_NOTE
     if fault.in_place:
-        message += in_place_note(fault.rank)
+        message += in_place_note(plan, fault.rank)
     if fault.repeats:
         message += f" (and {fault.repeats} more like it, from the same streams and origins)"
     return finding(plan, kind, message, *tasks)

@@ -58,6 +58,7 @@ def check_plan(plan: Plan, progress: Progress | None = None) -> Report:
         in_place = _in_place_findings(plan, _beyond(outcome, separate))
 
     findings = [
+        *plan.known_faults,
         *slices.findings,
         *channels.findings,
         *channels.deadlocks(outcome.stuck),
@@ -74,7 +75,7 @@ def prove(plan: Plan) -> Report:
     """The report of a correct plan, remembered by digest. A faulty plan raises PlanError."""
     _require_plan(plan)
     with _proofs_lock:
-        if plan.digest in _proofs:
+        if plan.digest in _proofs and not plan.known_faults:
             _proofs.move_to_end(plan.digest)
             return _proofs[plan.digest]
     report = check_plan(plan)

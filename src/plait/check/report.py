@@ -59,10 +59,6 @@ def first_few(cases: "Sequence[Case] | Column", word: Callable[[Case], Finding])
     return findings
 
 
-def rank_of(plan: Plan, task: int) -> int:
-    return plan.stream_ranks.item(plan.tasks.stream.item(task))
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plait.check.faults import in_place_note
-from plait.check.report import MAX_ALIKE, counted, finding, first_few, listed, named_ranks, rank_of
+from plait.check.report import MAX_ALIKE, counted, finding, first_few, listed, named_ranks
 from plait.check.walk import NO_TASK, UNKNOWN, UNWRITTEN, Outcome, Result
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.collective import MAX_RANKS, Requirement
@@ -59,8 +59,8 @@ def overwritten_results(plan: Plan, outcome: Outcome) -> list[Finding]:
 
     def word(result: Result) -> Finding:
         message = (
-            f"rank {rank_of(plan, result.writer)} (task {result.writer}) writes to the input, "
-            f"and so overwrites {_output(result)}{in_place_note(result.rank)}"
+            f"{plan.terms.task(plan, result.writer)} writes to the input, "
+            f"and so overwrites {_output(plan, result)}{in_place_note(plan, result.rank)}"
         )
         return finding(plan, "wrong-result", message, result.writer)
 
@@ -128,13 +128,14 @@ def _wrong_ranges(plan: Plan, outcome: Outcome) -> Iterator[Wrong]:
 
 def _word(plan: Plan, outcome: Outcome, group: list[Wrong]) -> Finding:
     result, contributors, input_start = group[0]
-    wanted = _input(contributors[0], input_start, result.length)
+    wanted = _input(plan, contributors[0], input_start, result.length)
     if len(contributors) > 1:
-        wanted = f"the reduction of {wanted.split()[-1]} of all {len(contributors)} ranks"
+        within_rank = wanted.removeprefix(f"rank {contributors[0]}").lstrip(", ")
+        wanted = f"the reduction of {within_rank} of all {len(contributors)} ranks"
     problem = "it is never written"
     if result.tree != UNWRITTEN:
-        problem = _difference(_leaves(plan, outcome, result), group[0])
-    message = f"{_output(result)} should hold {wanted}, but {problem}"
+        problem = _difference(plan, _leaves(plan, outcome, result), group[0])
+    message = f"{_output(plan, result)} should hold {wanted}, but {problem}"
     if len(group) > 1:
         others = named_ranks({wrong.result.rank for wrong in group[1:]})
         message += f" (and {counted(len(group) - 1, 'more range')} like it, on {others})"
@@ -143,7 +144,7 @@ def _word(plan: Plan, outcome: Outcome, group: list[Wrong]) -> Finding:
     return finding(plan, "wrong-result", message, result.writer)
 
 
-def _difference(leaves: Counter[tuple[int, int]] | None, wrong: Wrong) -> str:
+def _difference(plan: Plan, leaves: Counter[tuple[int, int]] | None, wrong: Wrong) -> str:
     if leaves is None:
         return "it holds far more contributions than that"
     times = {rank: leaves.pop((rank, wrong.input_start), 0) for rank in wrong.contributors}
@@ -157,7 +158,7 @@ def _difference(leaves: Counter[tuple[int, int]] | None, wrong: Wrong) -> str:
         ranks = named_ranks(rank for rank in times if times[rank] == count)
         problems.append(f"the contribution of {ranks} is {how}")
     if leaves:
-        strays = [_input(rank, start, wrong.result.length) for rank, start in sorted(leaves)]
+        strays = [_input(plan, rank, start, wrong.result.length) for rank, start in sorted(leaves)]
         problems.append(f"it wrongly holds {listed(strays)}")
     return ", and ".join(problems)
 
@@ -186,9 +187,9 @@ def _field(outcome: Outcome, name: str) -> Column:
     return outcome.results[:, Result._fields.index(name)]
 
 
-def _input(rank: int, start: int, length: int) -> str:
-    return str(Slice(rank, Buffer.INPUT, start, length))
+def _input(plan: Plan, rank: int, start: int, length: int) -> str:
+    return plan.terms.range(Slice(rank, Buffer.INPUT, start, length))
 
 
-def _output(result: Result) -> Slice:
-    return Slice(result.rank, Buffer.OUTPUT, result.start, result.length)
+def _output(plan: Plan, result: Result) -> str:
+    return plan.terms.range(Slice(result.rank, Buffer.OUTPUT, result.start, result.length))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from plait.check.report import counted, finding, first_few, rank_of
+from plait.check.report import counted, finding, first_few
 from plait.errors import PlanError
 from plait.plan import Buffer, Plan, Slice, TaskKind
 from plait.plan.finding import Finding, Kind
@@ -42,7 +42,7 @@ class SliceCheck:
             kind = TaskKind(tasks.kind.item(task))
             needed = "1 source" if kind == TaskKind.COPY else "2 or more sources"
             message = (
-                f"a {kind.name.lower()} of rank {rank_of(plan, task)} has "
+                f"a {kind.name.lower()} of rank {plan.rank_of(task)} has "
                 f"{counted(tasks.sources[task], 'source')} and "
                 f"{counted(tasks.destinations[task], 'destination')}; "
                 f"it needs {needed} and 1 or more destinations"
@@ -58,7 +58,7 @@ class SliceCheck:
         self._blame(
             "out-of-bounds",
             (slices.start < 0) | (slices.start > size - slices.length),
-            lambda row: f", but that buffer has {counted(size[row], 'unit')}",
+            lambda row: f", but that buffer has {self._amount(size[row])}",
         )
 
     def _check_lengths(self) -> None:
@@ -67,8 +67,8 @@ class SliceCheck:
             "malformed",
             length != length[firsts],
             lambda row: (
-                f" ({counted(length[row], 'unit')}) in one task with {self._slice(firsts[row])} "
-                f"({counted(length[firsts[row]], 'unit')}); a task's slices must be equally long"
+                f" ({self._amount(length[row])}) in one task with {self._name(firsts[row])} "
+                f"({self._amount(length[firsts[row]])}); a task's slices must be equally long"
             ),
         )
 
@@ -131,10 +131,16 @@ class SliceCheck:
         def word(row: int) -> Finding:
             task = owners[row]
             verb = "reads" if row < self._firsts[row] + plan.tasks.sources[task] else "writes"
-            message = f"rank {rank_of(plan, task)} {verb} {self._slice(row)}{explain(row)}"
+            message = f"rank {plan.rank_of(task)} {verb} {self._name(row)}{explain(row)}"
             return finding(plan, kind, message, task)
 
         self.findings += first_few(rows, word)
+
+    def _amount(self, units: int) -> str:
+        return self.plan.terms.amount(int(units))
+
+    def _name(self, row: int) -> str:
+        return self.plan.terms.range(self._slice(row))
 
     def _slice(self, row: int) -> Slice:
         rank, buffer, start, length = (column.item(row) for column in self.plan.slices.columns())

@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import plait
-from plait.cli import bench, check, run, tune
+from plait.cli import bench, check, run, show, tune
 from plait.errors import ArgumentError, PlaitError
 
 FAILED = 1
@@ -17,6 +17,7 @@ app.command(context_settings=run.CONTEXT_SETTINGS)(run.run)
 app.command()(bench.bench)
 app.command()(tune.tune)
 app.command()(check.check)
+app.command()(show.show)
 
 
 def show_version(asked: bool) -> None:

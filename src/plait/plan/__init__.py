@@ -3,7 +3,7 @@
 from plait.plan.builder import Builder, Message, Stream
 from plait.plan.collective import COLLECTIVES, Buffer, Collective
 from plait.plan.draft import Draft
-from plait.plan.files import from_json, from_text, load_plan, save_plan, to_json, to_text
+from plait.plan.files import from_json, from_text, save_plan, to_json, to_text
 from plait.plan.model import Channel, Plan, Slice, Task, TaskKind
 
 __all__ = [
@@ -21,7 +21,6 @@ __all__ = [
     "TaskKind",
     "from_json",
     "from_text",
-    "load_plan",
     "save_plan",
     "to_json",
     "to_text",

@@ -2,11 +2,8 @@
 
 import os
 
-from plait.errors import PlanError
 from plait.files import write_atomically
 from plait.plan.model import Plan
-
-MAX_FILE_BYTES = 1 << 29
 
 
 def to_text(plan: Plan) -> str:
@@ -32,26 +29,6 @@ def from_json(text: str) -> Plan:
     from plait.plan.json_form import read
 
     return read(text.removeprefix("\ufeff"))
-
-
-def load_plan(path: str | os.PathLike[str]) -> Plan:
-    """Read a plan in either form, without proving it.
-
-    Raises OSError if the file cannot be opened, and PlanError if it holds no plan.
-    """
-    from pathlib import Path
-
-    with Path(path).open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    try:
-        if len(data) > MAX_FILE_BYTES:
-            raise PlanError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-        text = data.decode("utf-8-sig", "replace")
-        if text.lstrip().startswith(("{", "[")):
-            return from_json(text)
-        return from_text(text, Path(path).name)
-    except PlanError as error:
-        raise PlanError(f"{path}: {error}") from None
 
 
 def save_plan(plan: Plan, path: str | os.PathLike[str]) -> None:

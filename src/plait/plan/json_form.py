@@ -48,7 +48,7 @@ class Document(Mark, forbid_unknown_fields=True):
 def write(plan: Plan) -> str:
     document = {"format": FORMAT, "version": VERSION}
     document |= {field.name: getattr(plan, field.name) for field in fields(plan)}
-    del document["terms"]
+    del document["terms"], document["known_faults"]
     document |= {"collective": asdict(plan.collective), "origins": list(plan.origins)}
     encoder = msgspec.json.Encoder(enc_hook=np.ndarray.tolist)
     lines = (f'  "{key}": {encoder.encode(value).decode()}' for key, value in document.items())

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from plait.plan.collective import Buffer, Collective
+from plait.plan.finding import Finding
 
 Column = np.ndarray[Any, np.dtype[np.int64]]
 NO_CHANNEL = -1
@@ -161,6 +162,7 @@ class Plan:
     slices: SliceTable
     origins: Sequence[str]
     terms: Terms = OWN_TERMS
+    known_faults: tuple[Finding, ...] = ()  # those of its file that the columns do not show
 
     def __post_init__(self) -> None:
         for name in ("hosts", "scratch_sizes", "scratch_symbols", "stream_ranks"):

@@ -9,6 +9,7 @@ import msgspec
 from plait.algorithms.catalog import ALGORITHMS, canonical_name
 from plait.algorithms.topology import Topology
 from plait.errors import ArgumentError
+from plait.files import write_atomically
 from plait.runtime.tuning import Choices
 
 VERSION = 1
@@ -97,6 +98,4 @@ def store_choices(path: Path, topology: Topology, choices: Choices) -> None:
         others = [entry for entry in table.topologies if entry.topology != topology]
         table.topologies = [*others, Entry(**topology._asdict(), choices=rows)]
         # A job that starts meanwhile reads the old table or the new one, never a part.
-        draft = path.with_name(f".{path.name}.new")
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(table)) + b"\n")
-        draft.replace(path)
+        write_atomically(path, msgspec.json.format(msgspec.json.encode(table)) + b"\n")

@@ -1,4 +1,4 @@
-"""Opens a file, tells its format from its content, and hands it to that format's reader."""
+"""Tells a file's format from its content, and hands it to that format's reader."""
 
 import os
 import re
@@ -7,66 +7,75 @@ from importlib import import_module
 from pathlib import Path
 
 from plait.errors import PlanError
+from plait.formats.files import read_text
 from plait.formats.schedule import Case, Claim, Schedule, Source
 from plait.plan import from_json, from_text
 
-MAX_FILE_BYTES = 1 << 29
-# Real schedules shrink up to 60 times. A small file is not held to this.
-MAX_PACKING_RATIO, ALWAYS_UNPACKED_BYTES = 200, 1 << 26
-GZIP_MARK = b"\x1f\x8b"
-
 Reader = Callable[[Source, Claim], Iterable[Schedule]]
 
+NO_CLAIM = Claim()
+FORMATS = (
+    "MSCCL or RCCL XML, MSCCL++ JSON, a log with HCCL task dumps, a CCU launch file, "
+    "a batch pattern, or a Plait plan"
+)
 
-def read_schedules(path: str | os.PathLike[str], claim: Claim = Claim()) -> Iterable[Schedule]:  # noqa: B008
+
+def read_schedules(path: str | os.PathLike[str], claim: Claim = NO_CLAIM) -> Iterable[Schedule]:
     """Raises OSError if the file cannot be opened, and PlanError if it holds no schedule."""
     source = Source(Path(path), read_text(Path(path)))
     return _reader_for(source.text)(source, claim)
 
 
-def read_text(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise PlanError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    if data.startswith(GZIP_MARK):
-        data = _unpacked(data)
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _unpacked(packed: bytes) -> bytes:
-    import gzip
-    import io
-    import zlib
-
-    limit = min(MAX_FILE_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_PACKING_RATIO * len(packed)))
-    try:
-        data = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(limit + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise PlanError(f"the gzip data is damaged or cut short: {error}") from None
-    if len(data) > limit:
-        raise PlanError(
-            f"the file unpacks to more than {limit >> 20} MiB, the limit for "
-            f"{len(packed)} bytes of gzip"
-        )
-    return data
-
-
 def _reader_for(text: str) -> Reader:
-    def module(name: str) -> Reader:
-        reader: Reader = import_module(f"plait.{name}").read
-        return reader
-
-    if re.match(r"\s*<", text):
-        return module("formats.msccl")
-    if re.match(r"\s*\{", text):
-        if re.search(r'"format"\s*:\s*"plait-ccu', text):
-            return module("ccu.launch")
+    first_line = _first_statement(text).lower()
+    if first_line.startswith(("<?xml", "<!", "<algo")):
+        return _reader_in("formats.msccl")
+    if first_line.startswith("{"):
         if re.search(r'"gpus"\s*:', text):
-            return module("formats.mscclpp")
-        return lambda source, claim: [Schedule((Case(plan := from_json(source.text)),), len(plan))]
-    if re.search(r"^\s*plait-batch", text, re.M):
-        return module("formats.batch")
-    if re.search(r"^\s*plait-plan", text, re.M):
-        return lambda source, claim: [Schedule((Case(plan := from_text(source.text)),), len(plan))]
-    return module("formats.hccl")
+            return _reader_in("formats.mscclpp")
+        if re.search(r'"format"\s*:\s*"plait-ccu', text, re.IGNORECASE):
+            return _reader_in("ccu.launch")
+        if re.search(r'"format"\s*:', text):
+            return _read_own
+    if first_line.startswith("plait-batch"):
+        return _reader_in("formats.batch")
+    if first_line.startswith("plait-plan"):
+        return _read_own
+    if import_module("plait.formats.hccl.marks").has_dump(text):
+        return _reader_in("formats.hccl")
+    if import_module("plait.ccu.log").has_microcode(text):
+        return _reader_in("ccu.log")
+    # What is left of these has the wrong shape, and their readers can say where.
+    if first_line.startswith("<"):
+        return _reader_in("formats.msccl")
+    if first_line.startswith("{"):
+        return _reader_in("formats.mscclpp")
+    if not text or text.isspace():
+        raise PlanError("the file is empty")
+    if "\0" in text[:1024]:
+        raise PlanError("the file is not UTF-8 text; if it is UTF-16, save it as UTF-8")
+    raise PlanError(f"no schedule was found: it begins with {first_line!r}; allowed: {FORMATS}")
+
+
+def _first_statement(text: str) -> str:
+    """The start of the first line that is neither blank nor a comment."""
+    match = re.match(r"(?:\s++|#.*+)*+(.{0,40})", text)
+    return match[1] if match else ""
+
+
+def _reader_in(module: str) -> Reader:
+    """Only the reader that is needed is loaded: checking a small file is mostly start-up."""
+    reader: Reader = import_module(f"plait.{module}").read
+    return reader
+
+
+def _read_own(source: Source, claim: Claim) -> list[Schedule]:
+    is_json = _first_statement(source.text).startswith("{")
+    plan = from_json(source.text) if is_json else from_text(source.text, source.path.name)
+    stated = plan.collective
+    if claim.collective not in (None, stated.name) or claim.root not in (None, stated.root):
+        root = "" if stated.root is None else f" with root {stated.root}"
+        raise PlanError(
+            f"the plan states that it is for {stated.name}{root}; edit that in the file"
+        )
+    return [Schedule((Case(plan),), len(plan))]

@@ -1,0 +1,59 @@
+"""`plait show`: draw schedules, with their findings, on one HTML page."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from plait.cli import subjects
+from plait.errors import ArgumentError
+from plait.files import write_atomically
+
+if TYPE_CHECKING:
+    from plait.schedules.verdict import Verdict
+    from plait.view.schedule import Drawing
+
+
+def show(
+    files: subjects.Files = None,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="PAGE.html", help="Where to write the page.")
+    ] = Path("plait.html"),
+    collective: subjects.Collective = None,
+    root: subjects.Root = None,
+    block_bytes: subjects.BlockBytes = None,
+    algorithm: subjects.Algorithm = None,
+    ranks: subjects.Ranks = None,
+    hosts: subjects.Hosts = None,
+    nodes: subjects.Nodes = None,
+) -> None:
+    """Draw schedules and their faults on a self-contained HTML page."""
+    from plait.check.report import counted
+    from plait.view.schedule import render
+
+    if any(Path(file).resolve() == output.resolve() for file in files or ()):
+        raise ArgumentError(f"the page would replace its own source, {output}")
+    drawings: list[Drawing] = []
+    chosen = subjects.Subjects(files, collective, root, block_bytes, algorithm, ranks, hosts, nodes)
+    status = chosen.judge(lambda source, verdict: drawings.extend(_drawings(source, verdict)))
+    if drawings:
+        write_atomically(output, render(drawings).encode(errors="backslashreplace"))
+        findings = counted(sum(len(drawing.findings) for drawing in drawings), "finding")
+        typer.echo(f"{output}: {counted(len(drawings), 'plan')}, {findings}")
+    raise typer.Exit(status)
+
+
+def _drawings(source: str, verdict: "Verdict") -> list["Drawing"]:
+    """One for each case, as a finding's tasks are rows of its own case's plan."""
+    from plait.view.schedule import Drawing
+
+    schedule, title = verdict.schedule, subjects.title(source, verdict)
+    remarks = (schedule.warnings, schedule.notes)
+    if len(verdict.proofs) <= 1:
+        return [Drawing(title, verdict.plan, verdict.findings, *remarks)]
+    drawings, shared = [], schedule.findings
+    for case, report in verdict.proofs:
+        findings = (*shared, *report.findings)
+        drawings.append(Drawing(f"{title}, {case.condition}", case.plan, findings, *remarks))
+        shared = tuple(finding._replace(tasks=()) for finding in shared)
+    return drawings

@@ -1,0 +1,132 @@
+"""What `plait check` and `plait show` work on: files, or a built-in algorithm."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+
+from plait.cli.progress import progress_bar
+from plait.errors import ArgumentError, PlanError
+
+if TYPE_CHECKING:
+    from plait.plan import Plan
+    from plait.schedules.verdict import Verdict
+
+PROVED, FAULTY, UNREADABLE = range(3)
+MAX_RANKS = 2048  # Most algorithms have several tasks for each pair of ranks.
+
+
+def _built_in(*names: str, **settings: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="A built-in algorithm", **settings)
+
+
+def _claim(**settings: Any) -> Any:
+    return typer.Option(rich_help_panel="What is computed, where a file does not say", **settings)
+
+
+Files = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="FILE",
+        help="MSCCL XML, MSCCL++ JSON, HCCL logs, CCU launch files, batch patterns or Plait plans.",
+    ),
+]
+Collective = Annotated[str | None, _claim(help="Such as all_reduce.")]
+Root = Annotated[int | None, _claim(min=0, help="For a rooted collective.")]
+BlockBytes = Annotated[int | None, _claim(min=1, help="The size of one rank's share.")]
+Algorithm = Annotated[str | None, _built_in(help="Such as ring. It needs --collective.")]
+Ranks = Annotated[
+    int | None, _built_in("-n", "--ranks", min=1, max=MAX_RANKS, help="How many ranks.")
+]
+Hosts = Annotated[
+    str | None, _built_in(help="How many hosts, or each rank's host, such as 0,0,1,1,1.")
+]
+Nodes = Annotated[str | None, _built_in(help="Likewise, NUMA nodes.")]
+
+
+class Subjects(NamedTuple):
+    files: list[str] | None
+    collective: str | None
+    root: int | None
+    block_bytes: int | None
+    algorithm: str | None
+    ranks: int | None
+    hosts: str | None
+    nodes: str | None
+
+    def judge(self, take: Callable[[str, "Verdict"], object]) -> int:
+        """Pass on each verdict with the name of its source. Returns the exit status."""
+        if self.files and any(
+            given is not None for given in (self.algorithm, self.ranks, self.hosts, self.nodes)
+        ):
+            raise ArgumentError("give either files or a built-in algorithm, not both")
+        status = PROVED
+        for source in self.files or [f"{self.collective}/{self.algorithm}/{self.ranks}"]:
+            try:
+                with progress_bar(source) as progress:
+                    verdicts = self._verdicts(source, progress)
+            except OSError as error:
+                typer.echo(f"plait: {source}: {error.strerror}", err=True)
+                status = UNREADABLE
+                continue
+            for verdict in verdicts:
+                take(source, verdict)
+                status = max(status, PROVED if verdict.ok else FAULTY)
+        return status
+
+    def _verdicts(self, source: str, progress: Callable[[int, int], None]) -> list["Verdict"]:
+        from plait.formats.schedule import Case, Claim, Schedule
+        from plait.schedules.verdict import check_file, judge
+
+        name = None if self.collective is None else _collective_named(self.collective)
+        if self.files:
+            return list(check_file(source, Claim(name, self.root, self.block_bytes), progress))
+        plan = self._built_in(name)
+        return [judge(Schedule((Case(plan),), len(plan)), progress=progress)]
+
+    def _built_in(self, collective: str | None) -> "Plan":
+        from plait.algorithms import build_plan
+
+        if collective is None or self.algorithm is None or self.ranks is None:
+            raise ArgumentError("give plan files, or all of --collective, --algorithm and --ranks")
+        if self.block_bytes is not None:
+            raise ArgumentError("--block-bytes is for files: a built-in plan holds for every size")
+        hosts = _places("hosts", self.hosts, self.ranks)
+        nodes = _places("nodes", self.nodes, self.ranks)
+        try:
+            return build_plan(
+                collective, self.algorithm, self.ranks, root=self.root, hosts=hosts, nodes=nodes
+            )
+        except PlanError as error:
+            raise ArgumentError(str(error)) from None
+
+
+def title(source: str, verdict: "Verdict") -> str:
+    return f"{source}: {verdict.schedule.label}" if verdict.schedule.label else source
+
+
+def _collective_named(text: str) -> str:
+    """Other tools write AllReduce or allreduce."""
+    from plait.plan.collective import COLLECTIVES, CUSTOM
+
+    letters = "".join(filter(str.isalnum, text.lower()))
+    for name in (*COLLECTIVES, CUSTOM):
+        if letters in (name.replace("_", ""), f"{name.replace('_', '')}v"):
+            return name
+    raise ArgumentError(f"collective is {text!r}; allowed: {', '.join(COLLECTIVES)}, {CUSTOM}")
+
+
+def _places(level: str, text: str | None, ranks: int) -> list[int] | None:
+    """Each rank's host or node, from a label for each, or from a count of consecutive groups."""
+    if text is None:
+        return None
+    labels = text.replace(",", " ").split()
+    if len(labels) == ranks > 1:
+        numbers: dict[str, int] = {}
+        return [numbers.setdefault(label, len(numbers)) for label in labels]
+    if not (text.strip().isdecimal() and 1 <= int(text) <= ranks):
+        raise ArgumentError(
+            f"{level} is {text}; allowed: 1 to {ranks}, the number of ranks, "
+            f"or {ranks} labels with commas between them"
+        )
+    return [rank * int(text) // ranks for rank in range(ranks)]

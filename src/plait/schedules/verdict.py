@@ -1,0 +1,87 @@
+"""Proves every case of a schedule, and makes one verdict of them."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from plait.check import Report, check_plan
+from plait.check.walk import Progress
+from plait.errors import PlanError
+from plait.formats.schedule import Case, Claim, Schedule
+from plait.plan import Plan
+from plait.plan.finding import KINDS, Finding
+from plait.schedules.reading import NO_CLAIM, read_schedules
+
+
+class Proof(NamedTuple):
+    case: Case
+    report: Report
+
+
+class Verdict(NamedTuple):
+    schedule: Schedule
+    proofs: tuple[Proof, ...] = ()
+
+    @classmethod
+    def malformed(cls, error: PlanError, place: str) -> "Verdict":
+        return cls(Schedule((), 0, findings=(Finding("malformed", str(error), (place,)),)))
+
+    @property
+    def plan(self) -> Plan | None:
+        return self.schedule.cases[0].plan if self.schedule.cases else None
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The gravest first. One that only some cases have says under which condition."""
+        holders: dict[tuple[str, str], list[Case]] = {}
+        distinct = []
+        for case, report in self.proofs:
+            for finding in report.findings:
+                cases = holders.setdefault((finding.kind, finding.message), [])
+                if not cases or cases[0] is case:
+                    distinct.append((finding, cases))
+                if not cases or cases[-1] is not case:
+                    cases.append(case)
+        findings = list(self.schedule.findings)
+        for finding, cases in distinct:
+            if len(cases) < len(self.proofs):
+                conditions = ", or ".join(case.condition for case in cases)
+                finding = finding._replace(message=f"{conditions}: {finding.message}")
+            if cases[0].plan is not self.plan:
+                finding = finding._replace(tasks=())  # They are rows of another plan.
+            findings.append(finding)
+        return sorted(findings, key=lambda finding: KINDS.index(finding.kind))
+
+    @property
+    def ok(self) -> bool:
+        return not self.schedule.findings and all(report for _, report in self.proofs)
+
+
+def check_file(
+    path: str | os.PathLike[str], claim: Claim = NO_CLAIM, progress: Progress | None = None
+) -> Iterator[Verdict]:
+    """A verdict for each schedule of a file. Raises only OSError, if it cannot be opened."""
+    try:
+        for schedule in read_schedules(path, claim):
+            yield judge(schedule, claim, progress)
+    except PlanError as error:
+        yield Verdict.malformed(error, os.fspath(path))
+
+
+def judge(schedule: Schedule, claim: Claim = NO_CLAIM, progress: Progress | None = None) -> Verdict:
+    try:
+        schedule = settled(schedule, claim)
+        proofs = (Proof(case, check_plan(case.plan, progress)) for case in schedule.cases)
+        return Verdict(schedule, tuple(proofs))
+    except PlanError as error:
+        findings = (*schedule.findings, Finding("malformed", str(error)))
+        return Verdict(replace(schedule, findings=findings))
+
+
+def settled(schedule: Schedule, claim: Claim) -> Schedule:
+    if not schedule.is_unstated:
+        return schedule
+    from plait.schedules.inference import settle
+
+    return settle(schedule, claim)
