@@ -1,5 +1,8 @@
 """Collective communication for CPU processes, with every schedule proved before it runs."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from plait.algorithms import build_plan
 from plait.check import check_plan
 from plait.errors import (
@@ -11,13 +14,38 @@ from plait.errors import (
     StallError,
 )
 from plait.plan import Builder, Plan, save_plan
-from plait.runtime.arrays import asarray
-from plait.runtime.communicator import Communicator
-from plait.runtime.messages import ANY, Recv, Send
-from plait.runtime.spawn import spawn
-from plait.runtime.startup import init
-from plait.runtime.work import Work
 from plait.schedules import load_plan
+
+# The runtime loads on first use: checking a file needs none of it.
+_IN_RUNTIME = {
+    "ANY": "messages",
+    "Communicator": "communicator",
+    "Recv": "messages",
+    "Send": "messages",
+    "Work": "work",
+    "asarray": "arrays",
+    "init": "startup",
+    "spawn": "spawn",
+}
+
+if TYPE_CHECKING:
+    from plait.runtime.arrays import asarray
+    from plait.runtime.communicator import Communicator
+    from plait.runtime.messages import ANY, Recv, Send
+    from plait.runtime.spawn import spawn
+    from plait.runtime.startup import init
+    from plait.runtime.work import Work
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _IN_RUNTIME:
+            raise AttributeError(f"module 'plait' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"plait.runtime.{_IN_RUNTIME[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_IN_RUNTIME})
+
 
 __version__ = "0.1.0"
 

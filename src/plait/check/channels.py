@@ -85,7 +85,8 @@ class ChannelCheck:
     def _unmatched(self, channel: int) -> Finding:
         signals, waits = self._on(channel, self._signals), self._on(channel, self._waits)
         initial = self.plan.channels.initial[channel]
-        message = f"{self._name(channel)} has {self._uses(signals, 'signal')} but {self._uses(waits, 'wait')}"
+        uses = f"{self._uses(signals, 'signal')} but {self._uses(waits, 'wait')}"
+        message = f"{self._name(channel)} has {uses}"
         if initial:
             message += f", and starts at {initial}"
         if len(signals) > len(waits):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plait.cli import subject_options as options
 from plait.cli import subjects
 from plait.errors import ArgumentError
 from plait.files import write_atomically
@@ -15,17 +16,17 @@ if TYPE_CHECKING:
 
 
 def show(
-    files: subjects.Files = None,
+    files: options.Files = None,
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="PAGE.html", help="Where to write the page.")
     ] = Path("plait.html"),
-    collective: subjects.Collective = None,
-    root: subjects.Root = None,
-    block_bytes: subjects.BlockBytes = None,
-    algorithm: subjects.Algorithm = None,
-    ranks: subjects.Ranks = None,
-    hosts: subjects.Hosts = None,
-    nodes: subjects.Nodes = None,
+    collective: options.Collective = None,
+    root: options.Root = None,
+    block_bytes: options.BlockBytes = None,
+    algorithm: options.Algorithm = None,
+    ranks: options.Ranks = None,
+    hosts: options.Hosts = None,
+    nodes: options.Nodes = None,
 ) -> None:
     """Draw schedules and their faults on a self-contained HTML page."""
     from plait.check.report import counted

@@ -1,9 +1,8 @@
 """What `plait check` and `plait show` work on: files, or a built-in algorithm."""
 
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
-
-import typer
+from typing import TYPE_CHECKING, NamedTuple
 
 from plait.cli.progress import progress_bar
 from plait.errors import ArgumentError, PlanError
@@ -13,46 +12,17 @@ if TYPE_CHECKING:
     from plait.schedules.verdict import Verdict
 
 PROVED, FAULTY, UNREADABLE = range(3)
-MAX_RANKS = 2048  # Most algorithms have several tasks for each pair of ranks.
-
-
-def _built_in(*names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="A built-in algorithm", **settings)
-
-
-def _claim(**settings: Any) -> Any:
-    return typer.Option(rich_help_panel="What is computed, where a file does not say", **settings)
-
-
-Files = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="FILE",
-        help="MSCCL XML, MSCCL++ JSON, HCCL logs, CCU launch files, batch patterns or Plait plans.",
-    ),
-]
-Collective = Annotated[str | None, _claim(help="Such as all_reduce.")]
-Root = Annotated[int | None, _claim(min=0, help="For a rooted collective.")]
-BlockBytes = Annotated[int | None, _claim(min=1, help="The size of one rank's share.")]
-Algorithm = Annotated[str | None, _built_in(help="Such as ring. It needs --collective.")]
-Ranks = Annotated[
-    int | None, _built_in("-n", "--ranks", min=1, max=MAX_RANKS, help="How many ranks.")
-]
-Hosts = Annotated[
-    str | None, _built_in(help="How many hosts, or each rank's host, such as 0,0,1,1,1.")
-]
-Nodes = Annotated[str | None, _built_in(help="Likewise, NUMA nodes.")]
 
 
 class Subjects(NamedTuple):
     files: list[str] | None
-    collective: str | None
-    root: int | None
-    block_bytes: int | None
-    algorithm: str | None
-    ranks: int | None
-    hosts: str | None
-    nodes: str | None
+    collective: str | None = None
+    root: int | None = None
+    block_bytes: int | None = None
+    algorithm: str | None = None
+    ranks: int | None = None
+    hosts: str | None = None
+    nodes: str | None = None
 
     def judge(self, take: Callable[[str, "Verdict"], object]) -> int:
         """Pass on each verdict with the name of its source. Returns the exit status."""
@@ -66,7 +36,7 @@ class Subjects(NamedTuple):
                 with progress_bar(source) as progress:
                     verdicts = self._verdicts(source, progress)
             except OSError as error:
-                typer.echo(f"plait: {source}: {error.strerror}", err=True)
+                print(f"plait: {source}: {error.strerror}", file=sys.stderr)
                 status = UNREADABLE
                 continue
             for verdict in verdicts:

@@ -2,14 +2,17 @@
 
 import os
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 from plait.errors import PlanError
 from plait.plan.collective import Buffer, Collective, Layout, Lengths, whole_number
 from plait.plan.draft import Draft, grouped_by_stream
-from plait.plan.model import NO_CHANNEL, Channel, Plan, Slice, Task, TaskKind
+from plait.plan.model import NO_CHANNEL, Channel, Plan, Slice, TaskKind
+
+_COPY, _REDUCE, _SIGNAL, _WAIT = map(int, TaskKind)
 
 
 class Builder:
@@ -34,8 +37,9 @@ class Builder:
         self._draft = Draft(name, self.collective, hosts)
         self._pair_channels: dict[tuple[int, int], int] = {}
         self._own_channels: set[int] = set()
-        self._signals: Counter[int] = Counter()
-        self._waits: Counter[int] = Counter()
+        self._signals: dict[int, int] = defaultdict(int)
+        self._waits: dict[int, int] = defaultdict(int)
+        self._origins: dict[tuple[int, int], tuple[int, CodeType]] = {}
         self.ranks = [Stream(self, rank) for rank in range(ranks)]
 
     @property
@@ -56,9 +60,18 @@ class Builder:
 
     def _channel_between(self, signaller: "Stream", waiter: "Stream") -> int:
         pair = (signaller.index, waiter.index)
-        if pair not in self._pair_channels:
-            self._pair_channels[pair] = self._draft.add_channel()
-        return self._pair_channels[pair]
+        if (channel := self._pair_channels.get(pair)) is None:
+            channel = self._pair_channels[pair] = self._draft.add_channel()
+        return channel
+
+    def _origin(self) -> int:
+        """The line of the algorithm that is adding a task. Working it out is slow, so once."""
+        frame = _caller()
+        site = (id(frame.f_code), frame.f_lasti)
+        if (known := self._origins.get(site)) is None:
+            # With the code, whose id could otherwise pass to another.
+            known = self._origins[site] = (self._draft.origin_index(_line(frame)), frame.f_code)
+        return known[0]
 
 
 class Delivery(NamedTuple):
@@ -118,16 +131,17 @@ class Stream:
         _require_slices("a copy or reduce", *operands, *destinations)
         if not (operands and destinations):
             raise _misuse("a copy or reduce needs a source and a destination")
-        kind = TaskKind.COPY if len(operands) == 1 else TaskKind.REDUCE
-        self._draft.add_task(Task(kind, self.index, operands, destinations, NO_CHANNEL, _origin()))
+        self._move(operands, destinations, self._builder._origin())
 
     def signal(self, to: "Stream | int") -> None:
         self._require_partner("signal", to)
-        self._signal(to if isinstance(to, int) else self._builder._channel_between(self, to))
+        channel = to if isinstance(to, int) else self._builder._channel_between(self, to)
+        self._signal(channel, self._builder._origin())
 
     def wait(self, on: "Stream | int") -> None:
         self._require_partner("wait", on)
-        self._wait(on if isinstance(on, int) else self._builder._channel_between(on, self))
+        channel = on if isinstance(on, int) else self._builder._channel_between(on, self)
+        self._wait(channel, self._builder._origin())
 
     def send(
         self,
@@ -141,28 +155,32 @@ class Stream:
         The same pass also writes `keep`. Receivers on this host share one slot, which is `via` if
         that is given; the others get one each.
         """
+        builder, draft = self._builder, self._draft
         receivers = list(to) if hasattr(to, "__iter__") else [to]
+        if not sources:
+            raise _misuse("send needs a source; to send nothing, use signal")
+        destinations = [keep] if keep else []
+        _require_slices("send", *sources, *destinations, *([via] if via else ()))
+        near, slots = [], {}
         for receiver in receivers:
             if not self._is_partner(receiver):
                 raise _misuse(f"send goes to streams of this builder, not to {receiver!r}")
-        if not sources:
-            raise _misuse("send needs a source; to send nothing, use signal")
-        _require_slices("send", *sources)
-        near = [receiver for receiver in receivers if receiver.host == self.host]
-        slots = {far: far.scratch(sources[0]) for far in receivers if far.host != self.host}
+            if receiver.host == self.host:
+                near.append(receiver)
+            elif receiver not in slots:
+                slots[receiver] = draft.add_scratch(receiver.rank, sources[0])
+                destinations.append(slots[receiver])
         if near:
             owner = near[0] if len(near) == 1 else self
-            slots.update(dict.fromkeys(near, via or owner.scratch(sources[0])))
-        destinations = [*([keep] if keep else []), *dict.fromkeys(slots.values())]
+            destinations.append(via or draft.add_scratch(owner.rank, sources[0]))
+        origin, deliveries = builder._origin(), {}
         if destinations:
-            self.reduce(sources, *destinations)
-        deliveries = {}
+            self._move(sources, destinations, origin)
         for receiver in receivers:
-            channel = self._builder._channel_between(self, receiver)
-            self._signal(channel)
-            deliveries[receiver] = Delivery(
-                slots[receiver], channel, self._builder._signals[channel]
-            )
+            channel = builder._channel_between(self, receiver)
+            self._signal(channel, origin)
+            slot = slots.get(receiver) or destinations[-1]
+            deliveries[receiver] = Delivery(slot, channel, builder._signals[channel])
         return Message(self, deliveries)
 
     def receive(self, message: Message) -> Slice:
@@ -176,19 +194,23 @@ class Stream:
             )
         slot, channel, signals = message.deliveries[self]
         while self._builder._waits[channel] < signals:
-            self._wait(channel)
+            self._wait(channel, self._builder._origin())
         return slot
 
     def __repr__(self) -> str:
         return f"<Stream {self.index} of rank {self.rank}>"
 
-    def _signal(self, channel: int) -> None:
-        self._builder._signals[channel] += 1
-        self._draft.add_task(Task(TaskKind.SIGNAL, self.index, (), (), channel, _origin()))
+    def _move(self, sources: Sequence[Slice], destinations: Sequence[Slice], origin: int) -> None:
+        kind = _COPY if len(sources) == 1 else _REDUCE
+        self._draft.add_row(kind, self.index, sources, destinations, NO_CHANNEL, origin)
 
-    def _wait(self, channel: int) -> None:
+    def _signal(self, channel: int, origin: int) -> None:
+        self._builder._signals[channel] += 1
+        self._draft.add_row(_SIGNAL, self.index, (), (), channel, origin)
+
+    def _wait(self, channel: int, origin: int) -> None:
         self._builder._waits[channel] += 1
-        self._draft.add_task(Task(TaskKind.WAIT, self.index, (), (), channel, _origin()))
+        self._draft.add_row(_WAIT, self.index, (), (), channel, origin)
 
     def _is_partner(self, other: object) -> bool:
         return isinstance(other, Stream) and other._builder is self._builder
@@ -209,12 +231,16 @@ def _require_slices(what: str, *parts: object) -> None:
 
 
 def _misuse(complaint: str) -> PlanError:
-    return PlanError(f"{_origin()}: {complaint}")
+    return PlanError(f"{_line(_caller())}: {complaint}")
 
 
-def _origin() -> str:
-    """The line of the algorithm that is adding a task."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_globals is globals():
+def _caller() -> FrameType:
+    """The nearest frame outside this file. Nobody outside calls the caller of this."""
+    frame = sys._getframe(3)
+    while frame.f_globals is globals() and frame.f_back:
         frame = frame.f_back
+    return frame
+
+
+def _line(frame: FrameType) -> str:
     return f"{frame.f_code.co_filename.rpartition(os.sep)[2]}:{frame.f_lineno}"

@@ -21,6 +21,8 @@ from plait.plan.model import (
     Terms,
 )
 
+_SCRATCH = Buffer.SCRATCH  # Looking a member up costs as much as adding a slice.
+
 
 class Draft:
     """The low-level way to make a plan, for readers and lowerings. Algorithms use `Builder`."""
@@ -67,14 +69,30 @@ class Draft:
             self.scratch_symbols[rank].extend(self._symbols(like))
         start = self.scratch_sizes[rank]
         self.scratch_sizes[rank] += like.length
-        return Slice(rank, Buffer.SCRATCH, start, like.length)
+        return Slice(rank, _SCRATCH, start, like.length)
 
     def add_task(self, task: Task) -> None:
         kind, stream, sources, destinations, channel, origin = task
-        origin_index = self._origins.setdefault(origin, len(self._origins))
-        self._tasks.extend((kind, stream, channel, len(sources), len(destinations), origin_index))
-        for part in sources + destinations:
-            self._slices.extend((part.rank, part.buffer, part.start, part.length))
+        self.add_row(kind, stream, sources, destinations, channel, self.origin_index(origin))
+
+    def origin_index(self, origin: str) -> int:
+        return self._origins.setdefault(origin, len(self._origins))
+
+    def add_row(
+        self,
+        kind: int,
+        stream: int,
+        sources: Sequence[Slice],
+        destinations: Sequence[Slice],
+        channel: int,
+        origin: int,
+    ) -> None:
+        """`add_task` for those who add millions: with no `Task`, and an `origin_index`."""
+        self._tasks.fromlist([kind, stream, channel, len(sources), len(destinations), origin])
+        for part in sources:
+            self._slices.fromlist([part.rank, part.buffer, part.start, part.length])
+        for part in destinations:
+            self._slices.fromlist([part.rank, part.buffer, part.start, part.length])
 
     def build(self, terms: Terms = OWN_TERMS) -> Plan:
         return Plan(
@@ -92,16 +110,16 @@ class Draft:
         )
 
     def _symbols(self, part: Slice) -> Iterable[int]:
-        collective, units = self.collective, range(part.start, part.start + part.length)
-        in_scratch = part.buffer == Buffer.SCRATCH
+        collective, start, stop = self.collective, part.start, part.start + part.length
+        in_scratch = part.buffer == _SCRATCH
         size = (
             self.scratch_sizes[part.rank] if in_scratch else collective.size(part.rank, part.buffer)
         )
-        if not 0 <= units.start <= units.stop <= size:
+        if not 0 <= start <= stop <= size:
             raise PlanError(f"{part} leaves its buffer of {size} units")
         if in_scratch:
-            return self.scratch_symbols[part.rank][units.start : units.stop]
-        return [collective.symbol(part.rank, part.buffer, unit) for unit in units]
+            return self.scratch_symbols[part.rank][start:stop]
+        return [collective.symbol(part.rank, part.buffer, unit) for unit in range(start, stop)]
 
 
 def grouped_by_stream(plan: Plan) -> Plan:

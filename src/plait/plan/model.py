@@ -23,7 +23,7 @@ class TaskKind(IntEnum):
     WAIT = 3
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, init=False)
 class Slice:
     """A range of units in one rank's buffer. Index it to get a part of it."""
 
@@ -32,7 +32,16 @@ class Slice:
     start: int
     length: int
 
+    def __init__(self, rank: int, buffer: Buffer, start: int, length: int) -> None:
+        # Large plans make millions, and the generated method of a frozen class is twice as slow.
+        _set_rank(self, rank)
+        _set_buffer(self, buffer)
+        _set_start(self, start)
+        _set_length(self, length)
+
     def __getitem__(self, part: int | slice) -> "Slice":
+        if type(part) is int and 0 <= part < self.length:
+            return Slice(self.rank, self.buffer, self.start + part, 1)
         try:
             units = range(self.start, self.start + self.length)[part]
         except IndexError:
@@ -46,6 +55,11 @@ class Slice:
     def __str__(self) -> str:
         units = self.start if self.length == 1 else f"{self.start}:{self.start + self.length}"
         return f"rank {self.rank} {self.buffer.name.lower()}[{units}]"
+
+
+_set_rank, _set_buffer, _set_start, _set_length = (
+    vars(Slice)[field.name].__set__ for field in fields(Slice)
+)
 
 
 class Task(NamedTuple):

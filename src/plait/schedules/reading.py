@@ -75,7 +75,5 @@ def _read_own(source: Source, claim: Claim) -> list[Schedule]:
     stated = plan.collective
     if claim.collective not in (None, stated.name) or claim.root not in (None, stated.root):
         root = "" if stated.root is None else f" with root {stated.root}"
-        raise PlanError(
-            f"the plan states that it is for {stated.name}{root}; edit that in the file"
-        )
+        raise PlanError(f"the plan states that it is for {stated.name}{root}; change that in it")
     return [Schedule((Case(plan),), len(plan))]

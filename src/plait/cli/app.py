@@ -1,0 +1,31 @@
+"""The subcommands of `plait`. Each imports what it needs only when it runs."""
+
+from typing import Annotated
+
+import typer
+
+import plait
+from plait.cli import bench, check, run, show, tune
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command(context_settings=run.CONTEXT_SETTINGS)(run.run)
+app.command()(bench.bench)
+app.command()(tune.tune)
+app.command()(check.check)
+app.command()(show.show)
+
+
+def show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"plait {plait.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Collective communication for CPU processes, with every schedule proved before it runs."""
