@@ -86,7 +86,9 @@ class Model:
 
         self._fixed = np.zeros(len(plan), np.int64)
         moves = tasks.kind <= TaskKind.REDUCE
-        self._fixed[moves] = PER_UNIT * slices.length[plan.slice_offsets[:-1][moves]]
+        units = slices.length[plan.slice_offsets[:-1][moves]]
+        # Equal units, which may be bytes, move in one piece.
+        self._fixed[moves] = PER_UNIT * (1 if plan.collective.lengths == "uniform" else units)
         paired = [turn for turn in self._order if turn.signal != NO_TASK]
         waits, _, signals = np.array(paired, np.int64).reshape(-1, len(Turn._fields)).T
         distances = self._distances(self._actors[waits], self._actors[signals])

@@ -22,7 +22,7 @@ def running_order(plan: Plan) -> list[Turn]:
     queues: dict[int, deque[int]] = defaultdict(deque)
     for task, stream in enumerate(plan.tasks.stream.tolist()):
         queues[stream].append(task)
-    credits = plan.channels.initial.tolist()
+    credits, capacities = plan.channels.initial.tolist(), plan.channels.capacity.tolist()
     unconsumed: dict[int, deque[int]] = defaultdict(deque)
     blocked: dict[int, list[int]] = defaultdict(list)
     last = dict.fromkeys(queues, NO_TASK)
@@ -34,8 +34,10 @@ def running_order(plan: Plan) -> list[Turn]:
             task, signal = queue[0], NO_TASK
             channel = channels[task]
             if kinds[task] == TaskKind.SIGNAL:
+                if 0 < capacities[channel] <= credits[channel] + len(unconsumed[channel]):
+                    blocked[channel].append(stream)
+                    break
                 unconsumed[channel].append(task)
-                ready.extend(blocked.pop(channel, ()))
             elif kinds[task] == TaskKind.WAIT:
                 if credits[channel]:
                     credits[channel] -= 1
@@ -44,6 +46,8 @@ def running_order(plan: Plan) -> list[Turn]:
                 else:
                     blocked[channel].append(stream)
                     break
+            if channel in blocked:
+                ready.extend(blocked.pop(channel))
             order.append(Turn(task, last[stream], signal))
             last[stream] = queue.popleft()
     return order
