@@ -46,7 +46,7 @@ class Provenance(NamedTuple):
     outputs: Pieces
     inputs: Pieces  # only what no longer holds its own data
     reads: Pieces  # the parts of the inputs that some task reads
-    has_reduces: bool
+    widest_reduce: int  # in sources; 0 if there is none
     moves_data: bool
 
 
@@ -73,7 +73,7 @@ def provenance(plan: Plan) -> Provenance:
         _merged(held.where(held.start < output_size)),
         _merged(inputs.where((inputs.source != inputs.rank) | (inputs.offset != inputs.start))),
         _input_reads(plan),
-        bool((plan.tasks.kind == TaskKind.REDUCE).any()),
+        int(plan.tasks.sources[plan.tasks.kind == TaskKind.REDUCE].max(initial=0)),
         bool(plan.slices.length.any()),
     )
 
