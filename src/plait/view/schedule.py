@@ -56,7 +56,7 @@ def _data(drawing: Drawing) -> Data:
     rows = range(0 if plan is None else len(plan))
     return {
         "title": drawing.title,
-        "verdict": counted(len(drawing.findings), "finding") if drawing.findings else "proved",
+        "verdict": counted(len(drawing.findings), "finding") if drawing.findings else "no findings",
         "facts": "" if plan is None else _facts(plan),
         "findings": [
             finding._asdict() | {"tasks": [int(row) for row in finding.tasks if row in rows]}

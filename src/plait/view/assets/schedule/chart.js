@@ -4,7 +4,8 @@
 const RULER = 24;
 const RANK_NAME = 82;
 const MARGIN = 14;
-const ROW_HEIGHTS = { least: 14, most: 56 };
+const ROW_HEIGHTS = { least: 11, most: 64 };
+const FEW_RANKS = 16;
 const READABLE_TASK = 22; // pixels
 
 class Chart {
@@ -63,8 +64,8 @@ class Chart {
   }
 
   allowed(span) {
-    const least = this.lanes.axis === this.plan.axes.steps ? 2 : 100_000;
-    return Math.min(Math.max(span, least), this.lanes.axis.length);
+    const { length, leastSpan } = this.lanes.axis;
+    return Math.max(Math.min(span, length), leastSpan);
   }
 
   x(position) {
@@ -90,7 +91,7 @@ class Chart {
     const { start, end } = this.lanes.axis;
     const full = (end[task] - start[task]) * this.scale;
     const gap = Math.min(1.5, full / 12);
-    const height = this.rowHeight * (this.plan.tasks.kind[task] >= SIGNAL ? 0.44 : 0.62);
+    const height = this.rowHeight * (this.plan.tasks.kind[task] >= SIGNAL && this.rowHeight > 24 ? 0.44 : 0.62);
     const y = this.y(row + 0.5) - height / 2;
     return { x: this.x(start[task]) + gap, y, width: Math.max(1, full - 2 * gap), height };
   }
@@ -120,34 +121,45 @@ class Chart {
     this.arrange();
   }
 
-  /** Brings tasks into view: opens their ranks, scrolls, and zooms if they are tiny or far apart. */
+  /** Brings tasks into view. If a few ranks lie too far apart for that, only they are shown. */
   reveal(tasks) {
     if (!tasks.length) return;
-    const { lanes, scroller } = this;
+    const { lanes } = this;
     const ranks = new Set(tasks.map((task) => this.plan.rankOf(task)));
+    const areFew = ranks.size <= FEW_RANKS;
     for (const rank of ranks) {
-      lanes.filter?.add(rank);
-      if (ranks.size <= MAX_UNPACKED_STREAMS) lanes.collapsed.delete(rank);
+      (lanes.spotlight ?? lanes.filter)?.add(rank);
+      if (areFew) lanes.collapsed.delete(rank);
     }
     this.arrange();
-    const least = (value) => tasks.reduce((most, task) => Math.min(most, value(task)), Infinity);
-    const most = (value) => -least((task) => -value(task));
-
-    const [from, to] = [least((task) => lanes.axis.start[task]), most((task) => lanes.axis.end[task])];
-    const widest = most((task) => lanes.axis.end[task] - lanes.axis.start[task]);
-    const readable = (widest * this.span * this.scale) / READABLE_TASK;
-    const span = this.allowed(Math.max(1.2 * (to - from), Math.min(this.span, readable)));
-    if (span !== this.span || from < this.from || to > this.from + span) {
-      this.look((from + to - span) / 2, span);
+    if (!this.scrollTo(tasks)) {
+      if (areFew) lanes.spotlight = ranks;
+      this.arrange();
+      if (!this.scrollTo(tasks)) this.scrollTo(tasks.slice(0, 1));
     }
+    this.zoomTo(tasks);
+  }
 
-    let [top, bottom] = [least((task) => lanes.rowOf(task)), most((task) => lanes.rowOf(task)) + 1];
+  /** False if their lanes do not fit in the window together. */
+  scrollTo(tasks) {
+    const [top, last] = extremes(tasks.map((task) => this.lanes.rowOf(task)));
     const room = this.height - RULER;
-    if ((bottom - top) * this.rowHeight > room) [top, bottom] = [0, 1].map((row) => row + lanes.rowOf(tasks[0]));
-    if (this.y(top) < RULER || this.y(bottom) > this.height) {
-      scroller.scrollTop = ((top + bottom) * this.rowHeight - room) / 2;
+    if ((last + 1 - top) * this.rowHeight > room) return false;
+    if (this.y(top) < RULER || this.y(last + 1) > this.height) {
+      this.scroller.scrollTop = ((top + last + 1) * this.rowHeight - room) / 2;
     }
-    this.repaint();
+    return true;
+  }
+
+  /** Moves only if the tasks are tiny or out of view. */
+  zoomTo(tasks) {
+    const { start, end } = this.lanes.axis;
+    const [from, to] = extremes(tasks.flatMap((task) => [start[task], end[task]]));
+    const [, longest] = extremes(tasks.map((task) => end[task] - start[task]));
+    const readable = (longest * this.span * this.scale) / READABLE_TASK;
+    const span = this.allowed(Math.max(1.2 * (to - from), Math.min(this.span, readable)));
+    const stays = span === this.span && from >= this.from && to <= this.from + span;
+    this.look(stays ? this.from : (from + to - span) / 2, span);
   }
 
   repaint() {
@@ -160,4 +172,8 @@ class Chart {
       this.onPaint(new Frame(this).paint());
     });
   }
+}
+
+function extremes(numbers) {
+  return [Math.min, Math.max].map((choose) => numbers.reduce((a, b) => choose(a, b)));
 }

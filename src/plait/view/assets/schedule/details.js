@@ -55,7 +55,7 @@ function findingList(viewer) {
     ];
   };
   return [
-    !findings.length && element("p", { className: "good" }, "None, in any interleaving."),
+    !findings.length && element("p", { className: "good" }, "None."),
     ...findings.flatMap(card),
     ...warnings.map((text) => element("p", {}, badge("warning", "warn"), " ", text)),
     ...notes.map((text) => element("p", {}, badge("note", "muted"), " ", text)),

@@ -8,7 +8,8 @@ const MAX_LANES_AT_START = 160; // beyond it, all do
 class Lanes {
   constructor(plan, axis) {
     this.plan = plan;
-    this.filter = null;
+    this.filter = null; // the ranks that the user asked for
+    this.spotlight = null; // those of a highlight, which take their place while it lasts
     this.setAxis(axis);
     const total = this.byRank.reduce((sum, { open }) => sum + open.length, 0);
     const most = total > MAX_LANES_AT_START ? 1 : MAX_OPEN_LANES;
@@ -60,8 +61,9 @@ class Lanes {
 
   /** Sets `rows`, the lanes from top to bottom, and each stream's row: -1 if it is not shown. */
   stack() {
+    const shown = this.spotlight ?? this.filter;
     this.rows = this.byRank.flatMap(({ open, closed }, rank) => {
-      if (this.filter && !this.filter.has(rank)) return [];
+      if (shown && !shown.has(rank)) return [];
       return this.collapsed.has(rank) ? closed : open;
     });
     this.streamRows = new Int32Array(this.plan.streamTasks.length).fill(-1);
@@ -95,4 +97,11 @@ function parseRanks(text, count) {
     for (let rank = Number(first); rank <= Math.min(last, count - 1); rank++) ranks.add(rank);
   }
   return ranks;
+}
+
+function formatRanks(ranks) {
+  const sorted = [...ranks].sort((a, b) => a - b);
+  const firsts = sorted.filter((rank) => !ranks.has(rank - 1));
+  const lasts = sorted.filter((rank) => !ranks.has(rank + 1));
+  return firsts.map((first, at) => (first < lasts[at] ? `${first}-${lasts[at]}` : first)).join(", ");
 }

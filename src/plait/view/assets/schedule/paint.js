@@ -43,7 +43,7 @@ class Frame {
     for (const lane of this.rows) this.lane(lane);
     this.areArrowsHidden = chart.showsArrows && !this.signals();
     pen.globalAlpha = 1;
-    for (const task of chart.blamed) this.outline(task, "bad", 1.5);
+    for (const task of chart.blamed) if (!chart.focus) this.outline(task, "bad", 1.5);
     if (chart.focus) this.focus(chart.focus);
     if (chart.hovered !== NO_TASK) this.choice(chart.hovered, "muted");
     if (chart.selected !== NO_TASK) this.choice(chart.selected, "text");
@@ -118,8 +118,10 @@ class Frame {
     const left = Math.max(box.x, this.chart.gutter);
     const room = Math.min(box.x + box.width, this.chart.width) - left;
     if (room < 16 || box.height < 10) return;
-    const label = room > 130 ? plan.summary(task) : room > 48 ? kind : kind[0].toUpperCase();
-    this.text(label, "text", left + 4, box.y + box.height / 2 + 0.5, room - 6);
+    const label = room > 130 ? plan.summary(task) : room > 52 ? kind : kind[0].toUpperCase();
+    pen.textAlign = "center";
+    this.text(label, "text", left + room / 2, box.y + box.height / 2 + 0.5, room - 6);
+    pen.textAlign = "left";
   }
 
   trace({ x, y, width, height }, margin) {
@@ -127,11 +129,11 @@ class Frame {
     this.pen.roundRect(x - margin, y - margin, width + 2 * margin, height + 2 * margin, 3);
   }
 
-  outline(task, colour, lineWidth) {
+  outline(task, colour, lineWidth, gap = 0) {
     const box = this.chart.boxOf(task);
     if (!box || !this.isInView(box)) return;
     Object.assign(this.pen, { strokeStyle: this.palette[colour], lineWidth });
-    this.trace(box, lineWidth / 2);
+    this.trace(box, gap + lineWidth / 2);
     this.pen.stroke();
   }
 
@@ -140,13 +142,12 @@ class Frame {
     const [a, b] = [this.chart.boxOf(from), this.chart.boxOf(to)];
     if (!a || !b) return null;
     const [x1, x2] = [a.x + a.width / 2, b.x + b.width / 2];
-    const down = Math.sign(b.y + b.height / 2 - (a.y + a.height / 2));
-    const isLevel = this.lanes.rowOf(from) === this.lanes.rowOf(to);
-    const y1 = !isLevel && down > 0 ? a.y + a.height : a.y;
-    const y2 = !isLevel && down < 0 ? b.y + b.height : b.y;
+    const down = this.lanes.rowOf(to) - this.lanes.rowOf(from);
+    const y1 = down > 0 ? a.y + a.height : a.y;
+    const y2 = down < 0 ? b.y + b.height : b.y;
     const [x, y] = [Math.min(x1, x2), Math.min(y1, y2)];
     const bounds = { x, y, width: Math.abs(x2 - x1), height: Math.abs(y2 - y1) };
-    return this.isInView(bounds) ? { x1, y1, x2, y2, isLevel } : null;
+    return this.isInView(bounds) ? { x1, y1, x2, y2, isLevel: down === 0 } : null;
   }
 
   arrow(route, colour, lineWidth, headSize) {
@@ -225,10 +226,11 @@ class Frame {
   }
 
   choice(task, colour) {
+    const { focus, blamed } = this.chart;
     const partner = this.plan.partner[task];
     this.task(task);
-    this.outline(task, colour, 2);
-    if (partner === NO_TASK) return;
+    this.outline(task, colour, 1.5, focus?.tasks.has(task) || blamed.has(task) ? 3 : 0);
+    if (partner === NO_TASK || focus?.links.some((link) => link[1] === task)) return;
     const pair = this.plan.tasks.kind[task] === WAIT ? [partner, task] : [task, partner];
     this.arrow(this.route(...pair), colour, 1.5, 8);
   }

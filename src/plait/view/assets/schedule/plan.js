@@ -5,10 +5,10 @@ const KINDS = ["copy", "reduce", "signal", "wait"];
 const [COPY, REDUCE, SIGNAL, WAIT] = KINDS.keys();
 const NO_TASK = -1;
 
-function duration(picoseconds) {
+function duration(picoseconds, digits = 4) {
   const units = [[1e12, "s"], [1e9, "ms"], [1e6, "µs"], [1e3, "ns"]];
   const [size, unit] = units.find(([size]) => picoseconds >= size) ?? units.at(-1);
-  return `${Number((picoseconds / size).toPrecision(6))} ${unit}`;
+  return `${Number((picoseconds / size).toPrecision(digits))} ${unit}`;
 }
 
 class Plan {
@@ -27,12 +27,12 @@ class Plan {
     this.waits = [...signal.keys()].filter((task) => signal[task] !== NO_TASK);
     this.partner = [...signal];
     for (const wait of this.waits) this.partner[signal[wait]] = wait;
-    const axis = (start, end, label) => {
-      return { start, end, label, length: end.reduce((a, b) => Math.max(a, b), 1) };
+    const axis = (start, end, leastSpan, label) => {
+      return { start, end, leastSpan, label, length: end.reduce((a, b) => Math.max(a, b), 1) };
     };
     this.axes = {
-      steps: axis(step, step.map((at) => at + 1), String),
-      time: axis(start, end, duration),
+      steps: axis(step, step.map((at) => at + 1), 4, String),
+      time: axis(start, end, 200_000, (at) => duration(at, 9)),
     };
   }
 

@@ -49,7 +49,7 @@ class Viewer {
       const ranks = parseRanks(target.value, this.plan.ranks);
       target.ariaInvalid = !ranks;
       if (!ranks) return;
-      chart.lanes.filter = ranks.size ? ranks : null;
+      Object.assign(chart.lanes, { filter: ranks.size ? ranks : null, spotlight: null });
       chart.arrange();
     };
     byId("search").oninput = ({ target }) => this.search(target.value);
@@ -71,9 +71,10 @@ class Viewer {
   }
 
   describe({ areArrowsHidden, lanes }) {
-    byId("hint").textContent = areArrowsHidden
-      ? "Too many signals to draw: zoom in, or point at one."
-      : "The wheel zooms, and a drag pans.";
+    let hint = "The wheel zooms, and a drag pans.";
+    if (areArrowsHidden) hint = "Too many signals to draw: zoom in, or point at one.";
+    if (lanes.spotlight) hint = "Only the highlighted ranks are shown. Esc brings the others back.";
+    byId("hint").textContent = hint;
     byId("fold").textContent = lanes.collapsed.size ? "Expand all" : "Collapse all";
     byId("fold").hidden = !lanes.foldable().length;
   }
@@ -108,7 +109,7 @@ class Viewer {
     const size = this.chart.lanes.filter?.size;
     this.chart.reveal(tasks);
     const { filter } = this.chart.lanes;
-    if (filter?.size !== size) byId("ranks").value = [...filter].sort((a, b) => a - b).join(", ");
+    if (filter?.size !== size) byId("ranks").value = formatRanks(filter);
   }
 
   /** One thing is highlighted at a time, so this releases the panel that chose the last. */
@@ -117,7 +118,8 @@ class Viewer {
     for (const card of document.querySelectorAll(".card")) card.ariaPressed = false;
     this.origins.reset();
     this.chart.focus = focus?.tasks.size ? focus : null;
-    this.chart.repaint();
+    this.chart.lanes.spotlight = null;
+    this.chart.arrange();
   }
 
   highlight(focus) {
