@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from xml_schedules import GENERATORS
 
 import plait
 from plait.algorithms import ALGORITHMS
 from plait.plan import Buffer, Channel, Collective, Draft, Slice, Task, TaskKind
-from plait.runtime.binder import Counts, bind
+from plait.runtime.binder import Counts, bind, padding_for
 from plait.runtime.program import Program
 
 ITEM_BYTES, CHUNK_LIMIT, HALF_BYTES = 4, 128, 1 << 16
@@ -18,17 +19,21 @@ def known_counts(name, blocks, rank, ranks):
     return Counts(blocks if len(blocks) > 1 else blocks[0])
 
 
-def unrolled(plan, blocks, layout):
+def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES):
     """All rounds of a call as the executor runs them, on the two halves of staging."""
     name, ranks, root = plan.collective.name, plan.ranks, plan.collective.root
+    programs = [Program(plan, rank) for rank in range(ranks)]
+    counts = [known_counts(name, blocks, rank, ranks) for rank in range(ranks)]
+    bindings = [
+        bind(program, known, ITEM_BYTES, CHUNK_LIMIT, half_bytes)
+        for program, known in zip(programs, counts, strict=True)
+    ]
+    if padding := padding_for(programs[0], counts[0]):
+        assert 0 <= padding.block - max(blocks) < plan.collective.chunks
+        blocks = (padding.block,) * len(blocks)
     sizes = tuple(count * ITEM_BYTES for count in blocks)
     draft = Draft("bytes", Collective(name, ranks, 1, root, "uniform", layout, sizes))
-    draft.scratch_sizes = [2 * HALF_BYTES] * ranks
-    programs = [Program(plan, rank) for rank in range(ranks)]
-    bindings = [
-        bind(program, known_counts(name, blocks, rank, ranks), ITEM_BYTES, CHUNK_LIMIT, HALF_BYTES)
-        for rank, program in enumerate(programs)
-    ]
+    draft.scratch_sizes = [2 * half_bytes] * ranks
     channels = {}
 
     def task(rank, stream, step, turn):
@@ -40,7 +45,7 @@ def unrolled(plan, blocks, layout):
             return Task(TaskKind(step.kind), stream, channel=channels[flag])
         offset, length = binding.extent(step.block, step.chunk, turn)
         slices = tuple(
-            Slice(owner, buffer, turn % 2 * HALF_BYTES + index * binding.chunk_bytes, length)
+            Slice(owner, buffer, turn % 2 * half_bytes + index * binding.chunk_bytes, length)
             if buffer == Buffer.SCRATCH
             else Slice(owner, buffer, binding.place_offsets[index] + offset, length)
             for owner, buffer, index in program.operands[step.first_operand :][
@@ -83,6 +88,17 @@ def test_bindings_are_right_byte_by_byte(collective, algorithm):
             layout = "separate" if collective == "all_to_all" else "either"
             report = plait.check_plan(unrolled(plan, blocks, layout))
             assert report.ok, (ranks, blocks, report.findings)
+
+
+@pytest.mark.parametrize("generate", GENERATORS)
+def test_uniform_plans_are_bound_right_byte_by_byte(generate, tmp_path):
+    plan = plait.load_plan(generate(3).write(tmp_path))
+    slots = int(plan.scratch_sizes.max())
+    # With the smaller staging, a slot is shorter than a cache line.
+    for count, half_bytes in [(0, HALF_BYTES), (1, HALF_BYTES), (6, 8 * slots), (401, HALF_BYTES)]:
+        blocks = (count,) * plan.collective.blocks
+        report = plait.check_plan(unrolled(plan, blocks, plan.collective.layout, half_bytes))
+        assert report.ok, (count, report.findings)
 
 
 def test_without_its_meeting_a_plan_would_overrun_its_staging(monkeypatch):

@@ -41,7 +41,6 @@ def test_unfit_plans_are_refused_and_nothing_moves():
         x = np.ones(6)
         for plan, error, text in [
             (racy.build(), plait.PlanError, "race"),
-            (own_first_all_reduce(3), plait.PlanError, "bits would differ"),
             (own_first_all_reduce(2), plait.ArgumentError, "all_reduce on 2 ranks; allowed"),
             (pulling_all_gather(3), plait.ArgumentError, "a plan for all_gather"),
         ]:
@@ -50,3 +49,15 @@ def test_unfit_plans_are_refused_and_nothing_moves():
         return x.sum(), comm.all_reduce(comm.rank, algorithm=own_first_all_reduce(3))
 
     assert plait.spawn(body, 3) == [(6, 3)] * 3
+
+
+@pytest.mark.parametrize("transport", ["shm"], indirect=True)
+def test_a_plan_whose_ranks_round_differently_runs_unless_determinism_is_strict():
+    def body(comm):
+        plan, x = own_first_all_reduce(3), [1e16, -1e16, 1.0][comm.rank]
+        strict = plait.init(deterministic="strict")
+        with strict, pytest.raises(plait.ArgumentError, match="in rank order"):
+            strict.all_reduce(x, algorithm=plan)
+        return comm.all_reduce(x, algorithm=plan)
+
+    assert plait.spawn(body, 3) == [(1e16 - 1e16) + 1, (-1e16 + 1) + 1e16, (1 + 1e16) - 1e16]

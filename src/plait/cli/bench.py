@@ -59,7 +59,8 @@ def bench(
     ] = "sum",
     roots: Annotated[str, option("Call", "-r", "--root", help="A rank, or all.")] = "0",
     algorithm: Annotated[
-        str | None, option("Call", metavar="NAME|FILE", help="Plait's algorithm, or a plan file.")
+        str | None,
+        option("Call", metavar="NAME|FILE", help="Plait's algorithm, a plan or an XML schedule."),
     ] = None,
     shared: Annotated[
         bool, option("Call", "--shared", help="Give Plait arrays from comm.empty.")
@@ -120,7 +121,7 @@ def bench(
     if through_torch and (startup or algorithm):
         raise ArgumentError("--torch applies neither to startup nor with --algorithm")
     files.check_destinations(json_file, plot_file)
-    name, plan_file = resolve_algorithm(algorithm, operation, ranks)
+    name, plan_file = resolve_algorithm(algorithm, operation, ranks, roots)
     rounds = rounds or (STARTUP_ROUNDS if startup else MIN_ROUNDS_TO_COMPARE)
     if (versus or mpi) and rounds < MIN_ROUNDS_TO_COMPARE:
         raise ArgumentError(
@@ -145,7 +146,7 @@ def bench(
 
 
 def resolve_algorithm(
-    text: str | None, operation: str, ranks: int
+    text: str | None, operation: str, ranks: int, roots: str
 ) -> tuple[str | None, str | None]:
     """An algorithm's name or a plan's file, checked here so that no rank starts in vain."""
     import plait
@@ -170,6 +171,8 @@ def resolve_algorithm(
             f"--algorithm is a plan for {collective.name} on {collective.ranks} ranks; "
             f"allowed: one for {operation} on {ranks}"
         )
+    if collective.root is not None and roots != str(collective.root):
+        raise ArgumentError(f"--root is {roots}; allowed with this plan: {collective.root}")
     prove(plan)
     return None, text
 

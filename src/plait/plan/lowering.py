@@ -1,10 +1,13 @@
 """Rewrites that fit a plan to the runtime. They come before the proof of what runs."""
 
+from collections.abc import Container, Iterable
 from functools import cache
+
+import numpy as np
 
 from plait.plan.collective import Buffer
 from plait.plan.draft import Draft
-from plait.plan.model import Column, Plan, Slice, Task, TaskKind
+from plait.plan.model import Channel, Column, Plan, Slice, Task, TaskKind
 
 # Up to here every rank signals every other, in one step. Above, or across hosts, where each
 # signal is a system call, they take log2(ranks) steps.
@@ -43,6 +46,49 @@ def with_meeting(plan: Plan) -> Plan:
             draft.add_task(Task(TaskKind.SIGNAL, signaller, channel=channel, origin="meeting"))
         for _, waiter, channel in pairs:
             draft.add_task(Task(TaskKind.WAIT, waiter, channel=channel, origin="meeting"))
+    return draft.build()
+
+
+def only_writes_scratch(plan: Plan) -> bool:
+    """Whether that is all that a rank does to another's memory, as between hosts."""
+    counts = plan.tasks.sources + plan.tasks.destinations
+    first_destination = (plan.slice_offsets[:-1] + plan.tasks.sources).repeat(counts)
+    is_remote = plan.slices.rank != task_ranks(plan).repeat(counts)
+    is_read = np.arange(len(plan.slices)) < first_destination
+    return not (is_remote & (is_read | (plan.slices.buffer != Buffer.SCRATCH))).any()
+
+
+def unit_by_unit(plan: Plan, rows: Container[int]) -> Plan:
+    """Replace each of these copies or reductions with one for each of its units."""
+    draft = Draft.without_tasks(plan)
+    for row, task in enumerate(plan):
+        if row not in rows:
+            draft.add_task(task)
+            continue
+        for unit in range(task.sources[0].length):
+            sources, destinations = (
+                tuple(part[unit] for part in parts) for parts in (task.sources, task.destinations)
+            )
+            draft.add_task(task._replace(sources=sources, destinations=destinations))
+    return draft.build()
+
+
+def one_stream_per_rank(plan: Plan, order: Iterable[int]) -> Plan:
+    """Run each rank's tasks as they come in `order`, in which each follows all that it must.
+
+    Channels within a rank are then not needed. No rank can wait for what comes later in the order,
+    so there is no deadlock.
+    """
+    users: dict[int, set[int]] = {}
+    for channel, rank in zip(plan.tasks.channel.tolist(), task_ranks(plan).tolist(), strict=True):
+        users.setdefault(channel, set()).add(rank)
+    draft = Draft.without_tasks(plan)
+    draft.stream_ranks = list(range(plan.ranks))
+    draft.channels = [Channel(channel.initial) for channel in draft.channels]
+    for row in order:
+        task = plan.task(row)
+        if task.sources or len(users[task.channel]) > 1:
+            draft.add_task(task._replace(stream=plan.rank_of(row)))
     return draft.build()
 
 

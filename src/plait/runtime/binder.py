@@ -2,11 +2,12 @@
 
 from functools import cache
 from itertools import accumulate
+from math import gcd
 from typing import NamedTuple
 
 from plait import _core
 from plait.errors import PlanError
-from plait.plan import Buffer
+from plait.plan import Buffer, Collective
 from plait.runtime.program import Program
 
 GRAIN = 64  # a cache line, and a multiple of the size of every element that can be reduced
@@ -31,36 +32,66 @@ class Counts(NamedTuple):
         return self.each[receiver] if sender == rank else self.received[sender]
 
 
+class Padding(NamedTuple):
+    """A binding's blocks have `block` elements. Those of the caller's arrays have these."""
+
+    block: int
+    inputs: list[int]
+    outputs: list[int]
+
+
 def bind(
     program: Program, counts: Counts, item_bytes: int, chunk_limit: int, half_bytes: int
 ) -> _core.Binding:
     """Cut the call into rounds whose chunks are at most `chunk_limit` bytes, and fit in staging."""
     collective, rank = program.plan.collective, program.rank
-    limit = min(chunk_limit, half_bytes // max(program.slots, 1)) // GRAIN * GRAIN
+    room = half_bytes // max(program.slots, 1)
+    # Slots share cache lines only if they would not fit otherwise.
+    grain = GRAIN if room >= GRAIN else gcd(item_bytes, GRAIN)
+    limit = min(chunk_limit, room) // grain * grain
     if not limit:
         raise PlanError(
             f"plan {program.plan.name} cannot run: its {program.slots} scratch units need a "
-            f"buffer_size of at least {2 * GRAIN * program.slots}"
+            f"buffer_size of at least {_divide_up(grain * program.slots, 4096) * 8192}"
         )
-    largest = counts.largest * item_bytes
-    # Ranks must space their slots alike, so a size that only a pair knows may play no part.
-    chunk_bytes = limit
-    if not program.is_pairwise:
-        chunk_bytes = min(limit, _divide_up(max(largest, 1), collective.chunks * GRAIN) * GRAIN)
 
     @cache
     def block_offsets(owner: int, buffer: Buffer) -> list[int]:
         blocks = collective.blocks_in(owner, buffer)
         return list(accumulate((counts.of(b, rank) * item_bytes for b in blocks), initial=0))
 
-    return _core.Binding(
-        program.native,
-        [counts.of(block, rank) * item_bytes for block in program.blocks],
-        [block_offsets(owner, buffer)[position] for owner, buffer, position in program.places],
-        chunk_bytes,
-        GRAIN,
-        max(1, _divide_up(largest, chunk_bytes * collective.chunks)),
+    if program.is_uniform:
+        largest = unit_elements(collective, counts) * item_bytes
+        sizes = [largest] * len(program.blocks)
+        offsets = [place.position * largest for place in program.places]
+    else:
+        largest = counts.largest * item_bytes
+        sizes = [counts.of(block, rank) * item_bytes for block in program.blocks]
+        offsets = [block_offsets(owner, buffer)[at] for owner, buffer, at in program.places]
+    # Ranks must space their slots alike, so a size that only a pair knows may play no part.
+    chunk_bytes = limit
+    if not program.is_pairwise:
+        chunk_bytes = min(limit, _divide_up(max(largest, 1), program.chunks * grain) * grain)
+    rounds = max(1, _divide_up(largest, chunk_bytes * program.chunks))
+    return _core.Binding(program.native, sizes, offsets, chunk_bytes, grain, rounds)
+
+
+def unit_elements(collective: Collective, counts: Counts) -> int:
+    """The length of all units of a uniform plan: the least with which every block fits."""
+    return _divide_up(counts.largest, collective.chunks)
+
+
+def padding_for(program: Program, counts: Counts) -> Padding | None:
+    """None if the binding fits this rank's arrays as they are."""
+    if not program.is_uniform:
+        return None
+    collective, rank = program.plan.collective, program.rank
+    block = unit_elements(collective, counts) * collective.chunks
+    inputs, outputs = (
+        [counts.of(each, rank) for each in collective.blocks_in(rank, buffer)]
+        for buffer in (Buffer.INPUT, Buffer.OUTPUT)
     )
+    return None if {*inputs, *outputs} <= {block} else Padding(block, inputs, outputs)
 
 
 def counts_by_peer(program: Program, counts: Counts) -> tuple[list[int], list[int]]:

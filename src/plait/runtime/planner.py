@@ -1,19 +1,28 @@
 """From a validated call to what the engine runs: select, prove, bind and sign."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
+
+import numpy as np
 
 from plait import _core
 from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, canonical_name
 from plait.algorithms.selection import DIRECT_BYTES, Selector
 from plait.algorithms.topology import Topology
-from plait.check import prove
+from plait.check import check_plan, prove
 from plait.errors import ArgumentError, PlanError
 from plait.plan import Buffer, Plan
 from plait.plan.collective import REDUCING, Layout
-from plait.plan.lowering import remote_arrays, staged
+from plait.plan.lowering import (
+    one_stream_per_rank,
+    only_writes_scratch,
+    remote_arrays,
+    staged,
+    unit_by_unit,
+)
 from plait.runtime import dtypes, signature
-from plait.runtime.binder import Counts, bind, counts_by_peer
+from plait.runtime.binder import Counts, Padding, bind, counts_by_peer, padding_for
 from plait.runtime.choice import Chooser
 from plait.runtime.program import Program
 from plait.runtime.settings import Settings
@@ -37,6 +46,7 @@ class BoundCall(NamedTuple):
     writes_input: bool
     peers: frozenset[int]  # those that this rank signals or waits for
     choice: str = ""  # the algorithm and the reason, for the log
+    padding: Padding | None = None
 
 
 class Planner:
@@ -66,12 +76,12 @@ class Planner:
         if spec.dtype is not None and spec.collective in REDUCING:
             kernel = dtypes.kernel_for(spec.dtype, spec.op)
         plan, direct_plan, choice = self._choose(spec, spec.counts.largest * item_bytes)
-        program = self._checked(_staged_program(plan, self._rank, self.topology.hosts), spec)
+        program = self._fitted(_staged_program(plan, self._rank, self.topology.hosts), spec)
         half_bytes = self._layout.half_bytes
         direct, needs = None, set()
         if direct_plan is not None:
             needs = remote_arrays(direct_plan)
-            direct_program = self._checked(_program(direct_plan, self._rank), spec)
+            direct_program = self._fitted(_program(direct_plan, self._rank), spec)
             direct = bind(direct_program, spec.counts, item_bytes, DIRECT_CHUNK_BYTES, half_bytes)
 
         fields = _fields(spec)
@@ -92,7 +102,8 @@ class Planner:
             sent,
             expected,
         )
-        return BoundCall(call, plan.collective.layout, program.writes_input, program.peers, choice)
+        layout, padding = plan.collective.layout, padding_for(program, spec.counts)
+        return BoundCall(call, layout, program.writes_input, program.peers, choice, padding)
 
     def _choose(self, spec: CallSpec, block_bytes: int) -> tuple[Plan, Plan | None, str]:
         """The plan for private arrays, perhaps one for when all ranks' are shared, and why."""
@@ -130,21 +141,22 @@ class Planner:
             raise ArgumentError(f"algorithm is a plan for {has}; allowed: one for {needs}")
         prove(plan)
 
-    def _checked(self, program: Program, spec: CallSpec) -> Program:
-        """Refuse a correct plan that cannot serve this call."""
-        lengths, counts = program.plan.collective.lengths, spec.counts
-        if lengths == "uniform":
-            cause = "it takes all chunks to be equally long, which no count can promise"
-        elif not isinstance(counts.each, int) and lengths == "even":
+    def _fitted(self, program: Program, spec: CallSpec) -> Program:
+        """Adapt a correct plan to this call, or refuse it."""
+        if program.flags > self._layout.flags:
+            program = _with_fewer_channels(program)
+        if spec.op == "avg" and program.mixed_reductions:
+            program = _for_averages(program)
+
+        collective, counts = program.plan.collective, spec.counts
+        if collective.counts is not None:
+            cause = "it is proved only for the block sizes that it names"
+        elif not isinstance(counts.each, int) and collective.lengths == "even":
             cause = "it is for equal blocks, and the counts are uneven"
         elif counts.received is not None and not program.is_pairwise:
             cause = "it passes blocks through ranks that do not know their sizes"
         elif program.flags > self._layout.flags:
             cause = f"a rank waits on {program.flags} channels; the limit is {self._layout.flags}"
-        elif spec.op == "avg" and not program.can_average:
-            cause = "for op 'avg', a task must not complete some sums and leave others partial"
-        elif not program.same_bits and _rounds_off(spec.dtype):
-            cause = f"its ranks reduce in different orders, so their {spec.dtype} bits would differ"
         else:
             return program
         raise PlanError(f"plan {program.plan.name} cannot run this call: {cause}")
@@ -205,4 +217,23 @@ def _program(plan: Plan, rank: int) -> Program:
 
 @lru_cache(maxsize=256)
 def _staged_program(plan: Plan, rank: int, hosts: tuple[int, ...]) -> Program:
+    if tuple(plan.hosts.tolist()) != hosts and only_writes_scratch(plan):
+        # A plan that just passes messages holds on any hosts, and needs no detour.
+        moved = replace(plan, hosts=np.array(hosts))
+        if check_plan(moved):
+            return _program(moved, rank)
     return _program(staged(plan, hosts), rank)
+
+
+@lru_cache(maxsize=256)
+def _with_fewer_channels(program: Program) -> Program:
+    from plait.algorithms.timeline import running_order
+
+    order = (turn.task for turn in running_order(program.plan))
+    return Program(one_stream_per_rank(program.plan, order), program.rank)
+
+
+@lru_cache(maxsize=256)
+def _for_averages(program: Program) -> Program:
+    """A task divides all its units or none."""
+    return Program(unit_by_unit(program.plan, program.mixed_reductions), program.rank)

@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
 
 class Place(NamedTuple):
-    """One block of one rank's input or output."""
+    """One block of one rank's input or output; in a uniform plan, one unit."""
 
     rank: int
     buffer: Buffer
@@ -48,13 +48,17 @@ class Program:
             plan = with_meeting(plan)
             report = prove(plan)
         self.plan, self.rank = plan, rank
-        self.same_bits = report.same_bits
+        # The executor cuts a block into chunks of different lengths, which a uniform plan cannot
+        # take. So there it is given each unit as a block of one chunk, and all are equally long.
+        self.is_uniform = plan.collective.lengths == "uniform"
+        self.chunks = 1 if self.is_uniform else plan.collective.chunks
         self._contributions = report.contributions
         self._signallers, self._waiters = (
             self._channel_ends(kind) for kind in (TaskKind.SIGNAL, TaskKind.WAIT)
         )
         self._flags = _number_within_groups(self._waiters)
-        self.flags = max(self._flags, default=-1) + 1
+        waited = (flag for flag, rank in zip(self._flags, self._waiters, strict=True) if rank >= 0)
+        self.flags = max(waited, default=-1) + 1
         self.slots = int(plan.scratch_sizes.max())
 
         self.steps: list[Step] = []
@@ -67,18 +71,17 @@ class Program:
             for index in indices:
                 self._add(plan.task(index), index)
             self.stream_ends.append(len(self.steps))
-        self.native = _core.Program(
-            self.steps, self.operands, self.stream_ends, plan.collective.chunks
-        )
+        self.native = _core.Program(self.steps, self.operands, self.stream_ends, self.chunks)
 
     @cached_property
     def peers(self) -> frozenset[int]:
         return frozenset(step.peer for step in self.steps if not step.sources)
 
     @cached_property
-    def can_average(self) -> bool:
-        """Whether it is clear which tasks complete a sum, and so must divide it."""
-        return not (self._contributions[self.plan.tasks.kind == TaskKind.REDUCE] < 0).any()
+    def mixed_reductions(self) -> set[int]:
+        """The tasks that may complete the sums of only some of their units."""
+        is_mixed = (self.plan.tasks.kind == TaskKind.REDUCE) & (self._contributions < 0)
+        return set(np.flatnonzero(is_mixed).tolist())
 
     @cached_property
     def writes_input(self) -> bool:
@@ -161,7 +164,7 @@ class Program:
         )
 
     def _add_move(self, task: Task, unit: int, completes: int) -> None:
-        chunks, first = self.plan.collective.chunks, task.sources[0]
+        chunks, first = self.chunks, task.sources[0]
         block, chunk = divmod(
             self.plan.symbol(first.rank, first.buffer, first.start + unit), chunks
         )
