@@ -1,0 +1,120 @@
+"""Reads a launch file, and interprets its microcode into a plan."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+from plait.ccu.job import job_of
+from plait.ccu.launch_file import Launch, Sqe, load
+from plait.ccu.machine import Machine, Stopped
+from plait.ccu.memory import Memory
+from plait.ccu.missions import Missions
+from plait.ccu.programs import Library, text_of
+from plait.ccu.surroundings import areas_of, routes_of
+from plait.ccu.terms import MicrocodeTerms
+from plait.ccu.trace import MAX_FINDINGS, Event, Lane, OutOfSteps, Remark
+from plait.errors import PlanError
+from plait.formats.schedule import Case, Claim, Schedule, Source
+from plait.plan import Buffer, Draft
+from plait.plan.finding import Finding
+
+MAX_SQES = 1 << 16
+INFERRED_LENGTHS = (
+    "HCCL's text omits the length of a reduction; it was taken from the transfers that filled "
+    "the operands"
+)
+
+
+def read(source: Source, claim: Claim) -> Iterable[Schedule]:
+    launch, unknown = load(source.text)
+    machine, lanes = _prepared(launch, source, claim)
+    trace = machine.trace
+    if unknown:
+        keys = ", ".join(repr(key[:40]) for key in unknown[:MAX_FINDINGS])
+        trace.warnings["keys"] = f"keys that a launch file does not have were ignored: {keys}"
+    try:
+        machine.run()
+    except Stopped as stop:
+        findings = (_finding(remark, {}) for remark in (*trace.remarks.values(), stop.remark))
+        return [Schedule((), 0, findings=tuple(findings), warnings=tuple(trace.warnings.values()))]
+    steps = launch.max_steps - trace.steps_left
+    trace.steps_left = launch.max_steps
+    try:
+        machine.flags.finish(_report_unfinished(machine, lanes))
+    except OutOfSteps:
+        raise PlanError('too many transfers are never awaited; raise "max_steps"') from None
+
+    draft = Draft(launch.name or source.path.name, machine.job.collective)
+    draft.scratch_sizes = machine.memory.scratch_sizes
+    events, streams = trace.fill(draft)
+    plan = draft.build(MicrocodeTerms(streams, trace.channel_names, events, machine.memory))
+    rows = {event.time: row for row, event in enumerate(events)} if trace.remarks else {}
+    schedule = Schedule(
+        (Case(plan),),
+        steps,
+        findings=tuple(_finding(remark, rows) for remark in trace.remarks.values()),
+        warnings=tuple(trace.warnings.values()),
+        notes=(INFERRED_LENGTHS,) if trace.has_inferred_lengths else (),
+        is_unstated=not (claim.collective or launch.collective),
+    )
+    return [schedule]
+
+
+def _prepared(launch: Launch, source: Source, claim: Claim) -> tuple[Machine, list[list[Lane]]]:
+    """A machine with all missions started, and the lanes of each rank's missions."""
+    if sum(len(rank.sqes) for rank in launch.ranks) > MAX_SQES:
+        raise PlanError(f"a launch may have at most {MAX_SQES} SQEs")
+    library = Library(launch, source.path)
+    log = ""
+    if launch.log and (launch.channels is None or any(r.buffers is None for r in launch.ranks)):
+        log = text_of(library.read(launch.log))
+    areas = areas_of(launch, log)
+    job = job_of(launch, claim, areas)
+    machine = Machine(job, Memory(job.collective, areas), routes_of(launch, log), launch.max_steps)
+    programs = cache(library.program)
+    lanes: list[list[Lane]] = [[] for _ in launch.ranks]
+    for number, rank in enumerate(launch.ranks):
+        for name, sqes in _streams(number, rank.sqes).items():
+            lanes[number].append(Lane(number, name))
+            missions = Missions(machine, lanes[number][-1], sqes, programs)
+            machine.start(missions.runner, missions.run())
+    return machine, lanes
+
+
+def _streams(rank: int, sqes: list[Sqe]) -> dict[str, list[Sqe]]:
+    streams: dict[str, list[Sqe]] = {}
+    users: dict[str, str] = {}
+    for sqe in sqes:
+        mission = f"die {sqe.die}, mission {sqe.mission}"
+        name = mission if sqe.stream is None else f"stream {sqe.stream}"
+        if users.setdefault(mission, name) != name:
+            raise PlanError(
+                f"rank {rank}, {mission} has SQEs on two streams, but only one program counter"
+            )
+        streams.setdefault(name, []).append(sqe)
+    return streams
+
+
+def _report_unfinished(machine: Machine, lanes: list[list[Lane]]) -> list[Event]:
+    """A rank of a plan ends with all its streams, but a launch ends with its missions."""
+    trace, reported = machine.trace, []
+    for event, _, _, sources, destinations in trace.transfers_running():
+        rank = event.lane.rank
+        if any(trace.precedes(event, lane) for lane in lanes[rank]):
+            continue
+        own = [p for p in destinations + sources if p.rank == rank and p.buffer != Buffer.SCRATCH]
+        if own:
+            message = (
+                f"{event} may still use {machine.memory.name(own[0])} when the missions of rank "
+                f"{rank} have ended; make one of them wait for a flag that the transfer sets"
+            )
+            trace.remark("race", message, event)
+            reported.append(event)
+        else:
+            trace.warn(event, "may still run when its rank's missions have ended")
+    return reported
+
+
+def _finding(remark: Remark, rows: Mapping[int, int]) -> Finding:
+    locations = tuple(event.location for event in remark.events)
+    tasks = tuple(rows[event.time] for event in remark.events if event.time in rows)
+    return Finding(remark.kind, remark.message, locations, tasks)
