@@ -6,8 +6,9 @@ import pytest
 from plait.view.schedule import render
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Not for the session: Playwright keeps an event loop running, which other tests would meet."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
@@ -17,7 +18,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def tab(browser):
     tab = browser.new_page(viewport={"width": 1280, "height": 720})
     tab.set_default_timeout(60_000)

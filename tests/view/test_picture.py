@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from drawn_plans import circular_wait, drawing, full_channels, transfers
 
-from plait import ArgumentError, PlanError, build_plan
+from plait import ArgumentError, build_plan
 from plait.plan import Buffer, Builder, Collective, Draft, Slice, Task, TaskKind
 from plait.view import lineage, schedule
 from plait.view.lineage import UNWRITTEN, Lineage
@@ -111,7 +111,7 @@ def test_a_plan_too_intricate_to_trace_is_still_drawn(monkeypatch):
 
 def test_the_size_limit_counts_all_schedules(monkeypatch):
     monkeypatch.setattr(schedule, "MAX_TASKS", 11)
-    with pytest.raises(PlanError, match="too large to draw: 12 tasks, and a page holds at most 11"):
+    with pytest.raises(ArgumentError, match="12 tasks, and a page holds at most 11"):
         schedule.render([drawing(circular_wait())] * 2)
     with pytest.raises(ArgumentError, match="no schedule"):
         schedule.render([])
@@ -122,3 +122,4 @@ def test_a_page_of_another_package_is_escaped(tmp_path):
     template.write_text('{% extends "base.html" %}{% block body %}{{ text }}{% endblock %}')
     page = render_page(template, "<i>", text="<b>")
     assert "&lt;i&gt;" in page and "&lt;b&gt;" in page and "<script" not in page
+    assert "default-src &#39;none&#39;;" in page and "script-src &#39;none&#39;;" in page

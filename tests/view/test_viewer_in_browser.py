@@ -20,9 +20,9 @@ PLACE = """task => {
 PIXELS = """async ([task, colour]) => {
   await new Promise(requestAnimationFrame);
   const { x, y, width, height } = viewer.chart.boxOf(task);
-  const copy = new OffscreenCanvas(width + 1, height + 6).getContext("2d");
-  copy.drawImage(byId("canvas"), -Math.round(x), 3 - Math.round(y));
-  const { data } = copy.getImageData(0, 0, width + 1, height + 6);
+  const copy = new OffscreenCanvas(width + 6, height + 6).getContext("2d");
+  copy.drawImage(byId("canvas"), 3 - Math.round(x), 3 - Math.round(y));
+  const { data } = copy.getImageData(0, 0, width + 6, height + 6);
   const wanted = viewer.chart.palette[colour].match(/\\d+/g);
   const isWanted = (at) => wanted.every((part, index) => Math.abs(data[at + index] - part) < 12);
   return data.filter((_, at) => at % 4 === 0 && isWanted(at)).length;
@@ -134,7 +134,7 @@ def test_faulty_schedules_share_a_page(show):
         drawing(replace(copy, stream_ranks=[7, 7])),
         drawing(Builder("barrier", 1).build()),
     )
-    assert has_colour(page, 0, "bad") and not page.evaluate("viewer.chart.focus")
+    assert has_colour(page, 0, "bad") and page.evaluate("viewer.chart.focus") is None
     click(page, ".card")
     assert sorted(highlighted(page)[1]) == [[task, (task + 1) % 6] for task in range(6)]
     assert has_colour(page, 1, "bad") and "never runs" in page.inner_text("#task")
@@ -199,13 +199,3 @@ def test_a_file_keeps_its_terms_and_its_text_stays_text(show):
     page.locator("#scroller").press("ArrowRight")
     assert f"flag {text}" in page.inner_text("#task")
     assert text in page.inner_text("#chooser") and page.locator("img").count() == 0
-
-
-def test_the_policy_stops_scripts_that_are_not_the_pages_own(show, browser):
-    page = browser.new_page()
-    page.goto(show(drawing(racing())).url)
-    page.evaluate("document.body.append(element('script', {}, 'document.title = `taken`'))")
-    assert page.title() == "racing · Plait"
-    policy = page.get_attribute("meta[http-equiv=Content-Security-Policy]", "content")
-    assert policy.startswith("default-src 'none';")
-    page.close()

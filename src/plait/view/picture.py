@@ -42,6 +42,7 @@ def picture_of(plan: Plan) -> Data:
     return {
         "hosts": plan.hosts.tolist(),
         "unit": terms.unit,
+        "oneUnit": terms.amount(1),
         "unitBytes": timing.unit_bytes,
         "streams": {
             "rank": plan.stream_ranks[used].tolist(),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from plait.check.report import counted
-from plait.errors import ArgumentError, PlanError
+from plait.errors import ArgumentError
 from plait.plan import Plan
 from plait.plan.finding import Finding
 from plait.plan.tables import table_errors
@@ -27,7 +27,7 @@ class Drawing(NamedTuple):
 
 
 def render(drawings: Sequence[Drawing]) -> str:
-    """One HTML page that needs no other file. Raises PlanError if the plans are too large."""
+    """One HTML page that needs no other file. Raises ArgumentError if the plans are too large."""
     if not drawings:
         raise ArgumentError("there is no schedule to draw")
     plans = [drawing.plan for drawing in drawings if drawing.plan is not None]
@@ -36,7 +36,7 @@ def render(drawings: Sequence[Drawing]) -> str:
         ("slices", sum(len(plan.slices) for plan in plans), MAX_SLICES),
     ):
         if count > limit:
-            raise PlanError(
+            raise ArgumentError(
                 f"too large to draw: {count} {noun}, and a page holds at most {limit}; "
                 "draw fewer schedules or ranks, or use `plait check` for the findings alone"
             )
@@ -45,6 +45,7 @@ def render(drawings: Sequence[Drawing]) -> str:
         drawings[0].title if len(drawings) == 1 else counted(len(drawings), "schedule"),
         styles=["schedule/page.css"],
         scripts=[f"schedule/{name}.js" for name in SCRIPTS],
+        first=next((index for index, each in enumerate(drawings) if each.findings), 0),
         drawings=list(map(_data, drawings)),
     )
 
@@ -54,9 +55,12 @@ def _data(drawing: Drawing) -> Data:
     if plan is not None and table_errors(plan):
         plan = None
     rows = range(0 if plan is None else len(plan))
+    verdict = counted(len(drawing.findings), "finding") if drawing.findings else "no findings"
+    if drawing.warnings:
+        verdict += f", {counted(len(drawing.warnings), 'warning')}"
     return {
         "title": drawing.title,
-        "verdict": counted(len(drawing.findings), "finding") if drawing.findings else "no findings",
+        "verdict": verdict,
         "facts": "" if plan is None else _facts(plan),
         "findings": [
             finding._asdict() | {"tasks": [int(row) for row in finding.tasks if row in rows]}

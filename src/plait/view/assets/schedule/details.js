@@ -14,7 +14,7 @@ function taskChain(viewer, tasks) {
 
 function taskDetails(viewer, task) {
   const { plan } = viewer;
-  const { kind, name, location, stream, runs, start, end, step } = plan.tasks;
+  const { kind, name, location, stream, runs, start, end } = plan.tasks;
   const { channel, amount, reads, writes } = plan.operands(task);
   const ranges = (names) => names?.length && pagedList(names, (text) => element("code", {}, text), {}, 8);
   const partner = plan.partner[task];
@@ -30,7 +30,7 @@ function taskDetails(viewer, task) {
     [kind[task] === WAIT ? "Waits for" : "Releases"]:
       channel !== undefined && (partner === NO_TASK ? "no task" : taskLink(viewer, partner)),
     When: runs[task]
-      ? `step ${step[task]}; ${duration(start[task])} to ${duration(end[task])}`
+      ? `at ${duration(start[task])}, for ${duration(end[task] - start[task])}`
       : element("span", { className: "bad" }, `never runs: ${fate}`),
     Findings: [...new Set(blame.map((finding) => finding.kind))].join(", "),
   };
@@ -64,7 +64,7 @@ function findingList(viewer) {
 }
 
 function pathDetails(viewer) {
-  const { critical, tasks, unit, unitBytes, count } = viewer.plan;
+  const { critical, tasks, unit, oneUnit, unitBytes, count } = viewer.plan;
   if (!critical.length) return [remark(count ? "None: the schedule never finishes." : "No tasks.")];
   const size = unitBytes % 1024 ? counted(unitBytes, "byte") : `${unitBytes / 1024} KiB`;
   const total = element("b", {}, duration(tasks.end[critical.at(-1)]));
@@ -75,7 +75,7 @@ function pathDetails(viewer) {
     viewer.highlight({ colour: "critical", tasks: new Set(critical), links: hops });
     fill(chain, [taskChain(viewer, critical)]);
   };
-  const basis = unit === "byte" ? "" : `, with ${size} to a ${unit}`;
+  const basis = unit === "byte" ? "" : `, taking ${oneUnit} as ${size}`;
   return [
     element("p", {}, total, ` through ${counted(critical.length, "task")} by the cost model${basis}.`),
     element("button", { id: "show-path", onclick }, "Highlight and list"),

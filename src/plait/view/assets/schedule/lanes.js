@@ -1,7 +1,7 @@
 // Deals each rank's streams into lanes, and stacks the lanes of the ranks that are shown.
 "use strict";
 
-const MAX_UNPACKED_STREAMS = 8;
+const MAX_UNPACKED_STREAMS = 32;
 const MAX_OPEN_LANES = 48; // a rank with more starts collapsed
 const MAX_LANES_AT_START = 160; // beyond it, all do
 

@@ -14,11 +14,13 @@ class Origins {
     this.unit.onchange = () => this.traceUnit(this.unit.valueAsNumber);
   }
 
-  load({ lineage, unit }) {
+  load({ lineage, unit, oneUnit }) {
     this.lineage = lineage;
     const ranks = [...(lineage?.outputs.keys() ?? [])].filter((rank) => lineage.outputs[rank].length);
     byId("output-choice").hidden = !ranks.length;
     this.unit.placeholder = `at ${unit}`;
+    // A plan that counts in fractions of the file's unit has positions that the user never saw.
+    this.unit.hidden = oneUnit !== `1 ${unit}`;
     fill(this.rank, ranks.map((rank) => new Option(`rank ${rank}`, rank)));
     this.pieces = [];
     if (ranks.length) this.listRanges();

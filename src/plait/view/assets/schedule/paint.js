@@ -175,7 +175,10 @@ class Frame {
   signals() {
     const { pen, plan } = this;
     const arrows = [];
+    const rows = new Set(this.rows.map(({ row }) => row));
+    const isOnScreen = (task) => rows.has(this.lanes.rowOf(task));
     for (const wait of plan.waits) {
+      if (!isOnScreen(wait) && !isOnScreen(plan.partner[wait])) continue;
       const route = this.route(plan.partner[wait], wait);
       if (route && arrows.push([route, plan.tasks.runs[wait]]) > MAX_ARROWS) return false;
     }

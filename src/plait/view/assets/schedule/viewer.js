@@ -16,8 +16,8 @@ class Viewer {
   open() {
     const drawing = (this.drawing = readData(`drawing-${byId("chooser").selectedIndex}`));
     const plan = (this.plan = drawing.plan && new Plan(drawing.plan));
-    const className = `badge ${drawing.findings.length ? "bad" : "good"}`;
-    Object.assign(byId("verdict"), { className, textContent: drawing.verdict });
+    const colour = drawing.findings.length ? "bad" : drawing.warnings.length ? "warn" : "good";
+    Object.assign(byId("verdict"), { className: `badge ${colour}`, textContent: drawing.verdict });
     byId("facts").textContent = drawing.facts;
     for (const part of document.querySelectorAll("#picture, .needs-plan")) part.hidden = !plan;
     fill(byId("findings"), findingList(this));
