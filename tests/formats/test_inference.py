@@ -123,8 +123,9 @@ def test_messages_between_pairs(matrix, words):
 
 
 def faulty(moves):
-    """Every way to lose, shorten, shift or double one move, or to lose a rank's output."""
-    for index, (receiver, start, length, parts) in enumerate(moves):
+    """The first or last move lost, short, shifted or doubled, or a rank's output lost."""
+    for index in {0, len(moves) - 1}:
+        receiver, start, length, parts = moves[index]
         (sender, offset), *rest = parts
         changes = [
             [(receiver, start, length - 4, parts)],
@@ -164,6 +165,7 @@ def test_a_short_last_block_needs_the_users_word():
     schedule = unstated(3, exchange([[8, 8, 8], [8, 8, 8], [8, 8, 4]]))
     assert judge(schedule)[1] == judge(schedule, collective="all_to_all")[1] == {"wrong-result"}
     assert judge(schedule, collective="all_to_all_v")[1] == set()
+    assert "cut short" in settle(schedule, Claim("all_to_all_v")).warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from plait.plan import Buffer, Collective, Plan, TaskKind
 from plait.plan.collective import CUSTOM
 from plait.plan.model import NO_CHANNEL, OWN_TERMS, ChannelTable, Column, SliceTable, TaskTable
 
+Mask = np.ndarray[tuple[int, ...], np.dtype[np.bool_]]
+
 SPOILED, TOTAL, PARTIAL = -1, -2, -3
 
 
@@ -37,7 +39,7 @@ class Pieces(NamedTuple):
     def end(self) -> Column:
         return self.start + self.length
 
-    def where(self, is_kept: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]) -> "Pieces":
+    def where(self, is_kept: Mask) -> "Pieces":
         return Pieces(*(column[is_kept] for column in self))
 
 
@@ -48,6 +50,7 @@ class Provenance(NamedTuple):
     reads: Pieces  # the parts of the inputs that some task reads
     widest_reduce: int  # in sources; 0 if there is none
     moves_data: bool
+    stranded: Column  # the ranks whose scratch is last written with data that nobody reads
 
 
 def provenance(plan: Plan) -> Provenance:
@@ -75,6 +78,7 @@ def provenance(plan: Plan) -> Provenance:
         _input_reads(plan),
         int(plan.tasks.sources[plan.tasks.kind == TaskKind.REDUCE].max(initial=0)),
         bool(plan.slices.length.any()),
+        _stranded(serial),
     )
 
 
@@ -165,10 +169,26 @@ def _merged(pieces: Pieces) -> Pieces:
     return pieces.where(begins)._replace(length=np.add.reduceat(length, np.flatnonzero(begins)))
 
 
+def _stranded(serial: Plan) -> Column:
+    rank, buffer, start, length = serial.slices.columns()
+    rows, is_source = np.arange(len(rank)), _is_source(serial)
+    in_scratch = (buffer == Buffer.SCRATCH) & (length > 0)
+    last_write = np.full(serial.ranks, -1)
+    np.maximum.at(last_write, rank[in_scratch & ~is_source], rows[in_scratch & ~is_source])
+    last = last_write[rank]
+    overlaps = (start < (start + length)[last]) & (start[last] < start + length)
+    last_write[rank[in_scratch & is_source & (rows > last) & overlaps]] = -1
+    return np.flatnonzero(last_write >= 0)
+
+
+def _is_source(plan: Plan) -> Mask:
+    ends = (plan.slice_offsets[:-1] + plan.tasks.sources).repeat(np.diff(plan.slice_offsets))
+    return np.arange(len(plan.slices)) < ends
+
+
 def _input_reads(plan: Plan) -> Pieces:
-    tasks, slices = plan.tasks, plan.slices
-    sources_end = (plan.slice_offsets[:-1] + tasks.sources).repeat(np.diff(plan.slice_offsets))
-    is_read = (np.arange(len(slices)) < sources_end) & (slices.buffer == Buffer.INPUT)
+    slices = plan.slices
+    is_read = _is_source(plan) & (slices.buffer == Buffer.INPUT)
     is_read &= (slices.length > 0) & (slices.start >= 0)
     columns = (column[is_read].tolist() for column in (slices.rank, slices.start, slices.length))
     runs: list[list[int]] = []

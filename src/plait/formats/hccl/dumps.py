@@ -11,10 +11,11 @@ from plait.formats.schedule import MAX_TASKS
 MAX_COMPLAINTS = 20
 
 # The first mark on a line decides what the line is. Error messages cite tasks as A's lines begin,
-# but go on with a full stop or a word in lower case.
+# but in the middle of a line and without the task's name.
 _MARK = re.compile(
     r"""(?=[\[rstoO])(?:
-      (?P<A>\[rankId:\ *+\d++,(?!\ *+queueId:\ *+\d++,\ *+index:\ *+\d++\](?:[.,:;]|\ [a-z])))
+      (?P<A>^\[rankId:\ *+\d++,
+        | \[rankId:\ *+\d++,\ *+q(?!ueueId:\ *+\d++,\ *+index:\ *+\d++\](?![\ \t]*+[A-Z])))
     | (?P<B>rankIdx:\ *+\d++,\ *+th)
     | (?P<V3>rankIdx:\ *+\d++,\ *+ta)
     | (?P<rank>rank(?:\ id\ is|Id\ is\ *+:)\ *+(?P<rank_id>\d{1,40}+)[\ \t]*+$)
@@ -90,7 +91,7 @@ class _Cutter:
         else:
             finished = self.close()
             self.summary = dict(re.findall(r"\b(\w++)=(\w++)", text)) if mark["summary"] else {}
-            if mark["test"] or text.startswith("["):
+            if text.startswith("["):  # GoogleTest's, where the others are the checker's
                 self.test = (mark["name"] or "")[:200]
         return finished
 
@@ -105,12 +106,16 @@ class _Cutter:
         return self.dump
 
     def _add_idle_rank(self) -> None:
-        if self.heading and self.dump and self.heading[0] - 1 in self.dump.ranks:
-            self.dump.ranks.add(self.heading[0])
+        if self.heading:
+            rank, line = self.heading
+            if rank - 1 in self.dump.ranks if self.dump else rank == 0:
+                self._open(line).ranks.add(rank)
 
     def _add_queue(self, queue: int, count: str | None, line: int) -> Dump | None:
         finished = None
-        if self.heading and (self.place is None or queue <= self.place[1]):
+        if self.heading and (
+            self.place is None or queue <= self.place[1] or self.heading[0] == self.place[0] + 1
+        ):
             rank, heading_line = self.heading
             if self.dump and (rank, queue) in self.dump.queues:
                 finished = self.close()
@@ -125,8 +130,6 @@ class _Cutter:
         return finished
 
     def _add_task(self, variant: Variant, text: str, line: int) -> None:
-        if self.dump is None and text.rstrip().endswith("]") and text.count("[") == 1:
-            return  # A message that ends by citing a task.
         dump = self._open(line)
         dump.task_lines += 1
         dump.variant = dump.variant or variant

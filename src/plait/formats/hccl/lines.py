@@ -24,8 +24,10 @@ _SLICE = re.compile(
 _NODE_SLICE = re.compile(rf"rank (\d++),? *+(\w++),? *+\[{_NUMBER}, *+{_NUMBER}\)", re.A)
 _NOTIFY = re.compile(r"\{recordRank=(\d++), *+waitRank=(\d++), *+notifyId=(\w++)\}")
 _FIELD = re.compile(
-    r"(\w[\w ]*+)=(DataSlice\[[^\[\]]*+\]|rank \d[^\[=]*+\[[^\[)]*+\)|\{[^{}]*+\}|[^,\[\]]*+)(, *+)?"
+    r"(\w[\w ]*+)=(DataSlice\[[^\[\]]*+\]|rank \d[^\[=]*+\[[^\[)]*+\)"
+    r"|\{[^{}]*+\}|[^,\[\]]*+)(, *+)?"
 )
+_NOTIFY_TYPE = re.compile(r"(?:\w++::)?(\w++)")
 _LINK = re.compile(r"(?:.*\W)?(SDMA|RDMA)")
 
 
@@ -66,7 +68,7 @@ class Step(NamedTuple):
     line: int
     rank: int
     queue: int
-    index: int | None  # B prints none
+    printed_index: int | None  # B has none
     action: Action
 
 
@@ -149,7 +151,7 @@ def _local_signal(action: Action, fields: _Fields) -> Action:
 
 def _remote_signal(action: Action, fields: _Fields) -> Action:
     peer, (link,) = number(fields["remoteRank"]), fields.parts("link", _LINK)
-    name = f"{link} {fields['notifyType'].rpartition(':')[2]} notify"
+    name = f"{link} {fields.parts('notifyType', _NOTIFY_TYPE)[0]} notify"
     if "notifyId" in fields:
         name += f" {number(fields['notifyId'])}"
     ends = (action.peer, peer) if action.kind == TaskKind.SIGNAL else (peer, action.peer)

@@ -32,7 +32,7 @@ class Lowering:
         self.plan: Plan = self._draft.build(DumpTerms(self._streams, self._channels, self._staging))
 
     def _add_queue(self, rank: int, name: str, steps: list[Step]) -> None:
-        """An RDMA write is only handed to the link, whose own stream does it and the later posts."""
+        """An RDMA write is handed to the link, whose own stream does it and the later posts."""
         stream = self._add_stream(rank, name)
         links: dict[int, tuple[int, int]] = {}  # by peer: a stream, and the channel that feeds it
         for position, step in enumerate(steps):

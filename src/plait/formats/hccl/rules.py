@@ -78,21 +78,23 @@ def _lost_lines(dump: Dump) -> Iterator[Breach]:
             message = f"{name} announces {queue.announced} tasks, but has {len(queue.steps)}"
             yield Breach("malformed", message + _UNSURE, queue.line)
         # V3 is known from one task a rank, so its count may as well run through all streams.
-        runs_on = dump.variant == "V3" and queue.steps and queue.steps[0].index == counts[rank]
+        runs_on = (
+            dump.variant == "V3" and queue.steps and queue.steps[0].printed_index == counts[rank]
+        )
         expected = counts[rank] if runs_on else 0
         counts[rank] += len(queue.steps)
         for step in queue.steps:
-            if step.index is None:
+            if (printed := step.printed_index) is None:
                 break
-            if step.index > expected:
-                lost = f"{expected}" + f" to {step.index - 1}" * (step.index > expected + 1)
+            if printed > expected:
+                lost = f"{expected}" + f" to {printed - 1}" * (printed > expected + 1)
                 yield Breach(
                     "malformed", f"{name} has no line for index {lost}{_UNSURE}", step.line
                 )
-            elif step.index < expected:
-                message = f"{name} has index {step.index} after index {expected - 1}"
+            elif printed < expected:
+                message = f"{name} has index {printed} after index {expected - 1}"
                 yield Breach("malformed", message + _UNSURE, step.line)
-            expected = max(expected, step.index + 1)
+            expected = max(expected, printed + 1)
 
 
 def _loose_side_queues(dump: Dump) -> Iterator[Breach]:

@@ -28,7 +28,7 @@ class DumpTerms(FileTerms):
 
 
 def place(variant: Variant | None, step: Step, position: int) -> str:
-    index = position if step.index is None else step.index
+    index = position if step.printed_index is None else step.printed_index
     queue = f"{QUEUE_WORDS[variant]} {step.queue}"
     return f"rank {step.rank}, {queue}, index {index} ({step.action.name})"
 

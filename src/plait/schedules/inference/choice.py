@@ -26,6 +26,7 @@ MAJORITY, LEAST_FIT = 1 / 2, 1 / 3
 class Choice(NamedTuple):
     fit: Fit
     guess: Guess
+    is_doubtful: bool = False  # believed only because unequal blocks were stated
 
     @property
     def is_exact(self) -> bool:
@@ -49,29 +50,37 @@ def choose(found: Provenance, claim: Claim) -> Choice | None:
     ]
     if claimed == SENDS or (claimed is None and claim.root is None):
         guesses += candidates.rings(found, claim)
-    regular = _ranked(guesses, found)
+    regular = _ranked(guesses, found, claim)
     best = regular[0] if regular else None
     if best and best.is_exact and not _is_one_send(best.guess, claim):
         return best
 
     names = allowed(UNEVEN) if claim.block_bytes is None or claimed == SENDS else []
-    others = (guess for name in names for guess in candidates.uneven(name, found, claim))
-    for choice in _ranked(others, found):
-        if claim.block_bytes is not None and not _has_blocks_of(choice.guess, found, claim):
-            continue
+    others = [
+        guess
+        for name in names
+        for guess in candidates.uneven(name, found, claim)
+        if claim.block_bytes is None or _has_blocks_of(guess, found, claim)
+    ]
+    for choice in _ranked(others, found, claim)[:1]:
         if choice.is_exact:
-            if is_vouched or _is_credible(choice.guess, regular, found, claimed is not None):
-                return choice
-            # Any other uneven guess would only be a stranger way to tell the same story.
-            break
-        is_closer = best is None or best.fit.overall < choice.fit.overall
-        if is_closer and (best is None or is_vouched or best.fit.of_outputs <= MAJORITY):
+            is_credible = _is_credible(choice.guess, regular, found, claimed in COLLECTIVES)
+            if is_credible or is_vouched:
+                return choice._replace(is_doubtful=not is_credible)
+        elif best is None or (
+            best.fit.overall < choice.fit.overall
+            and (is_vouched or best.fit.of_outputs <= MAJORITY)
+        ):
             best = choice
-        break
     return best if best and (claimed or best.fit.of_outputs >= LEAST_FIT) else None
 
 
-def _ranked(guesses: Iterable[Guess], found: Provenance) -> list[Choice]:
+def _ranked(guesses: Iterable[Guess], found: Provenance, claim: Claim) -> list[Choice]:
+    if found.ranks == 2 and claim.collective is None:
+        # One lost output leaves a correct rooted collective. Data that was staged for it tells.
+        guesses = (
+            guess for guess in guesses if guess.in_place or guess.sizes()[1][found.stranded].all()
+        )
     choices = [Choice(fit(guess, found), guess) for guess in guesses]
     return sorted(choices, key=lambda choice: -choice.fit.overall)
 
@@ -98,7 +107,7 @@ def _is_credible(guess: Guess, regular: list[Choice], found: Provenance, is_name
     has_witnesses = guess.name == "all_gather" or 0 < found.widest_reduce < found.ranks
     if has_witnesses and all(map(np.all, guess.sizes())):
         return True  # Every block passes through several tasks, and all agree on its length.
-    for _, rival in regular:
+    for rival in (choice.guess for choice in regular):
         if rival.in_place or (rival.name in REDUCING) != (guess.name in REDUCING):
             continue
         blocks = rival.blocks(np.maximum(pieces.source, 0), pieces.rank)

@@ -1,6 +1,6 @@
 """From a schedule's result and the user's claim to plans that the prover can judge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from plait.check import check_plan
@@ -10,9 +10,10 @@ from plait.errors import PlanError
 from plait.formats.schedule import Claim, Schedule
 from plait.formats.stated import PartlyStated
 from plait.plan import Buffer, Collective, Plan, Slice
-from plait.plan.collective import MAX_UNITS, ROOTED
+from plait.plan.collective import CUSTOM, MAX_UNITS, ROOTED
 from plait.plan.finding import Finding
 from plait.plan.tables import require_readable
+from plait.schedules.inference.candidates import MAX_PAIRED_RANKS
 from plait.schedules.inference.choice import CLAIMABLE, Choice, choose
 from plait.schedules.inference.guesses import Guess
 from plait.schedules.inference.rebinding import rebound
@@ -42,14 +43,19 @@ def settle(schedule: Schedule, claim: Claim) -> Schedule:
 
 def _settled(schedule: Schedule, claim: Claim) -> Schedule:
     plan = require_readable(schedule.cases[0].plan)
+    if claim.collective == CUSTOM:
+        return replace(schedule, is_unstated=False)
     _check_claim(claim, plan.ranks)
     found = provenance(plan)
     if claim.collective == "barrier" or (claim == Claim() and not found.moves_data):
         barrier = Collective("barrier", plan.ranks, lengths="uniform", layout="separate")
-        notes = [] if claim.collective else [f"inferred: barrier, as no data moves; {OPTIONS}"]
-        return _with(_bound(schedule, barrier, False, True), notes=notes)
+        if claim.collective is None:
+            doubt = f"no data moves, so the collective is inferred to be a barrier; {OPTIONS}"
+            schedule = replace(schedule, warnings=(*schedule.warnings, doubt))
+        return _bound(schedule, barrier, in_place=False, spares=True)
     if (choice := choose(found, claim)) is None:
         return _without_fit(schedule, found)
+    schedule = replace(schedule, warnings=(*schedule.warnings, *_doubts(choice, found, claim)))
     guess = choice.guess
     spares_outputs = claim.collective is not None or guess.name == "broadcast"
     return _with(
@@ -98,6 +104,20 @@ def _note(choice: Choice, claim: Claim) -> str:
         return f"checked as stated: {guess}"
     how = "from the result" if choice.is_exact else "as the nearest fit to the result"
     return f"inferred {listed(inferred)} {how}: {guess}; {OPTIONS}"
+
+
+def _doubts(choice: Choice, found: Provenance, claim: Claim) -> Iterator[str]:
+    guess = choice.guess
+    if choice.is_doubtful:
+        yield (
+            "the block sizes are taken from the result, which is also that of equal blocks with "
+            "some lost or cut short; compare them with the call's counts"
+        )
+    if not choice.is_exact and found.ranks > MAX_PAIRED_RANKS:
+        yield f"sends and uneven all_to_all are not recognised above {MAX_PAIRED_RANKS} ranks"
+    has_one_receiver = found.ranks == 2 and not (guess.in_place or guess.sizes()[1].all())
+    if choice.is_exact and has_one_receiver and claim.collective is None:
+        yield "only one of the two ranks gets a result; if both should, give --collective"
 
 
 def _spoiled_root(plan: Plan, guess: Guess, found: Provenance) -> list[Finding]:
