@@ -50,7 +50,7 @@ class Provenance(NamedTuple):
     reads: Pieces  # the parts of the inputs that some task reads
     widest_reduce: int  # in sources; 0 if there is none
     moves_data: bool
-    stranded: Column  # the ranks whose scratch is last written with data that nobody reads
+    stranded: Column  # ranks that receive data, and whose last write to scratch nobody reads
 
 
 def provenance(plan: Plan) -> Provenance:
@@ -178,7 +178,10 @@ def _stranded(serial: Plan) -> Column:
     last = last_write[rank]
     overlaps = (start < (start + length)[last]) & (start[last] < start + length)
     last_write[rank[in_scratch & is_source & (rows > last) & overlaps]] = -1
-    return np.flatnonzero(last_write >= 0)
+    tasks = np.arange(len(serial)).repeat(np.diff(serial.slice_offsets))
+    destination = rank[serial.slice_offsets[1:] - 1][tasks]
+    receivers = destination[is_source & (rank != destination) & (length > 0)]
+    return np.intersect1d(np.flatnonzero(last_write >= 0), receivers)
 
 
 def _is_source(plan: Plan) -> Mask:
