@@ -191,11 +191,16 @@ def test_a_server_for_many_ranks_needs_no_search():
     assert primary([[[recv("any")]] * 99] + [[[send(0)]]] * 99) == "ok"
 
 
+def test_rounds_of_requests_and_replies_need_no_search():
+    server = [[recv("any")] * 30, [send(rank) for rank in range(1, 31)]] * 3
+    assert primary([server] + [[[send(0)], [recv(0)]] * 3] * 30) == "ok"
+
+
 def test_a_search_without_end_is_refused(monkeypatch):
     monkeypatch.setattr("plait.formats.batch.matching.MAX_EFFORT", 1000)
-    server = [[recv("any")] * 30, [send(rank) for rank in range(1, 31)]] * 2
+    server = [[recv("any")], [send(0, tag=1), recv(0, tag=1)]] * 30
     with pytest.raises(PlanError, match="too many ways"):
-        check([server] + [[[send(0)], [recv(0)]] * 2] * 30)
+        check([server] + [[[send(0)]]] * 30)
 
 
 @pytest.mark.parametrize(

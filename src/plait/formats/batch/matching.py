@@ -5,6 +5,7 @@ a difference is tried, and one that goes wrong is preferred.
 """
 
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from copy import copy
 from typing import Self
 
@@ -17,6 +18,7 @@ MAX_EFFORT, EFFORT_PER_ITEM = 1 << 20, 16
 COPIED_PER_EFFORT = 16
 
 UNPOSTED, POSTED, SET_ASIDE, MATCHED = range(4)
+NO_BATCH = -1
 Mailbox = tuple[int, int]
 Queue = tuple[Mailbox, bool, int]  # the sends of one rank, or the receives from one rank or ANY
 Pair = tuple[Item, Item]  # a send and its receive
@@ -154,13 +156,15 @@ class Run:
                 mailbox, sender = self._changed.popleft()
                 if (mailbox, False, ANY) in self._queues:
                     self._unsettled.add(mailbox)
-                senders, is_free = [sender], False
+                senders, last_free = [sender], NO_BATCH
             else:
                 mailbox = self._unsettled.pop()
-                senders, is_free = self._senders[mailbox], self._is_order_immaterial(mailbox)
+                senders, last_free = self._senders[mailbox], self._last_free_batch(mailbox)
                 self._effort.spend(len(senders))
             for rank in senders:
-                while (pair := self._pair(mailbox, rank)) and (is_free or pair[1].peer != ANY):
+                while pair := self._pair(mailbox, rank):
+                    if pair[1].peer == ANY and pair[1].batch > last_free:
+                        break
                     self._match(*pair)
 
     def _match(self, send: Item, receive: Item) -> None:
@@ -192,26 +196,53 @@ class Run:
     def _left(self, key: Queue) -> int:
         return len(self._queues[key]) - self._heads[key] if key in self._queues else 0
 
-    def _is_order_immaterial(self, mailbox: Mailbox) -> bool:
-        """So it is if the rank now just takes all the remaining messages, and they are alike."""
+    def _last_free_batch(self, mailbox: Mailbox) -> int:
+        """Up to which of its batches a rank may take messages from any rank in any order.
+
+        The order is immaterial while the rank does nothing else, if the messages that can come in
+        that time are alike, and it takes them all.
+        """
         key, senders = (mailbox, False, ANY), self._senders[mailbox]
-        if not self._head(key) or any(self._left((mailbox, False, rank)) for rank in senders):
-            return False
-        queues = [(mailbox, True, rank) for rank in senders]
-        if sum(map(bool, map(self._left, queues))) <= 1:
-            return True
-        if sum(map(self._left, queues)) != self._left(key):
-            return False
-        items = [
-            item for each in (*queues, key) for item in self._queues[each][self._heads[each] :]
-        ]
-        own = self._batches[mailbox[0]][self._batch[mailbox[0]] : items[-1].batch]
-        self._effort.spend(len(items) + sum(map(len, own)))
-        return len({item.envelope for item in items}) == 1 and all(
-            _queue(item) == key or self.status[item.number] >= SET_ASIDE
-            for batch in own
-            for item in batch
-        )
+        if not self._head(key):
+            return NO_BATCH
+        self._effort.spend(len(senders))
+        if any(self._head((mailbox, False, rank)) for rank in senders):
+            return NO_BATCH
+        batches, last = self._batches[mailbox[0]], self._batch[mailbox[0]]
+        if sum(bool(self._left((mailbox, True, rank))) for rank in senders) <= 1:
+            return last
+        pending = [item for item in batches[last] if self.status[item.number] == POSTED]
+        receives = [item for item in pending if _queue(item) == key]
+        if len(receives) == len(pending):
+            while last + 1 < len(batches) and all(_queue(x) == key for x in batches[last + 1]):
+                last += 1
+                receives += batches[last]
+        self._effort.spend(len(batches[self._batch[mailbox[0]]]) + len(receives))
+        sends = [send for rank in senders for send in self._unprompted(mailbox, rank)]
+        are_alike = len({item.envelope for item in sends + receives}) == 1
+        return last if are_alike and len(sends) <= len(receives) else NO_BATCH
+
+    def _unprompted(self, mailbox: Mailbox, sender: int) -> Iterator[Item]:
+        """The messages that a sender can have ready without hearing anew from their receiver."""
+        receiver, key = mailbox[0], (mailbox, True, sender)
+        batches, first = self._batches[sender], self._batch[sender]
+        stop = len(batches) if sender != receiver else first + 1
+        for number in range(first, stop if self._left(key) else first):
+            self._effort.spend(1 + len(batches[number]))
+            if any(
+                (item.sends, item.peer) == (False, receiver)
+                and self.status[item.number] != MATCHED
+                and not self._head((item.mailbox, True, receiver))
+                for item in batches[number]
+            ):
+                stop = number + 1
+                break
+        queue = self._queues[key]
+        for position in range(self._heads[key], len(queue)):
+            if queue[position].batch >= stop:
+                return
+            self._effort.spend(1)
+            yield queue[position]
 
 
 def worst_run(batches: list[list[list[Item]]], size: int, sets_aside: bool = True) -> Run:
