@@ -40,7 +40,7 @@ GOOD = {
     "pws": (
         GATHER,
         f"{OWN}; nop; pws o{{rank}} "
-        "> {{peer}}.s0 port; wait {{peer}} port; nop; copy s0 > o{{peer}}",
+        f"> {{peer}}.s0 port; wait {{peer}} port; nop; copy s0 > o{{peer}}",
     ),
     "ppkt": (REDUCE, "ppkt i0:2 > {peer}.s0:2; repkt i0:2 s0:2 > o0:2"),
     "respkt": (
