@@ -256,6 +256,7 @@ ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
         ('cnt="2"', "cnt=2", "line 5"),
         ("<algo", f'<!DOCTYPE algo [<!ENTITY e0 "x">{ENTITIES}]><algo a="&e12;"', "DOCTYPE"),
         ("<gpu", "<a>" * 9999 + "<gpu", "nested more than 16"),
+        ("<gpu", "<a/>" * (1 << 22) + "<gpu", "more than 4194304 tags"),
         ("<algo", "<html><algo", "<html> is out of place"),
         ("<tb", "<step/><tb", "<step> is out of place"),
         ('ngpus="3"', 'ngpus="1000000000"', "from 1 to 4096"),

@@ -12,6 +12,8 @@ from xml_schedules import GENERATORS, Block, Xml, nop, pairs_all_reduce, ring, r
 
 import plait
 
+pytestmark = pytest.mark.usefixtures("forked_ranks")
+
 
 def run_calls(comm, plan, seeds, **fixed):
     for seed in seeds:
@@ -21,8 +23,8 @@ def run_calls(comm, plan, seeds, **fixed):
         call.start()()
 
 
-@pytest.mark.usefixtures("transport")
-def test_every_collective_runs_on_any_arrays(monkeypatch, tmp_path):
+@pytest.mark.parametrize("transport", ["shm", "mixed"], indirect=True)
+def test_every_collective_runs_on_any_arrays(transport, monkeypatch, tmp_path):
     monkeypatch.setenv("PLAIT_BUFFER_SIZE", "64K")
     paths = [generate(3).write(tmp_path, f"{generate.__name__}.xml") for generate in GENERATORS]
     for generate in GENERATORS:

@@ -24,7 +24,7 @@ from plait.formats.msccl.remarks import Remarks
 from plait.formats.schedule import MAX_RANKS, MAX_TASKS, Source
 
 MAX_CHUNKS = 1 << 24
-MAX_PARTS = MAX_TASKS // 4  # blocks and steps; a step has up to four tasks besides its signals
+MAX_TAGS = MAX_TASKS // 4  # a step makes about four tasks at most
 MAX_IGNORED, MAX_DEPTH = 1 << 17, 16
 MAX_NUMBER = (1 << 31) - 1
 MAX_BYTES = (1 << 64) - 1
@@ -37,6 +37,8 @@ FEED_CHARACTERS = 1 << 20
 def parse(source: Source, remarks: Remarks) -> Algo:
     """Raises PlanError if the text is not XML, and MalformedError if the XML is no schedule."""
     text, reader = source.text, _Reader(source, remarks)
+    if text.count("<") > MAX_TAGS:
+        raise PlanError(f"the file has more than {MAX_TAGS} tags")
     parser = etree.XMLParser(
         target=reader,  # type: ignore[arg-type]
         encoding="utf-8",
@@ -109,7 +111,7 @@ class _Reader:
         self._path = source.path
         self._file = source.path.name
         self._gpus: dict[int, Gpu] = {}
-        self._depth = self._parts = self._ignored = self._ignored_depth = 0
+        self._depth = self._ignored = self._ignored_depth = 0
 
     def doctype(self, *_: object) -> NoReturn:
         raise PlanError("the file has a DOCTYPE; a schedule may declare no DTD and no entities")
@@ -126,9 +128,6 @@ class _Reader:
                 element.place,
             )
         self._depth += 1
-        self._parts += 1
-        if self._parts > MAX_PARTS:
-            raise PlanError(f"line {self.line}: the file has more than {MAX_PARTS} elements")
         getattr(self, f"_read_{tag}")(element)
 
     def end(self, tag: str) -> None:
