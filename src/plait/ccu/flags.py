@@ -40,15 +40,15 @@ class Flags:
             if flag.owed:
                 self.trace.arrow(event, flag.owed.popleft(), _name(die, cke, bit))
                 continue
-            lost = "sets {}, {} clears it", "the signal could be lost"
+            lost = "sets {} while {} clears it", "the signal could be lost"
             if not flag.setters:
                 self._follow(event, [flag.cleared_by], (die, cke, bit), *lost)
-                change = "sets {}, {} reads or clears it", "either could come first"
+                change = "sets {} while {} reads or clears it", "either could come first"
                 self._follow(event, flag.observers.values(), (die, cke, bit), *change)
                 flag.observers.clear()
                 flag.raised_by = event
             elif flag.was_awaited and flag.observers:
-                twice = "sets {}, {} sets it too", "either could end a wait"
+                twice = "sets {} while {} sets it too", "either could end a wait"
                 self._follow(event, [_first(flag)], (die, cke, bit), *twice)
             flag.setters[event.lane] = event
 
@@ -65,7 +65,7 @@ class Flags:
                 self._report_rival(event, rival or event, pending[bit], _name(die, cke, bit))
             masks: dict[Event, int] = defaultdict(int)
             for bit in certain or rivals:
-                masks[_first(pending.pop(bit))] |= bit
+                masks[self._releaser(event, pending.pop(bit))] |= bit
             for setter, bits in masks.items():
                 self.trace.arrow(setter, event, _name(die, cke, bits))
         for bit, flag in flags.items():
@@ -82,11 +82,11 @@ class Flags:
         for bit, flag in self._flags(event.site.die, cke, mask).items():
             which = event.site.die, cke, bit
             if flag.setters:
-                lost = "clears {}, {} sets it", "the signal could be lost"
+                lost = "clears {} while {} sets it", "the signal could be lost"
                 self._follow(event, flag.setters.values(), which, *lost)
                 self._reset(event, flag, which)
             else:
-                early = "clears {}, {} awaits or clears it", "the signal could be lost"
+                early = "clears {} while {} awaits or clears it", "the signal could be lost"
                 self._follow(event, [flag.cleared_by], which, *early)
                 flag.observers[event.lane] = event
 
@@ -97,7 +97,7 @@ class Flags:
             self.trace.spend(len(flag.setters))
             if not any(self.trace.precedes(one, event.lane) for one in flag.setters.values()):
                 change = _first(flag) if flag.setters else flag.cleared_by
-                wording = "sends {}, {} changes it", "either value could be sent"
+                wording = "sends {} while {} changes it", "either value could be sent"
                 self._follow(event, [change], (event.site.die, cke, bit), *wording)
             flag.observers[event.lane] = event
             flag.was_sent = True
@@ -139,10 +139,18 @@ class Flags:
         late = [one for one in flag.setters.values() if not self.trace.precedes(one, wait.lane)]
         return late[-1] if late and (clears or len(late) == len(flag.setters)) else None
 
+    def _releaser(self, wait: Event, flag: Flag) -> Event:
+        """Of several settings, the wait can rely only on one that it follows anyway."""
+        if len(flag.setters) > 1:
+            for setter in flag.setters.values():
+                if self.trace.precedes(setter, wait.lane):
+                    return setter
+        return _first(flag)
+
     def _report_rival(self, wait: Event, rival: Event, flag: Flag, name: str) -> None:
         if rival is flag.cleared_by:
             message = (
-                f"{wait} awaits {name}, {rival} awaits or clears it, and nothing orders the two, "
+                f"{wait} awaits {name} while {rival} awaits or clears it, and nothing orders the two, "
                 "so either could take a signal"
             )
         else:
@@ -153,7 +161,7 @@ class Flags:
         self.trace.remark("race", message, wait, rival)
 
     def _reset(self, event: Event, flag: Flag, which: tuple[Die, int, int]) -> None:
-        wording = "clears {}, {} awaits or sends it", "the signal could be missed"
+        wording = "clears {} while {} awaits or sends it", "the signal could be missed"
         self._follow(event, flag.observers.values(), which, *wording)
         flag.setters.clear()
         flag.observers.clear()

@@ -12,7 +12,7 @@ from plait.formats.schedule import MAX_RANKS
 
 FORMAT, VERSION = "plait-ccu-launch", 1
 MAX_CHARACTERS = 1 << 26
-DEFAULT_STEPS, MAX_STEPS = 1 << 20, 1 << 23
+DEFAULT_STEPS, MAX_STEPS = 1 << 20, 1 << 22
 MAX_SOURCES = 64
 
 Natural = Annotated[int, Meta(ge=0)]

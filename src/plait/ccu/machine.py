@@ -114,10 +114,11 @@ class Machine:
                 if not self.trace.is_past_hang:
                     raise self._stop(runner, fault) from None
                 is_whole = False
-            except OutOfSteps:
+            except OutOfSteps as limit:
                 if not self.trace.is_past_hang:
+                    excess = str(limit) or f"the launch takes more than {self.max_steps} steps"
                     raise PlanError(
-                        f"the launch takes more than {self.max_steps} steps, at "
+                        f"{excess}, at "
                         f"{runner.site or f'rank {runner.lane.rank}'}; if its jumps do end, "
                         'prove a smaller size or raise "max_steps"'
                     ) from None

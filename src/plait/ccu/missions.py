@@ -14,8 +14,8 @@ from plait.errors import PlanError
 
 SQE_ARGUMENTS = 13
 LOOP_CONTEXTS = 200
-IDLE_SHARE = 16  # A mission that spends 1/16 of the step limit on registers alone is spinning.
-MIN_IDLE_STEPS = 1 << 15
+# A mission may jump back once for so many steps of the limit, so an endless one stops early.
+STEPS_PER_JUMP, MIN_JUMPS = 64, 1024
 
 # For each load: the register that it writes, and those that it adds.
 LOADS: dict[str, tuple[tuple[str, str], ...]] = {
@@ -51,42 +51,51 @@ class Missions:
         self._loop_lanes: dict[tuple[int, int], Lane] = {}
         self._arguments: list[int] = []
         self._first_argument = 0
+        self._jumps = self._idle_jumps = 0
 
     def run(self) -> Steps[None]:
         machine, runner = self.machine, self.runner
-        idle, max_idle = 0, max(machine.max_steps // IDLE_SHARE, MIN_IDLE_STEPS)
         for sqe in self.sqes:
             self._begin(sqe)
             index = sqe.start
             while index != sqe.start + sqe.count:
                 runner.site = site = self._site(sqe, index)
                 machine.trace.spend(1)
-                name, fields = site.instruction
-                index, idle = index + 1, idle + 1
+                name, index = site.instruction.name, index + 1
                 if name in LOADS:
                     yield from self._load(machine.now(runner))
                 elif name == "Jmp":
-                    event = machine.now(runner)
-                    if (yield from machine.read(event, "Xn", "conditionXnId")) != fields[
-                        "expectData"
-                    ]:
-                        index = yield from machine.read(event, "Xn", "dstInstrXnId")
-                        if idle > 2 * max_idle:
-                            raise Fault(
-                                "deadlock",
-                                f"jumps for ever: the mission has run {idle} instructions in a "
-                                "row that neither move data nor use a flag",
-                            )
+                    index = yield from self._jump(machine.now(runner))
                 elif name == "LoopGroup":
                     yield from self._loop_group(sqe, machine.now(runner))
-                    idle = 0
+                    self._idle_jumps = 0
                 elif name == "Loop":
                     raise Fault("malformed", "is a Loop, which only a LoopGroup may start")
                 else:
                     yield from perform(machine, runner)
-                    idle = 0
-                if idle == max_idle:
-                    yield OTHERS_FIRST  # It may be polling a register that a peer writes.
+                    self._idle_jumps = 0
+
+    def _jump(self, event: Event) -> Steps[int]:
+        """Gives the id of the next instruction."""
+        machine, site = self.machine, event.site
+        condition = yield from machine.read(event, "Xn", "conditionXnId")
+        if condition == site.instruction.fields["expectData"]:
+            return site.id + 1
+        target = yield from machine.read(event, "Xn", "dstInstrXnId")
+        if target <= site.id:
+            self._jumps, self._idle_jumps = self._jumps + 1, self._idle_jumps + 1
+            limit = max(machine.max_steps // STEPS_PER_JUMP, MIN_JUMPS)
+            if self._jumps > limit:
+                if self._idle_jumps <= limit // 2:
+                    raise OutOfSteps(f"a mission jumps back more than {limit} times")
+                raise Fault(
+                    "deadlock",
+                    f"seems to jump for ever: the mission has jumped back {self._idle_jumps} times "
+                    'without moving data or using a flag; if that does end, raise "max_steps"',
+                )
+            if self._idle_jumps == limit // 2:
+                yield OTHERS_FIRST  # It may be polling a register that a peer writes.
+        return target
 
     def _begin(self, sqe: Sqe) -> None:
         rank = self.runner.lane.rank

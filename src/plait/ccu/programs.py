@@ -1,6 +1,8 @@
 """Finds the microcode that a launch file names, and lays it out in each die's memory."""
 
 import stat
+from bisect import bisect_right
+from collections.abc import Sequence
 from io import BytesIO, TextIOWrapper
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +18,8 @@ from plait.formats.files import MAX_FILE_BYTES, read_bytes
 from plait.formats.logs import without_escapes
 
 MAX_LOADED = 1 << 20  # instructions, in all the different programs of a launch
+
+Owned = dict[object, list[Listing]]
 
 
 def text_of(data: bytes) -> str:
@@ -45,15 +49,17 @@ class Segment(NamedTuple):
 class Program(NamedTuple):
     """The instruction memory of a die."""
 
-    segments: list[Segment]
+    segments: list[Segment]  # in the order of their ids
 
     def fetch(self, index: int) -> tuple[Instruction, str] | None:
         """An instruction, and the file and line that it came from."""
-        for listing, source, ids, shift in self.segments:
-            if index in ids and (instruction := listing.instructions.get(index - shift)):
-                line = listing.lines.get(index - shift)
-                return instruction, f"{source}:{line}" if line else source
-        return None
+        if not (after := bisect_right(self.segments, index, key=lambda one: one.ids.start)):
+            return None
+        listing, source, _, shift = self.segments[after - 1]
+        if not (instruction := listing.instructions.get(index - shift)):
+            return None
+        line = listing.lines.get(index - shift)
+        return instruction, f"{source}:{line}" if line else source
 
 
 class Library:
@@ -63,7 +69,7 @@ class Library:
         self.launch, self.path = launch, path
         self._files: dict[Path, bytes] = {}
         self._paths: dict[str, Path] = {}
-        self._listings: dict[object, list[Listing]] = {}
+        self._listings: dict[object, Owned] = {}
         self._spans: dict[Listing, range] = {}
         self._loaded = 0
 
@@ -113,8 +119,9 @@ class Library:
             raise PlanError('"microcode" needs exactly one of "text", "hex", "file" and "log"')
         file = source.log if source.file is None else source.file
         name = f"{self.path.name} (inline)" if file is None else Path(file).name
-        listings = self._decoded(source, file, name)
-        listings = [listing for listing in listings if _belongs(listing, rank, die)]
+        owned = self._decoded(source, file, name)
+        own = owned.get(("rank", die.rank) if rank.pid is None else ("pid", rank.pid))
+        listings = [one for one in own or owned.get(None, ()) if one.die in (None, die.number)]
         if source.program is not None:
             listings = listings[source.program : source.program + 1]
         if not listings:
@@ -140,7 +147,7 @@ class Library:
             )
         return segments
 
-    def _decoded(self, source: Microcode, file: str | None, name: str) -> list[Listing]:
+    def _decoded(self, source: Microcode, file: str | None, name: str) -> Owned:
         key: object = id(source)
         if file is not None:
             data = self.read(file)
@@ -155,19 +162,23 @@ class Library:
                     listings = [from_hex(_joined(source.hex or ""))]
             except PlanError as error:
                 raise PlanError(f"{name}: {error}") from None
-            self._listings[key] = listings
+            self._listings[key] = _by_owner(listings)
             self._loaded += sum(len(listing.instructions) for listing in listings)
             if self._loaded > MAX_LOADED:
                 raise PlanError(f"a launch's programs may have {MAX_LOADED} instructions in all")
         return self._listings[key]
 
 
-def _belongs(listing: Listing, rank: Rank, die: Die) -> bool:
-    if listing.die not in (None, die.number):
-        return False
-    if rank.pid is not None and listing.pid is not None:
-        return listing.pid == rank.pid
-    return listing.rank == die.rank or (listing.pid is None and bool(listing.instructions))
+def _by_owner(listings: list[Listing]) -> Owned:
+    """Programs that name no owner are under None, for the ranks that have none of their own."""
+    owned: Owned = {}
+    for listing in listings:
+        owners: Sequence[object] = (
+            [None] if listing.pid is None else [("pid", listing.pid), ("rank", listing.rank)]
+        )
+        for owner in owners:
+            owned.setdefault(owner, []).append(listing)
+    return owned
 
 
 def _joined(lines: str | list[str]) -> str:

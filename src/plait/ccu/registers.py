@@ -52,7 +52,7 @@ class Registers:
 
     def _follow(self, event: Event, use: str, register: Register, other: Event, does: str) -> None:
         if not self.trace.precedes(other, event.lane):
-            message = f"{event} {use} {register}, {other} {does}, and nothing orders the two"
+            message = f"{event} {use} {register} while {other} {does}, and nothing orders the two"
             self.trace.remark("race", message, event, other)
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from plait.ccu.instructions import Instruction
 from plait.ccu.text import to_text
-from plait.errors import PlanError
 from plait.plan import Channel, Draft, Slice, Task, TaskKind
 from plait.plan.finding import Kind
 from plait.plan.model import NO_CHANNEL
@@ -94,7 +93,7 @@ class Fault(Exception):
         self.kind, self.message = kind, message
 
 
-class OutOfSteps(PlanError):
+class OutOfSteps(Exception):
     pass
 
 
