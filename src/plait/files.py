@@ -1,9 +1,11 @@
 """Atomic writing, for every file that Plait makes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
+
+from plait.errors import ArgumentError
 
 
 @contextmanager
@@ -36,3 +38,20 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     with replacing(path) as file:
         file.write(data)
+
+
+def require_writable(
+    option: str, path: str | os.PathLike[str], sources: Iterable[str | os.PathLike[str]] = ()
+) -> None:
+    """Fail before the work, not after it."""
+    from pathlib import Path
+
+    target = Path(path).resolve()
+    if any(Path(source).resolve() == target for source in sources):
+        raise ArgumentError(f"{option} is {os.fspath(path)!r}, which would replace an input")
+    is_stream = Path(path).is_char_device() or Path(path).is_fifo()
+    in_folder = target.parent.is_dir() and os.access(target.parent, os.W_OK)
+    if target.is_dir() or not (is_stream or in_folder):
+        raise ArgumentError(
+            f"{option} is {os.fspath(path)!r}; allowed: a plain file in a writable directory"
+        )

@@ -134,7 +134,7 @@ def test_a_later_job_follows_what_tune_stored(table, tmp_path, monkeypatch, host
     [
         ([], "give -n"),
         (["-n", "2", "gather"], "allowed: all_reduce"),
-        (["-n", "2", "--sizes", "big"], "'big' is not a size"),
+        (["-n", "2", "--sizes", "big"], "--sizes is 'big'; allowed: a number of bytes"),
         (["-n", "2", "--simulate-hosts", "3"], "--simulate-hosts is 3"),
     ],
 )

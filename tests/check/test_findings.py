@@ -28,7 +28,9 @@ SEND = "rank 0 stream 0; copy input[0:8] -> rank 1 scratch[0:8]; signal 0; rank 
 
 def test_out_of_bounds_has_no_echo():
     finding = only("out-of-bounds", BROADCAST, f"{SEND}; wait 0; copy scratch[0:8] -> output[1:9]")
-    assert finding.message == "rank 1 writes rank 1 output[1:9], but that buffer has 8 units"
+    assert finding.message == (
+        "rank 1 (task 3) writes rank 1 output[1:9], but that buffer has 8 units"
+    )
     assert finding.locations == ("rank 1, stream 1, task 3 (line 13)",)
     assert finding.tasks == (3,)
 

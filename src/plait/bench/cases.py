@@ -1,12 +1,12 @@
 """From a benchmark's options to the cases that it measures, and the size of each."""
 
-import re
 from itertools import product
 from typing import NamedTuple
 
 from plait.bench.worker.case import REDUCERS, Case, numpy_dtype
 from plait.errors import ArgumentError
 from plait.plan.collective import REDUCING, ROOTED
+from plait.sizes import parse_size
 
 
 class Operation(NamedTuple):
@@ -30,23 +30,8 @@ OPERATIONS = {
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 DTYPES = ("int8", "uint8", "int16", "int32", "uint32", "int64", "uint64", *FLOATS)
 NCCL_NAMES = {"half": "float16", "float": "float32", "double": "float64"}
-UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 DEFAULT_SIZES = (8, 1 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20)
 MAX_SIZES = 10_000
-
-
-def parse_size(option: str, text: str) -> int:
-    match = re.fullmatch(r"(\d{1,18}) ?(?:([KMG])I?)?B?", text.strip().upper())
-    if not match or not int(match[1]):
-        raise ArgumentError(
-            f"{option} is {text!r}; allowed: a number of bytes above 0, such as 512, 64K or 16M"
-        )
-    return int(match[1]) * UNITS[match[2] or ""]
-
-
-def format_size(size: int) -> str:
-    suffix = next(suffix for suffix in "GMK " if size % UNITS[suffix.strip()] == 0)
-    return f"{size // UNITS[suffix]} {suffix}iB" if size and suffix != " " else f"{size} B"
 
 
 def choose_sizes(

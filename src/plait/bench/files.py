@@ -1,16 +1,15 @@
 """A report's files: its JSON and its plot."""
 
 import io
-import os
 from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
 
-from plait.bench.cases import format_size
 from plait.bench.report import Cell, Report, by_placement
 from plait.errors import ArgumentError
-from plait.files import write_atomically
+from plait.files import require_writable, write_atomically
+from plait.sizes import format_size
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 MAX_TICKS = 8
@@ -19,14 +18,8 @@ MAX_TICKS = 8
 def check_destinations(json_file: Path | None, plot_file: Path | None) -> None:
     """Fail before the measurements, not after."""
     for option, path in (("--json", json_file), ("--plot", plot_file)):
-        if path is None:
-            continue
-        target = path.resolve()
-        replaceable = target.is_file() or not target.exists()
-        if not (replaceable and target.parent.is_dir() and os.access(target.parent, os.W_OK)):
-            raise ArgumentError(
-                f"{option} is {str(path)!r}; allowed: a plain file in a writable directory"
-            )
+        if path is not None:
+            require_writable(option, path)
     if plot_file and plot_file.suffix.lower() not in PLOT_SUFFIXES:
         raise ArgumentError(
             f"--plot is {str(plot_file)!r}; allowed: a name ending in {', '.join(PLOT_SUFFIXES)}"

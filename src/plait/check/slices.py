@@ -131,7 +131,7 @@ class SliceCheck:
         def word(row: int) -> Finding:
             task = owners[row]
             verb = "reads" if row < self._firsts[row] + plan.tasks.sources[task] else "writes"
-            message = f"rank {plan.rank_of(task)} {verb} {self._name(row)}{explain(row)}"
+            message = f"{plan.terms.task(plan, task)} {verb} {self._name(row)}{explain(row)}"
             return finding(plan, kind, message, task)
 
         self.findings += first_few(rows, word)

@@ -7,8 +7,7 @@ import typer
 
 from plait.cli import subject_options as options
 from plait.cli import subjects
-from plait.errors import ArgumentError
-from plait.files import write_atomically
+from plait.files import require_writable, write_atomically
 
 if TYPE_CHECKING:
     from plait.schedules.verdict import Verdict
@@ -32,8 +31,7 @@ def show(
     from plait.check.report import counted
     from plait.view.schedule import render
 
-    if any(Path(file).resolve() == output.resolve() for file in files or ()):
-        raise ArgumentError(f"the page would replace its own source, {output}")
+    require_writable("--output", output, sources=files or ())
     drawings: list[Drawing] = []
     chosen = subjects.Subjects(files, collective, root, block_bytes, algorithm, ranks, hosts, nodes)
     status = chosen.judge(lambda source, verdict: drawings.extend(_drawings(source, verdict)))

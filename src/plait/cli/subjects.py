@@ -77,13 +77,14 @@ def title(source: str, verdict: "Verdict") -> str:
 
 def _collective_named(text: str) -> str:
     """Other tools write AllReduce or allreduce."""
-    from plait.plan.collective import COLLECTIVES, CUSTOM
+    from plait.plan.collective import CUSTOM
+    from plait.schedules.inference import CLAIMABLE
 
     letters = "".join(filter(str.isalnum, text.lower()))
-    for name in (*COLLECTIVES, CUSTOM):
-        if letters in (name.replace("_", ""), f"{name.replace('_', '')}v"):
+    for name in (*CLAIMABLE, CUSTOM):
+        if letters == name.replace("_", ""):
             return name
-    raise ArgumentError(f"collective is {text!r}; allowed: {', '.join(COLLECTIVES)}, {CUSTOM}")
+    raise ArgumentError(f"collective is {text!r}; allowed: {', '.join(CLAIMABLE)}, {CUSTOM}")
 
 
 def _places(level: str, text: str | None, ranks: int) -> list[int] | None:

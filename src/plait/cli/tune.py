@@ -66,12 +66,9 @@ def checked_collectives(typed: list[str] | None) -> list[str]:
 
 def checked_sizes(text: str) -> list[int]:
     from plait.runtime.machine import memory_bytes
-    from plait.runtime.settings import parse_size
+    from plait.sizes import parse_size
 
-    try:
-        sizes = [parse_size(size) for size in text.split(",")]
-    except ValueError as error:
-        raise ArgumentError(f"--sizes: {error}") from None
+    sizes = [parse_size("--sizes", size) for size in text.split(",")]
     if max(sizes) > memory_bytes():
         raise ArgumentError(
             f"--sizes has {max(sizes)}; allowed: at most this machine's memory, {memory_bytes()}"

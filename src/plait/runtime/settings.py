@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from plait.algorithms.catalog import ALGORITHMS, canonical_name
 from plait.errors import ArgumentError
+from plait.sizes import parse_size
 
 MIN_BUFFER_BYTES = 64 << 10
 MAX_BUFFER_BYTES = 4 << 30
@@ -56,14 +57,6 @@ def read_settings(**arguments: object) -> Settings:
     return Settings(**values)
 
 
-def parse_size(text: str) -> int:
-    """Bytes from "4096", "64K" or "1.5 MiB". Suffixes are binary."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", text.strip().lower())
-    if not match:
-        raise ValueError(f"{text!r} is not a size such as 4096, 64K or 16MiB")
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
-
-
 def _timeout(text: str) -> float:
     seconds = math.inf if text.lower() == "none" else float(text)
     if not seconds > 0:
@@ -72,7 +65,7 @@ def _timeout(text: str) -> float:
 
 
 def _buffer_size(text: str) -> int:
-    size = parse_size(text)
+    size = parse_size("buffer_size", text)
     if not MIN_BUFFER_BYTES <= size <= MAX_BUFFER_BYTES:
         raise ValueError
     return size
