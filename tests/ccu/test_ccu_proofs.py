@@ -353,6 +353,11 @@ def test_a_wait_cannot_rely_on_the_earlier_of_two_settings():
     assert "could be lost" in said(verdict_of(document(rank(slow, hasty))))
 
 
+def test_a_second_setting_could_also_have_come_before_the_last_wait():
+    one = [post(0, 1), wait(0, 1), post(0, 3)]
+    assert "could be lost" in said(verdict_of(document(rank(one, [post(0, 1), wait(0, 3)]))))
+
+
 def test_a_huge_loop_group_is_refused_before_it_runs():
     with pytest.raises(PlanError, match=r"steps, at .* instruction 24;"):
         verdict_of(example(("0x180020000000000", hex(127 << 55 | 1 << 41)), ("0x8000000", "8000")))

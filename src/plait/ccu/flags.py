@@ -20,7 +20,8 @@ ALL_ONES = 0xFFFF
 class Flag:
     setters: dict[Lane, Event] = field(default_factory=dict)  # each lane's last since it was clear
     raised_by: Event | None = None  # the first of them all
-    observers: dict[Lane, Event] = field(default_factory=dict)  # who relies on its present state
+    observers: dict[Lane, Event] = field(default_factory=dict)  # who relies on its being set
+    found_clear: dict[Lane, Event] = field(default_factory=dict)  # or on its being clear till then
     cleared_by: Event | None = None
     was_awaited: bool = False
     was_sent: bool = False
@@ -41,11 +42,11 @@ class Flags:
                 self.trace.arrow(event, flag.owed.popleft(), _name(die, cke, bit))
                 continue
             lost = "sets {} while {} clears it", "the signal could be lost"
+            self._follow(event, [flag.cleared_by], (die, cke, bit), *lost)
+            change = "sets {} while {} sends or clears it", "either could come first"
+            self._follow(event, flag.found_clear.values(), (die, cke, bit), *change)
+            self.trace.spend(len(flag.found_clear))
             if not flag.setters:
-                self._follow(event, [flag.cleared_by], (die, cke, bit), *lost)
-                change = "sets {} while {} reads or clears it", "either could come first"
-                self._follow(event, flag.observers.values(), (die, cke, bit), *change)
-                flag.observers.clear()
                 flag.raised_by = event
             elif flag.was_awaited and flag.observers:
                 twice = "sets {} while {} sets it too", "either could end a wait"
@@ -88,7 +89,7 @@ class Flags:
             else:
                 early = "clears {} while {} awaits or clears it", "the signal could be lost"
                 self._follow(event, [flag.cleared_by], which, *early)
-                flag.observers[event.lane] = event
+                flag.found_clear[event.lane] = event
 
     def sample(self, event: Event, cke: int, mask: int) -> int:
         """Those of the bits that are set, as SyncCKE reads them: without waiting."""
@@ -99,7 +100,7 @@ class Flags:
                 change = _first(flag) if flag.setters else flag.cleared_by
                 wording = "sends {} while {} changes it", "either value could be sent"
                 self._follow(event, [change], (event.site.die, cke, bit), *wording)
-            flag.observers[event.lane] = event
+            (flag.observers if flag.setters else flag.found_clear)[event.lane] = event
             flag.was_sent = True
             bits |= bit if flag.setters else 0
         return bits
@@ -150,8 +151,8 @@ class Flags:
     def _report_rival(self, wait: Event, rival: Event, flag: Flag, name: str) -> None:
         if rival is flag.cleared_by:
             message = (
-                f"{wait} awaits {name} while {rival} awaits or clears it, and nothing orders the two, "
-                "so either could take a signal"
+                f"{wait} awaits {name} while {rival} awaits or clears it, "
+                "and nothing orders the two, so either could take a signal"
             )
         else:
             message = (
@@ -165,6 +166,7 @@ class Flags:
         self._follow(event, flag.observers.values(), which, *wording)
         flag.setters.clear()
         flag.observers.clear()
+        flag.found_clear.clear()
         flag.cleared_by = event
 
     def _follow(

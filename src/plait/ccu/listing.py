@@ -57,7 +57,7 @@ def from_binary(data: bytes) -> Listing:
     count, rest = divmod(len(data), INSTRUCTION_BYTES)
     if rest or not 0 < count <= MAX_INSTRUCTIONS:
         raise PlanError(
-            f"the microcode has {len(data)} bytes; allowed: 1 to {MAX_INSTRUCTIONS} instructions "
+            f"the binary has {len(data)} bytes; allowed: 1 to {MAX_INSTRUCTIONS} instructions "
             f"of {INSTRUCTION_BYTES} bytes each"
         )
     listing = Listing()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from plait.ccu import log
-from plait.ccu.instructions import MAX_INSTRUCTIONS, Instruction
+from plait.ccu.instructions import INSTRUCTION_BYTES, MAX_INSTRUCTIONS, Instruction
 from plait.ccu.launch_file import Launch, Microcode, Rank
 from plait.ccu.listing import Listing, from_assembly, from_binary, from_hex, is_hex
 from plait.ccu.trace import Die
@@ -33,7 +33,12 @@ def programs_in(data: bytes) -> list[Listing]:
         return log.listings(text)
     # Every instruction has a byte that is always zero.
     if "\0" in text or ("\ufffd" in text and "[" not in text):
-        return [from_binary(data)]
+        try:
+            return [from_binary(data)]
+        except PlanError as error:
+            if len(data) % INSTRUCTION_BYTES == 0:
+                raise
+            raise PlanError(f"{error} (text must be UTF-8, without NUL characters)") from None
     return [from_hex(text) if is_hex(text) else from_assembly(text)]
 
 
@@ -121,7 +126,8 @@ class Library:
         name = f"{self.path.name} (inline)" if file is None else Path(file).name
         owned = self._decoded(source, file, name)
         own = owned.get(("rank", die.rank) if rank.pid is None else ("pid", rank.pid))
-        listings = [one for one in own or owned.get(None, ()) if one.die in (None, die.number)]
+        own = own or owned.get(None) or []
+        listings = [one for one in own if one.die in (None, die.number)]
         if source.program is not None:
             listings = listings[source.program : source.program + 1]
         if not listings:
