@@ -1,5 +1,7 @@
 """The `plait` command. Its subcommands are registered in app.py."""
 
+import io
+import os
 import sys
 from typing import NoReturn
 
@@ -11,8 +13,13 @@ INTERRUPTED = 130
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Findings quote the user's own text.
     try:
         run_command(sys.argv[1:])
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        sys.exit(FAILED)
     except PlaitError as error:
         fail(error, WRONG_USAGE if isinstance(error, ArgumentError) else FAILED)
     except OSError as error:
