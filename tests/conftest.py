@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -16,6 +17,18 @@ def no_tuning_table(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLAIT_TUNING", str(tmp_path_factory.mktemp("tuning") / "none.json"))
         yield
+
+
+@pytest.fixture
+def forked_ranks(monkeypatch):
+    """Has `plait.spawn` start its ranks quickly; see forked.py."""
+    from forked import ForkedLaunch
+
+    monkeypatch.setattr("plait.runtime.spawn_parent.Launch", ForkedLaunch)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk through all that PyTorch has made.
 
 
 def pytest_addoption(parser):

@@ -3,8 +3,9 @@ import sys
 
 import cloudpickle
 import pytest
+from forked import ForkedLaunch
 
-from plait.runtime.launcher import Launch, Process, rank_environments
+from plait.runtime.launcher import Process, rank_environments
 
 RANK_SCRIPT = """
 import pathlib, pickle, sys
@@ -29,7 +30,7 @@ def on_hosts(tmp_path):
             Process(command, environment | {"PLAIT_HOST": f"host{host}"})
             for host, environment in zip(hosts, rank_environments(len(hosts), 1), strict=True)
         ]
-        with Launch(processes) as launch:
+        with ForkedLaunch(processes) as launch:
             assert not any(each.code for each in launch.wait())
         return [pickle.loads((tmp_path / str(rank)).read_bytes()) for rank in range(len(hosts))]
 

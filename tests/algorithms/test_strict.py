@@ -11,6 +11,8 @@ from plait.algorithms.order import reduces_in_rank_order
 from plait.plan import Builder
 from plait.plan.collective import REDUCING
 
+pytestmark = pytest.mark.usefixtures("forked_ranks")
+
 RANKS, PERIOD = 5, 61
 
 

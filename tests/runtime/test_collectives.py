@@ -19,6 +19,8 @@ from reference import (
 import plait
 from plait.algorithms import ALGORITHMS
 
+pytestmark = pytest.mark.usefixtures("forked_ranks")
+
 RANKS = [1, 2, 3, 5, 8]
 
 

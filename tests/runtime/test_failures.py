@@ -7,7 +7,7 @@ import pytest
 
 import plait
 
-pytestmark = pytest.mark.usefixtures("transport")
+pytestmark = pytest.mark.usefixtures("forked_ranks", "transport")
 
 
 def error_of(call):

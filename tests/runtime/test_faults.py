@@ -3,14 +3,13 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import textwrap
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from forked import Forked
 
 PROGRAM = """
 import contextlib, json, os, signal, socket, sys, time
@@ -39,7 +38,14 @@ except (plait.PlaitError, KeyboardInterrupt) as error:
 PROMPT_SECONDS = 10
 
 
-class Rank(subprocess.Popen):
+class Rank(Forked):
+    def __init__(self, program, environment, quiet):
+        reader, writer = os.pipe()
+        self.stdout = os.fdopen(reader, "rb")
+        with os.fdopen(writer, "wb"), Path(os.devnull).open("wb") as null:
+            outputs = {1: writer, 2: null.fileno() if quiet else 2}
+            super().__init__([sys.executable, "-c", program], environment, outputs)
+
     def hear(self):
         return json.loads(self.stdout.readline())
 
@@ -67,13 +73,7 @@ def start(request):
         if timeout != 60:  # start-up on a loaded machine gets the long one
             program = program.replace("plait.init()", f"plait.init() and plait.init({timeout})")
         ranks = [
-            Rank(
-                [sys.executable, "-c", program],
-                env=os.environ | variables | {"RANK": str(rank)},
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL if "raise" in body else None,
-                start_new_session=True,
-            )
+            Rank(program, os.environ | variables | {"RANK": str(rank)}, quiet="raise" in body)
             for rank in range(size)
         ]
         started.extend(ranks)
@@ -82,9 +82,8 @@ def start(request):
 
     yield start
     for rank in started:
-        with suppress(ProcessLookupError):
-            os.killpg(rank.pid, signal.SIGKILL)
-        rank.communicate()
+        rank.end()
+        rank.stdout.close()
 
 
 @pytest.mark.parametrize(

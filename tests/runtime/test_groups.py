@@ -17,6 +17,8 @@ from reference import run_random_calls
 import plait
 from plait.runtime import machine
 
+pytestmark = pytest.mark.usefixtures("forked_ranks")
+
 
 def in_threads(function, arguments):
     with ThreadPoolExecutor(len(arguments)) as pool:

@@ -9,7 +9,7 @@ from reference import MOVABLE, assert_same, values
 import plait
 from plait import Recv, Send
 
-pytestmark = pytest.mark.usefixtures("transport")
+pytestmark = pytest.mark.usefixtures("forked_ranks", "transport")
 
 SIZES = [0, 1, 1000, 65_536, 65_537, 3_000_001]
 

@@ -15,6 +15,8 @@ from plait.runtime.net import channel, sockets
 from plait.runtime.net.reactor import Reactor
 from plait.runtime.net.roster import describe_topology
 
+pytestmark = pytest.mark.usefixtures("forked_ranks")
+
 
 def tcp_sockets():
     """This process's: (local address as the kernel writes it, whether it listens)."""

@@ -9,6 +9,8 @@ from reference import run_random_calls
 
 import plait
 
+pytestmark = pytest.mark.usefixtures("forked_ranks")
+
 
 def workers():
     """The nanoseconds that each has run, by name."""

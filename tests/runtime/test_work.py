@@ -9,7 +9,7 @@ import pytest
 
 import plait
 
-pytestmark = pytest.mark.usefixtures("transport")
+pytestmark = pytest.mark.usefixtures("forked_ranks", "transport")
 
 
 def test_work_finishes_with_nobody_waiting():
