@@ -9,6 +9,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
 
+# An install builds everything once, and most of a file's time goes to its headers.
+if(SKBUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+  # It alone defines NumPy's table of functions, by including the headers differently.
+  set_source_files_properties(csrc/python/module.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
+
 add_subdirectory(csrc)
 add_subdirectory(csrc/prover)
 

@@ -1,30 +1,21 @@
 """The core on its own, under the sanitizers, and through many interleavings."""
 
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 from own_plans import two_rings
+from sanitized_builds import SANITIZERS, build_all
 from stress_script import Script, large_script, mixed_script
 
 from plait.runtime import program
-
-HERE = Path(__file__).parent
-SANITIZERS = {"tsan": "thread", "asan": "address,undefined"}
 
 pytestmark = pytest.mark.sanitizers
 
 
 @pytest.fixture(scope="module")
 def stress():
-    """Builds both programs side by side. The folders are kept, so that a rerun builds little."""
-    builds = {name: HERE.parents[1] / "build" / name for name in SANITIZERS}
-    for name, build in builds.items():
-        options = ["-S", HERE, "-B", build, f"-DSANITIZE={SANITIZERS[name]}"]
-        subprocess.run(["cmake", *options], check=True)
-    compilers = [subprocess.Popen(["cmake", "--build", build]) for build in builds.values()]
-    assert [compiler.wait() for compiler in compilers] == [0, 0]
+    builds = build_all()
 
     def run(sanitizer, mode, script, number):
         # Older sanitizers cannot live with the address randomisation of newer kernels.
