@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import plait
-from plait.cli import bench, ccu, check, run, show, tune
+from plait.cli import bench, ccu, check, run, show, test, tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(context_settings=run.CONTEXT_SETTINGS)(run.run)
@@ -13,6 +13,7 @@ app.command()(bench.bench)
 app.command()(tune.tune)
 app.command()(check.check)
 app.command()(show.show)
+app.command()(test.test)
 app.add_typer(ccu.app, name="ccu")
 
 

@@ -1,0 +1,160 @@
+"""`plait test`: compare an operator across backends, case by case."""
+
+import shlex
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from plait.cli.extras import require_extra
+from plait.errors import ArgumentError
+from plait.files import require_writable
+from plait.sizes import parse_size
+
+# They say which cases run and where results go, so a command for one case leaves them out.
+NOT_REPRODUCED = ("--id", "--skip", "--sample", "--json", "--junit", "--xlsx", "--html")
+NOT_REPRODUCED_FLAGS = ("--resume", "--shrink", "--boundary", "--no-boundary")
+Many = list[str] | None
+
+
+def _panel(title: str) -> Any:
+    return lambda *names, **settings: typer.Option(*names, rich_help_panel=title, **settings)
+
+
+_which, _data, _judging = _panel("Which cases"), _panel("Data"), _panel("Standards and tasks")
+_running, _results = _panel("Running"), _panel("Results")
+
+
+def test(
+    cases: Annotated[Path, typer.Argument(metavar="CASES", help="A case file, as ATK's JSON.")],
+    node: Annotated[
+        Many,
+        typer.Option(
+            metavar="NAME=BACKEND",
+            help="The first is under test, and the others are references. Backends: cpu, gpu, "
+            "npu, compile, aclnn:LIBRARY, dist:GROUP, saved:FOLDER, timings:REPORT.",
+        ),
+    ] = None,
+    plugin: Annotated[Many, typer.Option(help="A Python file, or a folder of them.")] = None,
+    ids: Annotated[Many, _which("--id", help="Only these, such as 3,10-19.")] = None,
+    skip: Annotated[Many, _which(help="Not these.")] = None,
+    sample: Annotated[int | None, _which(min=1, help="So many, picked by the seed.")] = None,
+    boundary: Annotated[bool | None, _which(help="Only boundary cases, or none.")] = None,
+    seed: Annotated[int, _data(min=0, max=2**32 - 1, help="Added to each case's own.")] = 0,
+    strided: Annotated[
+        float, _data(min=0, max=1, help="The share of cases with non-contiguous inputs.")
+    ] = 0,
+    inputs: Annotated[str | None, _data(metavar="FOLDER", help="Use saved inputs.")] = None,
+    max_input: Annotated[
+        str | None, _data(metavar="SIZE", help="Refuse a case with more input, such as 2GiB.")
+    ] = None,
+    task: Annotated[
+        Many, _judging(help="accuracy (the default), determinism, performance, memory or run.")
+    ] = None,
+    standard: Annotated[str | None, _judging(help="In place of every case's own.")] = None,
+    option: Annotated[
+        Many, _judging(metavar="NAME=VALUE", help="Override an option of the standard.")
+    ] = None,
+    map_standard: Annotated[
+        Many, _judging(metavar="NAME=STANDARD", help="Judge by STANDARD where a case says NAME.")
+    ] = None,
+    benchmark: Annotated[
+        str, _judging(help="The high-precision run: cpu, gpu, npu or saved:FOLDER.")
+    ] = "cpu",
+    repeats: Annotated[int, _judging(min=2, help="Calls that must agree, for determinism.")] = 50,
+    warm_up: Annotated[int, _judging(min=0, help="At most so many calls before timing.")] = 300,
+    samples: Annotated[int, _judging(min=1, help="At most so many timed calls.")] = 20,
+    timeout: Annotated[float, _running(help="Seconds for one case on one node.")] = 650,
+    max_memory: Annotated[str | None, _running(metavar="SIZE", help="Per worker.")] = None,
+    broker: Annotated[
+        str | None, _running(metavar="URL", help="Run on `plait worker`s, through this Redis.")
+    ] = None,
+    resume: Annotated[bool, _running("--resume", help="Keep this job's earlier results.")] = False,
+    verbose: Annotated[bool, _running("--verbose", "-v", help="Show what plugins print.")] = False,
+    json: Annotated[Path | None, _results(metavar="FILE")] = None,
+    junit: Annotated[Path | None, _results(metavar="FILE")] = None,
+    xlsx: Annotated[Path | None, _results(metavar="FILE")] = None,
+    html: Annotated[Path | None, _results(metavar="FILE")] = None,
+    save: Annotated[Many, _results(help="input, input_final or output.")] = None,
+    save_to: Annotated[
+        str, _results(metavar="FOLDER", help="For --save and --shrink.")
+    ] = "plait_output",
+    shrink: Annotated[
+        bool, _results("--shrink", help="Reduce each failure to a small failing shape.")
+    ] = False,
+) -> None:
+    """Test an operator against references."""
+    require_extra("testkit", "torch", "pydantic", "platformdirs", "xlsxwriter")
+    from plait.testkit import chain, job_options, reports
+    from plait.testkit.cases.reading import CaseFile
+    from plait.testkit.cases.selection import Selection, parse_ids, select
+    from plait.testkit.driver import drive
+    from plait.testkit.job import TASKS, Job
+    from plait.testkit.node_option import parse_node
+    from plait.testkit.session import Session
+    from plait.testkit.shrink import shrinker
+
+    if not timeout > 0:
+        raise ArgumentError(f"--timeout is {timeout:g}; allowed: seconds above 0")
+    benchmark_backend, benchmark_outputs = job_options.benchmark(benchmark)
+    job = Job(
+        case_file=str(cases),
+        nodes=tuple(map(parse_node, node or ())),
+        plugins=tuple(plugin or ()),
+        tasks=job_options.choices("--task", task or ["accuracy"], TASKS),
+        timeout=timeout,
+        seed=seed,
+        input_folder=inputs,
+        strided_share=strided,
+        max_case_bytes=None if max_input is None else parse_size("--max-input", max_input),
+        max_worker_bytes=None if max_memory is None else parse_size("--max-memory", max_memory),
+        standard=standard,
+        standard_options=job_options.pairs("--option", option),
+        standard_map=job_options.pairs("--map-standard", map_standard),
+        benchmark_backend=benchmark_backend,
+        benchmark_outputs=benchmark_outputs,
+        repeats=repeats,
+        warm_up_calls=warm_up,
+        timed_calls=samples,
+        save=job_options.choices("--save", save or (), ("input", "input_final", "output")),
+        save_folder=save_to,
+    )
+    chain.require_sound(job)
+    asked = {"json": json, "junit": junit, "xlsx": xlsx, "html": html}
+    destinations = {form: path for form, path in asked.items() if path is not None}
+    for form, path in destinations.items():
+        require_writable(f"--{form}", path, sources=[cases])
+    case_file = CaseFile(cases)
+    selection = Selection(
+        keep=parse_ids("--id", ids) if ids else None,
+        drop=parse_ids("--skip", skip or ()),
+        sample=sample,
+        boundary=boundary,
+        seed=seed,
+    )
+    with closing(Session(job, case_file, select(case_file, selection), resume)) as session:
+        command = reproducing_arguments(sys.argv[1:])
+        status = drive(
+            session,
+            lambda case_id: shlex.join(["plait", *command, "--id", str(case_id)]),
+            lambda: reports.write(session, destinations),
+            broker,
+            shrinker(job) if shrink else None,
+            (lambda text: print(text.rstrip(), file=sys.stderr)) if verbose else None,
+        )
+    raise typer.Exit(status)
+
+
+def reproducing_arguments(arguments: list[str]) -> list[str]:
+    """Without the broker's password, as reports are passed round."""
+    from plait.testkit.job_options import without_password
+
+    kept, remaining = [], iter(arguments)
+    for argument in remaining:
+        if argument in NOT_REPRODUCED:
+            next(remaining, None)
+        elif argument.partition("=")[0] not in (*NOT_REPRODUCED, *NOT_REPRODUCED_FLAGS):
+            kept.append(without_password(argument))
+    return kept

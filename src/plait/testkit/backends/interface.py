@@ -1,0 +1,41 @@
+"""What the chain asks of a backend."""
+
+from typing import NamedTuple, Protocol
+
+import torch
+
+from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.cases.model import CaseConfig
+from plait.testkit.results import OutputInfo, Run
+
+
+class Request(NamedTuple):
+    case: CaseConfig
+    inputs: InputDataset  # the node's own copy, on the CPU, in the case's dtypes
+    is_benchmark: bool = False  # the backend raises the inputs' precision
+    reference: list[OutputInfo] | None = None  # for aclnn, which sizes its outputs from it
+
+
+class Execution(NamedTuple):
+    run: Run  # the chain fills in its node, is_benchmark, outputs and seconds
+    outputs: dict[str, torch.Tensor]  # on the CPU, named as in `OutputInfo`
+
+
+class Backend(Protocol):
+    def execute(self, request: Request) -> Execution:
+        """Do all the job's tasks. The operator's own exception becomes the run's error."""
+
+
+class Call(Protocol):
+    """One case made ready on one device. The tasks are built from this, for every backend."""
+
+    def run(self) -> None:
+        """Call the operator, and wait for the device. Only this is timed; it may be repeated."""
+
+    def outputs(self) -> dict[str, torch.Tensor]:
+        """Those of the last run, as copies on the CPU."""
+
+    def faults(self) -> list[str]:
+        """What the backend has seen go wrong, such as a write beyond an output."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Case files, designs that expand into them, and the data that a case describes."""

@@ -1,0 +1,165 @@
+"""The one definition of what happens to a case. An engine only decides how the steps travel."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from plait.errors import ArgumentError
+from plait.testkit.job import Job, Node
+from plait.testkit.results import CaseResult, Outcome, Run
+
+BENCHMARK = "benchmark"
+
+
+class Place(Struct, frozen=True):
+    """A worker process. That of no node makes data and compares."""
+
+    host: str | None
+    node: str | None = None
+    device: int = 0
+
+
+class Step(Struct, frozen=True):
+    action: Literal["start", "make_data", "run", "compare"]
+    place: Place
+    is_benchmark: bool = False
+
+
+class Report(Struct):
+    """What a step tells the later ones. Tensors go through a store."""
+
+    step: Step
+    run: Run  # how the step itself ended, whatever its action
+    inputs_digest: str = ""
+    result: CaseResult | None = None
+    printed: str = ""  # the end of what the worker wrote meanwhile
+
+
+class Order(Struct):
+    """All that a worker needs for one step, beside the job."""
+
+    step: Step
+    key: str = ""  # names the case's tensors in the store
+    case: str = ""  # as JSON
+    earlier: list[Report] = []
+
+
+class Ticket(NamedTuple):
+    """A case on its way through an engine."""
+
+    id: int
+    name: str
+    case: str  # as JSON
+    wants_benchmark: bool
+
+
+def stages(job: Job, turn: int, wants_benchmark: bool) -> list[list[Step]]:
+    """Stages follow each other; the steps of one run side by side. `turn` picks the devices."""
+    runs = [(node, Step("run", _place(node, turn))) for node in job.nodes if node.runs]
+    references = [step for node, step in runs if node.backend != "aclnn"]
+    dependants = [step for node, step in runs if node.backend == "aclnn"]
+    if wants_benchmark and "accuracy" in job.tasks and job.benchmark_outputs is None:
+        dependants.append(Step("run", _place(benchmark_node(job), turn), is_benchmark=True))
+    hosts = dict.fromkeys(step.place.host for step in references + dependants)
+    ordered = [
+        [Step("make_data", Place(host)) for host in hosts],
+        references,
+        dependants,
+        [Step("compare", main_place(job))],
+    ]
+    if job.is_timed:
+        return [[step] for stage in ordered for step in stage]
+    return [stage for stage in ordered if stage]
+
+
+def conclusion(ticket: Ticket, reports: list[Report]) -> CaseResult:
+    """The comparison's result, or else that of the first step that went wrong."""
+    for report in reports:
+        if report.result is not None:
+            return report.result
+    step, run = next((r.step, r.run) for r in reports if r.run.outcome not in ("ok", "skipped"))
+    stage = {"make_data": "preparing the case", "compare": "comparing"}.get(step.action, run.node)
+    assert run.outcome != "ok"
+    return CaseResult(
+        id=ticket.id,
+        name=ticket.name,
+        status=run.outcome,
+        message=f"{stage}: {run.message}",
+        runs=[r.run for r in reports if r.step.action == "run" or r.run is run],
+    )
+
+
+def ended(step: Step, outcome: Outcome, message: str = "", details: str = "") -> Report:
+    node = step.place.node or ""
+    run = Run(
+        node=node, is_benchmark=step.is_benchmark, outcome=outcome, message=message, details=details
+    )
+    return Report(step, run)
+
+
+def places(job: Job) -> list[Place]:
+    """Those that every run needs, which are started and checked before the first case."""
+    workers = [
+        _place(node, turn) for node in job.nodes if node.runs for turn in range(len(node.devices))
+    ]
+    return list(dict.fromkeys([main_place(job), *(Place(p.host) for p in workers), *workers]))
+
+
+def main_place(job: Job) -> Place:
+    return Place(job.nodes[0].host)
+
+
+def node_at(job: Job, place: Place) -> Node:
+    if any(node.name == place.node for node in job.nodes):
+        return job.node(str(place.node))
+    return benchmark_node(job)
+
+
+def benchmark_node(job: Job) -> Node:
+    """The last node that suits, if possible on the main machine; else one made for the purpose."""
+    main = job.nodes[0]
+    suited = [
+        node
+        for node in reversed(job.nodes)
+        if node.runs
+        and (node.group is None) == (main.group is None)
+        and node.backend in (job.benchmark_backend, "dist")
+    ]
+    spare = Node(name=f"({BENCHMARK})", backend=job.benchmark_backend, host=main.host)
+    return min(suited, key=lambda node: node.host != main.host, default=spare)
+
+
+def require_sound(job: Job) -> None:
+    """Refuse, before anything runs, a job that could give no verdict."""
+    names = [node.name for node in job.nodes]
+    if not names:
+        raise ArgumentError("there is no node; give the one under test, then its references")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ArgumentError(f"two nodes are named {repeated[0]!r}")
+    tested, *others = job.nodes
+    references = [node for node in others if node.compares]
+    providers = {
+        "accuracy": ("outputs", [node for node in references if node.saved_timings is None]),
+        "performance": ("timings", [node for node in references if node.saved_outputs is None]),
+        "memory": ("memory figures", [node for node in references if node.runs]),
+    }
+    for task in job.tasks:
+        if task in providers and not providers[task][1]:
+            raise ArgumentError(
+                f"there is no reference: the {task} task compares {tested.name} with another "
+                f"node's {providers[task][0]}; add a node, such as ref=cpu"
+            )
+    served = ("accuracy",) if tested.saved_outputs is not None else ("performance",)
+    if not tested.runs and (unserved := [task for task in job.tasks if task not in served]):
+        raise ArgumentError(f"the {unserved[0]} task needs {tested.name} to run, but it is saved")
+    sizers = [n for n in job.nodes if n.saved_outputs or (n.runs and n.backend != "aclnn")]
+    if not sizers and any(node.runs for node in job.nodes):
+        raise ArgumentError(
+            "there is no reference: an aclnn node's outputs are sized from those of another node; "
+            "add one, such as ref=cpu"
+        )
+
+
+def _place(node: Node, turn: int) -> Place:
+    devices = node.devices[:1] if node.group else node.devices
+    return Place(node.host, node.name, devices[turn % len(devices)])

@@ -1,0 +1,109 @@
+"""Runs a session for a command: with progress, to its end or to an interruption."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich import progress
+from rich.console import Console
+
+from plait.testkit.chain import Report
+from plait.testkit.engines import Engine
+from plait.testkit.job import Job
+from plait.testkit.reports.terminal import failure_lines, summary_lines
+from plait.testkit.results import CaseResult
+from plait.testkit.session import Evaluate, Session
+
+PASSED, FAILED, INTERRUPTED = 0, 1, 130
+MAX_FAILURES_SHOWN = 20
+
+
+def drive(
+    session: Session,
+    reproduce: Callable[[int], str],
+    write_reports: Callable[[], object],
+    broker: str | None = None,
+    shrink: Callable[[str, CaseResult, Evaluate], str] | None = None,
+    log: Callable[[str], object] | None = None,
+) -> int:
+    """Returns the exit status. `log` gets what operators and plugins print."""
+    is_interrupted = False
+    try:
+        with _ending_like_ctrl_c(), _progress_bar(session) as advance:
+
+            def watch(result: CaseResult, reports: list[Report]) -> None:
+                advance()
+                for report in reports:
+                    if log is not None and report.printed:
+                        log(f"[case {result.id}, {report.run.node or 'main'}] {report.printed}")
+
+            session.run(lambda: _engine(session.job, broker), reproduce, watch, shrink)
+    except KeyboardInterrupt:
+        is_interrupted = True
+    finally:
+        # Also when the broker is lost. A run that never began leaves old reports alone.
+        if is_interrupted or session.counts.total():
+            write_reports()
+    _print_outcome(session)
+    if is_interrupted:
+        print("plait: interrupted; add --resume to go on", file=sys.stderr)
+        return INTERRUPTED
+    return PASSED if session.passed else FAILED
+
+
+def _engine(job: Job, broker: str | None) -> Engine:
+    if broker is None:
+        from plait.testkit.engines.local import LocalEngine
+
+        return LocalEngine(job)
+    from plait.testkit.engines.celery import CeleryEngine
+
+    return CeleryEngine(job, broker)
+
+
+def _print_outcome(session: Session) -> None:
+    failures = (result for result in session.results() if result.status not in ("pass", "skipped"))
+    for count, result in enumerate(failures):
+        if count == MAX_FAILURES_SHOWN:
+            print("More failures are in the reports.")
+            break
+        print(*failure_lines(result), sep="\n")
+    print(*summary_lines(session), sep="\n")
+
+
+@contextmanager
+def _ending_like_ctrl_c() -> Iterator[None]:
+    """A CI job's time limit or a closed terminal should leave reports too."""
+    endings = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
+    for ending in endings:
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for ending in endings:
+            signal.signal(ending, signal.SIG_DFL)
+
+
+@contextmanager
+def _progress_bar(session: Session) -> Iterator[Callable[[], None]]:
+    with progress.Progress(
+        progress.TextColumn("Testing"),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=sys.stderr.isatty(),
+        redirect_stdout=False,
+        refresh_per_second=4,
+    ) as bar:
+        row = bar.add_task("", total=len(session.selected), completed=session.resumed)
+
+        def advance() -> None:
+            done = session.counts.total()
+            failed = done - session.counts["pass"] - session.counts["skipped"]
+            bar.update(row, completed=done, description=f"{failed} not passed" if failed else "")
+
+        yield advance

@@ -1,0 +1,56 @@
+"""The life of a worker process."""
+
+import faulthandler
+import os
+import resource
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NoReturn
+
+import msgspec
+
+from plait.testkit.chain import Order
+from plait.testkit.engines.worker import Assignment
+from plait.testkit.steps import Performer
+from plait.testkit.store import FolderStore, Store
+
+
+def main(channel: int, output: int) -> NoReturn:
+    try:
+        os.set_inheritable(channel, False)
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output, stream.fileno())
+        del sys.argv[1:]
+        faulthandler.enable(all_threads=False)
+        _serve(Connection(channel))
+    except (EOFError, ConnectionError):
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)
+
+
+def _serve(connection: Connection) -> NoReturn:
+    assignment = msgspec.json.decode(connection.recv_bytes(), type=Assignment)
+    _bound_memory(assignment.job.max_worker_bytes)
+    performer = Performer(assignment.job, assignment.place, _store(assignment))
+    orders = msgspec.json.Decoder(Order)
+    while True:
+        report = performer.perform(orders.decode(connection.recv_bytes()))
+        connection.send_bytes(msgspec.json.encode(report))
+
+
+def _bound_memory(limit: int | None) -> None:
+    # When the machine runs out, the kernel is to kill this process and not the run.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    if limit is not None:
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+
+
+def _store(assignment: Assignment) -> Store:
+    return FolderStore(Path(assignment.folder))

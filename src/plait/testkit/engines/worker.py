@@ -1,0 +1,156 @@
+"""A worker process as its supervisor sees it: whatever happens to it, a step gets a report."""
+
+import os
+import select
+import signal
+import socket
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection
+
+import msgspec
+
+from plait.errors import ArgumentError, PlaitError
+from plait.testkit import chain
+from plait.testkit.chain import Order, Place, Report, Step
+from plait.testkit.engines.nursery import Nursery
+from plait.testkit.job import Job
+
+START_SECONDS = 600  # Plugins may load much, and torch.compile builds its first kernel.
+KEPT_OUTPUT_BYTES = 1 << 14
+LONGEST_POLL_SECONDS = 2_000_000
+
+_reports = msgspec.json.Decoder(Report)
+
+
+class Assignment(msgspec.Struct):
+    job: Job
+    place: Place
+    folder: str
+    broker: str | None = None
+
+
+class Worker:
+    """Its process starts with the first step, and again after any step that may have harmed it."""
+
+    def __init__(self, nursery: Nursery, assignment: Assignment) -> None:
+        self._nursery, self._assignment = nursery, assignment
+        self._pid: int | None = None
+        self._is_closed = False
+
+    def perform(self, order: Order) -> Report:
+        """Blocks. Only one thread may call it at a time."""
+        if self._pid is not None and self._events.poll(0):
+            self.stop()  # It was killed between two steps, which is no case's fault.
+        if self._pid is None:
+            report = self._start()
+            if order.step.action == "start":
+                return report
+            if report.run.outcome != "ok":
+                cause = f"the worker did not start: {report.run.message}"
+                return chain.ended(order.step, report.run.outcome, cause, report.run.details)
+        elif order.step.action == "start":
+            return chain.ended(order.step, "ok")
+        # The limit is for a node's run. Plait's own steps get it too, but never less than this.
+        timeout = self._assignment.job.timeout
+        report = self._exchange(order, timeout if order.step.action == "run" else max(timeout, 120))
+        if self._may_be_harmed(report):
+            self.stop()
+        return report
+
+    def kill(self) -> None:
+        """From any thread, and for good. A step under way then ends as a crash."""
+        self._is_closed = True
+        if (pid := self._pid) is not None:
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
+
+    def stop(self) -> int | None:
+        """From the thread that performs. Returns how the process ended, if that is known."""
+        pid, self._pid = self._pid, None
+        if pid is None:
+            return None
+        self._resources.close()
+        return self._nursery.reap(pid)
+
+    def _start(self) -> Report:
+        step = Step("start", self._assignment.place)
+        with ExitStack() as resources:
+            ours, theirs = socket.socketpair()
+            self._connection = resources.enter_context(Connection(ours.detach()))
+            self._output = os.memfd_create("plait-worker-output")
+            resources.callback(os.close, self._output)
+            try:
+                with theirs:
+                    pid = self._nursery.fork(theirs.fileno(), self._output)
+            except PlaitError as error:
+                return chain.ended(step, "crash", str(error))
+            # Not the end of the connection, which a child of the worker may hold open.
+            exit_notice = os.pidfd_open(pid)
+            resources.callback(os.close, exit_notice)
+            self._resources, self._pid = resources.pop_all(), pid
+        if self._is_closed:
+            self.kill()
+        self._events = select.poll()
+        for descriptor in (self._connection.fileno(), exit_notice):
+            self._events.register(descriptor, select.POLLIN)
+        with suppress(OSError):
+            self._connection.send_bytes(msgspec.json.encode(self._assignment))
+        report = self._exchange(Order(step), START_SECONDS)
+        if report.run.outcome != "ok":
+            self.stop()
+        return report
+
+    def _exchange(self, order: Order, seconds: float) -> Report:
+        is_late = False
+        with suppress(EOFError, OSError):
+            self._connection.send_bytes(msgspec.json.encode(order))
+            is_late = not self._events.poll(1000 * min(seconds, LONGEST_POLL_SECONDS))
+            if not is_late and (reply := self._reply()) is not None:
+                reply.printed = self._printed()
+                return reply
+        printed = self._printed()
+        code = self.stop()
+        if is_late:
+            return chain.ended(order.step, "timeout", f"no result after {seconds:g} s", printed)
+        return chain.ended(order.step, "crash", _death(code), printed)
+
+    def _reply(self) -> Report | None:
+        if any(descriptor == self._connection.fileno() for descriptor, _ in self._events.poll(0)):
+            with suppress(msgspec.DecodeError):
+                return _reports.decode(self._connection.recv_bytes())
+        return None
+
+    def _printed(self) -> str:
+        if not (size := os.lseek(self._output, 0, os.SEEK_CUR)):
+            return ""
+        text = os.pread(self._output, KEPT_OUTPUT_BYTES, max(0, size - KEPT_OUTPUT_BYTES))
+        os.ftruncate(self._output, 0)
+        os.lseek(self._output, 0, os.SEEK_SET)
+        return text.decode(errors="replace")
+
+    def _may_be_harmed(self, report: Report) -> bool:
+        """A device or a process group stays broken after an error, and so may an overrun heap."""
+        job, place, run = self._assignment.job, self._assignment.place, report.run
+        if place.node is None:
+            return False
+        node = chain.node_at(job, place)
+        keeps_state = node.backend in ("gpu", "npu", "aclnn") or node.group is not None
+        return bool(run.faults) or (keeps_state and run.outcome not in ("ok", "skipped"))
+
+
+def require_started(report: Report) -> None:
+    if report.run.outcome != "ok":
+        place = report.step.place
+        where = "" if place.node is None else f"node {place.node}: "
+        where += "" if place.host is None else f"on {place.host}: "
+        raise ArgumentError(where + report.run.message)
+
+
+def _death(code: int | None) -> str:
+    if code is None:
+        return "the worker died"
+    if code >= 0:
+        return f"the worker exited with status {code}"
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    hint = ", perhaps for lack of memory" if -code == signal.SIGKILL else ""
+    return f"the worker was killed by {name}{hint}"

@@ -1,0 +1,106 @@
+"""One run of a job: which cases are left, their way through an engine, and their results."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+
+from plait.testkit import chain
+from plait.testkit.cases.reading import CaseFile
+from plait.testkit.chain import Report, Ticket
+from plait.testkit.engines import Engine
+from plait.testkit.job import Job
+from plait.testkit.journal import Journal
+from plait.testkit.results import CaseResult, Status
+from plait.testkit.standards.catalog import wants_benchmark
+
+MAX_SHRUNK_CASES = 20
+
+Evaluate = Callable[[str], CaseResult]
+
+
+class Session:
+    """After `run`, also an interrupted one, it is what the reports are written from."""
+
+    def __init__(
+        self, job: Job, cases: CaseFile, selected: Sequence[int], resume: bool = False
+    ) -> None:
+        self.job, self.cases, self.selected = job, cases, selected
+        self._journal = Journal(job, resume)
+        self.counts: Counter[Status] = Counter(result.status for result in self.results())
+        self.resumed = self.counts.total()
+        self.seconds = 0.0
+
+    @property
+    def unfinished(self) -> int:
+        return len(self.selected) - self.counts.total()
+
+    @property
+    def passed(self) -> bool:
+        """Something must have passed, and nothing be left."""
+        return self.counts["pass"] > 0 and self.counts["pass"] + self.counts["skipped"] == len(
+            self.selected
+        )
+
+    def results(self) -> Iterator[CaseResult]:
+        """Those of the finished cases, in the order of the file. Each call reads them anew."""
+        for case_id in self.selected:
+            if (result := self._journal.find(case_id, self.cases.text(case_id))) is not None:
+                yield result
+
+    def run(
+        self,
+        open_engine: Callable[[], Engine],
+        reproduce: Callable[[int], str],
+        watch: Callable[[CaseResult, list[Report]], object],
+        shrink: Callable[[str, CaseResult, Evaluate], str] | None = None,
+    ) -> None:
+        """`shrink` gets a failed case and says what it came to."""
+        start = time.perf_counter()
+        if not self.unfinished and shrink is None:
+            return
+        try:
+            with closing(open_engine()) as engine:
+                engine.start()
+                for ticket, reports in engine.run(self._tickets()):
+                    result = chain.conclusion(ticket, reports)
+                    if result.status not in ("pass", "skipped"):
+                        result.reproduce = reproduce(ticket.id)
+                    self._journal.add(ticket.case, result)
+                    self.counts[result.status] += 1
+                    watch(result, reports)
+                if shrink is not None:
+                    self._shrink_failures(engine, shrink)
+        except KeyboardInterrupt:
+            # It may have come between the journal and the count.
+            self.counts = Counter(result.status for result in self.results())
+            raise
+        finally:
+            self.seconds += time.perf_counter() - start
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _tickets(self) -> Iterator[Ticket]:
+        for case_id in self.selected:
+            text = self.cases.text(case_id)
+            if self._journal.find(case_id, text) is None:
+                yield self._ticket(case_id, text)
+
+    def _ticket(self, case_id: int, text: str) -> Ticket:
+        return Ticket(case_id, self.cases.name(case_id), text, wants_benchmark(self.job, text))
+
+    def _shrink_failures(
+        self, engine: Engine, shrink: Callable[[str, CaseResult, Evaluate], str]
+    ) -> None:
+        failures = (r for r in self.results() if r.status not in ("pass", "skipped"))
+        for _, result in zip(range(MAX_SHRUNK_CASES), failures, strict=False):
+
+            def evaluate(text: str, case_id: int = result.id) -> CaseResult:
+                [(ticket, reports)] = engine.run([self._ticket(case_id, text)])
+                return chain.conclusion(ticket, reports)
+
+            if not result.shrunk:
+                text = self.cases.text(result.id)
+                result.shrunk = shrink(text, result, evaluate)
+                self._journal.add(text, result)

@@ -1,0 +1,159 @@
+"""What a worker does for each step of the chain."""
+
+import hashlib
+import io
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from plait.errors import PlaitError
+from plait.testkit import chain, saved, tensor_file
+from plait.testkit.backends import open_backend
+from plait.testkit.backends.interface import Backend, Request
+from plait.testkit.cases.data import make_inputs
+from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.cases.model import CaseConfig, parse_case
+from plait.testkit.chain import Order, Place, Report
+from plait.testkit.job import Job
+from plait.testkit.judge import Evidence, judge, require_judgeable
+from plait.testkit.plugins import load_plugins
+from plait.testkit.results import OutputInfo, Run
+from plait.testkit.store import Store
+
+INPUTS = "inputs"
+MAX_MESSAGE = 2000
+
+Outputs = dict[str, torch.Tensor]
+
+
+class Performer:
+    """Lives in a worker process, and serves one place."""
+
+    def __init__(self, job: Job, place: Place, store: Store) -> None:
+        self._job, self._place, self._store = job, place, store
+        self._backend: Backend | None = None
+
+    def perform(self, order: Order) -> Report:
+        step, start = order.step, time.perf_counter()
+        if any(r.step.action == "make_data" and r.run.outcome != "ok" for r in order.earlier):
+            return chain.ended(step, "skipped", "the case has no data")
+        actions = {
+            "start": self._start,
+            "make_data": self._make_data,
+            "run": self._run,
+            "compare": self._compare,
+        }
+        try:
+            report = actions[step.action](order)
+        except PlaitError as error:
+            report = chain.ended(step, "error", str(error))
+        except BaseException as error:  # A plugin may even call sys.exit.
+            message = f"{type(error).__name__}: {error}"[:MAX_MESSAGE]
+            report = chain.ended(step, "error", message, traceback.format_exc()[-4 * MAX_MESSAGE :])
+        report.run.seconds = time.perf_counter() - start
+        return report
+
+    def _start(self, order: Order) -> Report:
+        load_plugins(self._job.plugins)
+        if self._place.node is not None:
+            node = chain.node_at(self._job, self._place)
+            self._backend = open_backend(self._job, node, self._place.device)
+        return chain.ended(order.step, "ok")
+
+    def _make_data(self, order: Order) -> Report:
+        job, case = self._job, parse_case(order.case, self._job)
+        require_judgeable(job, case)
+        inputs = make_inputs(case, job)
+        with self._store.writing(order.key, INPUTS, travels=False) as file:
+            tensor_file.dump(vars(inputs), file)
+        report = chain.ended(order.step, "ok")
+        if len({node.host for node in job.nodes if node.runs}) > 1:
+            with self._store.reading(order.key, INPUTS) as file:
+                assert isinstance(file, io.BufferedReader)
+                report.inputs_digest = hashlib.file_digest(file, "blake2b").hexdigest()
+        if "input" in job.save:
+            saved.save_inputs(job, case, inputs)
+        return report
+
+    def _run(self, order: Order) -> Report:
+        job, step, case = self._job, order.step, parse_case(order.case, self._job)
+        node = chain.node_at(job, step.place)
+        reference = None
+        if node.backend == "aclnn" and (reference := self._reference(order, case)) is None:
+            return chain.ended(step, "skipped", "no reference gave outputs to size its own from")
+        with self._store.reading(order.key, INPUTS) as file:
+            inputs = InputDataset(**tensor_file.load(file))
+        assert self._backend is not None
+        run, outputs = self._backend.execute(Request(case, inputs, step.is_benchmark, reference))
+        run.node, run.is_benchmark = node.name, step.is_benchmark
+        run.outputs = _described(outputs)
+        if run.outcome == "ok" and "accuracy" in job.tasks:
+            travels = node.host != job.nodes[0].host
+            with self._store.writing(order.key, self._item(run), travels) as file:
+                tensor_file.dump(outputs, file)
+        if run.outcome == "ok" and "output" in job.save:
+            saved.save_outputs(job, case, run, outputs)
+        if "input_final" in job.save:
+            saved.save_final_inputs(job, case, run, inputs)
+        return Report(step, run)
+
+    def _reference(self, order: Order, case: CaseConfig) -> list[OutputInfo] | None:
+        for node in self._job.nodes:
+            if node.saved_outputs is not None:
+                return _described(saved.load_outputs(self._job, case, node))
+            for run in _runs(order):
+                if run.node == node.name and run.outcome == "ok" and not run.is_benchmark:
+                    return run.outputs
+        return None
+
+    def _compare(self, order: Order) -> Report:
+        job, case = self._job, parse_case(order.case, self._job)
+        if len({r.inputs_digest for r in order.earlier if r.step.action == "make_data"}) > 1:
+            raise PlaitError(
+                "the machines drew different inputs from one seed; "
+                "install the same releases of Plait, NumPy and PyTorch on all"
+            )
+        ran = [Evidence(run, partial(self._outputs, order.key, run)) for run in _runs(order)]
+        report = chain.ended(order.step, "ok")
+        report.result = judge(job, case, ran + self._saved_evidence(case))
+        return report
+
+    def _saved_evidence(self, case: CaseConfig) -> list[Evidence]:
+        job, evidence = self._job, []
+        for node in job.nodes:
+            if not node.runs:
+                run = Run(node=node.name, implementation=node.saved_outputs or "")
+                if node.saved_timings is not None:
+                    run.timing = saved.load_timing(job, case, node)
+                    run.implementation = node.saved_timings
+                evidence.append(Evidence(run, partial(saved.load_outputs, job, case, node)))
+        if job.benchmark_outputs is not None:
+            run = Run(node=chain.BENCHMARK, is_benchmark=True, implementation=job.benchmark_outputs)
+            load: Callable[[], Outputs] = partial(saved.load_benchmark_outputs, job, case)
+            evidence.append(Evidence(run, load))
+        return evidence
+
+    def _outputs(self, key: str, run: Run) -> Outputs:
+        with self._store.reading(key, self._item(run)) as file:
+            outputs: Outputs = tensor_file.load(file)
+        return outputs
+
+    def _item(self, run: Run) -> str:
+        """By position, since a node's name need not be a file's."""
+        if run.is_benchmark:
+            return chain.BENCHMARK
+        return str([node.name for node in self._job.nodes].index(run.node))
+
+
+def _runs(order: Order) -> list[Run]:
+    return [report.run for report in order.earlier if report.step.action == "run"]
+
+
+def _described(outputs: Outputs) -> list[OutputInfo]:
+    return [
+        OutputInfo(name=name, dtype=str(x.dtype), shape=list(x.shape), stride=list(x.stride()))
+        for name, x in outputs.items()
+    ]
