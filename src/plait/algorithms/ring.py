@@ -1,32 +1,34 @@
 """Ring: each rank sends to the next and receives from the one before.
 
 Reduce-scatter and all-gather take p - 1 steps that each move one chunk; all-reduce is both.
+All ranks do the same in them, so they are written for rank 0 and rotated.
 Broadcast and reduce pass the vector along a chain, in chunks that follow each other.
 """
 
 from plait.algorithms.job import Job
-from plait.plan import Builder, Message, Plan, Slice, Stream
+from plait.algorithms.rotation import rotated
+from plait.plan import Plan, Slice, Stream
 
 CHAIN_CHUNKS = 4
 
 
 def all_reduce(job: Job) -> Plan:
     plan = job.builder(chunks=job.ranks)
-    _circulate(plan, _accumulate(plan))
-    return plan.build()
+    _circulate(plan.ranks[0], _accumulate(plan.ranks[0]))
+    return rotated(plan.build())
 
 
 def reduce_scatter(job: Job) -> Plan:
     plan = job.builder()
-    for rank, parts in _accumulate(plan).items():
-        rank.reduce(parts, rank.output)
-    return plan.build()
+    rank = plan.ranks[0]
+    rank.reduce(_accumulate(rank), rank.output)
+    return rotated(plan.build())
 
 
 def all_gather(job: Job) -> Plan:
     plan = job.builder()
-    _circulate(plan, {rank: [rank.input] for rank in plan.ranks})
-    return plan.build()
+    _circulate(plan.ranks[0], [plan.ranks[0].input])
+    return rotated(plan.build())
 
 
 def broadcast(job: Job) -> Plan:
@@ -52,26 +54,25 @@ def reduce(job: Job) -> Plan:
     return plan.build()
 
 
-def _accumulate(plan: Builder) -> dict[Stream, list[Slice]]:
-    """Pass partial sums round. Returns, for rank j, the slices whose reduction is unit j."""
-    count = len(plan.ranks)
-    parts = {rank: [rank.input[(rank.rank - 1) % count]] for rank in plan.ranks}
-    for step in range(count - 1):
-        sent = {rank: rank.send(*parts[rank], to=rank.peer(1)) for rank in plan.ranks}
-        for rank in plan.ranks:
-            unit = (rank.rank - step - 2) % count
-            parts[rank] = [rank.receive(sent[rank.peer(-1)]), rank.input[unit]]
+def _accumulate(rank: Stream) -> list[Slice]:
+    """Pass partial sums round. Returns the slices whose reduction is unit 0."""
+    parts = [rank.input[-1]]
+    for step in range(1, rank.input.length):
+        own = rank.input[-1 - step]
+        parts = [_shift(rank, parts, arriving=own), own]
     return parts
 
 
-def _circulate(plan: Builder, parts: dict[Stream, list[Slice]]) -> None:
-    """Rank j starts with unit j; each step keeps what has arrived and passes it on."""
-    count = len(plan.ranks)
-    sent: dict[Stream, Message] = {}
-    for step in range(count):
-        if step:
-            parts = {rank: [rank.receive(sent[rank.peer(-1)])] for rank in plan.ranks}
-        for rank in plan.ranks:
-            following = [rank.peer(1)] if step < count - 1 else []
-            kept = rank.output[(rank.rank - step) % count]
-            sent[rank] = rank.send(*parts[rank], to=following, keep=kept)
+def _circulate(rank: Stream, parts: list[Slice]) -> None:
+    """Start with unit 0; each step keeps what has arrived and passes it on."""
+    for step in range(rank.output.length - 1):
+        parts = [_shift(rank, parts, rank.output[-step], arriving=rank.output[-step - 1])]
+    rank.reduce(parts, rank.output[1 - rank.output.length])
+
+
+def _shift(rank: Stream, parts: list[Slice], *kept: Slice, arriving: Slice) -> Slice:
+    """Send to the next rank. Returns the slot where the rank before has done the same."""
+    rank.reduce(parts, *kept, rank.peer(1).scratch(parts[0]))
+    rank.signal(rank.peer(1))
+    rank.wait(rank.peer(-1))
+    return rank.scratch(arriving)
