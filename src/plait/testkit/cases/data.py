@@ -1,0 +1,151 @@
+"""Makes the arguments of a case. They depend on the case and the job's seed, and on nothing else."""
+
+import random
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from plait.errors import PlaitError
+from plait.sizes import format_size
+from plait.testkit.cases.budget import default_case_bytes
+from plait.testkit.cases.dtypes import SINGLE_TYPES
+from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.cases.model import (
+    INPUT_GROUPS,
+    CaseConfig,
+    InputCaseConfig,
+    Parameter,
+    elements,
+    input_label,
+)
+from plait.testkit.cases.values import make_value
+from plait.testkit.job import Job
+from plait.testkit.registries import DATATYPE_REGISTRY
+
+
+def case_seed(case: CaseConfig, job: Job) -> int:
+    return ((case.id if case.default_seed is None else case.default_seed) + job.seed) % 2**32
+
+
+def seed_everything(seed: int = 0) -> None:
+    """The global generators, which plugins and random operators draw from."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    if torch.version.cuda or torch.version.hip or hasattr(torch, "npu"):
+        torch.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)  # The former is slow, as it visits every device.
+
+
+class OpsDataset:
+    """Plugins know it for this one function."""
+
+    seed_everything = staticmethod(seed_everything)
+
+
+def make_inputs(case: CaseConfig, job: Job) -> InputDataset:
+    is_strided = job.strided_share > 0 and random.Random(case.id).random() < job.strided_share
+    _require_room(case.data_bytes() * (2 if is_strided else 1), job)
+    if job.input_folder is None:
+        inputs = _drawn(case, case_seed(case, job))
+    else:
+        from plait.testkit import saved
+
+        inputs = saved.load_inputs(job, case)
+    if is_strided:
+        vars(inputs).update(_strided(vars(inputs)))
+    if case.backward:
+        inputs.require_grad = True
+        for config, value in _described(case, inputs):
+            if config.backward and _is_differentiable(value):
+                value.requires_grad_()
+    return inputs
+
+
+def _require_room(size: int, job: Job) -> None:
+    limit = default_case_bytes() if job.max_case_bytes is None else job.max_case_bytes
+    if size > limit:
+        raise PlaitError(
+            f"the inputs would take {size:,} bytes, and the limit is {format_size(limit)}; "
+            "raise it with --max-input"
+        )
+
+
+def _containers(inputs: InputDataset, group: str) -> tuple[list[Any], dict[str, Any]]:
+    if group == "inputs":
+        return inputs.args, inputs.kwargs
+    return inputs.method_args, inputs.method_kwargs
+
+
+def _drawn(case: CaseConfig, seed: int) -> InputDataset:
+    inputs = InputDataset()
+    for group, position, parameter in case.parameters():
+        name = elements(parameter)[0].name
+        args, kwargs = _containers(inputs, group)
+        try:
+            value = _argument(parameter, (seed, INPUT_GROUPS.index(group), position))
+            if group == "tensor_input":
+                inputs.tensor_args = value
+            elif not name:
+                args.append(value)
+            elif name in kwargs:
+                raise PlaitError("an earlier input has this name; a list is an array of inputs")
+            else:
+                kwargs[name] = value
+        except PlaitError as error:
+            raise PlaitError(f"{input_label(group, position, name)}: {error}") from None
+    return inputs
+
+
+def _argument(parameter: Parameter, key: tuple[int, ...]) -> Any:
+    """Each element has a stream of its own, so that editing one input leaves the others alone."""
+    configs = elements(parameter)
+    values = [_element(config, (*key, index)) for index, config in enumerate(configs)]
+    if not isinstance(parameter, list) and parameter.type in SINGLE_TYPES:
+        return values[0]
+    if all(config.is_range_default() for config in configs):
+        return None
+    if len(configs) == 1 and configs[0].is_range_null() and not configs[0].is_tensor():
+        values = []
+    return tuple(values) if configs[0].type.endswith("_tuple") else values
+
+
+def _element(config: InputCaseConfig, key: tuple[int, ...]) -> Any:
+    if (plugin := DATATYPE_REGISTRY.get(config.dtype)) is None:
+        return make_value(config, partial(np.random.default_rng, key))
+    seed_everything(int(np.random.SeedSequence(key).generate_state(1)[0]))
+    return plugin(config).gen_data()
+
+
+def _strided(value: Any) -> Any:
+    """The same elements, in every second place along the first axis that has several."""
+    if isinstance(value, dict):
+        return {key: _strided(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_strided, value))
+    if not isinstance(value, torch.Tensor) or value.numel() < 2:
+        return value
+    axis = next(axis for axis, extent in enumerate(value.shape) if extent > 1)
+    shape = [2 * extent if at == axis else extent for at, extent in enumerate(value.shape)]
+    view = value.new_zeros(shape)[(slice(None),) * axis + (slice(None, None, 2),)]
+    return view.copy_(value.detach()).detach()
+
+
+def _described(case: CaseConfig, inputs: InputDataset) -> Iterator[tuple[InputCaseConfig, Any]]:
+    positional = {group: iter(_containers(inputs, group)[0]) for group in INPUT_GROUPS}
+    for group, _, parameter in case.parameters():
+        configs = elements(parameter)
+        if group == "tensor_input":
+            value = inputs.tensor_args
+        elif name := configs[0].name:
+            value = _containers(inputs, group)[1].get(name)
+        else:
+            value = next(positional[group], None)
+        yield from zip(configs, value if isinstance(value, list | tuple) else [value], strict=False)
+
+
+def _is_differentiable(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())

@@ -1,0 +1,234 @@
+"""One case, as the mutable models that ATK's plugins read and edit."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import PurePath
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    field_validator,
+)
+
+from plait.errors import PlaitError
+from plait.testkit.cases.dtypes import INPUT_TYPES, TENSOR_TYPES, element_size
+from plait.testkit.job import Job
+
+INPUT_GROUPS = ("inputs", "method_inputs", "tensor_input")
+MAX_DIMENSIONS = 64
+ALIGNMENT = 32
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, defer_build=True)
+
+
+class InputCaseConfig(_Model):
+    name: str | None = None
+    type: str
+    required: bool | None = True
+    dtype: str
+    shape: Any = None  # checked for tensors only, as others may carry anything here
+    range_values: Any = None
+    backward: bool | None = True
+    align_32B: bool | None = None  # noqa: N815
+    outlier_values: list[Any] | None = None
+
+    @field_validator("type")
+    @classmethod
+    def _known_type(cls, name: str) -> str:
+        if name.lower() not in INPUT_TYPES:
+            raise ValueError(f"allowed: {', '.join(INPUT_TYPES)}")
+        return name.lower()
+
+    def is_tensor(self) -> bool:
+        return self.type in TENSOR_TYPES
+
+    def is_range_null(self) -> bool:
+        return self.range_values in ("null", ["null"])
+
+    def is_range_default(self) -> bool:
+        return self.range_values in ("default", ["default"])
+
+    def numel(self) -> int:
+        return int(math.prod(self.shape or ()))
+
+    def data_shape(self) -> list[int]:
+        """That of the tensor to be made, which `null` and `align_32B` have a say in."""
+        if self.is_range_null() or self.is_range_default():
+            return [0]
+        shape = self.shape
+        if not isinstance(shape, list | tuple) or not all(map(_is_extent, shape)):
+            raise PlaitError(f"shape is {shape!r:.80}; allowed: a list of integers from 0")
+        if len(shape) > MAX_DIMENSIONS:
+            raise PlaitError(f"shape has {len(shape)} dimensions; allowed: {MAX_DIMENSIONS}")
+        extents = [int(extent) for extent in shape]
+        if self.align_32B and extents:
+            step = ALIGNMENT // math.gcd(
+                ALIGNMENT, element_size(self.dtype) * math.prod(extents[:-1])
+            )
+            extents[-1] += -extents[-1] % step
+        return extents
+
+    def data_bytes(self) -> int:
+        return math.prod(self.data_shape()) * element_size(self.dtype) if self.is_tensor() else 0
+
+
+def _is_extent(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 2**63 and value == int(value)
+
+
+Parameter = Annotated[
+    Annotated[InputCaseConfig, Tag("one")]
+    | Annotated[list[InputCaseConfig], Field(min_length=1), Tag("many")],
+    Discriminator(lambda value: "many" if isinstance(value, list | tuple) else "one"),
+]
+
+
+class StandardConfig(_Model):
+    acc: str | dict[str, Any] | None = "default"
+    perf: Any = "not_key"
+    mem: Any = None
+
+
+class CaseConfig(_Model):
+    id: int = 0
+    default_seed: int | None = None
+    name: str | None = None
+    aclnn_name: str | None = None
+    triton_name: str | None = None
+    kernel_name: str | None = None
+    version: str | None = None
+    expected_error_msg: str | None = None
+    api: str | None = "pytorch"
+    api_type: str = "function"
+    aclnn_api_type: str = "aclnn_function"
+    triton_api_type: str = "triton_function"
+    fusion_api_type: str = "fusion_function"
+    fusion_mode: Any = None
+    dist_api_type: str = "dist_function"
+    kernel_api_type: str = "kernel_function"
+    backward: bool = False
+    standard: StandardConfig = Field(default_factory=StandardConfig)
+    outputs: Any = None
+    inputs: Annotated[list[Parameter], BeforeValidator(lambda given: given or [])] = []
+    acl_json: Any = ""
+    method_inputs: list[Parameter] | None = None
+    tensor_input: InputCaseConfig | None = None
+    compute_times: Any = None
+    save_name: str | None = None
+    uuid: Any = None
+    downloaded: Any = False
+    is_boundary: bool = False
+    xrun_cs_name: Any = None
+    xrun_data: Any = None
+    strategy: Any = None
+
+    @field_validator(
+        *(
+            f"{prefix}api_type"
+            for prefix in ("", "aclnn_", "triton_", "fusion_", "dist_", "kernel_")
+        ),
+        *("backward", "standard", "is_boundary"),
+        mode="before",
+    )
+    @classmethod
+    def _null_is_the_default(cls, value: Any, info: Any) -> Any:
+        if value is None:
+            return cls.model_fields[info.field_name].get_default(call_default_factory=True)
+        return value
+
+    def is_backward(self) -> bool:
+        return self.backward
+
+    def flatten_list(self, items: Iterable[Any] | None = None) -> list[Any]:
+        """The inputs, or `items`, with the elements of each list in its place."""
+        return [
+            leaf
+            for item in (self.inputs if items is None else items)
+            for leaf in (self.flatten_list(item) if isinstance(item, list | tuple) else [item])
+        ]
+
+    def get_input_data_config(self, index: int | None = None, name: str | None = None) -> Any:
+        """The parameter of that name, or else at that place in `inputs`; None if there is none."""
+        for parameter in self.inputs if name else ():
+            if elements(parameter)[0].name == name:
+                return parameter
+        return self.inputs[index] if index is not None and index < len(self.inputs) else None
+
+    def parameters(self) -> Iterator[tuple[str, int, Parameter]]:
+        """Each with its key in the case, and its position under that key."""
+        receiver: list[Parameter] = [self.tensor_input] if self.tensor_input else []
+        groups = (self.inputs, self.method_inputs or [], receiver)
+        for group, parameters in zip(INPUT_GROUPS, groups, strict=True):
+            for position, parameter in enumerate(parameters):
+                yield group, position, parameter
+
+    def all_inputs(self) -> list[InputCaseConfig]:
+        return [config for *_, parameter in self.parameters() for config in elements(parameter)]
+
+    def data_bytes(self) -> int:
+        total = 0
+        for group, position, parameter in self.parameters():
+            for config in elements(parameter):
+                try:
+                    total += config.data_bytes()
+                except PlaitError as error:
+                    raise PlaitError(
+                        f"{input_label(group, position, config.name)}: {error}"
+                    ) from None
+        return total
+
+
+def elements(parameter: Parameter) -> list[InputCaseConfig]:
+    return parameter if isinstance(parameter, list) else [parameter]
+
+
+def input_label(group: str, position: int, name: object) -> str:
+    place = group if group == "tensor_input" else f"{group}[{position}]"
+    return f"{place} ({name})" if name else place
+
+
+def parse_case(text: str, job: Job) -> CaseConfig:
+    case = validated(json.loads(text))
+    case.save_name = _stem(job.case_file)
+    return case
+
+
+def validated(fields: dict[str, Any]) -> CaseConfig:
+    try:
+        return CaseConfig.model_validate(fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    place = _place(fields, [part for part in problem["loc"] if part not in ("one", "many")])
+    if problem["type"] == "missing":
+        raise PlaitError(f"{place} is missing")
+    reason = {"model_type": "allowed: an object", "too_short": "a list needs an element"}.get(
+        problem["type"], problem["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
+    )
+    raise PlaitError(f"{place} is {problem['input']!r:.80}; {reason}")
+
+
+def _place(fields: dict[str, Any], path: list[Any]) -> str:
+    if path[0] not in INPUT_GROUPS[:2] or len(path) == 1:
+        return ".".join(map(str, path[:2]))
+    group, position, *rest = path
+    name, parameter = None, fields[group][position]
+    with suppress(LookupError, TypeError):
+        name = (parameter[0] if isinstance(parameter, list) else parameter)["name"]
+    keys = [f"element {part}" if isinstance(part, int) else part for part in rest]
+    return ": ".join([input_label(group, position, name), *keys])
+
+
+@cache
+def _stem(path: str) -> str:
+    return PurePath(path).stem
