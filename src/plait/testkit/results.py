@@ -63,6 +63,7 @@ class OutputCheck(Record):
     worst: Element | None = None
     error_histogram: list[int] = []  # elements by decade of error
     error_profile: list[float] = []  # the largest error in each stretch of the flattened output
+    dtype: str = ""  # of the output under test, such as float32
 
 
 class Comparison(Record):
@@ -77,6 +78,7 @@ class Comparison(Record):
     outputs: list[OutputCheck] = []
     ratio: float | None = None  # performance: reference / tested; memory: tested / reference
     device_ratio: float | None = None
+    limit: float | None = None  # for `ratio`: the least speed, or the most memory
 
 
 class CaseResult(Record):
