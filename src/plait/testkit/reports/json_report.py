@@ -1,0 +1,30 @@
+"""The report for programs: the records of `results`, one case to a line."""
+
+import json
+from pathlib import Path
+
+import msgspec
+
+from plait.files import replacing
+from plait.testkit.results import STATUSES
+from plait.testkit.session import Session
+
+FORMAT, VERSION = "plait-test-report", 1
+
+
+def write(session: Session, path: Path) -> None:
+    head = {
+        "format": FORMAT,
+        "version": VERSION,
+        "passed": session.passed,
+        "complete": not session.unfinished,
+        "selected": len(session.selected),
+        "counts": {status: session.counts[status] for status in STATUSES},
+        "seconds": round(session.seconds, 3),
+        "job": msgspec.to_builtins(session.job),
+    }
+    with replacing(path) as file:
+        file.write(json.dumps(head, default=str).removesuffix("}").encode() + b', "cases": [')
+        for count, result in enumerate(session.results()):
+            file.write((b",\n" if count else b"\n") + msgspec.json.encode(result))
+        file.write(b"\n]}\n")

@@ -1,0 +1,45 @@
+"""What the command prints when a run ends."""
+
+from collections import Counter
+
+from plait.testkit.reports import wording
+from plait.testkit.results import CaseResult
+from plait.testkit.session import Session
+
+MAX_ELEMENTS = 4
+MAX_MESSAGE_LINES = 12
+
+
+def failure_lines(result: CaseResult) -> list[str]:
+    lines = [f"{result.status.upper()} case {result.id} {result.name}".rstrip()]
+    message = result.message.rstrip().split("\n")
+    lines += [f"  {line}" for line in message[:MAX_MESSAGE_LINES]]
+    if left := len(message[MAX_MESSAGE_LINES:]):
+        lines.append(f"  ({left} more lines are in the reports)")
+    lines += [f"  {name}: {text}" for name, text in wording.facts(result, MAX_ELEMENTS)]
+    return [_one_line(line) for line in lines]
+
+
+def summary_lines(session: Session) -> list[str]:
+    inferred: Counter[str] = Counter()
+    troubled = matched = 0
+    for result in session.results():
+        inferred.update({each.standard for each in result.comparisons if each.is_inferred})
+        troubled += result.status == "pass" and bool(result.message)
+        matched += result.matched_error
+    lines = [
+        f"The rule of {name} is inferred, not published by ATK; cases judged by it: {count}."
+        for name, count in inferred.items()
+    ]
+    if troubled:
+        lines.append(f"Passed cases in which a node that gets no verdict went wrong: {troubled}.")
+    if session.unfinished:
+        lines.append(wording.incompleteness(session))
+    notes = [f"{session.seconds:.1f} s"]
+    notes += [f"{matched} by raising the expected error"] if matched else []
+    notes += [f"{session.resumed} from the earlier run"] if session.resumed else []
+    return [*map(_one_line, lines), f"{wording.tally(session)} ({'; '.join(notes)})"]
+
+
+def _one_line(text: str) -> str:
+    return wording.printable(text).replace("\n", "\\n")

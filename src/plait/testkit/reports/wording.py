@@ -1,0 +1,70 @@
+"""Phrases that all reports share."""
+
+import re
+from collections.abc import Iterator
+
+from plait.testkit.results import STATUSES, CaseResult, Comparison, OutputCheck
+from plait.testkit.session import Session
+
+# Control characters, those that reorder text, and those that XML or UTF-8 cannot hold.
+UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+STATUS_WORDS = {
+    "pass": "passed",
+    "fail": "failed",
+    "error": "with an error",
+    "crash": "crashed",
+    "timeout": "timed out",
+    "skipped": "skipped",
+}
+
+
+def printable(text: str) -> str:
+    """Tabs and line feeds stay."""
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def is_failure(result: CaseResult) -> bool:
+    return result.status not in ("pass", "skipped")
+
+
+def standard_label(comparison: Comparison) -> str:
+    return comparison.standard + (" (inferred)" if comparison.is_inferred else "")
+
+
+def standards(result: CaseResult) -> list[str]:
+    return list(dict.fromkeys(standard_label(c) for c in result.comparisons if c.standard))
+
+
+def failed_outputs(result: CaseResult) -> Iterator[tuple[Comparison, OutputCheck]]:
+    for comparison in result.comparisons:
+        yield from ((comparison, check) for check in comparison.outputs if not check.passed)
+
+
+def worst_elements(result: CaseResult) -> Iterator[str]:
+    for comparison, check in failed_outputs(result):
+        if (worst := check.worst) is not None:
+            yield (
+                f"{check.name}{worst.index or ''} is {worst.actual}, expected {worst.expected} "
+                f"({check.dtype}, against {comparison.reference})"
+            )
+
+
+def facts(result: CaseResult, most_elements: int | None = None) -> list[tuple[str, str]]:
+    """What a reader needs to know of a failure, beside its message."""
+    found = [("worst element", text) for text in worst_elements(result)][:most_elements]
+    found += [("standard", ", ".join(standards(result))), ("shrunk", result.shrunk)]
+    return [(name, text) for name, text in [*found, ("reproduce", result.reproduce)] if text]
+
+
+def tally(session: Session) -> str:
+    counts = [f"{n} {STATUS_WORDS[status]}" for status in STATUSES if (n := session.counts[status])]
+    total = len(session.selected)
+    return f"{total} case{'' if total == 1 else 's'}: {', '.join(counts) or 'none finished'}"
+
+
+def incompleteness(session: Session) -> str:
+    if not session.unfinished:
+        return ""
+    return f"The run is incomplete: {session.unfinished} of {len(session.selected)} cases did not finish."

@@ -1,0 +1,1 @@
+"""What it takes for an output to count as right."""
