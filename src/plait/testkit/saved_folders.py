@@ -67,7 +67,8 @@ def _search(root: Path, is_wanted: Callable[[str], bool]) -> list[Path]:
     """Every folder whose numbered subfolders hold such files."""
 
     def is_case(folder: Path) -> bool:
-        return bool(CASE_ID.fullmatch(folder.name)) and any(map(is_wanted, os.listdir(folder)))
+        is_numbered = CASE_ID.fullmatch(folder.name) is not None
+        return is_numbered and any(is_wanted(path.name) for path in folder.iterdir())
 
     if not root.is_dir():
         raise ArgumentError(f"{root} is no folder, so nothing saved can be read from it")
@@ -81,8 +82,7 @@ def _search(root: Path, is_wanted: Callable[[str], bool]) -> list[Path]:
             found.append(folder)
             continue
         for child in children if depth < MAX_DEPTH else ():
-            is_inside_a_case = CASE_ID.fullmatch(child.name) and (child / OUTPUT_INFO).exists()
-            if not (child.name.startswith(".") or is_inside_a_case or child.resolve() in seen):
+            if not child.name.startswith(".") and child.resolve() not in seen:
                 seen.add(child.resolve())
                 waiting.append((child, depth + 1))
         if len(seen) > MAX_FOLDERS:

@@ -1,0 +1,1 @@
+"""`plait atk`: the command line, folders and reports of ATK, on the test kit."""
