@@ -1,6 +1,7 @@
 """The tables in which plugins enter their classes, under the names that case files use."""
 
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -67,7 +68,7 @@ def _calling_plugin() -> str | None:
     caller = frame.f_back.f_back
     if caller.f_globals.get("__name__", "").startswith("plait."):
         return None
-    return caller.f_code.co_filename
+    return os.path.realpath(caller.f_code.co_filename)
 
 
 EXECUTORS = Registry("executor")
