@@ -1,4 +1,4 @@
-"""Makes the arguments of a case. They depend on the case and the job's seed, and on nothing else."""
+"""Makes the arguments of a case, from the case and the seed alone."""
 
 import random
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def case_seed(case: CaseConfig, job: Job) -> int:
 def seed_everything(seed: int = 0) -> None:
     """The global generators, which plugins and random operators draw from."""
     random.seed(seed)
-    np.random.seed(seed % 2**32)  # noqa: NPY002
+    np.random.seed(seed % 2**32)
     if torch.version.cuda or torch.version.hip or hasattr(torch, "npu"):
         torch.manual_seed(seed)
     else:

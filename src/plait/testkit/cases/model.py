@@ -40,7 +40,7 @@ class InputCaseConfig(_Model):
     shape: Any = None  # checked for tensors only, as others may carry anything here
     range_values: Any = None
     backward: bool | None = True
-    align_32B: bool | None = None  # noqa: N815
+    align_32B: bool | None = None
     outlier_values: list[Any] | None = None
 
     @field_validator("type")
@@ -72,15 +72,16 @@ class InputCaseConfig(_Model):
         if len(shape) > MAX_DIMENSIONS:
             raise PlaitError(f"shape has {len(shape)} dimensions; allowed: {MAX_DIMENSIONS}")
         extents = [int(extent) for extent in shape]
-        if self.align_32B and extents:
-            step = ALIGNMENT // math.gcd(
-                ALIGNMENT, element_size(self.dtype) * math.prod(extents[:-1])
-            )
-            extents[-1] += -extents[-1] % step
-        return extents
+        return aligned(extents, element_size(self.dtype)) if self.align_32B else extents
 
     def data_bytes(self) -> int:
         return math.prod(self.data_shape()) * element_size(self.dtype) if self.is_tensor() else 0
+
+
+def aligned(shape: list[int], element_bytes: int) -> list[int]:
+    """With the last extent raised until the bytes are a multiple of 32."""
+    step = ALIGNMENT // math.gcd(ALIGNMENT, element_bytes * math.prod(shape[:-1]))
+    return shape[:-1] + [last + -last % step for last in shape[-1:]]
 
 
 def _is_extent(value: Any) -> bool:
