@@ -30,3 +30,15 @@ class FolderStore:
 
     def drop(self, key: str) -> None:
         rmtree(self._folder / key, ignore_errors=True)
+
+
+class OutboxStore(FolderStore):
+    """Sets aside what travels. The supervisor sends it, so no plugin holds the broker's address."""
+
+    def __init__(self, folder: Path, outbox: Path) -> None:
+        super().__init__(folder)
+        self._outbox = FolderStore(outbox)
+
+    def writing(self, key: str, item: str, travels: bool) -> IO[bytes]:
+        store = self._outbox if travels else super()
+        return store.writing(key, item, travels)

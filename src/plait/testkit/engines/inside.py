@@ -15,7 +15,7 @@ import msgspec
 from plait.testkit.chain import Order
 from plait.testkit.engines.worker import Assignment
 from plait.testkit.steps import Performer
-from plait.testkit.store import FolderStore, Store
+from plait.testkit.store import FolderStore, OutboxStore, Store
 
 
 def main(channel: int, output: int) -> NoReturn:
@@ -53,4 +53,7 @@ def _bound_memory(limit: int | None) -> None:
 
 
 def _store(assignment: Assignment) -> Store:
-    return FolderStore(Path(assignment.folder))
+    folder = Path(assignment.folder)
+    if assignment.outbox is None:
+        return FolderStore(folder)
+    return OutboxStore(folder, Path(assignment.outbox))

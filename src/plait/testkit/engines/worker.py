@@ -26,7 +26,7 @@ class Assignment(msgspec.Struct):
     job: Job
     place: Place
     folder: str
-    broker: str | None = None
+    outbox: str | None = None  # the folder for what another machine will read
 
 
 class Worker:

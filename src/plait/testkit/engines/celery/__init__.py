@@ -1,0 +1,5 @@
+"""The engine for several machines: Celery chains through Redis, served by `plait worker`."""
+
+from plait.testkit.engines.celery.engine import CeleryEngine
+
+__all__ = ["CeleryEngine"]

@@ -1,0 +1,239 @@
+"""The run's side: it issues cases, collects their reports, and makes up for lost workers."""
+
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+
+import kombu.pools
+
+from plait.errors import ArgumentError, PlaitError
+from plait.testkit import chain
+from plait.testkit.chain import Report, Step, Ticket
+from plait.testkit.engines.celery import canvas, dossier, presence
+from plait.testkit.engines.celery.broker import FAILURES, Broker
+from plait.testkit.engines.celery.dossier import Charge, Dossier
+from plait.testkit.engines.celery.placement import Layout, Placement, UnservedError
+from plait.testkit.engines.celery.presence import BEAT_SECONDS, Presence, Profile
+from plait.testkit.engines.celery.trust import Grant
+from plait.testkit.engines.worker import require_started
+from plait.testkit.job import Job
+
+FIRST_WAIT_SECONDS = 10  # The workers may have been started together with the run.
+RETURN_WAIT_SECONDS = 30
+MAX_UNHELD_BEATS = 60
+MAX_LOSSES = 3
+
+Ended = tuple[Ticket, list[Report]]
+
+
+@dataclass
+class Errand:
+    """A case until it has a result, or with no ticket a trial start of the workers."""
+
+    ticket: Ticket | None
+    turn: int
+    is_alone: bool = False  # it shares its workers with no other case
+    losses: int = 0
+
+
+@dataclass
+class Flight:
+    """One attempt at an errand."""
+
+    errand: Errand
+    layout: Layout
+    steps: list[Step]
+    unheld_beats: int = 0
+
+
+class CeleryEngine:
+    def __init__(self, job: Job, broker: str) -> None:
+        self._job, self._broker = job, Broker(broker)
+        self._broker.require_reachable()
+        self._app = canvas.make_app(self._broker)
+        self._presence = Presence(self._broker)
+        self._grant = Grant(self._presence.id, job)
+        self._placement = Placement(job)
+        self._window = 2 * len(chain.places(job))  # cases under way on one worker
+        self._rounds = max(1 if node.group else len(node.devices) for node in job.nodes)
+        self._waiting: deque[Errand] = deque()
+        self._flights: dict[str, Flight] = {}
+        self._live: set[Profile] = set()
+        self._started: set[tuple[Profile, chain.Place]] = set()
+        self._turns, self._serials = count(), count()
+        self._next_beat = 0.0
+        self._unserved_since: float | None = None
+        self._said: set[str] = set()
+
+    def start(self) -> None:
+        with self._broker.needed():
+            self._presence.open()
+        for turn in range(self._rounds):
+            list(self._fly(iter([Errand(None, turn, is_alone=True)])))
+
+    def run(self, tickets: Iterable[Ticket]) -> Iterator[Ended]:
+        return self._fly(Errand(t, next(self._turns), self._job.is_timed) for t in tickets)
+
+    def close(self) -> None:
+        with suppress(*FAILURES):
+            dossier.withdraw(self._broker, self._flights)
+            self._presence.close()
+            self._broker.redis.delete(dossier.ends_of(self._presence.id))
+            presence.survey(self._broker)
+        self._grant.close()
+        self._app.close()
+        kombu.pools.reset()
+        self._broker.redis.close()
+
+    def _fly(self, errands: Iterator[Errand]) -> Iterator[Ended]:
+        ends = dossier.ends_of(self._presence.id)
+        with self._broker.needed():
+            while True:
+                if time.monotonic() >= self._next_beat:
+                    yield from self._beat()
+                self._issue(errands)
+                if not self._flights and not self._waiting:
+                    return
+                end = self._broker.redis.blpop([ends], BEAT_SECONDS)
+                if end is not None and (key := end[1].decode()) in self._flights:
+                    yield from self._land(key)
+
+    def _issue(self, errands: Iterator[Errand]) -> None:
+        """As many as the workers have room for."""
+        while errand := self._waiting.popleft() if self._waiting else next(errands, None):
+            load: Counter[Profile] = Counter()
+            for flight in self._flights.values():
+                for worker in flight.layout.workers.values():
+                    load[worker] += self._window if flight.errand.is_alone else 1
+            room = 1 if errand.is_alone else self._window
+            layout = self._place(errand, load)
+            if layout is None or any(load[worker] >= room for worker in layout.workers.values()):
+                self._waiting.appendleft(errand)
+                return
+            self._send(errand, layout)
+
+    def _place(self, errand: Errand, load: Counter[Profile]) -> Layout | None:
+        # While one device of a node has no worker, its cases go to the others.
+        for turn in range(errand.turn, errand.turn + (self._rounds if errand.ticket else 1)):
+            try:
+                layout = self._placement.choose(turn, self._live, load)
+            except UnservedError as error:
+                lack = f"at {self._broker.address}, {error}"
+            else:
+                errand.turn, self._unserved_since = turn, None
+                return layout
+        patience = RETURN_WAIT_SECONDS if errand.ticket else FIRST_WAIT_SECONDS
+        if self._unserved_since is None:
+            self._unserved_since = time.monotonic()
+            _say(f"waiting up to {patience} s for a worker for every node")
+        if self._flights or time.monotonic() < self._unserved_since + patience:
+            return None
+        if errand.ticket is None:
+            raise ArgumentError(lack)
+        raise PlaitError(f"{lack}, then add --resume to go on")
+
+    def _send(self, errand: Errand, layout: Layout) -> None:
+        ticket = errand.ticket
+        stages = chain.stages(layout.job, errand.turn, bool(ticket and ticket.wants_benchmark))
+        used = dict.fromkeys(step.place for stage in stages for step in stage)
+        starts = [
+            Step("start", place)
+            for place in chain.places(layout.job)
+            if place in used
+            and (ticket is None or (layout.workers[place.host], place) not in self._started)
+        ]
+        stages = [stage for stage in (starts, *(stages if ticket else ())) if stage]
+        charge = Charge(layout.job, ticket.case if ticket else "", stages, self._grant.address)
+        key = f"{self._presence.id}-{next(self._serials)}"
+        self._flights[key] = Flight(errand, layout, charge.steps)
+        Dossier(self._broker, key).open(charge)
+        canvas.send(self._app, key, stages, layout.workers)
+
+    def _land(self, key: str, crashed: Step | None = None) -> Iterator[Ended]:
+        """Ends a flight, finished or not. Its errand is done, or else waits to be issued again."""
+        flight = self._flights[key]
+        reports = Dossier(self._broker, key).reports(len(flight.steps))
+        dossier.withdraw(self._broker, [key])
+        del self._flights[key]
+        starts = [report for report in reports if report.step.action == "start"]
+        for report in starts:
+            self._note_start(flight, report)
+        is_finished = len(reports) == len(flight.steps) and all(
+            report.run.outcome == "ok" for report in starts
+        )
+        ticket, reports = flight.errand.ticket, reports[len(starts) :]
+        if is_finished:
+            self._placement.settle(flight.layout)
+        elif crashed is not None:
+            cause = f"`plait worker` on {crashed.place.host} died or fell silent"
+            reports.insert(0, chain.ended(crashed, "crash", cause))
+        else:
+            self._waiting.append(flight.errand)
+            return
+        if ticket is not None:
+            yield ticket, reports
+
+    def _note_start(self, flight: Flight, report: Report) -> None:
+        place = report.step.place
+        worker, remark = flight.layout.workers[place.host], report.run.message
+        try:
+            require_started(report)
+            self._started.add((worker, place))
+        except ArgumentError as error:
+            self._placement.exclude(worker, place.node, str(error))
+            with suppress(UnservedError):  # It raises the refusal if no other worker is left.
+                self._placement.choose(flight.errand.turn, self._live, Counter())
+            remark = f"leaving a worker out: {error}"
+        if remark and remark not in self._said:
+            self._said.add(remark)
+            _say(remark)
+
+    def _beat(self) -> Iterator[Ended]:
+        self._presence.beat()
+        holdings = presence.survey(self._broker)
+        lost, self._live = self._live - holdings.keys(), set(holdings)
+        for worker in lost:
+            yield from self._recover_from(worker)
+        # They expire while this process is suspended.
+        for key in dossier.missing(self._broker, list(self._flights), renew=True):
+            yield from self._land(key)
+        held = {key for keys in holdings.values() for key in keys}
+        for key, flight in list(self._flights.items()):
+            flight.unheld_beats = 0 if key in held else flight.unheld_beats + 1
+            if flight.unheld_beats > MAX_UNHELD_BEATS:
+                _count_loss(flight.errand, "its messages did not arrive")
+                yield from self._land(key)
+        self._next_beat = time.monotonic() + BEAT_SECONDS
+
+    def _recover_from(self, worker: Profile) -> Iterator[Ended]:
+        """The case that it was running has crashed. If there were several, each is tried alone."""
+        running: dict[str, Step | None] = {}
+        for key, flight in self._flights.items():
+            if worker in flight.layout.workers.values():
+                steps = Dossier(self._broker, key).running(flight.steps)
+                steps = [step for step in steps if flight.layout.workers[step.place.host] == worker]
+                if any(step.action == "start" for step in steps):
+                    _count_loss(flight.errand, f"`plait worker` on {worker.host} died at its start")
+                running[key] = next((step for step in steps if step.action != "start"), None)
+        if running:
+            _say(f"lost a worker on {worker.host}")
+        suspects = [key for key, step in running.items() if step is not None]
+        for key, step in running.items():
+            self._flights[key].errand.is_alone |= step is not None
+            yield from self._land(key, step if len(suspects) == 1 else None)
+        presence.strike_off(self._broker, worker)
+
+
+def _count_loss(errand: Errand, cause: str) -> None:
+    errand.losses += 1
+    if errand.losses == MAX_LOSSES:
+        what = f"case {errand.ticket.id}" if errand.ticket else "the run"
+        raise PlaitError(f"{what} was issued {MAX_LOSSES} times, but {cause}")
+
+
+def _say(text: str) -> None:
+    print(f"plait: {text}", file=sys.stderr)

@@ -1,0 +1,91 @@
+"""The life of a `plait worker`: Celery's consumer in one thread, the heartbeat in the main one."""
+
+import logging
+import signal
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+
+from celery.worker import WorkController
+from kombu import Queue
+
+from plait.errors import ArgumentError, PlaitError
+from plait.testkit.engines.celery import canvas, presence
+from plait.testkit.engines.celery.broker import FAILURES, Broker
+from plait.testkit.engines.celery.presence import BEAT_SECONDS, Presence, Profile
+from plait.testkit.engines.celery.service import Service
+from plait.testkit.engines.celery.trust import Policy
+
+MAX_HELD_STEPS = 4096  # Each has a thread, made on demand, which mostly waits for its lane.
+BROKER_WAIT_SECONDS = 30
+
+
+class OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"plait: {record.getMessage().partition(chr(10))[0]:.300}"
+
+
+def serve(broker: Broker, host: str, devices: tuple[int, ...], policy: Policy) -> None:
+    """Until Ctrl-C or SIGTERM. Raises PlaitError when the broker is lost."""
+    _log_errors_briefly()
+    for ending in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), broker.needed(), ExitStack() as cleanup:
+        life = Presence(broker)
+        profile = Profile(life.id, host, presence.this_machine(), devices)
+        life.open()
+        cleanup.callback(_leave, broker, profile)
+        service = Service(broker, policy)
+        cleanup.callback(service.close)
+        consumer = _consume(broker, profile, service)
+        presence.survey(broker)
+        print(f"plait: worker {host} is ready at {broker.address}", file=sys.stderr)
+        while consumer.is_alive():
+            life.beat(service.held_cases)
+            presence.enrol(broker, profile)
+            service.tidy()
+            consumer.join(BEAT_SECONDS)
+        raise PlaitError(f"lost the broker {broker.address}: the connection for its queues ended")
+
+
+def await_return(broker: Broker) -> None:
+    deadline = time.monotonic() + BROKER_WAIT_SECONDS
+    while True:
+        time.sleep(1)
+        try:
+            return broker.require_reachable()
+        except ArgumentError as error:
+            if time.monotonic() > deadline:
+                raise PlaitError(str(error)) from None
+
+
+def _consume(broker: Broker, profile: Profile, service: Service) -> threading.Thread:
+    app = canvas.make_app(broker)
+    app.conf.task_queues = [Queue(name, no_declare=True) for name in profile.queues]
+    app.conf.task_default_queue = profile.queue()
+    canvas.register_tasks(app, service.perform)
+    controller = WorkController(
+        app,
+        hostname=f"{profile.id}@{profile.host}",
+        pool_cls="threads",
+        concurrency=MAX_HELD_STEPS,
+        without_gossip=True,
+        without_heartbeat=True,
+        without_mingle=True,
+    )
+    thread = threading.Thread(target=controller.start, daemon=True)
+    thread.start()
+    return thread
+
+
+def _leave(broker: Broker, profile: Profile) -> None:
+    with suppress(*FAILURES):
+        presence.strike_off(broker, profile)
+
+
+def _log_errors_briefly() -> None:
+    handler = logging.StreamHandler()
+    handler.setLevel(logging.ERROR)
+    handler.setFormatter(OneLine())
+    logging.getLogger().addHandler(handler)

@@ -1,0 +1,114 @@
+"""What a `plait worker` does with a step, and with what ended cases and runs leave behind."""
+
+import threading
+from collections import Counter
+
+from plait.errors import PlaitError
+from plait.testkit import chain
+from plait.testkit.chain import Order, Place, Report
+from plait.testkit.engines.celery import dossier, presence
+from plait.testkit.engines.celery.broker import REPLY_SECONDS, Broker
+from plait.testkit.engines.celery.dossier import Charge, Dossier, WithdrawnError
+from plait.testkit.engines.celery.lane import Lane
+from plait.testkit.engines.celery.trust import Policy, granted_folder
+from plait.testkit.engines.nursery import Nursery
+from plait.testkit.store import FolderStore
+
+Hosts = tuple[str | None, ...]
+
+
+class Service:
+    """Celery's threads call `perform`; one other thread calls the rest."""
+
+    def __init__(self, broker: Broker, policy: Policy) -> None:
+        self._broker, self._policy = broker, policy
+        self._nursery = Nursery()
+        self._store = FolderStore(self._nursery.folder)
+        self._lock = threading.Lock()
+        self._lanes: dict[str, dict[tuple[Hosts, Place], Lane]] = {}  # by run
+        self._ending: list[Lane] = []
+        self._cases: Counter[str] = Counter()  # those that may have files, and their steps here
+        self._is_closed = False
+
+    @property
+    def held_cases(self) -> list[str]:
+        with self._lock:
+            return list(+self._cases)
+
+    def perform(self, key: str, number: int) -> bool:
+        """Whether the case goes on."""
+        case = Dossier(self._broker, key)
+        with self._lock:
+            self._cases[key] += 1
+        try:
+            charge = case.charge()
+            report = self._report(case, charge, number)
+            case.file(number, report)
+            is_refused = report.step.action == "start" and report.run.outcome != "ok"
+            if is_refused or case.tally("steps") == len(charge.steps):
+                case.announce_end()
+            if report.step.action == "compare":
+                self._store.drop(key)
+            return not is_refused
+        except WithdrawnError:
+            return False
+        finally:
+            with self._lock:
+                self._cases[key] -= 1
+
+    def tidy(self) -> None:
+        with self._lock:
+            runs, keys = list(self._lanes), list(self._cases)
+        alive = presence.living(self._broker, runs)
+        ended = [run for run in runs if run not in alive]
+        dossier.withdraw(self._broker, [key for key in keys if key.startswith(tuple(ended))])
+        withdrawn = dossier.missing(self._broker, keys)
+        with self._lock:
+            self._end(ended)
+            for key in withdrawn:
+                for lanes in self._lanes.values():
+                    for lane in lanes.values():
+                        lane.abort(key)
+            idle = [key for key in withdrawn if not self._cases[key]]
+            for key in idle:
+                del self._cases[key]
+        for key in idle:
+            self._store.drop(key)
+        self._ending = [lane for lane in self._ending if not lane.release()]
+
+    def close(self) -> None:
+        """Steps under way are dropped without a report, so their runs issue the cases again."""
+        with self._lock:
+            self._is_closed = True
+            self._end(list(self._lanes))
+        self._nursery.close()
+        for lane in self._ending:
+            lane.release(REPLY_SECONDS)
+
+    def _end(self, runs: list[str]) -> None:
+        for run in runs:
+            for lane in self._lanes.pop(run).values():
+                lane.kill()
+                self._ending.append(lane)
+
+    def _report(self, case: Dossier, charge: Charge, number: int) -> Report:
+        step = charge.steps[number]
+        stage = next(stage for stage in charge.stages if step in stage)
+        earlier = case.reports(charge.steps.index(stage[0]))
+        order = Order(step, case.key, charge.case, [r for r in earlier if r.step.action != "start"])
+        try:
+            return self._lane(case.run, charge, step.place).perform(case, number, order)
+        except (PlaitError, OSError) as error:
+            return chain.ended(step, "error", str(error))
+
+    def _lane(self, run: str, charge: Charge, place: Place) -> Lane:
+        name = tuple(node.host for node in charge.job.nodes), place
+        with self._lock:
+            if self._is_closed:
+                raise WithdrawnError
+            lanes = self._lanes.setdefault(run, {})
+            if name not in lanes:
+                granted = granted_folder(run, charge.grant, charge.job)
+                job, remarks = self._policy.admit(charge.job, place.host, granted)
+                lanes[name] = Lane(self._nursery, job, place, "; ".join(remarks))
+            return lanes[name]
