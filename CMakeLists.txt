@@ -19,6 +19,7 @@ endif()
 
 add_subdirectory(csrc)
 add_subdirectory(csrc/prover)
+add_subdirectory(csrc/aclnn_host)
 
 nanobind_add_module(_core NOMINSIZE
   csrc/python/driver.cpp csrc/python/engine.cpp csrc/python/memory.cpp csrc/python/module.cpp

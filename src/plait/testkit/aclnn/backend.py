@@ -1,0 +1,78 @@
+"""Runs cases on an operator in a C library."""
+
+from functools import partial
+from typing import Any
+
+from plait.errors import PlaitError
+from plait.testkit.aclnn import prototype
+from plait.testkit.aclnn.api import AclnnBaseApi
+from plait.testkit.aclnn.arena import Arena
+from plait.testkit.aclnn.call import AclnnCall
+from plait.testkit.aclnn.conversion import Layout
+from plait.testkit.aclnn.phases import Phases
+from plait.testkit.aclnn.search import FIRST_PHASE, Operator, Operators
+from plait.testkit.backends.interface import Execution, Request
+from plait.testkit.backends.tasks import perform_tasks
+from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.executors import executor_class, make_task_result
+from plait.testkit.job import Job, Node
+
+
+class AclnnBackend:
+    def __init__(self, job: Job, node: Node, device: int) -> None:
+        self._job, self._node, self._device = job, node, device
+        self._header = None if node.header is None else prototype.read_header(node.header)
+        self._operators = Operators(node.library, device)
+
+    def execute(self, request: Request) -> Execution:
+        if not request.case.aclnn_name:
+            raise PlaitError("the case has no aclnn_name, which names the C operator")
+        found = self._operators.find(request.case.aclnn_name)
+        execution = perform_tasks(self._job, request, partial(self._call, request, found))
+        execution.run.implementation = found.origin
+        return execution
+
+    def _call(self, request: Request, found: Operator, inputs: InputDataset) -> AclnnCall:
+        case = request.case
+        kind = executor_class(case.aclnn_api_type)
+        if not issubclass(kind, AclnnBaseApi):
+            raise PlaitError(f"the aclnn_api_type {case.aclnn_api_type!r} is no AclnnBaseApi")
+        task_result = make_task_result(self._job, self._node, self._device, request)
+        executors: list[Any] = []  # Either may answer for formats and the prototype; first wins.
+
+        def layout(index: int | None, name: str | None) -> Layout:
+            return (
+                _answer(executors, "get_format", inputs, index=index, name=name),
+                _answer(executors, "get_storage_shape", inputs, index=index, name=name),
+            )
+
+        arena = Arena.current = Arena(found.library)
+        try:
+            phases = Phases(arena, request, layout, found)
+            reference = executor_class(case.api_type)(task_result)
+            reference.init_by_input_data(inputs)
+            executors += [kind(task_result, phases), reference]
+            phases.prototype = self._prototype(found.name, executors)
+            return AclnnCall(executors[0], inputs, [info.name for info in request.reference or ()])
+        except BaseException:
+            arena.close()
+            raise
+
+    def _prototype(self, name: str, executors: list[Any]) -> prototype.Prototype | None:
+        if self._header is not None and name in self._header:
+            return prototype.operands(self._header[name], name)
+        if text := _answer(executors, "get_cpp_func_signature_type"):
+            declared = prototype.parse(text, "the text from get_cpp_func_signature_type")
+            return prototype.operands(declared.get(name) or next(iter(declared.values())), name)
+        if self._header is not None:
+            raise PlaitError(f"the header {self._node.header} does not declare {name}{FIRST_PHASE}")
+        return None
+
+
+def _answer(executors: list[Any], method: str, *arguments: Any, **keywords: Any) -> Any:
+    """From the first executor whose plugin defines the method."""
+    for executor in executors:
+        bound = getattr(executor, method, None)
+        if bound is not None and not bound.__module__.startswith("plait."):
+            return bound(*arguments, **keywords)
+    return None
