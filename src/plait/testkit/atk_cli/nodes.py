@@ -94,7 +94,7 @@ def _host(command: Command, has_broker: bool) -> str | None:
     if host is not None and not has_broker:
         raise ArgumentError(
             f"{command.place} is on {host}, and Plait does not talk to `atk server`: start "
-            f"`plait worker --broker URL --name {host}` there, and add --broker URL to task"
+            f"`plait worker --broker URL --host {host} --plugin PLUGIN` there, and add --broker URL to task"
         )
     return host
 
