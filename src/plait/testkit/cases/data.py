@@ -46,6 +46,16 @@ class OpsDataset:
     seed_everything = staticmethod(seed_everything)
 
 
+class BaseDataType:
+    """A plugin's own `dtype`. Python, NumPy and PyTorch are seeded when it is called."""
+
+    def __init__(self, input_config: InputCaseConfig) -> None:
+        self.config = input_config
+
+    def gen_data(self) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define gen_data")
+
+
 def make_inputs(case: CaseConfig, job: Job) -> InputDataset:
     is_strided = job.strided_share > 0 and random.Random(case.id).random() < job.strided_share
     _require_room(case.data_bytes() * (2 if is_strided else 1), job)

@@ -1,9 +1,6 @@
 """The names that case files give to types of input and of element. PyTorch is not needed here."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
-
-if TYPE_CHECKING:
-    from plait.testkit.cases.model import InputCaseConfig
+from typing import Literal, NamedTuple
 
 TENSOR_TYPES = ("tensor", "tensors", "tensor_tuple")
 SCALAR_TYPES = ("scalar", "scalars", "scalar_tuple")
@@ -65,13 +62,3 @@ def element_size(name: str) -> int:
 def unknown_dtype(name: str) -> str:
     usual = ", ".join(dtype.torch_name for dtype in _SPELLINGS)
     return f"{name!r} is unknown; allowed: {usual}, their short forms, or one from a plugin"
-
-
-class BaseDataType:
-    """A plugin's own `dtype`. Python, NumPy and PyTorch are seeded when it is called."""
-
-    def __init__(self, input_config: "InputCaseConfig") -> None:
-        self.config = input_config
-
-    def gen_data(self) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} must define gen_data")

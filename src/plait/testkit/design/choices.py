@@ -103,7 +103,7 @@ class Counts(Choice):
             low, high = cls.allowed
             if not all(type(n) in (int, float) and low <= n <= high and n == int(n) for n in ends):
                 raise ValueError(
-                    f"has {value!r:.60}; allowed: whole numbers from {low} to {high}, or pairs of them"
+                    f"has {value!r:.60}; allowed: integers from {low} to {high}, or pairs of them"
                 )
         return values
 

@@ -1,4 +1,4 @@
-"""Runs generator plugins in a process of their own, the only place where `atk.*` can be imported."""
+"""Runs generator plugins in a process of their own, where `atk.*` can be imported."""
 
 import faulthandler
 import os

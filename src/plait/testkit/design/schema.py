@@ -116,18 +116,16 @@ class Design(Section):
     backward: bool = False
     outputs: Any = None
     expected_error_msg: str | None = None
-    inputs: list[InputDesign] = []
+    inputs: list[InputDesign] = Field(default_factory=list)
     method_inputs: list[InputDesign] | None = None
     tensor_input: InputDesign | None = None
 
     generate: str = "default"
     dtype_numbers: CaseCount = 700
     extra_numbers: CaseCount | Literal["all"] = 0
-    shape_distributions: list[tuple[Annotated[float, Field(ge=0)], Share]] = [
-        (1e7, 0.3),
-        (1e8, 0.1),
-        (1e9, 0.01),
-    ]
+    shape_distributions: list[tuple[Annotated[float, Field(ge=0)], Share]] = Field(
+        [(1e7, 0.3), (1e8, 0.1), (1e9, 0.01)]
+    )
     size_distributions: Any = None
     shape_inputs: Any = None
     dt_config: Any = None

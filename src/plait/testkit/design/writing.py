@@ -13,11 +13,19 @@ from msgspec import Struct
 import plait
 from plait.errors import ArgumentError, PlaitError
 from plait.testkit.cases.dtypes import TEXT_DTYPES, find_dtype, unknown_dtype
+from plait.testkit.cases.model import CaseConfig
 from plait.testkit.design.choices import Choice
 from plait.testkit.design.generator import settled, too_large
 from plait.testkit.design.schema import MAX_CASES, UNDOCUMENTED_KEYS, Design, read_design
 from plait.testkit.design.yaml_file import YamlFile
 from plait.testkit.registries import DATATYPE_REGISTRY, GENERATOR_REGISTRY
+
+# Left out unless they are set, as in most of ATK's own files.
+RARE_KEYS = (
+    *("triton_name", "triton_api_type", "kernel_name", "kernel_api_type", "compute_times"),
+    *("fusion_mode", "fusion_api_type", "dist_api_type", "acl_json", "save_name", "uuid"),
+    *("downloaded", "xrun_cs_name", "xrun_data", "strategy"),
+)
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -57,9 +65,9 @@ def write_cases(request: Request, out: BinaryIO, on_case: Callable[[], object]) 
             if case.data_bytes() > request.max_case_bytes:
                 raise too_large(case, request.max_case_bytes)
             ids.add(case_id := next(unused_ids) if case.id in ids else case.id)
-            text = json.dumps(case.model_dump() | {"id": case_id}, ensure_ascii=False)
+            case.id = case_id
             out.write(b",\n" if expansion.count else b"[\n")
-            out.write(text.encode(errors="backslashreplace"))
+            out.write(_encoded(case))
             expansion.count += 1
             expansion.boundary_count += case.is_boundary
             on_case()
@@ -67,6 +75,14 @@ def write_cases(request: Request, out: BinaryIO, on_case: Callable[[], object]) 
         raise ArgumentError(f"{file.path} gives no cases; raise dtype_numbers")
     out.write(b"\n]\n")
     return expansion
+
+
+def _encoded(case: CaseConfig) -> bytes:
+    unused = {
+        key for key in RARE_KEYS if getattr(case, key) == CaseConfig.model_fields[key].default
+    }
+    text = json.dumps(case.model_dump(exclude=unused), ensure_ascii=False)
+    return text.encode(errors="backslashreplace")
 
 
 def plugin_line(frames: traceback.StackSummary) -> str:
