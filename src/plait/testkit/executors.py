@@ -165,8 +165,8 @@ class FunctionApi(BaseApi):
 
     def _parameters(self, kwargs: dict[str, Any]) -> dict[str, Any]:
         """Without the `non_param` inputs, which are for plugins."""
-        inputs = values.leaves(self.task_result.case_config.inputs)
-        labels = {each.name for each in inputs if each is not None and each.dtype == "non_param"}
+        inputs = self.task_result.case_config.flatten_list()
+        labels = {each.name for each in inputs if each.dtype == "non_param"}
         return {name: value for name, value in kwargs.items() if name not in labels}
 
     def _call_layer(

@@ -92,6 +92,6 @@ def as_output(value: Any) -> torch.Tensor:
         if array.dtype.kind in "biufc":
             return torch.from_numpy(array.astype(name, copy=False))
     raise CaseError(
-        f"the executor returned a {type(value).__name__} that cannot be compared; allowed: tensors, "
-        "arrays of numbers, numbers, None, and lists, tuples and dicts of those"
+        f"the executor returned a {type(value).__name__} that cannot be compared; allowed: "
+        "tensors, arrays of numbers, numbers, None, and lists, tuples and dicts of those"
     )

@@ -55,7 +55,6 @@ class EagerCall:
         self, job: Job, case: CaseConfig, executor: Any, inputs: InputDataset, device: torch.device
     ) -> None:
         self._job, self._case, self._executor, self._device = job, case, executor, device
-        self._with_output = "output" in job.save or not set(job.tasks) <= {"performance", "memory"}
         self._sources = gradients.sources(case, inputs) if case.backward else []
         self._inputs, self._given = inputs, _shallow_copy(inputs)
         self._has_run = False
@@ -65,12 +64,10 @@ class EagerCall:
         # An executor may take arguments out of its lists, and the next call needs them again.
         inputs = _shallow_copy(self._given) if self._has_run else self._inputs
         self._has_run, self._result = True, None
-        self._result = self._executor(inputs, with_output=self._with_output)
+        self._result = self._executor(inputs, with_output=True)
         devices.synchronize(self._device)
 
     def outputs(self) -> dict[str, torch.Tensor]:
-        if not self._with_output:
-            return {}
         result = self._written_inputs() or self._result
         results = [leaf for leaf in values.leaves(result) if leaf is not None]
         outputs = {f"output_{n}": values.as_output(each) for n, each in enumerate(results)}
@@ -109,7 +106,7 @@ class EagerCall:
 
 def _executor_name(case: CaseConfig, node: Node) -> str:
     """With ranks, a case that names only one of its two executors means that one."""
-    plain, with_ranks = case.api_type or "function", case.dist_api_type or "dist_function"
+    plain, with_ranks = case.api_type, case.dist_api_type
     if node.backend == "dist":
         return plain if with_ranks == "dist_function" and plain != "function" else with_ranks
     return with_ranks if node.group is not None and plain == "function" else plain

@@ -70,7 +70,7 @@ def perform_tasks(
 
     try:
         outputs = outputs_of(request.inputs)
-        if agree(bool(run.faults)) if tasks else True:
+        if not tasks or agree(bool(run.faults)):
             return Execution(run, outputs)  # After a fault, more calls could only do more harm.
         if "determinism" in tasks:
             run.unrepeatable = _unrepeatable(outputs, outputs_of, job.repeats)
