@@ -1,5 +1,6 @@
-"""Phrases that all reports share."""
+"""Phrases and figures that all reports share."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -67,4 +68,35 @@ def tally(session: Session) -> str:
 def incompleteness(session: Session) -> str:
     if not session.unfinished:
         return ""
-    return f"The run is incomplete: {session.unfinished} of {len(session.selected)} cases did not finish."
+    total = len(session.selected)
+    return f"The run is incomplete: {session.unfinished} of {total} cases did not finish."
+
+
+def largest_metric(result: CaseResult, name: str) -> float | None:
+    """Over all outputs and references. One that is not finite counts as infinite."""
+    checks = (check for comparison in result.comparisons for check in comparison.outputs)
+    values = (check.metrics[name] for check in checks if name in check.metrics)
+    return max((math.inf if value is None else value for value in values), default=None)
+
+
+def ratios(result: CaseResult, task: str) -> list[float]:
+    """Wall time's, or else the device's."""
+    found = (each.ratio or each.device_ratio for each in result.comparisons if each.task == task)
+    return [ratio for ratio in found if ratio is not None]
+
+
+def run_details(result: CaseResult) -> Iterator[str]:
+    """Tracebacks, and the last output of workers that died."""
+    return (f"{run.node or 'main'}:\n{run.details.rstrip()}" for run in result.runs if run.details)
+
+
+def metrics(check: OutputCheck) -> str:
+    texts = {name: "inf" if x is None else f"{x:.4g}" for name, x in check.metrics.items()}
+    return ", ".join(f"{name} {text}" for name, text in texts.items())
+
+
+def nodes(session: Session) -> str:
+    tested, *others = (
+        f"{node.name} ({node.backend if node.runs else 'saved'})" for node in session.job.nodes
+    )
+    return f"{tested} against {', '.join(others)}" if others else tested
