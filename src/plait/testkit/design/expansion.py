@@ -43,7 +43,7 @@ def expand(
         extra = _count("extra_numbers", extra_numbers, ", or all")
     request = Request(
         design=os.fspath(design),
-        plugins=tuple(map(os.fspath, plugins)),
+        plugins=tuple(os.fspath(plugin) for plugin in plugins),
         seed=seed,
         dtype_numbers=_count("dtype_numbers", dtype_numbers),
         extra_numbers=extra,

@@ -78,7 +78,7 @@ class InputSampler:
             case [bool(), bool()]:
                 return rng.choice(value)
             case [int(first), int(second)]:
-                return self._integer(*sorted((first, second)), choice)
+                return self._integer(min(first, second), max(first, second), choice)
             case [int() | float() as a, int() | float() as b] if math.isfinite(b - a):
                 value = rng.uniform(a, b)
             case {"name": "nd"} if isinstance(normal := parse_range(value), Normal):

@@ -160,7 +160,7 @@ def read_design(file: YamlFile) -> Design:
 
 def _reason(problem: Any) -> str:
     if problem["type"] == "extra_forbidden":
-        keys = [key for s in (*Section.__subclasses__(), Counts) for key in s.model_fields]
+        keys = [key for section in Section.__subclasses__() for key in section.model_fields]
         key = str(problem["loc"][-1])
         if key in keys:
             return "unknown key at this level; check its indentation"

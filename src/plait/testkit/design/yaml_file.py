@@ -41,7 +41,7 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_implicit_resolver(
     TAG + "float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
-_Loader.add_constructor(TAG + "timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor(TAG + "timestamp", lambda _, node: node.value)
 
 
 class YamlFile:
