@@ -88,4 +88,6 @@ def _log_errors_briefly() -> None:
     handler = logging.StreamHandler()
     handler.setLevel(logging.ERROR)
     handler.setFormatter(OneLine())
+    # Celery says that it is shutting down for good, whereas the command waits for the broker.
+    handler.addFilter(lambda record: "broker_connection_retry" not in record.getMessage())
     logging.getLogger().addHandler(handler)

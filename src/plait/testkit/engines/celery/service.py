@@ -7,7 +7,7 @@ from plait.errors import PlaitError
 from plait.testkit import chain
 from plait.testkit.chain import Order, Place, Report
 from plait.testkit.engines.celery import dossier, presence
-from plait.testkit.engines.celery.broker import REPLY_SECONDS, Broker
+from plait.testkit.engines.celery.broker import FAILURES, REPLY_SECONDS, Broker
 from plait.testkit.engines.celery.dossier import Charge, Dossier, WithdrawnError
 from plait.testkit.engines.celery.lane import Lane
 from plait.testkit.engines.celery.trust import Policy, granted_folder
@@ -50,7 +50,7 @@ class Service:
             if report.step.action == "compare":
                 self._store.drop(key)
             return not is_refused
-        except WithdrawnError:
+        except (WithdrawnError, *FAILURES):  # The main thread tells of a lost broker, once.
             return False
         finally:
             with self._lock:

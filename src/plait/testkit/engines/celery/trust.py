@@ -79,6 +79,8 @@ class Policy:
             return str(path)
 
         def local(node: Node) -> Node:
+            if job.save and ("/" in node.name or node.name == ".."):
+                raise ArgumentError(f"{node.name!r} cannot name a folder of saved outputs")
             is_here = node.host == host
             return replace(
                 node,

@@ -1,0 +1,392 @@
+"""The chain on Celery: a real Redis, and real workers that share no folder."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from plait.testkit import chain
+from plait.testkit.chain import Ticket
+from plait.testkit.engines.celery import CeleryEngine, canvas, engine, presence
+from plait.testkit.engines.celery.broker import Broker
+from plait.testkit.job import Job
+from plait.testkit.node_option import parse_node
+
+PASSWORD = "open-sesame"
+APART = ("dut=cpu,host=box1,devices=0,1", "ref=cpu,host=box2")
+PLAIT = [sys.executable, "-m", "plait"]
+PLUGIN = """
+import ctypes, os, time
+from pathlib import Path
+from atk.tasks.api_execute import register
+from atk.tasks.api_execute.base_api import BaseApi
+
+HERE = Path(__file__).parent
+
+@register("double")
+class Double(BaseApi):
+    def __call__(self, input_data, with_output=False):
+        [x], trouble, start = input_data.args, self.api_name, time.time()
+        def note(end):
+            case = self.task_result.case_config.id
+            with open(HERE / "calls", "a") as calls:
+                where = Path.cwd().name, self.device_id, os.getpid()
+                print(case, self.name, *where, start, end, file=calls)
+        y = x * 2
+        if trouble == "slow":
+            time.sleep(0.02)
+        note(time.time())
+        if self.name == "dut" and trouble == "segfault":
+            ctypes.string_at(0)
+        if self.name == "dut" and trouble == "hang" and not (HERE / "mended").exists():
+            time.sleep(1000)
+        if self.name == "ref" and trouble == "wrong":
+            y[-1] += 1
+        return y
+"""
+
+
+def cases(*troubles, size=5):
+    x = {"name": "", "type": "tensor", "dtype": "fp32", "shape": [size], "range_values": [1, 2]}
+    return [
+        {"id": number, "name": trouble, "api_type": "double", "inputs": [x]}
+        for number, trouble in enumerate(troubles)
+    ]
+
+
+def calls():
+    lines = Path("calls").read_text().splitlines() if Path("calls").exists() else []
+    fields = ("case", "node", "worker", "device", "pid", "start", "end")
+    return [SimpleNamespace(**dict(zip(fields, line.split(), strict=True))) for line in lines]
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@contextmanager
+def process(command, **options):
+    with subprocess.Popen(command, text=True, **options) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+@contextmanager
+def running_farm(folder):
+    if shutil.which("redis-server") is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs redis-server on PATH")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"redis://:{PASSWORD}@127.0.0.1:{port}/1"
+    with ExitStack() as stack:
+        settings = ["--bind", "127.0.0.1", "--port", str(port), "--requirepass", PASSWORD]
+        command = ["redis-server", *settings, "--save", "", "--dir", folder]
+        broker = Broker(url)
+
+        def start_server():
+            server = stack.enter_context(process(command, stdout=subprocess.PIPE))
+            assert any("Ready to accept" in line for line in server.stdout)
+            return server
+
+        def add_worker(name, *options):
+            (home := folder / name / "tmp").mkdir(parents=True)
+            worker = stack.enter_context(
+                process(
+                    [*PLAIT, "worker", "--broker", url, *options],
+                    cwd=home.parent,
+                    env={**os.environ, "TMPDIR": str(home), "CELERY_BROKER_URL": "memory://"},
+                    stderr=stack.enter_context((home.parent / "log").open("w")),
+                )
+            )
+            worker.home, worker.log = home.parent, (home.parent / "log").read_text
+            return worker
+
+        def await_workers(count):
+            until(lambda: len(presence.survey(broker)) == count)
+
+        def leftovers():
+            """All but the roster and the workers' heartbeats."""
+            own = {worker.id for worker in presence.survey(broker)} | {"workers"}
+            keys = (key.decode() for key in broker.redis.keys())
+            return [key for key in keys if key.rpartition(":")[2] not in own]
+
+        yield SimpleNamespace(
+            url=url,
+            server=start_server(),
+            start_server=start_server,
+            broker=broker,
+            add_worker=add_worker,
+            await_workers=await_workers,
+            leftovers=leftovers,
+        )
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory):
+    with running_farm(tmp_path_factory.mktemp("farm")) as farm:
+        farm.workers = [
+            farm.add_worker("box1", "--host", "box1", "--devices", "0,1"),
+            farm.add_worker("box2", "--host", "box2"),
+        ]
+        farm.await_workers(2)
+        yield farm
+
+
+@pytest.fixture
+def bare_farm(tmp_path_factory):
+    with running_farm(tmp_path_factory.mktemp("farm")) as farm:
+        yield farm
+
+
+@contextmanager
+def background_run(farm, cases, *arguments, nodes=("dut=cpu", "ref=cpu")):
+    """The same job as the `kit` fixture's, so that the one can resume the other."""
+    Path("cases.json").write_text(json.dumps(cases))
+    Path("plugin.py").write_text(PLUGIN)
+    command = [*PLAIT, "test", "cases.json", "--plugin", "plugin.py", "--broker", farm.url]
+    command += ["--json", "background.json", *arguments, *(f"--node={node}" for node in nodes)]
+    with process(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
+        yield run
+
+
+def background_statuses():
+    return {c["id"]: c["status"] for c in json.loads(Path("background.json").read_text())["cases"]}
+
+
+def hung_call(case):
+    return until(lambda: next((c for c in calls() if (c.case, c.node) == (case, "dut")), None))
+
+
+def await_clean(farm, was_killed=False):
+    until(lambda: not any(is_running(call.pid) for call in calls()))
+    until(lambda: not [path for w in farm.workers for path in w.home.glob("tmp/plait-test-*/*")])
+    for key in farm.leftovers():
+        assert was_killed and farm.broker.redis.ttl(key) != -1  # It will expire.
+        farm.broker.redis.delete(key)
+
+
+def test_nodes_run_where_they_are_placed_and_each_trouble_costs_one_case(kit, farm):
+    troubles = cases("fine", "segfault", "fine", "hang", "wrong", "fine", "fine")
+    run = kit(troubles, "--broker", farm.url, "--timeout", 3, nodes=APART, plugin=PLUGIN)
+    assert run.statuses == ["pass", "crash", "pass", "timeout", "fail", "pass", "pass"], run.errors
+    places = {(call.node, call.worker, call.device) for call in calls()}
+    assert places == {("dut", "box1", "0"), ("dut", "box1", "1"), ("ref", "box2", "0")}
+    assert PASSWORD not in run.output + run.errors + Path("report.json").read_text()
+    await_clean(farm)
+
+
+def test_outputs_travel_in_chunks_and_inputs_do_not(kit, farm):
+    size = 3_000_001
+    before = farm.broker.redis.info("stats")["total_net_input_bytes"]
+    run = kit(cases("fine", "wrong", size=size), "--broker", farm.url, nodes=APART, plugin=PLUGIN)
+    assert run.statuses == ["pass", "fail"], run.errors
+    assert run.cases[1]["comparisons"][0]["outputs"][0]["worst"]["index"] == [size - 1]
+    sent = farm.broker.redis.info("stats")["total_net_input_bytes"] - before
+    assert 2 * 4 * size < sent < 2.2 * 4 * size
+
+
+def test_outputs_too_large_for_the_broker_cost_their_case(kit, farm):
+    large_and_small = cases("fine", size=5_000_000) + cases("fine", "fine")[1:]
+    farm.broker.redis.config_set("maxmemory", "16mb")
+    run = kit(large_and_small, "--broker", farm.url, nodes=APART, plugin=PLUGIN)
+    farm.broker.redis.config_set("maxmemory", 0)
+    assert run.statuses == ["error", "pass"], run.errors
+    assert "no room" in run.cases[0]["message"]
+
+
+def test_cases_without_hosts_are_spread_and_the_broker_holds_only_those_under_way(kit, farm):
+    Path("plugin.py").write_text(PLUGIN)
+    nodes = parse_node("dut=cpu"), parse_node("ref=cpu")
+    job = Job(case_file="c", nodes=nodes, plugins=("plugin.py",))
+    tickets = [Ticket(c["id"], "", json.dumps(c), True) for c in cases(*["fine"] * 60)]
+    statuses, keys = [], []
+    with closing(CeleryEngine(job, farm.url)) as celery_engine:
+        celery_engine.start()
+        for ticket, reports in celery_engine.run(tickets):
+            statuses.append(chain.conclusion(ticket, reports).status)
+            keys.append(farm.broker.redis.dbsize())
+    assert statuses == ["pass"] * 60
+    assert {call.worker for call in calls()} == {"box1", "box2"}
+    assert len(calls()) == 3 * 60  # Both nodes and the benchmark, once each.
+    assert max(keys) < 25
+    await_clean(farm)
+
+
+def test_timed_steps_overlap_none_of_another_run(kit, farm):
+    with background_run(farm, cases(*["slow"] * 2000)) as other:
+        until(calls)
+        timing = ["--task", "performance", "--warm-up", 0, "--samples", 3]
+        nodes = ("a=cpu,host=box1", "b=cpu,host=box2")
+        run = kit(cases(*["slow"] * 3), "--broker", farm.url, *timing, nodes=nodes, plugin=PLUGIN)
+        assert other.poll() is None
+    assert [len(case["comparisons"]) for case in run.cases.values()] == [1, 1, 1], run.errors
+    await_clean(farm, was_killed=True)
+    everything = calls()
+    for timed in (call for call in everything if call.node in ("a", "b")):
+        start, end = float(timed.start), float(timed.end)
+        assert [c for c in everything if float(c.start) < end and float(c.end) > start] == [timed]
+
+
+def test_ctrl_c_leaves_nothing_behind_and_the_run_resumes(kit, farm):
+    troubles, nodes = cases("fine", "hang", *["fine"] * 12), ("dut=cpu,host=box1", APART[1])
+    with background_run(farm, troubles, nodes=nodes) as first:
+        until(lambda: any(call.case == "8" for call in calls()))  # Issued once another has ended.
+        first.send_signal(signal.SIGINT)
+        assert first.wait(60) == 130
+    kept = background_statuses()
+    assert kept and 1 not in kept
+    await_clean(farm)
+    Path("calls").unlink()
+    Path("mended").touch()
+    run = kit(troubles, "--broker", farm.url, "--resume", nodes=nodes, plugin=PLUGIN)
+    assert (run.exit, run.statuses) == (0, ["pass"] * 14)
+    assert {int(call.case) for call in calls()} == set(range(14)) - kept.keys()
+
+
+def test_saved_outputs_lie_in_the_folder_of_a_run_on_the_same_machine(kit, farm):
+    both = cases("fine", "wrong")
+    kit(both, "--broker", farm.url, "--save", "output", nodes=APART, plugin=PLUGIN)
+    nodes = ("dut=cpu", "ref=saved:plait_output/output/ref")
+    run = kit(both, "--broker", farm.url, nodes=nodes, plugin=PLUGIN)
+    assert run.statuses == ["pass", "fail"], run.errors
+
+
+def test_a_lost_message_is_made_up_for(kit, farm, monkeypatch):
+    send, losses = canvas.send, iter([False, True])
+    monkeypatch.setattr(canvas, "send", lambda *a: next(losses, False) or send(*a))
+    monkeypatch.setattr(engine, "MAX_UNHELD_BEATS", 3)
+    run = kit(cases("fine", "fine"), "--broker", farm.url, plugin=PLUGIN)
+    assert run.statuses == ["pass", "pass"], run.errors
+
+
+def test_a_pickled_message_is_refused(kit, farm):
+    class Touch:
+        def __reduce__(self):
+            return os.mkdir, (str(Path("unpickled").absolute()),)
+
+    [box1] = [worker for worker in presence.survey(farm.broker) if worker.host == "box1"]
+    with canvas.make_app(farm.broker) as app:
+        app.send_task(canvas.STEP, [Touch()], serializer="pickle", queue=box1.queue(), declare=[])
+    until(lambda: "Refusing to deserialize" in farm.workers[0].log())
+    assert not Path("unpickled").exists()
+    assert kit(cases("fine"), "--broker", farm.url, nodes=APART, plugin=PLUGIN).exit == 0
+
+
+@pytest.mark.parametrize(
+    ("nodes", "plugin", "message"),
+    [
+        (("a=cpu,host=box3", "b=cpu"), PLUGIN, "node a (there are workers on box1, box2)"),
+        (("a=cpu,host=box1,devices=1,2", "b=cpu"), PLUGIN, "--host box1 --devices 2"),
+        (("a=cpu", "b=cpu"), "raise ValueError('unfit')", "unfit"),
+    ],
+    ids=["host", "device", "plugin"],
+)
+def test_what_no_worker_can_serve_is_refused(kit, farm, monkeypatch, nodes, plugin, message):
+    monkeypatch.setattr(engine, "FIRST_WAIT_SECONDS", 0)
+    run = kit(cases("fine"), "--broker", farm.url, nodes=nodes, plugin=plugin)
+    assert (run.exit, run.statuses) == (2, [])
+    assert message in run.errors
+    assert farm.leftovers() == []
+
+
+def test_a_killed_worker_costs_only_its_running_case(kit, bare_farm, monkeypatch):
+    farm = bare_farm
+    workers = {name: farm.add_worker(name) for name in ("one", "two")}  # Both have one host name.
+    farm.await_workers(2)
+    with background_run(farm, cases(*["fine"] * 2, "hang", *["fine"] * 17)) as run:
+        hung = hung_call("2")
+        until(lambda: any(call.case == "19" for call in calls()))
+        workers.pop(hung.worker).kill()
+        assert run.wait(120) == 1
+    assert background_statuses() == dict.fromkeys(range(20), "pass") | {2: "crash"}
+    until(lambda: not is_running(hung.pid))
+
+    # One that is stopped in good order costs nothing, and the run waits for its successor.
+    Path("calls").unlink()
+    [last] = workers.values()
+    with background_run(farm, cases("fine", "hang", "fine")) as run:
+        hung_call("1")
+        last.terminate()
+        assert last.wait(60) == 0
+        assert not list(last.home.glob("tmp/plait-test-*"))
+        Path("mended").touch()
+        successor = farm.add_worker("three")
+        assert run.wait(120) == 0
+
+    # With none to come, the run ends with what it has.
+    monkeypatch.setattr(engine, "RETURN_WAIT_SECONDS", 0)
+    killer = PLUGIN.replace("y[-1] += 1", f"os.kill({successor.pid}, 9); time.sleep(1000)")
+    troubles = cases(*["fine"] * 9, "wrong", *["fine"] * 9)
+    run = kit(troubles, "--broker", farm.url, plugin=killer)
+    assert run.exit == 1
+    assert "no worker serves node dut" in run.errors and "--resume" in run.errors
+    assert run.cases[0]["status"] == "pass" and 18 not in run.cases
+    assert farm.broker.redis.keys() == []
+
+
+def test_a_broker_that_is_lost_midway_ends_the_run_and_workers_return_with_it(kit, farm):
+    with background_run(farm, cases("fine", "hang", *["fine"] * 12), nodes=APART) as run:
+        hung = hung_call("1")
+        until(lambda: any(call.case == "12" for call in calls()))
+        farm.server.kill()
+        assert run.wait(60) == 1
+        errors = run.stderr.read()
+    assert "plait: lost the broker redis://127.0.0.1:" in errors
+    assert set(background_statuses().values()) == {"pass"}
+    until(lambda: all("lost the broker" in worker.log() for worker in farm.workers))
+    until(lambda: not is_running(hung.pid))
+    everything = errors + "".join(worker.log() for worker in farm.workers)
+    assert PASSWORD not in everything and "Traceback" not in everything
+    farm.server = farm.start_server()
+    farm.await_workers(2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (PASSWORD, "not-sesame", "refused the password"),
+        (f":{PASSWORD}@", "", "refused the password, or wants one"),
+        (PASSWORD, "sesame/x", "percent-encoded"),
+        ("redis://", "amqp://", "must be redis://"),
+        ("", "", "no worker serves node dut; start `plait worker --broker URL`"),
+    ],
+)
+def test_an_unfit_broker_is_named_without_its_password(
+    kit, bare_farm, monkeypatch, old, new, message
+):
+    monkeypatch.setattr(engine, "FIRST_WAIT_SECONDS", 0)
+    run = kit(cases("fine"), "--broker", bare_farm.url.replace(old, new), plugin=PLUGIN)
+    assert run.exit == 2 and message in run.errors
+    assert "sesame" not in run.errors
+
+
+def test_an_unreachable_broker_stops_a_run_and_a_worker(kit, bare_farm):
+    bare_farm.server.kill()
+    bare_farm.server.wait()
+    run = kit(cases("fine"), "--broker", bare_farm.url, plugin=PLUGIN)
+    worker = bare_farm.add_worker("one")
+    assert (run.exit, worker.wait(60)) == (2, 2)
+    for errors in (run.errors, worker.log()):
+        assert "plait: cannot reach the broker" in errors and PASSWORD not in errors
