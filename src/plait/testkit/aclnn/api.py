@@ -9,8 +9,10 @@ from plait.testkit.aclnn.handles import AclTensorlistStruct
 from plait.testkit.aclnn.phases import Phases
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.executors import BaseApi, TaskResult
+from plait.testkit.registries import register
 
 
+@register("aclnn_function")
 class AclnnBaseApi(BaseApi):
     def __init__(self, task_result: TaskResult, backend: Phases) -> None:
         super().__init__(task_result)
@@ -31,8 +33,10 @@ class AclnnBaseApi(BaseApi):
             if (in_place := self.task_result.case_config.outputs) is not None and not left:
                 if outputs := _in_place(in_place, inputs):
                     return arguments, outputs
-            elif left == ["aclTensorList*"]:
-                described = [described]
+            elif left.count("aclTensorList*") == 1 and len(left) <= len(described) + 1:
+                start = left.index("aclTensorList*")
+                stop = start + len(described) - len(left) + 1
+                described[start:stop] = [described[start:stop]]
         outputs = [
             output
             for index, info in enumerate(described)

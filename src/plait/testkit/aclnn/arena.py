@@ -38,6 +38,7 @@ class Arena:
         self.library = library
         self.tensors: list[PlacedTensor] = []
         self.buffers: list[Buffer] = []
+        self.granted_bytes = 0  # to outputs and workspace
         self._wrappers: dict[int, AclTensorStruct | AclTensorlistStruct] = {}  # by handle
         self._owned: dict[int, str] = {}  # handles that no list has taken over, and their kinds
         self._borrowed: list[object] = []  # what a handle may point to, if it does not copy
@@ -46,6 +47,7 @@ class Arena:
         self, tensor: torch.Tensor, fmt: object = None, storage_shape: Sequence[int] | None = None
     ) -> AclTensorStruct:
         """A meta tensor gives an output, filled with poison."""
+        tensor = tensor if tensor.is_meta else tensor.detach().cpu().resolve_conj().resolve_neg()
         placed = self._place(tensor, 0 if storage_shape is None else math.prod(storage_shape))
         if storage_shape is None:
             storage_shape = placed.shape if tensor.is_contiguous() else (placed.span,)
@@ -55,7 +57,7 @@ class Arena:
         self, tensor: torch.Tensor, fmt: object = None, storage_shape: Sequence[int] | None = None
     ) -> AclTensorStruct:
         """From one value an element to two a byte, the first in the low half."""
-        halves = tensor.to(torch.int8).flatten().view(torch.uint8) & 0xF
+        halves = tensor.to("cpu", torch.int8).flatten().view(torch.uint8) & 0xF
         halves = torch.nn.functional.pad(halves, (0, len(halves) % 2))
         placed = self._place(halves[0::2] | halves[1::2] << 4)
         shape, stride = tuple(tensor.shape), tensor.contiguous().stride()
@@ -87,9 +89,9 @@ class Arena:
                 raise PlaitError(f"an acl{kind} cannot hold {item!r}")
         addresses = [address_of(handle_of(item)) for item in items]
         # A list destroys its items, so one that shares them with another is never destroyed.
-        owns_all = all([self._owned.pop(address, None) for address in addresses if address])
+        taken = [self._owned.pop(address, None) for address in addresses if address]
         handle = self._create(kind, (c_void_p * len(items))(*addresses), c_uint64(len(items)))
-        if not owns_all:
+        if not all(taken):
             del self._owned[address_of(handle)]
         if kind == "ScalarList":
             return handle
@@ -100,6 +102,7 @@ class Arena:
     def create_workspace(self, size: int) -> Buffer:
         buffer = Buffer(self.library.memory, size, "the workspace", len(self.buffers))
         self.buffers.append(buffer)
+        self.granted_bytes += size
         buffer.fill(FLOAT_POISON)
         return buffer
 
@@ -136,6 +139,8 @@ class Arena:
             if self.library.has(f"aclDestroy{kind}"):
                 self.library.function(f"aclDestroy{kind}")(c_void_p(address))
         self._owned.clear()
+        self._wrappers.clear()
+        self.tensors.clear()
         while self.buffers:
             self.buffers.pop().free()
 
@@ -148,6 +153,7 @@ class Arena:
     def _place(self, tensor: torch.Tensor, min_elements: int = 0) -> PlacedTensor:
         memory, phase = self.library.memory, len(self.buffers)
         placed = PlacedTensor(memory, tensor, "a plugin's tensor", phase, min_elements)
+        self.granted_bytes += placed.buffer.size if tensor.is_meta else 0
         self.tensors.append(placed)
         self.buffers.append(placed.buffer)
         return placed

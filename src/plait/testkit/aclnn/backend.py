@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from plait.errors import PlaitError
 from plait.testkit.aclnn import prototype
 from plait.testkit.aclnn.api import AclnnBaseApi
@@ -28,8 +30,12 @@ class AclnnBackend:
         if not request.case.aclnn_name:
             raise PlaitError("the case has no aclnn_name, which names the C operator")
         found = self._operators.find(request.case.aclnn_name)
-        execution = perform_tasks(self._job, request, partial(self._call, request, found))
+        # PyTorch's profiler cannot see what a C operator uses, but the operator has asked for it.
+        job = replace(self._job, tasks=tuple(t for t in self._job.tasks if t != "memory"))
+        execution = perform_tasks(job, request, partial(self._call, request, found))
         execution.run.implementation = found.origin
+        if "memory" in self._job.tasks and execution.run.outcome == "ok" and Arena.current:
+            execution.run.peak_bytes = Arena.current.granted_bytes
         return execution
 
     def _call(self, request: Request, found: Operator, inputs: InputDataset) -> AclnnCall:

@@ -10,6 +10,7 @@ from plait.errors import PlaitError
 from plait.testkit.aclnn.api import AclnnBaseApi
 from plait.testkit.aclnn.handles import AclTensorlistStruct, AclTensorStruct
 from plait.testkit.aclnn.tensors import where
+from plait.testkit.callables import CaseError
 from plait.testkit.cases.inputs import InputDataset
 
 
@@ -27,14 +28,15 @@ class AclnnCall:
                     f"{type(executor).__name__}.init_by_input_data must return two lists: "
                     "input_args, output_packages"
                 )
-        if type(executor).__call__ is AclnnBaseApi.__call__:
-            self._phases.check_arguments()
         for tensor in self._arena.tensors:
             tensor.remember()
 
     def run(self) -> None:
         self._outputs = None
-        self._executor()
+        try:
+            self._executor()
+        except PlaitError as error:  # Not the operator's, so no expected error may match it.
+            raise CaseError(str(error)) from None
 
     def outputs(self) -> dict[str, torch.Tensor]:
         if self._outputs is None:

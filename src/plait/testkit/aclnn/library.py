@@ -37,12 +37,12 @@ class Library:
         has_handles = hasattr(self._own, "aclCreateTensor")
         self._providers = [self._own] if has_handles else [self._own, *_default_providers()]
         self.handles_file = self.file_of("aclCreateTensor")
-        if self.handles_file.name.startswith(VENDOR_HANDLES) and not self.has("aclrtMalloc"):
+        if self.handles_file.name.startswith(VENDOR_HANDLES) and not self.has("aclrtSetDevice"):
             self._providers.append(_load(self.handles_file.with_name(VENDOR_RUNTIME)))
 
     @cached_property
     def memory(self) -> Memory:
-        runtime = self._provider("aclrtMalloc")
+        runtime = self._provider("aclrtSetDevice")
         if runtime is None or self.handles_file == host_library().resolve():
             return HostMemory()
         return DeviceMemory(runtime, self._device)

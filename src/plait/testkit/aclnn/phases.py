@@ -47,7 +47,7 @@ class Phases(Converter):
         self._is_prepared = False
 
     def aclnn_x_get_workspace_size(self) -> None:
-        self.check_arguments()
+        self._marshal()
         self.workspace_size, self.executor = c_uint64(), ctypes.POINTER(OpExecutor)()
         status = self._first(*self._values, byref(self.workspace_size), byref(self.executor))
         self._require(status, self.op_name + FIRST_PHASE)
@@ -66,7 +66,7 @@ class Phases(Converter):
         )
         self._require(self._library.memory.wait(), f"waiting for {self.op_name}")
 
-    def check_arguments(self) -> None:
+    def _marshal(self) -> None:
         """Once, unless a plugin changes them between calls."""
         arguments, last = self.input_args, self._marshalled
         if (

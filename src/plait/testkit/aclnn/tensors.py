@@ -36,8 +36,7 @@ class PlacedTensor:
             self._poison = FLOAT_POISON if is_float else INTEGER_POISON
             self.buffer.fill(self._poison)
         else:
-            values = like.detach().cpu().resolve_conj().resolve_neg()
-            self.buffer.write(values.as_strided((self.span,), (1,)).view(torch.uint8).numpy())
+            self.buffer.write(like.as_strided((self.span,), (1,)).view(torch.uint8).numpy())
 
     def view(self) -> torch.Tensor:
         """What is read after the call counts as a result, which the operator may write."""

@@ -78,6 +78,27 @@ typedef enum {
   ACL_FORMAT_NCL = 47,
 } aclFormat;
 
+typedef enum {
+  ACL_MEMCPY_HOST_TO_HOST,
+  ACL_MEMCPY_HOST_TO_DEVICE,
+  ACL_MEMCPY_DEVICE_TO_HOST,
+  ACL_MEMCPY_DEVICE_TO_DEVICE,
+} aclrtMemcpyKind;
+
+typedef enum {
+  ACL_MEM_MALLOC_HUGE_FIRST,
+  ACL_MEM_MALLOC_HUGE_ONLY,
+  ACL_MEM_MALLOC_NORMAL_ONLY,
+} aclrtMemMallocPolicy;
+
+// The runtime's memory functions, on the heap.
+ACLNN_API aclnnStatus aclrtMalloc(void** address, size_t size, aclrtMemMallocPolicy policy);
+ACLNN_API aclnnStatus aclrtFree(void* address);
+ACLNN_API aclnnStatus aclrtMemcpy(void* target, size_t room, const void* source, size_t size,
+                                  aclrtMemcpyKind kind);
+ACLNN_API aclnnStatus aclrtMemset(void* target, size_t room, int32_t byte, size_t size);
+ACLNN_API aclnnStatus aclrtSynchronizeStream(aclrtStream stream);
+
 // For callers. Strides and the offset count elements; null strides mean contiguous.
 // A handle copies all that it is given but a tensor's data. A list owns its items.
 ACLNN_API aclTensor* aclCreateTensor(const int64_t* shape, uint64_t rank, aclDataType dtype,
