@@ -57,9 +57,11 @@ class Trouble(BaseApi):
 
 
 def cases(*troubles):
-    x = {"name": "", "type": "tensor", "dtype": "fp32", "shape": [5], "range_values": [1, 2]}
+    """Small tensors travel in messages, and large ones in files."""
+    x = {"name": "", "type": "tensor", "dtype": "fp32", "range_values": [1, 2]}
+    inputs = [[x | {"shape": [length]}] for length in (20_000, 5, 5)]
     return [
-        {"id": number, "name": trouble, "api_type": "trouble", "inputs": [x]}
+        {"id": number, "name": trouble, "api_type": "trouble", "inputs": inputs[number % 3]}
         for number, trouble in enumerate(troubles)
     ]
 

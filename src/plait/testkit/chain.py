@@ -33,6 +33,7 @@ class Report(Struct):
     inputs_digest: str = ""
     result: CaseResult | None = None
     printed: str = ""  # the end of what the worker wrote meanwhile
+    parcels: dict[str, bytes] = {}  # see ParcelStore
 
 
 class Order(Struct):

@@ -1,9 +1,14 @@
 """Where a case's tensors lie between its steps."""
 
-from contextlib import AbstractContextManager
+import io
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from shutil import rmtree
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
+
+MAX_PARCEL_BYTES = 1 << 15
 
 
 class Store(Protocol):
@@ -42,3 +47,43 @@ class OutboxStore(FolderStore):
     def writing(self, key: str, item: str, travels: bool) -> IO[bytes]:
         store = self._outbox if travels else super()
         return store.writing(key, item, travels)
+
+
+class ParcelStore:
+    """Small items ride with the reports, as files would be most of what a small case costs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._files = FolderStore(folder)
+        self.received: dict[str, bytes] = {}  # by the step under way
+        self.made: dict[str, bytes] = {}
+
+    @contextmanager
+    def writing(self, key: str, item: str, travels: bool) -> Iterator[IO[bytes]]:
+        with closing(_Spool(partial(self._files.writing, key, item, travels))) as spool:
+            yield spool
+            if spool.file is None:
+                self.made[item] = spool.getvalue()
+
+    def reading(self, key: str, item: str) -> IO[bytes]:
+        if item in self.received:
+            return io.BytesIO(self.received[item])
+        return self._files.reading(key, item)
+
+
+class _Spool(io.BytesIO):
+    """Goes on in a file once it has outgrown a parcel."""
+
+    def __init__(self, open_file: Callable[[], IO[bytes]]) -> None:
+        self._open_file = open_file
+        self.file: IO[bytes] | None = None
+
+    def write(self, data: Any) -> int:
+        if self.file is None and self.tell() + len(data) > MAX_PARCEL_BYTES:
+            self.file = self._open_file()
+            self.file.write(self.getvalue())
+        return super().write(data) if self.file is None else self.file.write(data)
+
+    def close(self) -> None:
+        if self.file is not None:
+            self.file.close()
+        super().close()

@@ -15,7 +15,7 @@ import msgspec
 from plait.testkit.chain import Order
 from plait.testkit.engines.worker import Assignment
 from plait.testkit.steps import Performer
-from plait.testkit.store import FolderStore, OutboxStore, Store
+from plait.testkit.store import OutboxStore, ParcelStore, Store
 
 
 def main(channel: int, output: int) -> NoReturn:
@@ -36,10 +36,16 @@ def main(channel: int, output: int) -> NoReturn:
 def _serve(connection: Connection) -> NoReturn:
     assignment = msgspec.json.decode(connection.recv_bytes(), type=Assignment)
     _bound_memory(assignment.job.max_worker_bytes)
-    performer = Performer(assignment.job, assignment.place, _store(assignment))
+    store = _store(assignment)
+    performer = Performer(assignment.job, assignment.place, store)
     orders = msgspec.json.Decoder(Order)
     while True:
-        report = performer.perform(orders.decode(connection.recv_bytes()))
+        order, made = orders.decode(connection.recv_bytes()), dict[str, bytes]()
+        if isinstance(store, ParcelStore):
+            store.received = {item: data for r in order.earlier for item, data in r.parcels.items()}
+            store.made = made
+        report = performer.perform(order)
+        report.parcels = made
         connection.send_bytes(msgspec.json.encode(report))
 
 
@@ -55,5 +61,5 @@ def _bound_memory(limit: int | None) -> None:
 def _store(assignment: Assignment) -> Store:
     folder = Path(assignment.folder)
     if assignment.outbox is None:
-        return FolderStore(folder)
+        return ParcelStore(folder)
     return OutboxStore(folder, Path(assignment.outbox))
