@@ -172,9 +172,14 @@ def test_timings_from_a_workbook(tmp_path):
 
 def test_timings_from_a_json_report(tmp_path):
     runs = [{"node": "cpu_0", "timing": {"wall": 2}}, {"node": "npu_0", "timing": {"wall": 1}}]
+    runs.append({"node": "gpu_0", "timing": None})
     report = {"format": "plait-test-report", "version": 1, "cases": [{"id": 3, "runs": runs}]}
     (path := tmp_path / "old.json").write_text(json.dumps(report), "utf-8-sig")
     assert (timing(path).wall, timing(path, "cpu_0").wall) == (1, 2)
+    with pytest.raises(PlaitError, match="no timing of case 3 for gpu_0"):
+        timing(path, "gpu_0")
+    node = Node(name="cpu_old", plugin_name="old", backend="cpu", saved_timings=str(path))
+    assert saved.load_timing(job(node, tasks=("performance",)), case(""), node).wall == 2
     (path := tmp_path / "new.json").write_text(json.dumps({**report, "version": 2}))
     with pytest.raises(PlaitError, match="version is 2"):
         timing(path)

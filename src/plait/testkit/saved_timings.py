@@ -4,7 +4,6 @@ import math
 import re
 import warnings
 import zipfile
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
@@ -44,17 +43,21 @@ class _Report(msgspec.Struct):
 
 
 def find_timings(job: Job, node: Node) -> dict[int, Timing]:
-    """Those of the node of that name, else of the one now under test, else of the only one."""
+    """Those of that name; else of that ATK backend, of the node under test, or the only ones."""
     table = _read(Path(str(node.saved_timings)).absolute())
-    for name in (node.name, job.nodes[0].name):
-        if name in table:
-            return table[name]
-    if len(table) == 1:
-        return next(iter(table.values()))
-    if not table:
+    if node.name in table:
+        return table[node.name]
+    names = [name for name, timings in table.items() if timings]
+    backend = node.name.removesuffix(node.plugin_name or "")
+    names = [name for name in names if node.plugin_name and name.startswith(backend)] or names
+    if job.nodes[0].name in names:
+        return table[job.nodes[0].name]
+    if len(names) == 1:
+        return table[names[0]]
+    if not names:
         raise ArgumentError(f"{node.saved_timings} holds no timings; it needs a performance task")
     raise ArgumentError(
-        f"{node.saved_timings} has timings of {', '.join(table)}; "
+        f"{node.saved_timings} has timings of {', '.join(names)}; "
         f"give node {node.name} the name of the one that you mean"
     )
 
@@ -97,12 +100,12 @@ def _from_json(path: Path) -> Table:
         cases = msgspec.json.decode(report.cases, type=list[_Case])
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise ArgumentError(f"{path} is not an xlsx or JSON test report: {error}") from None
-    table: Table = defaultdict(dict)
+    table: Table = {run.node: {} for case in cases for run in case.runs}
     for case in cases:
         for run in case.runs:
             if (timing := run.timing) and not run.is_benchmark and (timing.wall or timing.device):
                 table[run.node][case.id] = timing
-    return dict(table)
+    return table
 
 
 def _from_workbook(path: Path) -> Table:
@@ -127,7 +130,7 @@ def _from_rows(path: Path, rows: Iterator[tuple[int, Sequence[object]]]) -> Tabl
         raise ArgumentError(f"{path}: the sheet statistic has no column {ID_HEADING}")
     columns = {i: found for i, text in enumerate(headings) if (found := TIME_HEADING.match(text))}
     id_column = headings.index(ID_HEADING)
-    table: Table = defaultdict(dict)
+    table: Table = {heading[1]: {} for heading in columns.values()}
     for line, row in rows:
         cells = dict(enumerate(row))
         if (case_id := _number(cells.get(id_column))) is None:
@@ -140,7 +143,7 @@ def _from_rows(path: Path, rows: Iterator[tuple[int, Sequence[object]]]) -> Tabl
                 if getattr(timing, field) not in (None, microseconds / 1e6):
                     raise ArgumentError(f"{path}, row {line}: case {case_id:.0f} has two timings")
                 setattr(timing, field, microseconds / 1e6)
-    return dict(table)
+    return table
 
 
 def _number(cell: object) -> float | None:

@@ -29,10 +29,10 @@ def generate(command: Command) -> None:
     )
     for note in made.notes:
         warn(note)
-    cases = CaseFile(made.path)
+    cases = CaseFile(case_file := Path(made.path))
     headings = list({key: None for case in _cases(cases) for key in case})
-    table = made.path.parents[1] / "csv" / f"{made.path.stem}.csv"
-    workbook = made.path.parents[1] / "excel" / f"{made.path.stem}.xlsx"
+    table = case_file.parents[1] / "csv" / f"{case_file.stem}.csv"
+    workbook = case_file.parents[1] / "excel" / f"{case_file.stem}.xlsx"
     for path in (table, workbook):
         path.parent.mkdir(exist_ok=True)
     with replacing(table) as file, open_workbook(workbook) as book:

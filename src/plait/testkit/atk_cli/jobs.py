@@ -69,6 +69,7 @@ def make_selection(task: Command, job: Job) -> Selection:
 
 
 def _tasks(task: Command, nodes: list[Command]) -> tuple[TaskName, ...]:
+    """Those of `task`, or else all that the nodes name."""
     asked = []
     for command in (task, *nodes):
         words = job_options.choices(
@@ -77,7 +78,7 @@ def _tasks(task: Command, nodes: list[Command]) -> tuple[TaskName, ...]:
         asked.append({TASK_NAMES[word] for word in words})
     if is_loaded(task) and not any(map(is_loaded, nodes)):
         raise ArgumentError(f"give --task {LOAD_TASK} to the node whose outputs are saved")
-    names = set().union(*asked) or {"accuracy"}
+    names = asked[0] or set().union(*asked) or {"accuracy"}
     return tuple(name for name in TASKS if name in names)
 
 
@@ -133,7 +134,10 @@ def _require_sound(job: Job) -> None:
     if measured and len(job.nodes) == 1 and job.nodes[0].runs:
         warn(f"there is no reference, so {' and '.join(measured)} will be measured but not judged")
         job = replace(job, tasks=tuple(name for name in job.tasks if name not in measured))
-    chain.require_sound(job)
+    try:
+        chain.require_sound(job)
+    except ArgumentError as error:
+        raise ArgumentError(str(error).replace("ref=cpu", "`node -b cpu`")) from None
 
 
 def _with_saved_data_found(job: Job) -> Job:

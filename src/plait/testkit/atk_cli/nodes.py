@@ -49,7 +49,7 @@ def make_nodes(commands: list[Command], has_broker: bool) -> tuple[Node, ...]:
             )
         command.choice("backend", [*BACKENDS, "pyaclnn"])
         nodes.append(_node(command, backend, numbers[backend], has_broker))
-        numbers[backend] += 1
+        numbers[backend] += not command.text("name")
     return tuple(nodes)
 
 
@@ -94,7 +94,8 @@ def _host(command: Command, has_broker: bool) -> str | None:
     if host is not None and not has_broker:
         raise ArgumentError(
             f"{command.place} is on {host}, and Plait does not talk to `atk server`: start "
-            f"`plait worker --broker URL --host {host} --plugin PLUGIN` there, and add --broker URL to task"
+            f"`plait worker --broker URL --host {host} --plugin PLUGIN` there, "
+            "and add --broker URL to task"
         )
     return host
 

@@ -35,7 +35,7 @@ def run_task(commands: list[Command]) -> int:
     task, nodes = commands[-1], node_commands(commands)
     job, resume = make_job(task, nodes), task.switch("resume")
     is_verbose = task.choice("log", LOG_LEVELS) == "debug"
-    extras = {form: Path(path) for form in EXTRA_REPORTS if (path := task.text(form))}
+    extras = {form: Path(text) for form in EXTRA_REPORTS if (text := task.text(form))}
     for form, path in extras.items():
         require_writable(f"--{form}", path, sources=[job.case_file])
     cases = CaseFile(Path(job.case_file))
