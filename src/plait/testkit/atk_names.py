@@ -13,7 +13,7 @@ from typing import Any
 NAMES: dict[str, dict[str, str]] = {
     "case_generator.generator.base_generator": {"design.generator": "CaseGenerator"},
     "case_generator.generator.data_types": {"registries": "DATATYPE_REGISTRY"},
-    "case_generator.generator.data_types.data_base": {"cases.dtypes": "BaseDataType"},
+    "case_generator.generator.data_types.data_base": {"cases.data": "BaseDataType"},
     "case_generator.generator.generate_types": {"registries": "GENERATOR_REGISTRY"},
     "case_generator.generator.generate_types.default": {"design.generator": "DefaultGenerator"},
     "common.log": {"atk_support": "Logger"},

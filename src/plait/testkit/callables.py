@@ -9,7 +9,6 @@ import inspect
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -141,7 +140,7 @@ def _torch_function(module: str, prefix: str, word: str) -> Operator | None:
 
 def _member(owner: type, word: str) -> Operator | None:
     found = getattr(owner, word, None)
-    return found if found is None or callable(found) else attrgetter(word)
+    return found if found is None or callable(found) else lambda receiver: getattr(receiver, word)
 
 
 def _tensor_method(word: str) -> Operator | None:

@@ -1,5 +1,6 @@
 """Backends that run in children of the worker. They share its process group, and end with it."""
 
+import contextvars
 import io
 import os
 import select
@@ -128,7 +129,8 @@ class Children:
 
         # OpenMP keeps a pool for each thread that has used it, as a plugin may have while it
         # loaded. The child of such a thread would wait for ever for a pool that it does not have.
-        thread = threading.Thread(target=fork)
+        # The context goes along, since PyTorch keeps its compiler's settings there.
+        thread = threading.Thread(target=contextvars.copy_context().run, args=[fork])
         thread.start()
         thread.join()
         if not pids:

@@ -29,6 +29,7 @@ class CompileBackend(EagerBackend):
         dynamo.suppress_errors, dynamo.fail_on_recompile_limit_hit = False, True
         dynamo.recompile_limit = dynamo.accumulated_recompile_limit = RECOMPILE_LIMIT
         dynamo.capture_dynamic_output_shape_ops = dynamo.capture_scalar_outputs = True
+        dynamo.allow_rnn = True
         inductor.fallback_random = True  # Random operators then draw what the reference draws.
         inductor.compile_threads = 1
         self._graphs = 0

@@ -79,4 +79,4 @@ def peak_bytes(device: torch.device, run: Callable[[], None]) -> int:
 
 
 def _profile(**settings: Any) -> Any:
-    return profile(use_kineto=True, **settings)  # type: ignore[no-untyped-call]
+    return profile(use_kineto=True, **settings)
