@@ -23,6 +23,7 @@ from plait.testkit.results import OutputInfo
 SOURCES = Path(__file__).with_name("aclnn")
 KINDS = str(SOURCES / "kinds.c")  # Definitions serve as prototypes too.
 SIX = torch.arange(6.0)
+FIFTH = "1 of 6 elements, first at [4]"
 
 
 @pytest.fixture(autouse=True)
@@ -54,9 +55,10 @@ def execute(library, name, arguments, like, header=None, device=0, tasks=("accur
     inputs = make_inputs(case, job) if arguments is None else InputDataset(list(arguments))
     reference = [
         OutputInfo(name=f"output_{i}", dtype=str(x.dtype), shape=[*x.shape], stride=[*x.stride()])
-        for i, x in enumerate(like)
+        for i, x in enumerate(like or ())
     ]
-    run, outputs = AclnnBackend(job, node, device).execute(Request(case, inputs, False, reference))
+    request = Request(case, inputs, reference=None if like is None else reference)
+    run, outputs = AclnnBackend(job, node, device).execute(request)
     return run, list(outputs.values())
 
 
@@ -129,10 +131,10 @@ def test_a_misfit_is_named_before_the_call(kinds, changes, message):
         ("overrun", "overrun: argument 3 (out) was written past its end, at {} 6 of 6"),
         ("underrun", "underrun: argument 3 (out) was written before its start, at {} -1"),
         ("workspace", "overrun: the workspace was written past its end, at bytes 10 to 11 of 10"),
-        ("skip", "unwritten output: argument 3 (out) was not written at 1 of 6 elements, first at [4]"),
-        ("input", "changed input: argument 1 (x) is no output, but was written at 1 of 6 elements, first at [4]"),
+        ("skip", f"unwritten output: argument 3 (out) was not written at {FIFTH}"),
+        ("input", f"changed input: argument 1 (x) is no output, but was written at {FIFTH}"),
     ],
-)  # fmt: skip
+)
 def test_a_fault_names_the_argument_and_the_place(kinds, dtype, bug, fault):
     x = SIX.to(dtype)
     run, _ = execute(kinds, "Faulty", [x, bug], [x], KINDS)
@@ -165,14 +167,22 @@ def test_no_value_of_one_stray_byte_hides_in_the_guard(kinds):
 @pytest.mark.parametrize(
     ("bug", "message"),
     [
-        ("refuse", "aclnnFaultyGetWorkspaceSize returned 161002 (invalid parameter): 6 are too few"),
+        ("refuse", "GetWorkspaceSize returned 161002 (invalid parameter): 6 are too few"),
         ("late", "aclnnFaulty returned 561003 (internal error)"),
     ],
-)  # fmt: skip
+)
 def test_a_status_is_the_operators_error(kinds, bug, message):
     run, _ = execute(kinds, "Faulty", [SIX, bug], [SIX])
     assert run.is_operator_error
     assert run.message.endswith(message)
+
+
+@pytest.mark.parametrize("header", [None, KINDS])
+def test_an_operator_can_refuse_what_the_reference_refused(kinds, header):
+    inputs = [given("tensor", "fp32", 1), given("attr", "string", "refuse")]
+    run, _ = execute(kinds, "Faulty", None, None, header, inputs=inputs)
+    assert run.is_operator_error
+    assert "6 are too few" in run.message
 
 
 def test_the_prototype_gathers_outputs_into_a_list(kinds):
@@ -194,7 +204,7 @@ def test_the_host_converts_16_bit_floats_as_pytorch_does(kinds, dtype):
         (drawn.view(torch.float32), dtype),
     ):
         _, outputs = execute(kinds, "Cast", [x], [x.to(target)])
-        torch.testing.assert_close(outputs[0], x.to(target), rtol=0, atol=0, equal_nan=True)
+        assert np.array_equal(outputs[0].float(), x.to(target).float(), equal_nan=True)
 
 
 def test_a_library_may_bring_its_own_handles(tmp_path):

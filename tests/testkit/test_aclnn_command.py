@@ -85,6 +85,12 @@ class ByHand(AclnnBaseApi):
         out = AclTensorStruct(handle, address, [6], torch.float32)
         return [self.torch_tensor_to_acl(input_data.args[0], AclFormat.ACL_FORMAT_ND), out], [out]
 
+@register("spare_output")
+class SpareOutput(AclnnBaseApi):
+    def init_by_input_data(self, input_data):
+        x, other = (self.torch_tensor_to_acl(t) for t in (input_data.args[0], torch.zeros(6)))
+        return [x, other], [x]
+
 @register("front_only")
 class FrontOnly(AclnnBaseApi):
     def init_by_input_data(self, input_data):
@@ -140,6 +146,7 @@ def test_correct_operators_pass_with_and_without_plugins(kit, plait, tmp_path):
         {"name": "torch.neg", "aclnn_name": "aclnnInplaceNeg", "aclnn_api_type": "in_place"},
         {"name": "torch.neg_", "aclnn_name": "InplaceNeg", "outputs": 0},
         {"name": "torch.clone", "aclnn_name": "Cast", "aclnn_api_type": "by_hand"},
+        {"name": "torch.clone", "aclnn_name": "Cast", "aclnn_api_type": "spare_output"},
         {"name": "torch.clone", "aclnn_name": "Cast", "aclnn_api_type": "front_only"},
     ]
     cases = CASES + [

@@ -100,7 +100,7 @@ class Arena:
         return wrapper
 
     def create_workspace(self, size: int) -> Buffer:
-        buffer = Buffer(self.library.memory, size, "the workspace", len(self.buffers))
+        buffer = Buffer(self.library.memory, size, "the workspace", 2 * len(self.buffers) + 1)
         self.buffers.append(buffer)
         self.granted_bytes += size
         buffer.fill(FLOAT_POISON)
@@ -108,7 +108,7 @@ class Arena:
 
     def wrapper(self, argument: Any) -> Any:
         """That of a bare handle; anything else stays as it is."""
-        is_handle = isinstance(argument, ctypes._Pointer | c_void_p)
+        is_handle = isinstance(argument, (ctypes._Pointer, c_void_p))
         return self._wrappers.get(address_of(argument), argument) if is_handle else argument
 
     def acl_tensor_to_torch(self, tensor: Any) -> torch.Tensor:
@@ -151,7 +151,7 @@ class Arena:
         return self.library.memory.read(address, size).copy()
 
     def _place(self, tensor: torch.Tensor, min_elements: int = 0) -> PlacedTensor:
-        memory, phase = self.library.memory, len(self.buffers)
+        memory, phase = self.library.memory, 2 * len(self.buffers) + tensor.is_meta
         placed = PlacedTensor(memory, tensor, "a plugin's tensor", phase, min_elements)
         self.granted_bytes += placed.buffer.size if tensor.is_meta else 0
         self.tensors.append(placed)

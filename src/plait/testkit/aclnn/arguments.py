@@ -34,14 +34,14 @@ NUMBERS: dict[str, Any] = {
 }
 _POINTERS = {f"acl{kind}*": pointer for kind, pointer in POINTERS.items()} | {"char*": c_char_p}
 _NAMES = {kind: name for name, kind in reversed((NUMBERS | _POINTERS).items())}
-_BY_REFERENCE = type(ctypes.byref(c_int32()))
+_C_VALUES: Any = (ctypes._SimpleCData, ctypes._Pointer, ctypes.Array, type(ctypes.byref(c_int32())))
 
 
 def plain(value: Any) -> Any:
     """The C value of one that nothing else gives a type."""
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
-        kind = c_float if value.dtype == np.float16 else np.ctypeslib.as_ctypes_type(value.dtype)
-        return kind(value.item())
+        names = {"float16": "float", "float32": "float", "float64": "double", "bool": "bool"}
+        return NUMBERS[names.get(value.dtype.name, f"{value.dtype.name}_t")](value.item())
     if isinstance(value, torch.dtype):
         return c_int32(dtype_code(value))
     if isinstance(value, str | bytes):
@@ -67,9 +67,7 @@ def marshal(arguments: list[Any], prototype: Prototype | None, function: str) ->
         raise PlaitError(_miscount(values, prototype, function))
     for place, value in enumerate(values):
         try:
-            if not isinstance(
-                value, ctypes._SimpleCData | ctypes._Pointer | ctypes.Array | _BY_REFERENCE
-            ):
+            if not isinstance(value, _C_VALUES):
                 raise PlaitError(f"a {type(value).__name__} is no C value; convert it first")
             if prototype is not None:
                 values[place] = _fitted(value, prototype[place], type(arguments[place]) is float)

@@ -10,13 +10,15 @@ from plait.testkit.aclnn import prototype
 from plait.testkit.aclnn.api import AclnnBaseApi
 from plait.testkit.aclnn.arena import Arena
 from plait.testkit.aclnn.call import AclnnCall
+from plait.testkit.aclnn.codes import torch_dtype
 from plait.testkit.aclnn.conversion import Layout
 from plait.testkit.aclnn.phases import Phases
 from plait.testkit.aclnn.search import FIRST_PHASE, Operator, Operators
 from plait.testkit.backends.interface import Execution, Request
 from plait.testkit.backends.tasks import perform_tasks
 from plait.testkit.cases.inputs import InputDataset
-from plait.testkit.executors import executor_class, make_task_result
+from plait.testkit.cases.model import CaseConfig, elements
+from plait.testkit.executors import OutputData, executor_class, make_task_result
 from plait.testkit.job import Job, Node
 
 
@@ -59,6 +61,8 @@ class AclnnBackend:
             reference.init_by_input_data(inputs)
             executors += [kind(task_result, phases), reference]
             phases.prototype = self._prototype(found.name, executors)
+            if request.reference is None:
+                task_result.output_info_list = _stand_ins(case, phases.prototype)
             return AclnnCall(executors[0], inputs, [info.name for info in request.reference or ()])
         except BaseException:
             arena.close()
@@ -73,6 +77,17 @@ class AclnnBackend:
         if self._header is not None:
             raise PlaitError(f"the header {self._node.header} does not declare {name}{FIRST_PHASE}")
         return None
+
+
+def _stand_ins(case: CaseConfig, parameters: prototype.Prototype | None) -> list[OutputData]:
+    """Outputs like the first tensor, for an expected error that the reference has raised too."""
+    passed = [each for each in case.inputs if elements(each)[0].dtype != "non_param"]
+    count = 1 if parameters is None else len(parameters) - len(passed)
+    first = next((config for config in case.all_inputs() if config.is_tensor()), None)
+    return [
+        OutputData(str(torch_dtype(first.dtype)), first.data_shape()) if first else OutputData()
+        for _ in range(count)
+    ]
 
 
 def _answer(executors: list[Any], method: str, *arguments: Any, **keywords: Any) -> Any:

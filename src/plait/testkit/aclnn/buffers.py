@@ -9,7 +9,8 @@ from plait.testkit.aclnn.memory import Bytes, Memory
 MIN_GUARD_BYTES, MAX_GUARD_BYTES = 1 << 12, 1 << 20
 # Guards hold ordinary numbers in every float format, and differ from buffer to buffer: a loop that
 # runs too far would otherwise carry one guard's NaN into the next, and leave it as it was.
-PERIOD = 13
+# Inputs have even phases and outputs odd ones, so that those two never agree.
+PERIOD = 14
 _PATTERN = np.tile(
     np.arange(0x39, 0x39 + PERIOD, dtype=np.uint8), (MAX_GUARD_BYTES + mmap.PAGESIZE) // PERIOD + 2
 )
@@ -27,7 +28,7 @@ class Buffer:
 
     def change_guards(self) -> None:
         """Every guard byte gets another value."""
-        self._phase = (self._phase + 1) % PERIOD
+        self._phase = (self._phase + 2) % PERIOD
         self._memory.write(self.address - self._before, self._guard(self._before))
         self._memory.write(self.address + self.size, self._guard(self._after))
 

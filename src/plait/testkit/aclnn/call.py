@@ -12,6 +12,7 @@ from plait.testkit.aclnn.handles import AclTensorlistStruct, AclTensorStruct
 from plait.testkit.aclnn.tensors import where
 from plait.testkit.callables import CaseError
 from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.values import tensors_in
 
 
 class AclnnCall:
@@ -28,7 +29,10 @@ class AclnnCall:
                     f"{type(executor).__name__}.init_by_input_data must return two lists: "
                     "input_args, output_packages"
                 )
+        # Any other tensor that a plugin has made may be an output that nothing compares.
+        given = {tensor.data_ptr() for tensor in tensors_in([inputs.args, inputs.kwargs])} - {0}
         for tensor in self._arena.tensors:
+            tensor.is_input |= tensor.source_address in given
             tensor.remember()
 
     def run(self) -> None:

@@ -85,7 +85,10 @@ class Converter:
             known = find_dtype(config.dtype)
             return self.arena.create_acl_scalar(data, known and known.torch_name)
         if is_tensor:
-            return self.arena.create_acl_tensor(data, *self._layout(index, name))
+            converted = self.arena.create_acl_tensor(data, *self._layout(index, name))
+            assert converted.placed is not None
+            converted.placed.is_input = True
+            return converted
         if config and config.dtype == "torch_dtype" and isinstance(data, str):
             return ctypes.c_int32(dtype_code(data))
         if config and config.type in ATTR_TYPES and is_number and (kind := _c_type(config)):

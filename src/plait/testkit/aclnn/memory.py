@@ -15,6 +15,7 @@ Bytes = NDArray[np.uint8]
 FENCE_BYTES = 1 << 20
 ALREADY_INITIALISED = 100002  # by torch_npu, say
 
+_Window = ctypes.c_char * (1 << 48)  # One type for all sizes, since making a type is slow.
 _mprotect = ctypes.CDLL(None)["mprotect"]
 
 
@@ -61,7 +62,7 @@ class HostMemory:
         self.read(address, data.size)[:] = data
 
     def read(self, address: int, size: int) -> Bytes:
-        return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+        return np.frombuffer(memoryview(_Window.from_address(address)), np.uint8, size)
 
     def wait(self) -> int:
         return 0

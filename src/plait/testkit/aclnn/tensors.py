@@ -27,7 +27,8 @@ class PlacedTensor:
         self._unit = like.element_size()
         size = max(self.span, min_elements) * self._unit
         self.buffer = Buffer(memory, size, label, phase, self._unit)
-        self.is_result = False
+        self.source_address = like.data_ptr()
+        self.is_input = self.is_result = False
         self._poison: int | None = None
         self._spare_poison = SECOND_POISON
         self._initial: Bytes | None = None
@@ -68,18 +69,18 @@ class PlacedTensor:
     def stray_writes(self) -> list[str]:
         """Those inside its storage: to an input, or between the elements of a result."""
         before = self._initial if self._poison is None else self._poison
-        is_dense = math.prod(self.shape) == self.span
-        if before is None or (self.is_result and is_dense):
+        is_writable = self.is_result or not self.is_input
+        if before is None or (is_writable and math.prod(self.shape) == self.span):
             return []
         changed, label = self._differs(before), self.buffer.label
         if not changed.any():
             return []
         elements = self._elements(changed)
-        if not self.is_result and elements.any():
+        if not is_writable and elements.any():
             return [f"changed input: {label} is no output, but was written at {where(elements)}"]
         elements[...] = False
         # Past the span lies the padding of a format, which is the operator's to fill.
-        if (gaps := changed[: self.span] if self.is_result else changed).any():
+        if (gaps := changed[: self.span] if is_writable else changed).any():
             return [
                 f"stray write: {label} has strides {list(self.stride)}, but was written between "
                 f"its elements, first at place {gaps.argmax()} of its storage"
