@@ -1,7 +1,6 @@
 """The report as one page, which draws its table and plots from a row of data per case."""
 
 import json
-import math
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,7 +64,10 @@ def _case(result: CaseResult) -> Row:
 
 
 def _output(comparison: Comparison, check: OutputCheck, shape: list[int] | None) -> Row:
-    share = check.metrics.get("error_to_limit", 0 if check.passed else None)
+    # Without the figure, as by a plugin's standard, only a failure has a place in the plot.
+    share = check.metrics.get("error_to_limit")
+    if share is None and not check.passed:
+        share = NOT_FINITE
     worst = check.worst
     return _tidied(
         name=check.name,
@@ -73,8 +75,7 @@ def _output(comparison: Comparison, check: OutputCheck, shape: list[int] | None)
         dtype=check.dtype,
         shape=None if shape is None else str(shape),
         failed=not check.passed,
-        # A plugin's standard has no limit that Plait knows.
-        share=None if "error_to_limit" not in check.metrics and check.passed else _plotted(share),
+        share=share,
         message=check.message,
         metrics=wording.metrics(check),
         worst=worst and [str(worst.index), worst.actual, worst.expected],
@@ -90,7 +91,7 @@ def _ratios(result: CaseResult) -> Iterator[Row]:
 
 
 def _run(run: Run) -> str:
-    notes = [] if run.outcome == "ok" else [run.outcome]
+    notes: list[str] = [] if run.outcome == "ok" else [run.outcome]
     if timing := run.timing:
         clocks = (("wall", timing.wall), ("device", timing.device))
         notes += [f"{seconds * 1e6:,.1f} us {clock}" for clock, seconds in clocks if seconds]
@@ -99,10 +100,6 @@ def _run(run: Run) -> str:
     notes += [run.implementation] if run.implementation else []
     name = f"{run.node or 'main'}{' (benchmark)' if run.is_benchmark else ''}"
     return f"{name}: {', '.join(notes)}" if notes else ""
-
-
-def _plotted(share: float | None) -> float:
-    return NOT_FINITE if share is None or not math.isfinite(share) else share
 
 
 def _tidied(**fields: object) -> Row:

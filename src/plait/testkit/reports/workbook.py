@@ -42,7 +42,6 @@ class Sheet:
                 self._page.write_number(self._rows, column, cell)
             elif cell is not None and cell != "":
                 self._page.write_string(self._rows, column, _cell_text(str(cell)))
-        self._page.autofilter(0, 0, self._rows, len(self._headings) - 1)
         self._rows += 1
 
     def _begin_page(self) -> None:
@@ -50,6 +49,7 @@ class Sheet:
         name = self._name if self._pages == 1 else f"{self._name} {self._pages}"
         self._page = self._book.add_worksheet(name)
         self._page.freeze_panes(1, 0)
+        self._page.autofilter(0, 0, MAX_ROWS - 1, len(self._headings) - 1)
         bold = self._book.add_format({"bold": True, "bottom": 1})
         for column, heading in enumerate(self._headings):
             width = (

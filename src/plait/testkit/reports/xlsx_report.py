@@ -77,7 +77,8 @@ def _summary_rows(session: Session) -> Iterator[list[Cell]]:
     if session.unfinished:
         yield ["note", wording.incompleteness(session)]
     yield ["selected", len(session.selected)]
-    yield from ([status, session.counts[status]] for status in STATUSES)
+    for status in STATUSES:
+        yield [status, session.counts[status]]
     yield ["seconds", round(session.seconds, 3)]
     yield ["case file", session.job.case_file]
     yield ["nodes", wording.nodes(session)]

@@ -81,10 +81,9 @@ def choose(job: Job, acc: object) -> Choice:
     name, options = _split(acc if job.standard is None else job.standard)
     overrides = {k: v for k, v in job.standard_options.items() if spelled(k) not in COST_OPTIONS}
     mapped = {old.lower(): new for old, new in job.standard_map.items()}
-    single_type = overrides.get("type", (options or {}).get("type")) if name == "single_bm" else ""
-    for old in (f"{name}:{single_type}", str(single_type), name):
+    single_type = (options or {}).get("type") if name == "single_bm" else None
+    for old in (f"{name}:{single_type}", str(single_type), name) if single_type else (name,):
         if old.lower() in mapped:
-            overrides.pop("type" if single_type else "", None)
             kept = {key: value for key, value in (options or {}).items() if key != "type"}
             return Choice(mapped[old.lower()], kept or None, overrides, replaced=old)
     return Choice(name, options, overrides)
@@ -116,7 +115,7 @@ def _built_in(choice_text: str) -> Standard:
         name = _single_kind(name, choice, layers)
     kind = _kind(name)
     limits = _default_limits(kind)
-    known = _option_names(limits)
+    known = _option_names(kind, limits)
     if choice.replaced:  # The others were meant for the standard that is gone.
         layers[0] = {key: value for key, value in layers[0].items() if key in known}
     unmixed = set(UNMIXED if kind.rule == "mixed" else ())
@@ -174,9 +173,9 @@ def _default_limits(kind: Kind) -> Table:
     return limits | thresholds.integers(kind.max_diff) if limits else {}
 
 
-def _option_names(limits: Table) -> set[str]:
-    names = {key for dtype, row in limits.items() for f in row for key in (f, f"{dtype}_{f}")}
-    return names | {OUTPUT_DTYPES} if names else names
+def _option_names(kind: Kind, limits: Table) -> set[str]:
+    names = {f"{dtype}_{field}" for dtype, row in limits.items() for field in row}
+    return names | {*kind.table["fp32"], "max_diff", OUTPUT_DTYPES} if names else names
 
 
 def _unknown_option(key: str, label: str, known: set[str]) -> str:

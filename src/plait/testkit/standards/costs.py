@@ -40,7 +40,9 @@ def speed_limits(job: Job, perf: object) -> SpeedLimits:
             f"standard.perf is {perf!r:.80}; allowed: key, not_key, DSA, or two ratios such as "
             f"[0.95, 0.95]; or set --option {MIN_SPEED}=RATIO"
         ) from None
-    return SpeedLimits(name or "perf", options.get(MIN_DEVICE_SPEED, device), wall, True)
+    return SpeedLimits(
+        f"perf:{name}" if name else "perf", options.get(MIN_DEVICE_SPEED, device), wall, True
+    )
 
 
 def memory_limit(job: Job, mem: object) -> tuple[float, bool]:

@@ -81,10 +81,10 @@ function profilePlot(errors) {
 function dotPlot(title, note, width, points, labels, pick) {
   const limits = [...new Set(points.map((point) => point.limit))].filter((limit) => limit > 0);
   const plot = frame(title, note, width, 220, [...limits, ...points.map((point) => point.value)]);
-  const placed = points.map((point) => ({ ...point, x: plot.x(point.share), y: plot.y(point.value) }));
+  for (const point of points) [point.x, point.y] = [plot.x(point.share), plot.y(point.value)];
   for (const failed of [false, true]) {
-    const dots = placed.filter((point) => Boolean(point.failed) === failed);
-    const d = [...new Set(dots.map((dot) => `M${dot.x.toFixed(0)} ${dot.y.toFixed(0)}h0`))].join("");
+    const dots = points.filter((point) => Boolean(point.failed) === failed);
+    const d = [...new Set(dots.map((dot) => `M${Math.round(dot.x)} ${Math.round(dot.y)}h0`))].join("");
     const size = dots.length > 1000 ? 3 : 6;
     plot.svg.append(shape("path", { d, class: `dots ${failed ? "fail" : "pass"}`, "stroke-width": size }));
   }
@@ -95,7 +95,7 @@ function dotPlot(title, note, width, points, labels, pick) {
   function pointAt(event) {
     const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(plot.svg.getScreenCTM().inverse());
     const distance = (point) => Math.hypot(point.x - at.x, point.y - at.y);
-    const nearest = placed.reduce((a, b) => (distance(b) < distance(a) ? b : a));
+    const nearest = points.reduce((a, b) => (distance(b) < distance(a) ? b : a));
     return distance(nearest) < 10 ? nearest : null;
   }
   plot.svg.onpointermove = (event) => {

@@ -39,7 +39,7 @@ function measurements(row, task) {
   const dtype = byId("dtype").value;
   if (task !== "accuracy") {
     const ratios = (row.ratios ?? []).filter((ratio) => ratio.task === task);
-    return ratios.map((ratio) => ({ ...ratio, dtype: dtype || row.dtypes[0] }));
+    return ratios.map(({ value, limit, failed }) => ({ value, limit, failed, dtype: dtype || row.dtypes[0] }));
   }
   return row.outputs
     .filter((output) => output.share !== undefined && (!dtype || output.dtype === dtype))
@@ -66,7 +66,7 @@ function spreadOut(points, shown) {
 function drawOverview(shown) {
   const plots = Object.keys(OVERVIEWS)
     .map((task) => {
-      const at = (row, index) => (point) => ({ ...point, row, share: (index + 0.5) / shown.length });
+      const at = (row, index) => (point) => Object.assign(point, { row, share: (index + 0.5) / shown.length });
       return [task, shown.flatMap((row, index) => measurements(row, task).map(at(row, index)))];
     })
     .filter(([, points]) => points.length);
