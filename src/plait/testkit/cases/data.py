@@ -11,6 +11,7 @@ import torch
 from plait.errors import PlaitError
 from plait.sizes import format_size
 from plait.testkit.cases.budget import default_case_bytes
+from plait.testkit.cases.drawing import stream
 from plait.testkit.cases.dtypes import SINGLE_TYPES
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import (
@@ -125,8 +126,8 @@ def _argument(parameter: Parameter, key: tuple[int, ...]) -> Any:
 
 def _element(config: InputCaseConfig, key: tuple[int, ...]) -> Any:
     if (plugin := DATATYPE_REGISTRY.get(config.dtype)) is None:
-        return make_value(config, partial(np.random.default_rng, key))
-    seed_everything(int(np.random.SeedSequence(key).generate_state(1)[0]))
+        return make_value(config, partial(stream, key))
+    seed_everything(int(stream(key).integers(2**32)))
     return plugin(config).gen_data()
 
 

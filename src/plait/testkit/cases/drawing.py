@@ -1,5 +1,6 @@
 """Draws the elements of a tensor. NumPy does it, as its streams do not depend on the processor."""
 
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -16,6 +17,23 @@ Sampler = Callable[[int], Array]  # so many values, in the wide type of their ki
 
 BLOCK = 2**18  # elements drawn at a time, which bounds the memory needed beside the tensor
 OUTLIER_SHARE = 0.001
+
+_RNG = np.random.Generator(np.random.PCG64(0))
+
+
+def stream(key: tuple[int, ...]) -> np.random.Generator:
+    """The start of the key's stream, valid until the next call.
+
+    One generator is rewound, since making one takes longer than drawing a small tensor.
+    """
+    digest = hashlib.blake2b(repr(key).encode(), digest_size=32).digest()
+    _RNG.bit_generator.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": int.from_bytes(digest[:16]), "inc": int.from_bytes(digest[16:]) | 1},
+        "has_uint32": 0,
+        "uinteger": 0,
+    }
+    return _RNG
 
 
 def draw_tensor(

@@ -46,9 +46,9 @@ class InputCaseConfig(_Model):
     @field_validator("type")
     @classmethod
     def _known_type(cls, name: str) -> str:
-        if name.lower() not in INPUT_TYPES:
+        if (name := name.strip().lower()) not in INPUT_TYPES:
             raise ValueError(f"allowed: {', '.join(INPUT_TYPES)}")
-        return name.lower()
+        return name
 
     def is_tensor(self) -> bool:
         return self.type in TENSOR_TYPES

@@ -12,7 +12,7 @@ from plait.testkit.cases.dtypes import ATTR_TYPES, TEXT_DTYPES, Dtype, find_dtyp
 from plait.testkit.cases.model import InputCaseConfig
 from plait.testkit.cases.ranges import INTERVAL, Constant, Number, Range, as_number, parse_range
 
-# Making a generator costs more than most attributes do, and constants need none.
+# Most attributes are constants, which need no generator.
 LazyRng = Callable[[], np.random.Generator]
 
 
