@@ -66,7 +66,7 @@ def test_a_bad_rank_costs_one_case(kit):
         case("torch.distributed.init_process_group", attr("gloo")),
     )
     nodes = ("dut=dist:gloo", "ref=dist:plait")
-    result = kit(cases, "--timeout", 4, nodes=nodes, plugin=PLUGIN)
+    result = kit(cases, "--timeout", 8, nodes=nodes, plugin=PLUGIN)
     assert result.statuses == ["crash", "pass", "error", "fail", "timeout", "pass", "pass", "error"]
     assert "rank 1 was killed by SIGABRT" in result.cases[0]["message"]
     assert "rank 1: ValueError: planted" in result.cases[2]["message"]

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from plait.errors import PlaitError
 from plait.testkit import executors
 from plait.testkit.backends.children import Children, first_failure
+from plait.testkit.backends.devices import DEVICE_TYPES
 from plait.testkit.backends.interface import Backend, Execution, Request
 from plait.testkit.job import Job, Node
 from plait.testkit.results import Run, Timing
@@ -64,6 +65,8 @@ class RanksBackend:
         dist.init_process_group(
             self._group, meeting, timedelta(seconds=seconds), world_size=size, rank=rank
         )
+        # A group's first call connects and loads code, which no case should be charged with.
+        dist.all_reduce(torch.zeros(1, device=DEVICE_TYPES.get(self._group, "cpu")))
         executors.own_rank = executors.DistTaskInfo(
             rank, size, self._group, meeting, node.is_baseline
         )
