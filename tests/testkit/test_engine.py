@@ -30,7 +30,8 @@ class Trouble(BaseApi):
     def __call__(self, input_data, with_output=False):
         [x], trouble = input_data.args, self.api_name
         with open("calls", "a") as calls:
-            print(self.task_result.case_config.id, self.name, self.device_id, os.getpid(), file=calls)
+            number = self.task_result.case_config.id
+            print(number, self.name, self.device_id, os.getpid(), file=calls)
         if self.name == "dut":
             if trouble == "segfault":
                 print("last words")
