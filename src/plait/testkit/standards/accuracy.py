@@ -155,7 +155,8 @@ def _paired(actual: Outputs, expected: Outputs) -> tuple[dict[str, tuple[int, st
     ours, theirs = _by_rank(actual), _by_rank(expected)
     if list(theirs) == [""]:  # A reference without ranks stands for each of them.
         theirs = dict.fromkeys(ours, theirs[""])
-    pairs, problem = {}, ""
+    pairs: dict[str, tuple[int, str]] = {}
+    problem = ""
     for rank in ours | theirs:
         names, others = ours.get(rank, []), theirs.get(rank, [])
         if len(names) != len(others):

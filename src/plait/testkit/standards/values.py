@@ -67,7 +67,7 @@ class Values:
         bits = " ".join(hex(part) for part in stored.view(f"u{stored.itemsize}"))
         if self.dtype not in NATIVE and self.dtype not in FORMATS:
             return bits
-        value = self.tensor[tuple(index)].item()
+        value: Any = self.tensor[tuple(index)].item()
         if self.dtype in FORMATS and FORMATS[self.dtype][0] <= FORMATS["fp32"][0]:
             value = (np.complex64 if self.parts == 2 else np.float32)(value)  # for its short text
         return f"{value!s} ({bits})" if with_bits else str(value)

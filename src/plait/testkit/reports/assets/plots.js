@@ -21,24 +21,26 @@ function shape(tag, attributes, ...children) {
 
 /** An empty plot with a logarithmic axis that holds `values`. `x` takes a share of its width. */
 function frame(title, note, width, height, values) {
-  const finite = values.filter((value) => value > 0 && !isInfinite(value)).map(Math.log10);
-  const least = finite.reduce((a, b) => Math.min(a, b), finite[0] ?? 0);
-  const most = finite.reduce((a, b) => Math.max(a, b), finite[0] ?? 0);
-  const low = Math.floor(least);
-  const high = Math.min(308, Math.max(Math.ceil(most), low + 1));
+  const finite = values.filter((value) => value > 0 && !isInfinite(value));
+  const least = finite.reduce((a, b) => Math.min(a, b), finite[0] ?? 1);
+  const most = finite.reduce((a, b) => Math.max(a, b), finite[0] ?? 1);
+  const base = least >= 1 / 8 && most <= 8 ? 2 : 10; // Decades would squeeze ratios near 1.
+  const log = base === 2 ? Math.log2 : Math.log10;
+  const low = Math.floor(log(least));
+  const high = Math.min(308, Math.max(Math.ceil(log(most)), low + 1));
   const [hasZero, hasInfinite] = [values.includes(0), values.some(isInfinite)];
   const floor = height - MARGIN.bottom;
   const [top, bottom] = [MARGIN.top + (hasInfinite ? RIM : 0), floor - (hasZero ? RIM : 0)];
   const x = (share) => MARGIN.left + share * (width - MARGIN.left - MARGIN.right);
   function y(value) {
     if (value === 0 || isInfinite(value)) return value ? MARGIN.top : floor;
-    return bottom - ((Math.log10(value) - low) / (high - low)) * (bottom - top);
+    return bottom - ((log(value) - low) / (high - low)) * (bottom - top);
   }
   const svg = shape("svg", { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title });
   const rule = (value, kind) => shape("path", { d: `M${x(0)} ${y(value)}H${x(1)}`, class: kind });
   const ticks = [hasZero && 0, hasInfinite && Infinity].filter((tick) => tick !== false);
-  for (let power = low; power <= high; power += Math.ceil((high - low) / 6)) ticks.push(10 ** power);
-  if (high - low <= 2) for (let power = low; power < high; power++) ticks.push(3 * 10 ** power);
+  const step = Math.ceil((high - low) / 6);
+  for (let power = low; power <= high; power++) if (power % step === 0) ticks.push(base ** power);
   for (const tick of ticks) {
     const place = { x: x(0) - 6, y: y(tick) + 4, "text-anchor": "end" };
     svg.append(rule(tick, "grid"), shape("text", place, numberText(tick)));
