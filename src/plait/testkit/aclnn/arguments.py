@@ -32,6 +32,7 @@ NUMBERS: dict[str, Any] = {
     "signed char": ctypes.c_int8,
     "unsigned char": ctypes.c_uint8,
 }
+_FLOATS: Any = (c_float, c_double)
 _POINTERS = {f"acl{kind}*": pointer for kind, pointer in POINTERS.items()} | {"char*": c_char_p}
 _NAMES = {kind: name for name, kind in reversed((NUMBERS | _POINTERS).items())}
 _C_VALUES: Any = (ctypes._SimpleCData, ctypes._Pointer, ctypes.Array, type(ctypes.byref(c_int32())))
@@ -54,7 +55,7 @@ def plain(value: Any) -> Any:
 
 def number(value: float, kind: Any) -> Any:
     """A float type may round, but no type may wrap round or drop a fraction."""
-    if kind in (c_float, c_double):
+    if kind in _FLOATS:
         return kind(value)
     if not math.isfinite(value) or kind(int(value)).value != value:
         raise PlaitError(f"{value!r} does not fit the C type {_NAMES[kind]}")
@@ -82,19 +83,19 @@ def label(place: int, prototype: Prototype | None, name: str = "") -> str:
 
 
 def _fitted(value: Any, parameter: Parameter, may_round: bool = False) -> Any:
-    is_number = type(value) in NUMBERS.values()
+    given_type: Any = type(value)
+    is_number = given_type in NUMBERS.values()
     if (kind := NUMBERS.get(parameter.type)) is not None:
-        drops_type = type(value) in (c_float, c_double) and kind not in (c_float, c_double)
-        if is_number and not drops_type:
+        if is_number and (kind in _FLOATS or not isinstance(value.value, float)):
             fitted = number(value.value, kind)
             if may_round or fitted.value == value.value or math.isnan(value.value):
                 return fitted
     elif not parameter.type.endswith("*"):
         return value  # a name of the header's own, which could stand for anything
     elif not is_number:
-        is_untyped = type(value) not in _POINTERS.values()
-        expected = _POINTERS.get(parameter.type, type(value))
-        if is_untyped or expected is type(value) or not value:
+        is_untyped = given_type not in _POINTERS.values()
+        expected = _POINTERS.get(parameter.type, given_type)
+        if is_untyped or expected is given_type or not value:
             return value
     given = f"the {_described(value)} {value.value!r}" if is_number else _described(value)
     raise PlaitError(f"the prototype has {parameter.type}, but the case gives {given}")

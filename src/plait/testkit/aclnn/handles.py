@@ -89,4 +89,6 @@ def handle_of(argument: Any) -> Any:
 
 
 def address_of(pointer: Any) -> int:
-    return pointer if isinstance(pointer, int) else ctypes.cast(pointer, ctypes.c_void_p).value or 0
+    if pointer is None or isinstance(pointer, int):
+        return pointer or 0
+    return ctypes.c_void_p.from_buffer(pointer).value or 0

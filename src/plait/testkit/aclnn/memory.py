@@ -13,6 +13,8 @@ from plait.testkit.aclnn.codes import AclrtMemcpyKind, AclrtMemMallocPolicy
 
 Bytes = NDArray[np.uint8]
 FENCE_BYTES = 1 << 20
+# Mapping a block takes longer than a small case does, so some are kept.
+SPARE_BLOCKS, MAX_SPARE_BYTES = 32, 1 << 18
 ALREADY_INITIALISED = 100002  # by torch_npu, say
 
 _Window = ctypes.c_char * (1 << 48)  # One type for all sizes, since making a type is slow.
@@ -42,9 +44,14 @@ class HostMemory:
     def __init__(self) -> None:
         self.stream = c_void_p()
         self._blocks: dict[int, mmap.mmap] = {}
+        self._spare: dict[int, int] = {}  # sizes by address, the oldest first
 
     def allocate(self, size: int) -> int:
         size += -size % mmap.PAGESIZE
+        for address, spare_size in self._spare.items():
+            if spare_size == size:
+                del self._spare[address]
+                return address
         try:
             block = mmap.mmap(-1, size + 2 * FENCE_BYTES, flags=mmap.MAP_PRIVATE)
         except (OSError, OverflowError) as error:
@@ -56,7 +63,13 @@ class HostMemory:
         return address
 
     def free(self, address: int) -> None:
-        del self._blocks[address]
+        if (size := len(self._blocks[address]) - 2 * FENCE_BYTES) > MAX_SPARE_BYTES:
+            del self._blocks[address]
+            return
+        self._spare[address] = size
+        if len(self._spare) > SPARE_BLOCKS:
+            oldest = next(iter(self._spare))
+            del self._spare[oldest], self._blocks[oldest]
 
     def write(self, address: int, data: Bytes) -> None:
         self.read(address, data.size)[:] = data

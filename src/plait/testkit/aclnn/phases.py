@@ -57,7 +57,7 @@ class Phases(Converter):
         if not self._is_prepared:
             raise PlaitError("an executor serves one call; call aclnn_x_get_workspace_size first")
         self._is_prepared = False
-        size = getattr(self.workspace_size, "value", self.workspace_size)
+        size: Any = getattr(self.workspace_size, "value", self.workspace_size)
         if self.workspace is None or self.workspace.size != size:
             self.workspace = self.arena.create_workspace(size)
         address = c_void_p(self.workspace.address if size else None)

@@ -37,6 +37,8 @@ class PlacedTensor:
             self._poison = FLOAT_POISON if is_float else INTEGER_POISON
             self.buffer.fill(self._poison)
         else:
+            if min_elements > self.span:
+                self.buffer.fill(0)
             self.buffer.write(like.as_strided((self.span,), (1,)).view(torch.uint8).numpy())
 
     def view(self) -> torch.Tensor:
