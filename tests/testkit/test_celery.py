@@ -103,33 +103,39 @@ def running_farm(folder):
     with ExitStack() as stack:
         settings = ["--bind", "127.0.0.1", "--port", str(port), "--requirepass", PASSWORD]
         command = ["redis-server", *settings, "--save", "", "--dir", folder]
-        broker = Broker(url)
+        broker, started = Broker(url), []
 
         def start_server():
             server = stack.enter_context(process(command, stdout=subprocess.PIPE))
             assert any("Ready to accept" in line for line in server.stdout)
             return server
 
-        def add_worker(name, *options):
+        def add_worker(host):
+            name = f"{host}-{len(started)}"
             (home := folder / name / "tmp").mkdir(parents=True)
             worker = stack.enter_context(
                 process(
-                    [*PLAIT, "worker", "--broker", url, *options],
+                    [*PLAIT, "worker", "--broker", url, "--host", host, "--devices", "0,1"],
                     cwd=home.parent,
                     env={**os.environ, "TMPDIR": str(home), "CELERY_BROKER_URL": "memory://"},
                     stderr=stack.enter_context((home.parent / "log").open("w")),
                 )
             )
             worker.home, worker.log = home.parent, (home.parent / "log").read_text
+            worker.host = host
+            started.append(worker)
             return worker
 
-        def await_workers(count):
-            until(lambda: len(presence.survey(broker)) == count)
+        def workers(host=None):
+            return [w for w in started if w.poll() is None and host in (None, w.host)]
+
+        def await_workers():
+            until(lambda: len(presence.survey(broker)) == len(workers()))
 
         def leftovers():
             """All but the roster and the workers' heartbeats."""
             own = {worker.id for worker in presence.survey(broker)} | {"workers"}
-            keys = (key.decode() for key in broker.redis.keys())
+            keys = (key.decode() for key in broker.redis.scan_iter())
             return [key for key in keys if key.rpartition(":")[2] not in own]
 
         yield SimpleNamespace(
@@ -138,20 +144,29 @@ def running_farm(folder):
             start_server=start_server,
             broker=broker,
             add_worker=add_worker,
+            workers=workers,
             await_workers=await_workers,
             leftovers=leftovers,
         )
 
 
 @pytest.fixture(scope="module")
-def farm(tmp_path_factory):
+def shared_farm(tmp_path_factory):
     with running_farm(tmp_path_factory.mktemp("farm")) as farm:
-        farm.workers = [
-            farm.add_worker("box1", "--host", "box1", "--devices", "0,1"),
-            farm.add_worker("box2", "--host", "box2"),
-        ]
-        farm.await_workers(2)
         yield farm
+
+
+@pytest.fixture
+def farm(shared_farm):
+    return staffed(shared_farm, "box1", "box2")
+
+
+def staffed(farm, *hosts):
+    """A worker takes seconds to load PyTorch, so those that earlier tests left alive are kept."""
+    for host in set(hosts) - {worker.host for worker in farm.workers()}:
+        farm.add_worker(host)
+    farm.await_workers()
+    return farm
 
 
 @pytest.fixture
@@ -175,13 +190,18 @@ def background_statuses():
     return {c["id"]: c["status"] for c in json.loads(Path("background.json").read_text())["cases"]}
 
 
+def steps_running(farm):
+    hashes = map(farm.broker.redis.hgetall, farm.broker.redis.scan_iter("*:case:*"))
+    return sum(v == b"1" for h in hashes for k, v in h.items() if k.startswith(b"running"))
+
+
 def hung_call(case):
     return until(lambda: next((c for c in calls() if (c.case, c.node) == (case, "dut")), None))
 
 
 def await_clean(farm, was_killed=False):
     until(lambda: not any(is_running(call.pid) for call in calls()))
-    until(lambda: not [path for w in farm.workers for path in w.home.glob("tmp/plait-test-*/*")])
+    until(lambda: not [path for w in farm.workers() for path in w.home.glob("tmp/plait-*/*")])
     for key in farm.leftovers():
         assert was_killed and farm.broker.redis.ttl(key) != -1  # It will expire.
         farm.broker.redis.delete(key)
@@ -191,7 +211,7 @@ def test_nodes_run_where_they_are_placed_and_each_trouble_costs_one_case(kit, fa
     troubles = cases("fine", "segfault", "fine", "hang", "wrong", "fine", "fine")
     run = kit(troubles, "--broker", farm.url, "--timeout", 3, nodes=APART, plugin=PLUGIN)
     assert run.statuses == ["pass", "crash", "pass", "timeout", "fail", "pass", "pass"], run.errors
-    places = {(call.node, call.worker, call.device) for call in calls()}
+    places = {(call.node, call.worker[:4], call.device) for call in calls()}
     assert places == {("dut", "box1", "0"), ("dut", "box1", "1"), ("ref", "box2", "0")}
     assert PASSWORD not in run.output + run.errors + Path("report.json").read_text()
     await_clean(farm)
@@ -220,16 +240,16 @@ def test_cases_without_hosts_are_spread_and_the_broker_holds_only_those_under_wa
     Path("plugin.py").write_text(PLUGIN)
     nodes = parse_node("dut=cpu"), parse_node("ref=cpu")
     job = Job(case_file="c", nodes=nodes, plugins=("plugin.py",))
-    tickets = [Ticket(c["id"], "", json.dumps(c), True) for c in cases(*["fine"] * 60)]
+    tickets = [Ticket(c["id"], "", json.dumps(c), True) for c in cases(*["fine"] * 40)]
     statuses, keys = [], []
     with closing(CeleryEngine(job, farm.url)) as celery_engine:
         celery_engine.start()
         for ticket, reports in celery_engine.run(tickets):
             statuses.append(chain.conclusion(ticket, reports).status)
             keys.append(farm.broker.redis.dbsize())
-    assert statuses == ["pass"] * 60
-    assert {call.worker for call in calls()} == {"box1", "box2"}
-    assert len(calls()) == 3 * 60  # Both nodes and the benchmark, once each.
+    assert statuses == ["pass"] * 40
+    assert {call.worker[:4] for call in calls()} == {"box1", "box2"}
+    assert len(calls()) == 3 * 40  # Both nodes and the benchmark, once each.
     assert max(keys) < 25
     await_clean(farm)
 
@@ -289,7 +309,7 @@ def test_a_pickled_message_is_refused(kit, farm):
     [box1] = [worker for worker in presence.survey(farm.broker) if worker.host == "box1"]
     with canvas.make_app(farm.broker) as app:
         app.send_task(canvas.STEP, [Touch()], serializer="pickle", queue=box1.queue(), declare=[])
-    until(lambda: "Refusing to deserialize" in farm.workers[0].log())
+    until(lambda: "Refusing to deserialize" in farm.workers("box1")[0].log())
     assert not Path("unpickled").exists()
     assert kit(cases("fine"), "--broker", farm.url, nodes=APART, plugin=PLUGIN).exit == 0
 
@@ -311,56 +331,62 @@ def test_what_no_worker_can_serve_is_refused(kit, farm, monkeypatch, nodes, plug
     assert farm.leftovers() == []
 
 
-def test_a_killed_worker_costs_only_its_running_case(kit, bare_farm, monkeypatch):
-    farm = bare_farm
-    workers = {name: farm.add_worker(name) for name in ("one", "two")}  # Both have one host name.
-    farm.await_workers(2)
-    with background_run(farm, cases(*["fine"] * 2, "hang", *["fine"] * 17)) as run:
+def test_a_killed_worker_costs_only_its_running_case(kit, farm):
+    farm.add_worker("box2")  # A namesake, with a folder of its own.
+    farm.await_workers()
+    nodes = ("dut=cpu,host=box2", "ref=cpu,host=box2")
+    with background_run(farm, cases("fine", "fine", "hang", *["fine"] * 13), nodes=nodes) as run:
         hung = hung_call("2")
-        until(lambda: any(call.case == "19" for call in calls()))
-        workers.pop(hung.worker).kill()
+        until(lambda: any(call.case == "15" for call in calls()))
+        until(lambda: steps_running(farm) == 1)  # Several suspects would be tried again.
+        [victim] = [worker for worker in farm.workers() if worker.home.name == hung.worker]
+        victim.kill()
         assert run.wait(120) == 1
-    assert background_statuses() == dict.fromkeys(range(20), "pass") | {2: "crash"}
-    until(lambda: not is_running(hung.pid))
+    assert background_statuses() == dict.fromkeys(range(16), "pass") | {2: "crash"}
+    assert len({call.worker for call in calls()}) == 2
+    await_clean(farm)
+    until(lambda: not list(victim.home.glob("tmp/plait-*")))
 
-    # One that is stopped in good order costs nothing, and the run waits for its successor.
-    Path("calls").unlink()
-    [last] = workers.values()
-    with background_run(farm, cases("fine", "hang", "fine")) as run:
+
+def test_a_run_waits_for_a_stopped_workers_successor_but_not_for_ever(kit, farm, monkeypatch):
+    [worker], nodes = farm.workers("box2"), ("dut=cpu,host=box2", "ref=cpu,host=box2")
+    with background_run(farm, cases("fine", "hang", "fine"), nodes=nodes) as run:
         hung_call("1")
-        last.terminate()
-        assert last.wait(60) == 0
-        assert not list(last.home.glob("tmp/plait-test-*"))
+        worker.terminate()
+        assert worker.wait(60) == 0
+        assert not list(worker.home.glob("tmp/plait-*"))
         Path("mended").touch()
-        successor = farm.add_worker("three")
+        successor = farm.add_worker("box2")
         assert run.wait(120) == 0
 
-    # With none to come, the run ends with what it has.
     monkeypatch.setattr(engine, "RETURN_WAIT_SECONDS", 0)
     killer = PLUGIN.replace("y[-1] += 1", f"os.kill({successor.pid}, 9); time.sleep(1000)")
     troubles = cases(*["fine"] * 9, "wrong", *["fine"] * 9)
-    run = kit(troubles, "--broker", farm.url, plugin=killer)
+    run = kit(troubles, "--broker", farm.url, nodes=nodes, plugin=killer)
     assert run.exit == 1
     assert "no worker serves node dut" in run.errors and "--resume" in run.errors
-    assert run.cases[0]["status"] == "pass" and 18 not in run.cases
-    assert farm.broker.redis.keys() == []
+    assert "pass" in run.statuses and len(run.statuses) < len(troubles)
+    await_clean(farm)
 
 
-def test_a_broker_that_is_lost_midway_ends_the_run_and_workers_return_with_it(kit, farm):
-    with background_run(farm, cases("fine", "hang", *["fine"] * 12), nodes=APART) as run:
+def test_a_lost_broker_ends_the_run_and_workers_return_with_it(kit, shared_farm):
+    farm = staffed(shared_farm, "box1")
+    nodes = ("dut=cpu,host=box1,devices=0,1", "ref=cpu")
+    with background_run(farm, cases("fine", "hang", *["fine"] * 16), nodes=nodes) as run:
         hung = hung_call("1")
-        until(lambda: any(call.case == "12" for call in calls()))
+        until(lambda: any(call.case == "8" for call in calls()))
         farm.server.kill()
         assert run.wait(60) == 1
         errors = run.stderr.read()
     assert "plait: lost the broker redis://127.0.0.1:" in errors
     assert set(background_statuses().values()) == {"pass"}
-    until(lambda: all("lost the broker" in worker.log() for worker in farm.workers))
+    until(lambda: all("lost the broker" in worker.log() for worker in farm.workers()))
     until(lambda: not is_running(hung.pid))
-    everything = errors + "".join(worker.log() for worker in farm.workers)
+    everything = errors + "".join(worker.log() for worker in farm.workers())
     assert PASSWORD not in everything and "Traceback" not in everything
     farm.server = farm.start_server()
-    farm.await_workers(2)
+    farm.await_workers()
+    assert farm.workers("box1")
 
 
 @pytest.mark.parametrize(

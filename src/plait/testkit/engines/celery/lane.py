@@ -86,14 +86,14 @@ class Lane:
 def _share_of_machine(is_timed: bool) -> Iterator[None]:
     """A timed step excludes all others, also those of the user's other runs and workers."""
 
-    def lock(name: str, mode: int, stack: ExitStack) -> None:
+    def lock(name: str, stack: ExitStack) -> None:
         path = LOCKS / f"plait-worker-{os.geteuid()}.{name}"
         descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         stack.callback(os.close, descriptor)
-        fcntl.flock(descriptor, mode)
+        fcntl.flock(descriptor, fcntl.LOCK_EX if is_timed else fcntl.LOCK_SH)
 
     with ExitStack() as share:
         with ExitStack() as gate:  # Without it, overlapping steps could starve a timed one.
-            lock("gate", fcntl.LOCK_EX, gate)
-            lock("share", fcntl.LOCK_EX if is_timed else fcntl.LOCK_SH, share)
+            lock("gate", gate)
+            lock("share", share)
         yield
