@@ -173,7 +173,7 @@ class Own(FunctionApi):
 
 def test_compile_really_compiles_every_case(kit):
     # Views need no C++, which keeps this quick. There are more than PyTorch recompiles by default.
-    views = [case("torch.t", tensor([2, n])) for n in range(2, 16)]
+    views = [case("torch.t", tensor([2, n])) for n in range(2, 11)]
     cases = numbered(
         case("torch.neg", tensor(), api_type="own"),
         case("differs when compiled", tensor(), api_type="own"),

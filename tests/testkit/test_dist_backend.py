@@ -1,8 +1,13 @@
 import json
 from pathlib import Path
 
+import pytest
 import torch
 from executing import attr, case, numbered, tensor
+
+from plait.errors import PlaitError
+from plait.testkit.backends import open_backend
+from plait.testkit.job import Job, Node
 
 EXAMPLE = Path(__file__).parents[2] / "examples/testkit/collectives.json"
 NODES = ("dut=dist:plait,ranks=3", "ref=dist:gloo,ranks=3")
@@ -83,7 +88,7 @@ def test_ranks_repeat_and_measure_in_step(kit):
     assert fine["timing"]["wall"] > 0 and fine["peak_bytes"] >= 3 * 4 * 8
 
 
-def test_an_unknown_group_stops_the_run_at_its_start(kit):
-    result = kit([own("fine")], nodes=("dut=dist:glue", "ref=dist:gloo"), plugin=PLUGIN)
-    assert result.exit == 2
-    assert "no process-group backend 'glue'" in result.errors
+def test_an_unknown_group_is_refused_at_the_start():
+    node = Node(name="dut", backend="dist", group="glue", devices=(0, 1))
+    with pytest.raises(PlaitError, match=r"no process-group backend 'glue'; known: .*gloo"):
+        open_backend(Job(case_file="cases.json", nodes=(node,)), node, 0)
