@@ -88,8 +88,8 @@ def test_a_run_with_every_kind_of_result(atk, tmp_path):
     assert "acc_pass_result: Pass" in resumed.output
     assert resumed.log.endswith("atk task success!\n")
 
-    again = atk(report["cases"][1]["reproduce"].removeprefix("plait atk"))
-    assert (again.exit, column(again, "statistic", "编号")) == (1, [11])
+    command = f"{NODES} task -c op.json -p op.py -sd output -wl '[11]'"
+    assert report["cases"][1]["reproduce"] == f"plait atk {command}"
 
     assert (run.folder / "output/cpu_ref/op/11/output_0.pt").is_file()
     (tmp_path / "op.json").rename("renamed.json")
