@@ -151,15 +151,21 @@ def test_a_report_that_cannot_be_saved_costs_no_other(tmp_path):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_memory_does_not_grow_with_the_cases(tmp_path, form):
-    def peak(count):
-        tracemalloc.start()
-        written(tmp_path, form, session_of(count))
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
+    """Not the peak: the buffers that pack a workbook fill up over its first 800 rows or so."""
+    held, session = [], session_of(300)
+
+    def results():
+        for case_id in session.selected:
+            yield result_of(case_id)
+            if case_id in (50, 299):
+                held.append(tracemalloc.get_traced_memory()[0])
 
     written(tmp_path, form, session_of(1))
-    assert peak(400) < peak(100) + 100_000
+    session.results = results
+    tracemalloc.start()
+    written(tmp_path, form, session)
+    tracemalloc.stop()
+    assert held[1] < held[0] + 70_000
 
 
 def test_the_page_filters_and_plots(tmp_path):
