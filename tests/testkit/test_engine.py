@@ -113,7 +113,7 @@ def test_cases_are_spread_over_devices_and_resumed_only_if_unchanged(kit):
     assert sorted(call[2] for call in calls() if call[1] == "dut") == ["0", "0", "1", "1"]
     Path("calls").unlink()
     listed[2]["name"] = "wrong"
-    run = kit(listed, "--resume", nodes=nodes, plugin=TROUBLE)
+    run = kit(listed, "--resume", "--timeout", "inf", nodes=nodes, plugin=TROUBLE)
     assert (run.exit, run.statuses) == (1, ["pass", "pass", "fail", "pass"])
     assert {call[0] for call in calls()} == {"2"}
 

@@ -91,7 +91,7 @@ def test(
     from plait.testkit.cases.reading import CaseFile
     from plait.testkit.cases.selection import Selection, parse_ids, select
     from plait.testkit.driver import drive
-    from plait.testkit.job import TASKS, Job
+    from plait.testkit.job import LONGEST_TIMEOUT, TASKS, Job
     from plait.testkit.node_option import parse_node
     from plait.testkit.session import Session
     from plait.testkit.shrink import shrinker
@@ -104,7 +104,7 @@ def test(
         nodes=tuple(map(parse_node, node or ())),
         plugins=tuple(plugin or ()),
         tasks=job_options.choices("--task", task or ["accuracy"], TASKS),
-        timeout=timeout,
+        timeout=min(timeout, LONGEST_TIMEOUT),
         seed=seed,
         input_folder=inputs,
         strided_share=strided,

@@ -9,6 +9,7 @@ TaskName = Literal["accuracy", "determinism", "performance", "memory", "run"]
 SavedItem = Literal["input", "input_final", "output"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 TASKS: tuple[TaskName, ...] = get_args(TaskName)
+LONGEST_TIMEOUT = 2_000_000  # seconds; about what poll takes, and JSON has no infinity
 
 
 class Node(Struct, frozen=True, kw_only=True):

@@ -81,8 +81,8 @@ class Performer:
     def _run(self, order: Order) -> Report:
         job, step, case = self._job, order.step, parse_case(order.case, self._job)
         node = chain.node_at(job, step.place)
-        reference = None
-        if node.backend == "aclnn" and (reference := self._reference(order, case)) is None:
+        reference = self._reference(order, case) if node.backend == "aclnn" else None
+        if node.backend == "aclnn" and reference is None and case.expected_error_msg is None:
             return chain.ended(step, "skipped", "no reference gave outputs to size its own from")
         with self._store.reading(order.key, INPUTS) as file:
             inputs = InputDataset(**tensor_file.load(file))

@@ -13,11 +13,10 @@ from plait.errors import ArgumentError, PlaitError
 from plait.testkit import chain
 from plait.testkit.chain import Order, Place, Report, Step
 from plait.testkit.engines.nursery import Nursery
-from plait.testkit.job import Job
+from plait.testkit.job import LONGEST_TIMEOUT, Job
 
 START_SECONDS = 600  # Plugins may load much, and torch.compile builds its first kernel.
 KEPT_OUTPUT_BYTES = 1 << 14
-LONGEST_POLL_SECONDS = 2_000_000
 
 _reports = msgspec.json.Decoder(Report)
 
@@ -104,7 +103,7 @@ class Worker:
         is_late = False
         with suppress(EOFError, OSError):
             self._connection.send_bytes(msgspec.json.encode(order))
-            is_late = not self._events.poll(1000 * min(seconds, LONGEST_POLL_SECONDS))
+            is_late = not self._events.poll(1000 * min(seconds, LONGEST_TIMEOUT))
             if not is_late and (reply := self._reply()) is not None:
                 reply.printed = self._printed()
                 return reply

@@ -22,15 +22,21 @@ def failure_lines(result: CaseResult) -> list[str]:
 
 def summary_lines(session: Session) -> list[str]:
     inferred: Counter[str] = Counter()
+    aclnn_nodes = {node.name for node in session.job.nodes if node.backend == "aclnn"}
+    libraries: dict[str, None] = {}
     troubled = matched = 0
     for result in session.results():
         inferred.update({each.standard for each in result.comparisons if each.is_inferred})
         troubled += result.status == "pass" and bool(result.message)
         matched += result.matched_error
+        for run in result.runs:
+            if run.node in aclnn_nodes and run.implementation:
+                libraries[f"{run.node} ran {run.implementation}"] = None
     lines = [
         f"The rule of {name} is inferred, not published by ATK; cases judged by it: {count}."
         for name, count in inferred.items()
     ]
+    lines += libraries
     if troubled:
         lines.append(f"Passed cases in which a node that gets no verdict went wrong: {troubled}.")
     if session.unfinished:
