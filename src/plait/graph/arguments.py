@@ -1,0 +1,74 @@
+"""Checks the data of one run against the inputs that were declared."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import plait
+from plait.errors import ArgumentError
+from plait.graph.building import Declared
+from plait.graph.errors import InputError
+from plait.graph.operator import Array
+from plait.graph.sizing import Node
+from plait.graph.spec import Spec
+
+
+class Parameters:
+    def __init__(self, inputs: list[Node]) -> None:
+        self._declared = [node.maker for node in inputs if isinstance(node.maker, Declared)]
+        self._names = {declared.name for declared in self._declared}
+        self._counts = Counter(each.name for each in self._declared if each.position is not None)
+
+    def spread(self, given: Mapping[str, Any]) -> list[Any]:
+        """What was given for each input, in order."""
+        if given.keys() != self._names:
+            odd = min(given.keys() ^ self._names)
+            problem = "is missing" if odd in self._names else "is not one of the graph's"
+            raise ArgumentError(f"input {odd} {problem}; it has {', '.join(sorted(self._names))}")
+        for name, count in self._counts.items():
+            if not isinstance(given[name], list | tuple) or len(given[name]) > count:
+                raise ArgumentError(f"input {name} must be a list of up to {count} items")
+        return [_item(given[each.name], each.position) for each in self._declared]
+
+
+def _item(argument: Any, position: int | None) -> Any:
+    if position is None:
+        return argument
+    return argument[position] if position < len(argument) else None
+
+
+def as_operand(data: Any, spec: Spec) -> Array | None:
+    """A dense, read-only array. It is a copy only if the data is not dense."""
+    if data is None:
+        if spec.optional:
+            return None
+        raise ArgumentError(f"it is None; allowed: {spec}")
+    array = _as_array(data, spec)
+    if array.dtype != spec.dtype:
+        raise ArgumentError(f"its dtype is {array.dtype}; allowed: {spec.dtype}")
+    if spec.picture is not None and array.shape == (spec.max_elements,):
+        array = array.reshape(spec.max_shape)
+    if not spec.admits(array.shape):
+        raise InputError(f"its shape is {array.shape}, which is outside the declared {spec}")
+    if array.flags.writeable or not (array.flags.c_contiguous and array.flags.aligned):
+        array = np.require(array, requirements="CAE").view()
+        array.flags.writeable = False
+    return array
+
+
+def _as_array(data: Any, spec: Spec) -> Array:
+    if isinstance(data, bytes):
+        return np.frombuffer(data, np.uint8)
+    if isinstance(data, np.ndarray | np.generic):
+        return np.asarray(data)
+    if not isinstance(data, int | float | complex | list | tuple):
+        return plait.asarray(data)
+    try:
+        converted, natural = np.array(data, spec.dtype), np.array(data)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ArgumentError(f"it is no array of {spec.dtype}: {error}") from None
+    if spec.dtype.kind in "biu" and not np.array_equal(converted, natural):
+        raise ArgumentError(f"its numbers do not fit {spec.dtype}")
+    return converted

@@ -1,0 +1,1 @@
+"""Image operators, with the conventions of torchvision on Pillow images."""
