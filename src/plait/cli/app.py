@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import plait
-from plait.cli import aclnn, atk, bench, cases, ccu, check, run, show, test, tune, worker
+from plait.cli import aclnn, atk, bench, cases, ccu, check, graph, run, show, test, tune, worker
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(context_settings=run.CONTEXT_SETTINGS)(run.run)
@@ -17,6 +17,7 @@ app.command()(test.test)
 app.command()(cases.cases)
 app.command(context_settings=atk.CONTEXT_SETTINGS, add_help_option=False)(atk.atk)
 app.command()(worker.worker)
+app.add_typer(graph.app, name="graph")
 app.add_typer(ccu.app, name="ccu")
 app.add_typer(aclnn.app, name="aclnn")
 
