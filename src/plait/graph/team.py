@@ -1,4 +1,4 @@
-"""Keeps the ranks of a graph in step, so that one rank's trouble never leaves the others waiting."""
+"""Keeps the ranks of a graph in step, so that trouble on one never leaves the others waiting."""
 
 from itertools import zip_longest
 
