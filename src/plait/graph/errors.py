@@ -7,5 +7,11 @@ class GraphError(ArgumentError):
     """The graph cannot be built or compiled."""
 
 
+class CapError(GraphError):
+    """The arena does not fit `max_bytes`."""
+
+
 class InputError(ArgumentError):
     """One run's data is corrupt or beyond its bounds. With `on_error="skip"` it is left out."""
+
+    inputs: tuple[str, ...] = ()  # those of this rank that the data came from, such as "jpeg[3]"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from plait.graph.arena import Buffer, place, require_valid
 from plait.graph.building import Graph
-from plait.graph.errors import GraphError
+from plait.graph.errors import CapError, GraphError
 from plait.graph.lanes import Clock, Turn, take_turns
 from plait.graph.operator import Operator, World
 from plait.graph.sizing import Node, size_graph
@@ -49,6 +49,11 @@ class GraphPlan:
     arena_bytes: int
     lower_bound: int  # the most bytes that are kept at one time
 
+    def __str__(self) -> str:
+        from plait.graph.description import as_table
+
+        return as_table(self)
+
 
 def plan_graph(graph: Graph, world: World, options: Options) -> GraphPlan:
     if options.on_error not in POLICIES:
@@ -77,7 +82,7 @@ def plan_graph(graph: Graph, world: World, options: Options) -> GraphPlan:
     placement = place(buffers, capacity=cap, alignment=ALIGNMENT)
     require_valid(buffers, placement.offsets, placement.top, ALIGNMENT)
     if cap is not None and placement.top > cap:
-        raise GraphError(
+        raise CapError(
             f"the arena needs {placement.top} bytes, but max_bytes is {cap}; at least "
             f"{placement.lower_bound} are alive at once, and {_largest(list(operators))}"
         )

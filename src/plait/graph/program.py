@@ -163,6 +163,8 @@ class Program:
             run.skipped.append(Skipped(sources, str(error)))
             return
         place = f"{node}, on {sources[0]}" if node.operands and len(sources) == 1 else str(node)
+        if isinstance(error, InputError):
+            error.inputs = sources
         if isinstance(error, PlaitError):
             error.args = (f"{place}: {error}",)
         else:

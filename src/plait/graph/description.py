@@ -1,0 +1,135 @@
+"""A plan as plain data, and as a table."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from plait.graph.operator import Lane
+from plait.graph.planning import GraphPlan
+from plait.graph.spec import Spec
+
+FORMAT, VERSION = "plait-graph-plan", 1
+HEADINGS = ("step", "tensor", "from", "bounds", "bytes", "reserved", "offset", "alive", "lane")
+NUMERIC = {"step", "bytes", "reserved", "offset", "alive"}
+
+
+class Block(NamedTuple):
+    """A step's result or its workspace, kept from step `lower` until before step `upper`."""
+
+    step: int
+    kind: str  # "tensor" or "workspace"
+    operator: str
+    origin: str
+    outputs: list[str]
+    spec: Spec | None
+    bytes: int
+    reserved_bytes: int
+    offset: int
+    lower: int
+    upper: int
+    lane: Lane
+    thread: int
+
+    @property
+    def label(self) -> str:
+        if self.kind == "workspace":
+            return f"{self.operator} workspace"
+        return " -> ".join([self.operator, *self.outputs])
+
+
+def blocks(plan: GraphPlan) -> Iterator[Block]:
+    for number, (node, operator, turn, output, workspace) in enumerate(plan.steps):
+        names = [name for name, each in plan.outputs.items() if each is node]
+        block = Block(
+            *(number, "tensor", node.name, node.origin, names, node.spec, node.spec.max_bytes),
+            *(output.size, output.offset, output.lower, output.upper, operator.lane, turn.thread),
+        )
+        yield block
+        if workspace.size:
+            yield block._replace(
+                kind="workspace",
+                outputs=[],
+                spec=None,
+                bytes=node.workspace_bytes,
+                reserved_bytes=workspace.size,
+                offset=workspace.offset,
+                lower=workspace.lower,
+                upper=workspace.upper,
+            )
+
+
+def bytes_without_reuse(plan: GraphPlan) -> int:
+    return sum(step.output.size + step.workspace.size for step in plan.steps)
+
+
+def as_data(plan: GraphPlan) -> dict[str, Any]:
+    buffers = [block._asdict() | _spec_fields(block.spec) for block in blocks(plan)]
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        **plan.world._asdict(),
+        "arena_bytes": plan.arena_bytes,
+        "lower_bound": plan.lower_bound,
+        "bytes_without_reuse": bytes_without_reuse(plan),
+        "inputs": [
+            {"name": node.name.removeprefix("input "), "bytes": node.spec.max_bytes}
+            | _spec_fields(node.spec)
+            for node in plan.inputs
+        ],
+        "buffers": [{key: each[key] for key in each if key != "spec"} for each in buffers],
+    }
+
+
+def _spec_fields(spec: Spec | None) -> dict[str, Any]:
+    if spec is None:
+        return {}
+    return {
+        "dtype": str(spec.dtype),
+        "min_shape": [dim.min for dim in spec.shape],
+        "max_shape": list(spec.max_shape),
+        "layout": spec.layout,
+    }
+
+
+def cells(block: Block) -> list[str]:
+    """What stands under `HEADINGS`."""
+    sizes = (block.bytes, block.reserved_bytes, block.offset)
+    lifetime = f"{block.lower}-{block.upper - 1}"
+    words = (block.step, block.label, block.origin, block.spec or "", *sizes, lifetime, block.lane)
+    return list(map(str, words))
+
+
+def input_lines(plan: GraphPlan) -> list[str]:
+    """One for each argument: a list's last item stands for the list."""
+    lines = {}
+    for node in plan.inputs:
+        position = getattr(node.maker, "position", None)
+        count = "" if position is None else f"up to {position + 1} of "
+        lines[node.maker.name] = f"Input {node.maker.name}: {count}{node.spec}, outside the arena"
+    return list(lines.values())
+
+
+def size_lines(plan: GraphPlan) -> list[str]:
+    size, bound, unshared = plan.arena_bytes, plan.lower_bound, bytes_without_reuse(plan)
+    excess = "met" if size == bound else f"the arena is {size / bound - 1:.2%} above it"
+    share = f"; the arena is {size / unshared:.1%} of that" if unshared else ""
+    return [
+        f"Arena: {size} bytes ({rounded(size)})",
+        f"Lower bound: {bound} bytes; {excess}",
+        f"Without reuse: {unshared} bytes{share}",
+    ]
+
+
+def rounded(size: float) -> str:
+    power = min(max(int(size).bit_length() - 1, 0) // 10, 6)
+    return f"{size / 1024**power:.1f} {' KMGTPE'[power]}iB" if power else f"{size:.0f} B"
+
+
+def as_table(plan: GraphPlan) -> str:
+    rows = [list(HEADINGS), *map(cells, blocks(plan))]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligns = [str.rjust if heading in NUMERIC else str.ljust for heading in HEADINGS]
+    lines = [
+        "  ".join(align(*pair) for align, *pair in zip(aligns, row, widths, strict=True)).rstrip()
+        for row in rows
+    ]
+    return "\n".join([*input_lines(plan), "", *lines, "", *size_lines(plan)])
