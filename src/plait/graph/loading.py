@@ -1,4 +1,4 @@
-"""The graph in a Python file that the user names. The file is code, and can do all that they can."""
+"""The graph in a Python file that the user names. It is code, and can do all that the user can."""
 
 import inspect
 import sys

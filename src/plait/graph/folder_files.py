@@ -1,0 +1,62 @@
+"""Finds a folder's images, deals them to the ranks, and reads them."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from plait.errors import ArgumentError
+from plait.graph.errors import InputError
+
+SUFFIXES = (".jpg", ".jpeg")
+MAX_DEPTH = 128
+
+
+def walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
+    """All but hidden files, sorted in each folder. Links are followed, unless they lead back up."""
+    if (real := folder.resolve()) in above:
+        return
+    if len(above) > MAX_DEPTH:
+        raise ArgumentError(f"{above[0]} has folders more than {MAX_DEPTH} deep")
+    with os.scandir(folder) as found:
+        # Unlike the entry's own is_dir, this does not raise for a link to itself.
+        entries = sorted((each.name, os.path.isdir(each)) for each in found)  # noqa: PTH112
+    for name, is_folder in entries:
+        if name.startswith("."):
+            continue
+        if is_folder:
+            yield from walk(folder / name, f"{prefix}{name}/", (*above, real))
+        else:
+            yield prefix + name
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def deal(names: Sequence[str], capacities: Sequence[int]) -> list[Sequence[str]]:
+    """Consecutive runs, so that gathering restores the order; as even as the capacities allow."""
+    seats = sorted((seat, rank) for rank, most in enumerate(capacities) for seat in range(most))
+    counts = [0] * len(capacities)
+    for _, rank in seats[: len(names)]:
+        counts[rank] += 1
+    shares, start = [], 0
+    for count in counts:
+        shares.append(names[start : start + count])
+        start += count
+    return shares
+
+
+def read_bounded(path: Path, most_bytes: int) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+            raise InputError("it is not a plain file")
+        if status.st_size > most_bytes:
+            raise InputError(
+                f"it has {status.st_size} bytes, but the graph's input takes at most {most_bytes}"
+            )
+        with path.open("rb") as file:
+            return file.read(status.st_size)
+    except OSError as error:
+        raise InputError(f"it cannot be read: {error.strerror}") from None

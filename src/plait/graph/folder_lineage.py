@@ -1,0 +1,62 @@
+"""Works out, from the plan alone, which inputs of which ranks make each output."""
+
+from itertools import chain
+from typing import NamedTuple
+
+from plait import Communicator
+from plait.graph.planning import GraphPlan
+from plait.graph.sizing import Node
+
+ELEMENTWISE = {"cast", "add", "subtract", "multiply", "divide", "minimum", "maximum"}
+SAME_ON_ALL_RANKS = {"all_gather", "all_reduce", "broadcast"}
+
+Seat = tuple[int, int]  # a rank, and a position in its batch
+
+
+class Lineage(NamedTuple):
+    seats: tuple[Seat, ...]
+    by_row: bool = False  # Row i comes from seat i alone, not counting empty seats.
+
+
+def outputs_to_save(plan: GraphPlan, comm: Communicator) -> dict[str, Lineage]:
+    """All ranks call this. A collective's result that several have is left to the lowest."""
+    lineages = {node: Lineage(((comm.rank, seat),)) for seat, node in enumerate(plan.inputs)}
+    shared: dict[Node, int] = {}
+    for node, operator, *_ in plan.steps:
+        operands = [lineages[operand] for operand in node.operands]
+        if operator.lane != "communication":
+            lineages[node] = _local(node, operands)
+            continue
+        everyones = comm.all_gather_object(operands[0])
+        is_joined = node.name == "all_gather" and all(each.by_row for each in everyones)
+        lineages[node] = _joined(everyones) if is_joined else _mixed(everyones)
+        if node.name in SAME_ON_ALL_RANKS:
+            shared[node] = len(shared)
+    own = {(name, shared[node]) for name, node in plan.outputs.items() if node in shared}
+    saved_below = set().union(*comm.all_gather_object(own)[: comm.rank])
+    return {
+        name: lineages[node]
+        for name, node in plan.outputs.items()
+        if (name, shared.get(node)) not in saved_below
+    }
+
+
+def _local(node: Node, operands: list[Lineage]) -> Lineage:
+    if node.name == "stack" and all(len(each.seats) == 1 for each in operands):
+        return _joined(operands)
+    specs = [node.spec, *node.operand_specs]
+    on_batches = all((spec.layout or "").startswith("N") for spec in specs)
+    is_image_operator = type(node.maker).__module__.startswith("plait.graph.image.")
+    keeps_rows = node.name in ELEMENTWISE or (is_image_operator and on_batches)
+    is_broadcast = len({len(spec.shape) for spec in specs}) > 1
+    if keeps_rows and not is_broadcast and len(set(operands)) == 1:
+        return operands[0]
+    return _mixed(operands)
+
+
+def _joined(parts: list[Lineage]) -> Lineage:
+    return Lineage(tuple(chain.from_iterable(part.seats for part in parts)), by_row=True)
+
+
+def _mixed(parts: list[Lineage]) -> Lineage:
+    return Lineage(tuple(sorted({seat for part in parts for seat in part.seats})))

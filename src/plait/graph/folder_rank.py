@@ -1,0 +1,119 @@
+"""What each rank does in a run over a folder."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from plait import Communicator
+from plait.errors import PeerLostError, PlaitError
+from plait.graph.building import Declared, Graph
+from plait.graph.errors import GraphError, InputError
+from plait.graph.folder_files import deal, read_bounded
+from plait.graph.folder_job import Job
+from plait.graph.folder_lineage import outputs_to_save
+from plait.graph.operator import World
+from plait.graph.program import Results
+
+
+def run_rank(comm: Communicator, job: Job) -> float:
+    """Returns the seconds that the files took."""
+    graph = job.source.load(World(comm.rank, comm.size))
+    with job.source.explaining():
+        worker = Worker(comm, job, graph)
+    counters = job.counters()
+    start = time.monotonic()
+    with job.journal(comm.rank).open("w") as journal:
+        for number, names in enumerate(worker.shares()):
+            results, skipped = worker.run(names)
+            entry = {"files": names, "skipped": skipped, "arrays": worker.save(number, results)}
+            print(json.dumps(entry), file=journal)
+            counters[comm.rank] += len(names)
+    return time.monotonic() - start
+
+
+class Worker:
+    def __init__(self, comm: Communicator, job: Job, graph: Graph) -> None:
+        self._rank, self._job = comm.rank, job
+        self._seats = [each.maker for each in graph.values if isinstance(each.maker, Declared)]
+        if len(names := sorted({seat.name for seat in self._seats})) != 1:
+            raise GraphError(
+                f"the inputs of {job.source} are: {', '.join(names) or 'none'}; "
+                "allowed: one, which takes a file's bytes or a list of such"
+            )
+        self._capacities = comm.all_gather_object(len(self._seats))
+        self._is_list = self._seats[0].position is not None
+        options = job.options
+        if not self._is_list and job.images % sum(self._capacities):
+            # Some ranks have no file in the last batch, and only this policy lets them take part.
+            options = options._replace(on_error="skip")
+        self._program = graph.compile(comm, views=True, **options._asdict())
+        self._spec = self._program.plan.inputs[0].spec
+        if self._spec.dtype != np.uint8 or len(self._spec.shape) != 1:
+            raise GraphError(
+                f"input {names[0]} of {job.source} is {self._spec}; allowed: a file's bytes, "
+                'declared with the shape (Dim(max=4 << 20),) or the like and "uint8"'
+            )
+        self._saved = outputs_to_save(self._program.plan, comm)
+
+    def shares(self) -> Iterator[Sequence[str]]:
+        """As many on every rank, though the last may be empty: the others need it to call."""
+        names = self._job.names()
+        while batch := list(islice(names, sum(self._capacities))):
+            yield deal(batch, self._capacities)[self._rank]
+
+    def run(self, names: Sequence[str]) -> tuple[Results, dict[str, str]]:
+        """Also returns why files were skipped, by name."""
+        skipped: dict[str, str] = {}
+        files = [self._read(name, skipped) for name in names]
+        name_of = {seat.label: name for seat, name in zip(self._seats, names, strict=False)}
+        argument = files if self._is_list else next(iter(files), None)
+        try:
+            with self._job.source.explaining():
+                results = self._program(**{self._seats[0].name: argument})
+        except PlaitError as error:
+            if isinstance(error, PeerLostError) or str(error).startswith("on rank "):
+                # As a lost peer it gives way to the error of the rank that can name the file.
+                raise PeerLostError(str(error)) from None
+            cause = error.__cause__ or error
+            labels = cause.inputs if isinstance(cause, InputError) else ()
+            culprits = [name_of[label] for label in labels if label in name_of] or names
+            error.args = (f"{self._place(culprits)}: {error}",)
+            raise
+        for labels, reason in results.skipped:
+            for label in name_of.keys() & labels:
+                self._skip(name_of[label], reason, skipped)
+        return results, {name: skipped[name] for name in names if name in skipped}
+
+    def save(self, batch: int, results: Results) -> list[dict[str, Any]]:
+        entries = []
+        for name, lineage in self._saved.items():
+            if self._job.arrays is None or (array := results[name]) is None:
+                continue
+            file = f"{quote(name, safe='')}-{batch:06}-rank{self._rank}.npy"
+            np.save(self._job.arrays / file, array, allow_pickle=False)
+            entry = {"output": name, "path": file, "dtype": str(array.dtype), "shape": array.shape}
+            entries.append(entry | lineage._asdict())
+        return entries
+
+    def _read(self, name: str, skipped: dict[str, str]) -> bytes | None:
+        try:
+            return read_bounded(self._job.folder / name, self._spec.max_bytes)
+        except InputError as error:
+            self._skip(name, str(error), skipped)
+            return None
+
+    def _skip(self, name: str, reason: str, skipped: dict[str, str]) -> None:
+        if self._job.options.on_error == "raise":
+            raise InputError(f"{self._place([name])}: {reason}")
+        skipped.setdefault(name, reason)
+
+    def _place(self, names: Sequence[str]) -> str:
+        if len(names) == 1:
+            return str(self._job.folder / names[0])
+        files = f"from {names[0]} to {names[-1]}" if names else "with no file"
+        return f"rank {self._rank}'s batch {files}"
