@@ -1,6 +1,30 @@
 """Graph mode: describe preprocessing and communication once, and run it in one planned arena."""
 
+from plait.graph.arithmetic import (
+    add,
+    cast,
+    divide,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    sqrt,
+    square,
+    subtract,
+)
 from plait.graph.building import Graph, Value, apply
+from plait.graph.collectives import (
+    all_gather,
+    all_reduce,
+    all_to_all,
+    broadcast,
+    gather,
+    reduce,
+    reduce_scatter,
+    scatter,
+    send_recv,
+)
+from plait.graph.custom import operator
 from plait.graph.errors import GraphError, InputError
 from plait.graph.image.blurring import gaussian_blur
 from plait.graph.image.colours import adjust_brightness, adjust_contrast, grayscale
@@ -12,6 +36,8 @@ from plait.graph.image.warping import warp_affine, warp_perspective
 from plait.graph.image.yuv import yuv_to_rgb
 from plait.graph.operator import Context, Operator, World
 from plait.graph.spec import Dim, Spec
+from plait.graph.stacking import reshape, stack, transpose
+from plait.graph.summing import add_all, count, sum
 
 __all__ = [
     "Context",
@@ -23,16 +49,42 @@ __all__ = [
     "Spec",
     "Value",
     "World",
+    "add",
+    "add_all",
     "adjust_brightness",
     "adjust_contrast",
     "adjust_hue",
     "adjust_saturation",
+    "all_gather",
+    "all_reduce",
+    "all_to_all",
     "apply",
+    "broadcast",
+    "cast",
+    "count",
+    "divide",
     "flip",
+    "gather",
     "gaussian_blur",
     "grayscale",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "operator",
     "pad",
+    "reduce",
+    "reduce_scatter",
+    "reshape",
     "rotate",
+    "scatter",
+    "send_recv",
+    "sqrt",
+    "square",
+    "stack",
+    "subtract",
+    "sum",
+    "transpose",
     "warp_affine",
     "warp_perspective",
     "yuv_to_rgb",

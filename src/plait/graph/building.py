@@ -5,6 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from plait.graph.errors import GraphError
 from plait.graph.operator import Operator
 from plait.graph.spec import YUV_LAYOUTS, Dim, aligned, whole
@@ -48,6 +50,33 @@ class Value:
 
     def __repr__(self) -> str:
         return f"<Value {self.maker.name} from {self.origin}>"
+
+    def __add__(self, other: Any) -> "Value":
+        return _computed(np.add, self, other)
+
+    def __radd__(self, other: Any) -> "Value":
+        return _computed(np.add, other, self)
+
+    def __sub__(self, other: Any) -> "Value":
+        return _computed(np.subtract, self, other)
+
+    def __rsub__(self, other: Any) -> "Value":
+        return _computed(np.subtract, other, self)
+
+    def __mul__(self, other: Any) -> "Value":
+        return _computed(np.multiply, self, other)
+
+    def __rmul__(self, other: Any) -> "Value":
+        return _computed(np.multiply, other, self)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return _computed(np.divide, self, other)
+
+    def __rtruediv__(self, other: Any) -> "Value":
+        return _computed(np.divide, other, self)
+
+    def __neg__(self) -> "Value":
+        return _computed(np.negative, self)
 
 
 class Graph:
@@ -160,6 +189,12 @@ def pair(name: str, value: Any, lowest: int = 1) -> tuple[int, int]:
     if len(items) not in (1, 2):
         raise GraphError(f"{name} is {value!r}; allowed: a whole number, or two")
     return whole(name, items[0], lowest), whole(name, items[-1], lowest)
+
+
+def _computed(ufunc: np.ufunc, *arguments: Any) -> Value:
+    from plait.graph.arithmetic import elementwise  # It imports this module.
+
+    return elementwise(ufunc, None, *arguments)
 
 
 def _origin() -> str:

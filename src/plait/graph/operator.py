@@ -38,6 +38,10 @@ class Context:
         self._memory = memory
         self._last: Array | None = None
 
+    def in_arena(self, array: Array) -> bool:
+        """A graph's input is not: it stays in the caller's memory, which no peer can read."""
+        return array.base is self._memory.base
+
     def output(self, shape: Sequence[int]) -> Array:
         """The array to write the result to, in this run's shape. It holds old bytes."""
         shape = tuple(shape)

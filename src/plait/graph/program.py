@@ -49,17 +49,13 @@ def compile_graph(
         plan = plan_graph(graph, World(), options)
         return Program(plan, None, plan.arena_bytes, views)
     from plait import Communicator
-    from plait.graph.team import agree_on_plan
+    from plait.graph.team import agree_on_plan, on_every_rank
 
     if not isinstance(comm, Communicator):
         raise GraphError(f"comm is a {type(comm).__name__}; allowed: a Communicator, or None")
-    own: GraphPlan | Exception
-    try:
-        own = plan_graph(graph, World(comm.rank, comm.size), options)
-    except Exception as error:
-        own = error
-    plan, arena_bytes = agree_on_plan(comm, own)
-    return Program(plan, comm, arena_bytes, views)
+    plan = on_every_rank(comm, lambda: plan_graph(graph, World(comm.rank, comm.size), options))
+    arena_bytes = agree_on_plan(comm, plan)
+    return on_every_rank(comm, lambda: Program(plan, comm, arena_bytes, views))
 
 
 class Program:
@@ -85,7 +81,7 @@ class Program:
         if comm is not None and any(step.operator.lane == "communication" for step in plan.steps):
             from plait.graph.team import RollCall
 
-            self._roll_call = RollCall(comm)
+            self._roll_call = RollCall(comm, plan)
 
     def __call__(self, /, **inputs: Any) -> Results:
         with self._lock:
@@ -125,6 +121,8 @@ class Program:
                     run.done[number].set()
         except BaseException as error:
             run.failure, run.may_communicate = error, False
+            if self._roll_call is not None:
+                self._roll_call.leave()
             for event in run.done:
                 event.set()
             raise

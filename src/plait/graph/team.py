@@ -1,35 +1,66 @@
 """Keeps the ranks of a graph in step, so that trouble on one never leaves the others waiting."""
 
-from itertools import zip_longest
+from collections.abc import Callable, Sequence
+from itertools import product, zip_longest
+from typing import TypeVar
+from zlib import crc32
 
 import numpy as np
 
 from plait import Communicator
-from plait.errors import MismatchError
+from plait.errors import MismatchError, PlaitError
+from plait.graph.collectives.moving import AllToAll
 from plait.graph.errors import GraphError, InputError
 from plait.graph.planning import GraphPlan
 from plait.graph.spec import MAX_DIMS
 
 MISSING = -1
 
+Result = TypeVar("Result")
 
-def agree_on_plan(comm: Communicator, plan: GraphPlan | Exception) -> tuple[GraphPlan, int]:
-    """Returns the plan and the largest arena of any rank, unless any rank has failed or differs."""
-    own = str(plan) if isinstance(plan, Exception) else (collectives(plan), plan.arena_bytes)
-    reports = comm.all_gather_object(own)
-    if isinstance(plan, Exception):
-        raise plan
-    for rank, report in enumerate(reports):
-        if isinstance(report, str):
-            raise GraphError(f"rank {rank} could not compile its graph: {report}")
-    for rank, (theirs, _) in enumerate(reports):
-        for number, pair in enumerate(zip_longest(reports[0][0], theirs, fillvalue="nothing")):
+
+def on_every_rank(comm: Communicator, work: Callable[[], Result]) -> Result:
+    """A part of compiling, which fails on all ranks if it fails on one."""
+    try:
+        result = work()
+    except Exception as error:
+        comm.all_gather_object(_cause(error))
+        raise
+    for rank, cause in enumerate(comm.all_gather_object(None)):
+        if cause is not None:
+            raise GraphError(f"rank {rank} could not compile its graph: {cause}")
+    return result
+
+
+def agree_on_plan(comm: Communicator, plan: GraphPlan) -> int:
+    """Returns the largest arena of any rank, unless the ranks' collectives differ."""
+    signatures = on_every_rank(comm, lambda: collectives(plan))
+    counts = [
+        (step.operator.counts, step.operator.recv_counts)
+        for step in plan.steps
+        if isinstance(step.operator, AllToAll) and step.operator.recv_counts is not None
+    ]
+    reports = comm.all_gather_object((signatures, counts, plan.arena_bytes))
+    sequences, all_counts, arena_sizes = zip(*reports, strict=True)
+    for rank, theirs in enumerate(sequences):
+        for number, pair in enumerate(zip_longest(sequences[0], theirs, fillvalue="nothing")):
             if pair[0] != pair[1]:
                 raise MismatchError(
                     f"the ranks compiled different collectives: number {number + 1} is "
                     f"{pair[0]} on rank 0, but {pair[1]} on rank {rank}"
                 )
-    return plan, max(arena_bytes for _, arena_bytes in reports)
+    for by_rank in zip(*all_counts, strict=True):
+        _require_paired(*zip(*by_rank, strict=True))
+    return int(max(arena_sizes))
+
+
+def _require_paired(sent: Sequence[Sequence[int]], received: Sequence[Sequence[int]]) -> None:
+    for sender, receiver in product(range(len(sent)), repeat=2):
+        if sent[sender][receiver] != received[receiver][sender]:
+            raise MismatchError(
+                f"in an all_to_all, rank {sender} sends {sent[sender][receiver]} rows to rank "
+                f"{receiver}, which expects {received[receiver][sender]}"
+            )
 
 
 def collectives(plan: GraphPlan) -> list[str]:
@@ -43,24 +74,37 @@ def collectives(plan: GraphPlan) -> list[str]:
 class RollCall:
     """Held before every collective and at the end of a run, until one finds a failure."""
 
-    def __init__(self, comm: Communicator) -> None:
+    def __init__(self, comm: Communicator, plan: GraphPlan) -> None:
         self._comm = comm
-        # Whether the rank has failed, the number of dims of its operand, and their extents.
-        self._own = np.zeros((1, 2 + MAX_DIMS), np.int64)
-        self._all = np.zeros((comm.size, 2 + MAX_DIMS), np.int64)
+        self._program = crc32("\n".join(collectives(plan)).encode())
+        # The program, whether the rank has failed, its operand's number of dims, and their extents.
+        self._own = np.zeros((1, 3 + MAX_DIMS), np.int64)
+        self._all = np.zeros((comm.size, 3 + MAX_DIMS), np.int64)
+
+    def leave(self) -> None:
+        """For an interrupted rank, whose next run must not pair with its peers' present one."""
+        self._comm.abort()
 
     def hold(
         self, failure: BaseException | None, shape: tuple[int, ...] | None = None
     ) -> list[tuple[int, ...] | None]:
         """Returns every rank's shape. Raises on all ranks if any has failed."""
         own = (failure is not None, MISSING if shape is None else len(shape), *(shape or ()))
-        self._own[0, : len(own)] = own
-        rows = self._comm.all_gather(self._own, out=self._all).tolist()
+        self._own[0, : 1 + len(own)] = (self._program, *own)
+        self._comm.all_gather(self._own, out=self._all)
+        programs, rows = self._all[:, 0].tolist(), self._all[:, 1:].tolist()
+        if len(set(programs)) > 1:
+            rank = next(rank for rank, each in enumerate(programs) if each != programs[0])
+            raise MismatchError(f"rank 0 and rank {rank} are running different programs")
         if not any(row[0] for row in rows):
             return [None if row[1] == MISSING else tuple(row[2 : 2 + row[1]]) for row in rows]
-        causes = self._comm.all_gather_object((str(failure), isinstance(failure, InputError)))
+        causes = self._comm.all_gather_object((_cause(failure), isinstance(failure, InputError)))
         if failure is not None:
             raise failure
         rank = next(rank for rank, row in enumerate(rows) if row[0])
         message, is_bad_input = causes[rank]
         raise (InputError if is_bad_input else GraphError)(f"on rank {rank}: {message}")
+
+
+def _cause(error: BaseException | None) -> str:
+    return str(error) if isinstance(error, PlaitError) else repr(error)
