@@ -26,7 +26,7 @@ def gaussian_blur(
     *,
     padding_mode: str = "reflect",
 ) -> Value:
-    """`kernel_size` and `sigma` are one number, or (x, y). Sigma is 0.15 * size + 0.35 by default."""
+    """`kernel_size` and `sigma` are one number, or (x, y). Sigma defaults to 0.15 * size + 0.35."""
     sizes = pair("kernel_size", kernel_size)
     if any(size % 2 == 0 or size > MAX_KERNEL for size in sizes):
         raise GraphError(f"kernel_size is {kernel_size!r}; allowed: odd numbers up to {MAX_KERNEL}")

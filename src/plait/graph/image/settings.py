@@ -42,9 +42,11 @@ class Setting:
         per_image, count = self.is_per_image(own.shape), dim_of(image, "N")
         if not all(dim.is_static for dim in own.shape[per_image:]):
             return f"the shape of {self.name} must be fixed"
+        if problem := self._shape_problem(own.max_shape):
+            return problem
         if per_image and (own.shape[0].min > count.max or own.shape[0].max < count.min):
             return f"{self.name} has {own.shape[0]} entries for {count} images"
-        return self._shape_problem(own.max_shape)
+        return None
 
     def for_images(self, numbers: Array, count: int) -> Array:
         """This run's numbers, with a row for each image."""
