@@ -19,6 +19,8 @@ endif()
 
 add_subdirectory(csrc)
 add_subdirectory(csrc/prover)
+add_subdirectory(csrc/pixels)
+add_subdirectory(csrc/arena)
 add_subdirectory(csrc/aclnn_host)
 
 nanobind_add_module(_core NOMINSIZE

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from plait.cli.graph_bench import bench
 from plait.errors import ArgumentError, PlaitError
 from plait.files import require_writable, write_atomically
 from plait.runtime.environment import MAX_RANKS
@@ -120,6 +121,9 @@ def run(
     if output is not None:
         typer.echo(f"The outputs are listed in {output / MANIFEST}")
     raise typer.Exit(1 if skipped else 0)
+
+
+app.command()(bench)
 
 
 def _cap(max_bytes: str | None) -> int | None:

@@ -28,10 +28,15 @@ from plait.graph.custom import operator
 from plait.graph.errors import GraphError, InputError
 from plait.graph.image.blurring import gaussian_blur
 from plait.graph.image.colours import adjust_brightness, adjust_contrast, grayscale
+from plait.graph.image.cropping import center_crop, crop
+from plait.graph.image.cropping_boxes import crop_and_resize
+from plait.graph.image.decoding import decode, decode_and_crop
 from plait.graph.image.flipping import flip
 from plait.graph.image.hues import adjust_hue, adjust_saturation
 from plait.graph.image.padding import pad
+from plait.graph.image.resizing import resize
 from plait.graph.image.rotating import rotate
+from plait.graph.image.tensors import normalize, to_tensor
 from plait.graph.image.warping import warp_affine, warp_perspective
 from plait.graph.image.yuv import yuv_to_rgb
 from plait.graph.operator import Context, Operator, World
@@ -61,7 +66,12 @@ __all__ = [
     "apply",
     "broadcast",
     "cast",
+    "center_crop",
     "count",
+    "crop",
+    "crop_and_resize",
+    "decode",
+    "decode_and_crop",
     "divide",
     "flip",
     "gather",
@@ -71,11 +81,13 @@ __all__ = [
     "minimum",
     "multiply",
     "negative",
+    "normalize",
     "operator",
     "pad",
     "reduce",
     "reduce_scatter",
     "reshape",
+    "resize",
     "rotate",
     "scatter",
     "send_recv",
@@ -84,6 +96,7 @@ __all__ = [
     "stack",
     "subtract",
     "sum",
+    "to_tensor",
     "transpose",
     "warp_affine",
     "warp_perspective",

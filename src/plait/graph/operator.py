@@ -35,6 +35,7 @@ class Context:
         self.comm = comm  # None without a communicator: there is then one rank
         # For a collective: every rank's shape of the first operand, or None where it is missing.
         self.shapes: list[tuple[int, ...] | None] = []
+        self.operands: list[Spec] = []  # as `infer` saw them
         self._memory = memory
         self._last: Array | None = None
 

@@ -72,6 +72,7 @@ class Program:
         ]
         by_thread: dict[int, list[int]] = {}
         for number, step in enumerate(plan.steps):
+            self._contexts[number].operands = step.node.operand_specs
             by_thread.setdefault(step.turn.thread, []).append(number)
         # The caller's thread takes the last lane, so that Ctrl-C reaches a collective that waits.
         *self._side_lanes, self._own_lane = [by_thread[t] for t in sorted(by_thread)] or [[]]

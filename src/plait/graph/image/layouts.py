@@ -88,6 +88,12 @@ def with_size(shape: tuple[int, ...], layout: str, height: int, width: int) -> t
     return (*shape[:axis], height, width, *shape[axis + 2 :])
 
 
+def window(array: Array, layout: str, corner: tuple[int, int], size: tuple[int, int]) -> Array:
+    """A view of the rows and columns from (top, left) on."""
+    spans = [slice(first, first + count) for first, count in zip(corner, size, strict=True)]
+    return array[(*[slice(None)] * layout.index("H"), *spans)]
+
+
 def as_nhwc(array: Array, layout: str) -> Array:
     """A view, which is not dense if the channels came first."""
     batch = array if layout[0] == "N" else array[np.newaxis]
