@@ -4,10 +4,11 @@ from itertools import chain
 from typing import NamedTuple
 
 from plait import Communicator
+from plait.graph.arithmetic import Cast, Elementwise
 from plait.graph.planning import GraphPlan
 from plait.graph.sizing import Node
+from plait.graph.stacking import Stack
 
-ELEMENTWISE = {"cast", "add", "subtract", "multiply", "divide", "minimum", "maximum"}
 SAME_ON_ALL_RANKS = {"all_gather", "all_reduce", "broadcast"}
 
 Seat = tuple[int, int]  # a rank, and a position in its batch
@@ -42,12 +43,12 @@ def outputs_to_save(plan: GraphPlan, comm: Communicator) -> dict[str, Lineage]:
 
 
 def _local(node: Node, operands: list[Lineage]) -> Lineage:
-    if node.name == "stack" and all(len(each.seats) == 1 for each in operands):
+    if isinstance(node.maker, Stack) and all(len(each.seats) == 1 for each in operands):
         return _joined(operands)
     specs = [node.spec, *node.operand_specs]
     on_batches = all((spec.layout or "").startswith("N") for spec in specs)
     is_image_operator = type(node.maker).__module__.startswith("plait.graph.image.")
-    keeps_rows = node.name in ELEMENTWISE or (is_image_operator and on_batches)
+    keeps_rows = isinstance(node.maker, Cast | Elementwise) or (is_image_operator and on_batches)
     is_broadcast = len({len(spec.shape) for spec in specs}) > 1
     if keeps_rows and not is_broadcast and len(set(operands)) == 1:
         return operands[0]
