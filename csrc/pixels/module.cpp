@@ -47,6 +47,13 @@ void resample_image(Image<const T> source, Image<T> target, Pair size, Pair corn
   resample(job, in, out, reinterpret_cast<T*>(scratch.data()));
 }
 
+template <class T>
+[[gnu::always_inline]] inline void map_plane(const uint8_t* in, int64_t step, const T* table,
+                                             T* __restrict out, int64_t pixels) {
+#pragma GCC unroll 8
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) out[pixel] = table[in[pixel * step]];
+}
+
 // T only gives the width of the entries, whose bits are copied.
 template <class T>
 void look_up(Image<const uint8_t> source,
@@ -63,8 +70,8 @@ void look_up(Image<const uint8_t> source,
     for (size_t channel = 0; channel < channels; ++channel, out += pixels) {
       const T* table = tables.data() + 256 * (channel % tables.shape(0));
       const uint8_t* in = source.data() + image * source.stride(0) + channel * source.stride(1);
-#pragma GCC unroll 8
-      for (size_t pixel = 0; pixel < pixels; ++pixel) out[pixel] = table[in[pixel * step]];
+      // With RGB's step as a constant, the unrolled loop computes no addresses.
+      step == 3 ? map_plane(in, 3, table, out, pixels) : map_plane(in, step, table, out, pixels);
     }
   }
 }

@@ -16,7 +16,7 @@ def bench(
     file: Annotated[
         Path | None, typer.Argument(help="A JPEG file. By default a generated one of 500x375.")
     ] = None,
-    rounds: Annotated[int, typer.Option(min=2, help="Each times 10 images on each side.")] = 50,
+    rounds: Annotated[int, typer.Option(min=2, help="Each times 10 images on each side.")] = 48,
     cpu_time: Annotated[
         bool, typer.Option("--cpu-time", help="Count the thread's CPU time, for a busy machine.")
     ] = False,
@@ -38,19 +38,15 @@ def bench(
     except (OSError, InputError) as error:
         raise ArgumentError(f"{file}: {getattr(error, 'strerror', None) or error}") from None
     if as_json:
-        typer.echo(json.dumps(found._asdict()))
+        timings = {name: timing._asdict() for name, timing in found.timings.items()}
+        typer.echo(json.dumps({"timings": timings, "error_levels": found.error_levels}))
     else:
-        clock = "CPU time" if cpu_time else "elapsed time"
-        typer.echo(
-            f"{file or 'A generated 500x375 JPEG'}, {len(jpeg)} bytes; {clock} on one thread"
-        )
-        sides = {"Plait": found.plait_seconds, "Pillow with NumPy": found.pillow_seconds}
-        for name, seconds in sides.items():
-            typer.echo(f"{name:<18}{seconds * 1e3:9.3f} ms {1 / seconds:8.1f} images/s")
-        low, high = found.ratio_quartiles
-        typer.echo(
-            f"Ratio: {found.ratio:.2f} (quartiles of {rounds} rounds: {low:.2f}, {high:.2f})"
-        )
+        source, clock = file or "A generated 500x375 JPEG", "CPU" if cpu_time else "elapsed"
+        typer.echo(f"{source}, {len(jpeg)} bytes; {clock} time, medians of {rounds} rounds")
+        typer.echo(f"{'':24}{'ms/image':>10}{'images/s':>10}{'ratio':>7}  quartiles")
+        for name, (seconds, ratio, (low, high)) in found.timings.items():
+            speed = f"{seconds * 1e3:10.3f}{1 / seconds:10.1f}"
+            typer.echo(f"{name:<24}{speed}{ratio:7.2f}  {low:.2f} to {high:.2f}")
         typer.echo(f"Largest difference in a pixel: {found.error_levels:.2f} of 255")
     if not round(found.error_levels, 2) <= MAX_ERROR_LEVELS:
         raise PlaitError(f"the pixels differ from Pillow's by more than {MAX_ERROR_LEVELS} of 255")

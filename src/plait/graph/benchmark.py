@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 from io import BytesIO
+from itertools import cycle, islice, permutations
+from operator import truediv
 from statistics import median, quantiles
 from typing import NamedTuple
 
@@ -16,19 +18,22 @@ SHORT_SIDE, CROP = 256, 224
 MAX_FILE_BYTES, MAX_SIZE = 1 << 27, (8192, 8192)
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 STD = np.array([0.229, 0.224, 0.225], np.float32)
-# A turn is short, so that both sides meet the same load on the machine.
+# A turn is short, so that all sides meet the same load on the machine.
 IMAGES_PER_TURN = 10
 
 Clock = Callable[[], float]
 
 
-class Comparison(NamedTuple):
-    """Seconds are for one image. They and the ratio are medians over the rounds."""
+class Timing(NamedTuple):
+    """Medians over the rounds."""
 
-    plait_seconds: float
-    pillow_seconds: float
-    ratio: float
+    seconds: float  # for one image
+    ratio: float  # to Plait's time
     ratio_quartiles: tuple[float, float]
+
+
+class Comparison(NamedTuple):
+    timings: dict[str, Timing]
     error_levels: float  # the largest difference in a pixel, of 255
 
 
@@ -47,20 +52,28 @@ def generated_jpeg(height: int = 375, width: int = 500) -> bytes:
 
 
 def by_pillow(jpeg: bytes) -> Array:
-    """No step is slower than it need be: no needless conversion, and arithmetic in place."""
-    image: Image.Image = Image.open(BytesIO(jpeg))
-    if image.mode != "RGB":
-        image = image.convert("RGB")
-    short = min(image.size)
-    width, height = (int(SHORT_SIDE * extent / short) for extent in image.size)
-    left, top = round((width - CROP) / 2), round((height - CROP) / 2)
-    image = image.resize((width, height), Image.Resampling.BILINEAR)
-    pixels = np.asarray(image.crop((left, top, left + CROP, top + CROP)))
+    """As it is commonly written."""
+    pixels = _resized_and_cropped(Image.open(BytesIO(jpeg)).convert("RGB"))
+    tensor: Array = (pixels.astype(np.float32) / 255 - MEAN) / STD
+    return np.ascontiguousarray(tensor.transpose(2, 0, 1))
+
+
+def by_pillow_tuned(jpeg: bytes) -> Array:
+    """With no needless conversion, and with the arithmetic in place on whole planes."""
+    image = Image.open(BytesIO(jpeg))
+    pixels = _resized_and_cropped(image if image.mode == "RGB" else image.convert("RGB"))
     tensor = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
     tensor /= 255
     tensor -= MEAN[:, None, None]
     tensor /= STD[:, None, None]
     return tensor
+
+
+def _resized_and_cropped(image: Image.Image) -> Array:
+    width, height = (int(SHORT_SIDE * extent / min(image.size)) for extent in image.size)
+    left, top = round((width - CROP) / 2), round((height - CROP) / 2)
+    resized = image.resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(resized.crop((left, top, left + CROP, top + CROP)))
 
 
 def classification_graph() -> G.Graph:
@@ -75,14 +88,22 @@ def compare(jpeg: bytes, rounds: int, clock: Clock = time.perf_counter) -> Compa
     program = classification_graph().compile()
     difference = program(jpeg=jpeg)["image"] - by_pillow(jpeg)
     error_levels = float(np.abs(difference * STD[:, None, None]).max() * 255)
-    sides = [lambda: program(jpeg=jpeg), lambda: by_pillow(jpeg)]
-    seconds: list[list[float]] = [[], []]
-    for number in range(rounds):
-        for side in (number % 2, 1 - number % 2):
+    sides: dict[str, Callable[[bytes], object]] = {
+        "Plait": lambda jpeg: program(jpeg=jpeg),
+        "Pillow with NumPy": by_pillow,
+        "Pillow with NumPy, tuned": by_pillow_tuned,
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in sides}
+    for order in islice(cycle(permutations(sides)), rounds):
+        for name in order:
             start = clock()
             for _ in range(IMAGES_PER_TURN):
-                sides[side]()
-            seconds[side].append((clock() - start) / IMAGES_PER_TURN)
-    ratios = [theirs / ours for ours, theirs in zip(*seconds, strict=True)]
-    low, ratio, high = quantiles(ratios, method="inclusive")
-    return Comparison(median(seconds[0]), median(seconds[1]), ratio, (low, high), error_levels)
+                sides[name](jpeg)
+            seconds[name].append((clock() - start) / IMAGES_PER_TURN)
+    timings = {name: _timing(each, seconds["Plait"]) for name, each in seconds.items()}
+    return Comparison(timings, error_levels)
+
+
+def _timing(seconds: list[float], plait_seconds: list[float]) -> Timing:
+    low, ratio, high = quantiles(map(truediv, seconds, plait_seconds), method="inclusive")
+    return Timing(median(seconds), ratio, (low, high))

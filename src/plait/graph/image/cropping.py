@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from plait.graph.building import Value, apply, pair
 from plait.graph.errors import GraphError
 from plait.graph.image.layouts import (
@@ -15,7 +17,7 @@ from plait.graph.image.layouts import (
 )
 from plait.graph.image.resizing import Resize, resample, scratch_bytes
 from plait.graph.operator import Array, Context, Operator, World
-from plait.graph.spec import MAX_BYTES, Spec, whole
+from plait.graph.spec import Spec, whole
 
 Pair = tuple[int, int]
 
@@ -102,8 +104,10 @@ def crop(image: Value, top: int | Value, left: int | Value, height: int, width: 
         return apply(Crop("crop", size), image, top, left)
     if isinstance(top, Value) or isinstance(left, Value):
         raise GraphError("top and left must both be numbers, or both be values of the graph")
-    corner = whole("top", top, -MAX_BYTES), whole("left", left, -MAX_BYTES)
-    return apply(Crop("crop", size, corner), image)
+    for name, offset in (("top", top), ("left", left)):
+        if not isinstance(offset, int | np.integer):
+            raise GraphError(f"{name} is {offset!r}; allowed: a whole number, or a graph's value")
+    return apply(Crop("crop", size, (int(top), int(left))), image)
 
 
 def center_crop(image: Value, size: int | Sequence[int]) -> Value:

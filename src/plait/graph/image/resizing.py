@@ -12,7 +12,6 @@ from plait.graph.errors import GraphError, InputError
 from plait.graph.image.layouts import (
     choice,
     dim_of,
-    each_image,
     image_refusal,
     image_spec,
     layout_of,
@@ -101,13 +100,13 @@ def resample(
     """Fill `target` with the window at `corner` of `source` resized to `size`."""
     if not target.size:
         return
-    for image, resized in each_image(source, target, layout):
-        if layout[-1] == "C":
-            _pixels.resample(image, resized, size, corner, filter, scratch)
-            continue
-        for channel in range(image.shape[2]):
-            plane = np.s_[:, :, channel : channel + 1]
-            _pixels.resample(image[plane], resized[plane], size, corner, filter, scratch)
+    if layout == "HWC":
+        _pixels.resample(source, target, size, corner, filter, scratch)
+        return
+    if layout == "CHW":  # a batch of grey images
+        source, target, layout = source[..., np.newaxis], target[..., np.newaxis], "NHWC"
+    for image, resized in zip(source, target, strict=True):
+        resample(image, resized, layout[1:], filter, scratch, size, corner)
 
 
 def as_filter(interpolation: object) -> Filter:
