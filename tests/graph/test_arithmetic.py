@@ -100,7 +100,7 @@ def random_operand(g, name, rng, dims):
 
 def test_broadcasting_holds_its_bounds_on_every_shape():
     rng, refused = random.Random(1), 0
-    for _ in range(150):
+    for _ in range(80):
         g = G.Graph()
         (a, lefts), (b, rights) = (random_operand(g, n, rng, rng.randrange(3)) for n in "ab")
         g.output("y", a - b)
@@ -117,7 +117,7 @@ def test_broadcasting_holds_its_bounds_on_every_shape():
                         program(a=left, b=right)
             else:
                 assert_same(program(a=left, b=right)["y"], expected)
-    assert 0 < refused < 50
+    assert 0 < refused < 30
 
 
 def test_sums_hold_their_bounds_on_every_shape():

@@ -38,6 +38,8 @@ def test_attributes_inference_and_refusal():
         compiled(histogram, (2, 2))
     with pytest.raises(G.GraphError, match=r"histogram: .*'bin'"):
         compiled(lambda x: histogram(x, bin=2))
+    with pytest.raises(G.GraphError, match="pass it by position"):
+        compiled(lambda x: histogram(x, bins=x))
 
 
 def test_bad_data_follows_the_policy():
@@ -81,6 +83,24 @@ def test_an_operator_may_take_missing_operands():
 def test_a_wrong_result_is_named(function, words):
     with pytest.raises(G.GraphError, match=f"mine .*{words}"):
         compiled(G.operator(function, name="mine"))(x=[1, 2])
+
+
+def test_a_subclass_is_held_to_its_spec_too():
+    class Doubled(G.Operator):
+        name = "doubled"
+
+        def infer(self, operands, world):
+            return operands[0]
+
+        def run(self, context, x):
+            return np.repeat(x, 2)
+
+    program = compiled(lambda x: G.apply(Doubled(), x), views=True)
+    result = program(x=[1, 2])["y"]
+    assert result.tolist() == [1, 1, 2, 2]
+    assert np.shares_memory(result, program.arena)
+    with pytest.raises(G.GraphError, match=r"doubled .*returned uint8\[6\]"):
+        program(x=[1, 2, 3])
 
 
 def test_operands_cannot_be_changed():

@@ -17,7 +17,7 @@ REDUCTIONS = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
-WIDE = 3000  # A row of these is enough for the plans that work on shared arrays.
+WIDE = 420  # Five rows of these are enough for the plans that work on shared arrays.
 
 
 def rows_of(rank, rows, width=WIDE, dtype="int32"):
@@ -32,7 +32,8 @@ def check(results, expected):
         if wanted is None:
             assert results[name] is None, name
         else:
-            np.testing.assert_array_equal(results[name], wanted, name, strict=True)
+            assert results[name].dtype == wanted.dtype, name
+            assert np.array_equal(results[name], wanted), name
 
 
 def program_of(g, outputs, comm, **options):
@@ -162,22 +163,13 @@ def everything(comm, threads):
         cases(comm, threads)
 
 
-@pytest.mark.parametrize(
-    ("ranks", "transport", "threads"), [(2, "shm", 1), (3, "shm", 3), (2, "tcp", 3), (3, "tcp", 1)]
-)
-def test_on_ranks(monkeypatch, ranks, transport, threads):
-    monkeypatch.setenv("PLAIT_TRANSPORT", transport)
-    monkeypatch.setenv("PLAIT_TIMEOUT", "30")
-    plait.spawn(everything, ranks, threads)
-
-
 def test_without_a_communicator():
     everything(None, 1)
 
 
-def calls_on_the_arena(comm):
+def require_work_on_the_arena(comm):
     g, calls = G.Graph(), {}
-    x = g.input("x", (2, WIDE), "int32")
+    x = g.input("x", (12, WIDE), "int32")
     made = x + 0
     values = [G.all_reduce(x), G.reduce(x, 1), G.broadcast(x, 1), G.all_gather(x)]
     program = program_of(g, {"made": G.all_reduce(made), "share": G.reduce_scatter(made)}, comm)
@@ -194,14 +186,24 @@ def calls_on_the_arena(comm):
 
     for name in [value.maker.name for value in values] + ["reduce_scatter"]:
         setattr(comm, name, watched(name, getattr(comm, name)))
-    program(x=rows_of(0, 2))
-    return calls
+    program(x=rows_of(0, 12))
+    assert len(calls) == 5
+    assert calls["all_reduce"] == ["in place", "apart"]  # Only the graph's input was copied.
 
 
-def test_collectives_work_on_the_arena():
-    for calls in plait.spawn(calls_on_the_arena, 2):
-        assert len(calls) == 5
-        assert calls["all_reduce"] == ["in place", "apart"]  # Only the graph's input was copied.
+def on_three_ranks_and_on_two(comm, threads):
+    everything(comm, threads)
+    pair = comm.split(0 if comm.rank else None)
+    if pair is not None:
+        everything(pair, 4 - threads)
+        require_work_on_the_arena(pair)
+
+
+@pytest.mark.parametrize(("transport", "threads"), [("shm", 3), ("tcp", 1)])
+def test_on_ranks(monkeypatch, transport, threads):
+    monkeypatch.setenv("PLAIT_TRANSPORT", transport)
+    monkeypatch.setenv("PLAIT_TIMEOUT", "30")
+    plait.spawn(on_three_ranks_and_on_two, 3, threads)
 
 
 def test_bounds():

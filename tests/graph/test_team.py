@@ -10,13 +10,7 @@ import plait
 from plait import graph as G
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
-JOBS = pytest.mark.parametrize(("ranks", "transport", "threads"), [(3, "shm", 3), (2, "tcp", 1)])
 CORRUPT, BUG, INTERRUPT, KILL = 100, 101, 102, 103
-
-
-@pytest.fixture(autouse=True)
-def short_timeout(monkeypatch):
-    monkeypatch.setenv("PLAIT_TIMEOUT", "20")
 
 
 @G.operator(lane="decode")
@@ -135,18 +129,6 @@ def shapes_that_differ(comm, threads):
             assert program(x=good)["y"] is not None or comm.rank
 
 
-def all_troubles(comm, threads):
-    failing_compilations(comm)
-    failing_runs(comm, threads)
-    shapes_that_differ(comm, threads)
-
-
-@JOBS
-def test_errors_reach_all_ranks_and_leave_them_usable(monkeypatch, ranks, transport, threads):
-    monkeypatch.setenv("PLAIT_TRANSPORT", transport)
-    plait.spawn(all_troubles, ranks, threads)
-
-
 def interrupted(comm, threads):
     program = batches(comm, threads=threads)
     require_usable(comm, program)
@@ -154,12 +136,6 @@ def interrupted(comm, threads):
         program(x=[INTERRUPT if comm.rank == 1 else 1], late=0)
     with pytest.raises(plait.PlaitError):
         program(x=[1], late=0)
-
-
-@JOBS
-def test_an_interrupted_rank_fails_its_peers(monkeypatch, ranks, transport, threads):
-    monkeypatch.setenv("PLAIT_TRANSPORT", transport)
-    plait.spawn(interrupted, ranks, threads)
 
 
 def killed(comm, threads, folder):
@@ -171,9 +147,18 @@ def killed(comm, threads, folder):
     (folder / str(comm.rank)).write_text(str(caught.value))
 
 
-@JOBS
-def test_a_killed_rank_is_an_error(monkeypatch, tmp_path, ranks, transport, threads):
+def all_troubles(comm, threads, folder):
+    failing_compilations(comm)
+    failing_runs(comm, threads)
+    shapes_that_differ(comm, threads)
+    interrupted(comm.split(0), threads)
+    killed(comm, threads, folder)
+
+
+@pytest.mark.parametrize(("ranks", "transport", "threads"), [(3, "shm", 3), (2, "tcp", 1)])
+def test_every_trouble_reaches_all_ranks(monkeypatch, tmp_path, ranks, transport, threads):
     monkeypatch.setenv("PLAIT_TRANSPORT", transport)
+    monkeypatch.setenv("PLAIT_TIMEOUT", "20")
     with pytest.raises(plait.PeerLostError, match="rank 1"):
-        plait.spawn(killed, ranks, threads, tmp_path)
+        plait.spawn(all_troubles, ranks, threads, tmp_path)
     assert ["rank 1" in file.read_text() for file in tmp_path.iterdir()] == [True] * (ranks - 1)

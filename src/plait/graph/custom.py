@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any
 
-import numpy as np
-
 from plait.graph.building import Value, apply
+from plait.graph.collectives.base import describe
 from plait.graph.errors import GraphError
 from plait.graph.operator import LANES, Array, Context, Lane, Operator, World
 from plait.graph.spec import Spec, whole
@@ -38,26 +37,13 @@ class FunctionOperator(Operator):
     def workspace_bytes(self, operands: Sequence[Spec], world: World) -> int:
         return whole("its workspace", self._ask("workspace", operands))
 
-    def run(self, context: Context, *operands: Array | None) -> Array | None:
+    def run(self, context: Context, *operands: Array | None) -> Any:
         extra = {"context": context} if self.takes_context else {}
-        result = self.function(*map(_read_only, operands), **self.attributes, **extra)
-        if result is None and context.spec.optional:
-            return None
-        if not isinstance(result, np.ndarray | np.generic):
-            raise GraphError(f"it returned {result!r:.60}; allowed: an array of {context.spec}")
-        if result.dtype != context.spec.dtype or not context.spec.admits(result.shape):
-            raise GraphError(
-                f"it returned {result.dtype}{list(result.shape)}, but was planned as "
-                f"{context.spec}; its infer must describe the result"
-            )
-        out = context.output(result.shape)
-        if result is not out:
-            np.copyto(out, result)
-        return out
+        return self.function(*map(_read_only, operands), **self.attributes, **extra)
 
     def signature(self, operands: Sequence[Spec]) -> str:
         attributes = "".join(f", {key}={self.attributes[key]!r}" for key in sorted(self.attributes))
-        return f"{self.name}({', '.join(map(str, operands))}{attributes})"
+        return f"{self.name}({', '.join(map(describe, operands))}{attributes})"
 
     def _ask(self, name: str, operands: Sequence[Spec]) -> Any:
         answer = self.callbacks[name]
@@ -110,6 +96,9 @@ def operator(
 
     @wraps(function)
     def add_to_graph(*operands: Value, **attributes: Any) -> Value:
+        for key, value in attributes.items():
+            if isinstance(value, Value):
+                raise GraphError(f"{label}: {key} is a value of the graph; pass it by position")
         try:
             bound = parameters.bind(*operands, **attributes, **extra)
         except TypeError as error:

@@ -52,6 +52,23 @@ class Context:
             self._last = np.ndarray(shape, self.spec.dtype, self._memory)
         return self._last
 
+    def settle(self, result: object) -> Array | None:
+        """What an operator returned, checked and in its place: later steps trust its bounds."""
+        if result is None and self.spec.optional:
+            return None
+        if result is self._last and self._last is not None:
+            return self._last
+        if not isinstance(result, np.ndarray | np.generic):
+            raise GraphError(f"it returned {result!r:.60}; allowed: an array of {self.spec}")
+        if result.dtype != self.spec.dtype or not self.spec.admits(result.shape):
+            raise GraphError(
+                f"it returned {result.dtype}{list(result.shape)}, but was planned as "
+                f"{self.spec}; its infer must describe the result"
+            )
+        out = self.output(result.shape)
+        np.copyto(out, result)
+        return out
+
 
 class Operator(ABC):
     """Holds an operation's attributes, and no state of a run: programs and threads may share it."""

@@ -151,7 +151,7 @@ class Program:
         ):
             return
         try:
-            run.values[node] = operator.run(context, *operands)
+            run.values[node] = context.settle(operator.run(context, *operands))
         except Exception as error:
             self._note(run, node, error)
 
