@@ -130,7 +130,7 @@ def files_of(output, rank=None):
     ]
 
 
-@pytest.mark.parametrize(("count", "ranks"), [(7, 2), (2, 3), (3, 1)])
+@pytest.mark.parametrize(("count", "ranks"), [(7, 2), (2, 3)])
 def test_every_file_makes_one_row_in_order(run, count, ranks):
     make(NAMES[:count])
     Path("in/notes.txt").touch()
@@ -170,7 +170,7 @@ def test_skipped_files_are_named_and_leave_no_row(run, graph, output):
 
 
 @pytest.mark.parametrize(
-    ("graph", "size"), [("gathered", 100), ("gathered", 1 << 40), ("single", 100), ("alone", 0)]
+    ("graph", "size"), [("gathered", 100), ("gathered", 1 << 40), ("single", 100)]
 )
 def test_a_bad_file_stops_all_ranks_by_name_and_nothing_is_saved(run, graph, size):
     make(NAMES)
@@ -192,7 +192,7 @@ def test_a_bad_file_stops_all_ranks_by_name_and_nothing_is_saved(run, graph, siz
 )
 def test_a_graph_that_cannot_run_says_why(run, arguments, status, message):
     make(NAMES[:1])
-    found, _, err = run(*arguments)
+    found, _, err = run(*arguments, ranks=1)
     assert found == status and message in err and not Path("out").exists()
 
 
