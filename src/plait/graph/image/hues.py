@@ -26,7 +26,7 @@ def adjust_hue(image: Value, factor: Any) -> Value:
 
 
 def adjust_saturation(image: Value, factor: Any, *, method: str = "blend") -> Value:
-    """ "blend" mixes with grey, as torchvision does; "hsv" scales HSV's S, as TensorFlow does."""
+    """By a "blend" with grey, as torchvision does, or by scaling S in "hsv", as TensorFlow does."""
     kind = Saturation if choice("method", method, ("blend", "hsv")) == "blend" else HsvSaturation
     return kind(Setting("factor", factor, lowest=0)).on(image)
 

@@ -59,7 +59,8 @@ class Sampler(PerImage):
     def _warp(self, size: tuple[int, int], matrix: Array, colour: Any, image: "Image") -> "Image":
         from PIL.Image import Resampling, Transform
 
-        entries = (matrix / (matrix[2, 2] or NEARLY_ZERO)).ravel().tolist()[:8]
+        *entries, last = matrix.ravel().tolist()
+        entries = [entry / (last if abs(last) > NEARLY_ZERO else NEARLY_ZERO) for entry in entries]
         method = Transform.PERSPECTIVE if any(entries[6:]) else Transform.AFFINE
         resampling = Resampling[self.interpolation.upper()]
         return image.transform(size, method, entries, resampling, fillcolor=colour)
@@ -69,7 +70,8 @@ def _sample_to_edge(
     source: Array, target: Array, workspace: Array, matrix: Array, interpolation: str
 ) -> None:
     """Pillow has no such border. Inside the image this follows its rules, and so rounds down."""
-    (height, width), last_row, last_column = target.shape[:2], *np.subtract(source.shape[:2], 1)
+    height, width = target.shape[:2]
+    last_row, last_column = source.shape[0] - 1, source.shape[1] - 1
     is_bilinear = interpolation == "bilinear"
     for rows in strip_rows(height, width):
         scratch = np.ndarray((EDGE_PLANES, rows.stop - rows.start, width), np.float64, workspace)
@@ -78,10 +80,8 @@ def _sample_to_edge(
         across, down = np.arange(width) + 0.5, np.arange(rows.start, rows.stop)[:, None] + 0.5
         for plane, (by_x, by_y, shift) in zip((x, y, upper), matrix, strict=True):
             np.add(by_x * across, by_y * down + shift, out=plane)
-        for position, first, second, last in (
-            (x, left, right, last_column),
-            (y, top, bottom, last_row),
-        ):
+        axes = (x, left, right, last_column), (y, top, bottom, last_row)
+        for position, first, second, last in axes:
             with np.errstate(all="ignore"):
                 position /= upper
             position -= 0.5 * is_bilinear

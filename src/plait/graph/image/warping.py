@@ -1,6 +1,7 @@
 """Affine and perspective warps. See `sampling` for the coordinates."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from plait.graph.building import Value, pair
 from plait.graph.errors import GraphError, InputError
 from plait.graph.image.layouts import image_spec, with_size
 from plait.graph.image.sampling import Sampler
-from plait.graph.image.settings import Setting
+from plait.graph.image.settings import LARGEST, Setting
 from plait.graph.operator import Array
 from plait.graph.spec import Spec
 
@@ -72,7 +73,7 @@ class Warp(Sampler):
         matrix[: len(given)] = given
         if self.inverse:
             return matrix
-        try:
-            return np.linalg.inv(matrix)
-        except np.linalg.LinAlgError:
-            raise error(f"the matrix {given.tolist()} has no inverse") from None
+        with suppress(np.linalg.LinAlgError):
+            if (abs(inverse := np.linalg.inv(matrix)) <= LARGEST).all():
+                return inverse
+        raise error(f"the matrix {given.tolist()} has no inverse")

@@ -11,7 +11,7 @@ from plait.graph.image.layouts import choice
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import planes_of, store, strip_bytes, strips, weigh
 from plait.graph.operator import Array, Context, Operator, World
-from plait.graph.spec import Spec
+from plait.graph.spec import YUV_LAYOUTS, Spec
 
 # The shares of red and blue in the luma.
 STANDARDS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
@@ -37,20 +37,18 @@ def yuv_to_rgb(
     if setting.constant is not None and setting.constant.ndim != 2:
         raise GraphError(f"the shape of matrix is {setting.constant.shape}; allowed: (3, 4)")
     operands = [frame] if setting.value is None else [frame, setting.value]
-    # Only an input can be a frame, so its order is known already.
-    layout = getattr(getattr(frame, "maker", None), "layout", None)
-    return apply(YuvToRgb(str(layout).upper(), setting, bgr), *operands)
+    return apply(YuvToRgb(setting, bgr), *operands)
 
 
 class YuvToRgb(Operator):
     name = "yuv_to_rgb"
 
-    def __init__(self, layout: str, matrix: Setting, bgr: bool) -> None:
-        self.layout, self.matrix, self.bgr = layout, matrix, bgr
+    def __init__(self, matrix: Setting, bgr: bool) -> None:
+        self.matrix, self.bgr = matrix, bgr
 
     def refusal(self, operands: Sequence[Spec], world: World) -> str | None:
         frame, *matrices = operands
-        if frame.picture is None or frame.layout != self.layout:
+        if frame.layout not in YUV_LAYOUTS or frame.dtype != np.uint8:
             return "it takes a frame in NV12 or NV21, from Graph.yuv_input"
         return self.matrix.refusal(matrices[0], _rgb(frame)) if matrices else None
 
@@ -67,13 +65,13 @@ class YuvToRgb(Operator):
         )
         output = context.output(context.spec.max_shape)
         height, width, _ = output.shape
-        chroma = frame[len(frame) * 2 // 3 :]
+        chroma, is_v_first = frame[len(frame) * 2 // 3 :], context.operands[0].layout == "NV21"
         for rows, scratch in strips(context.workspace, PLANES, height, width):
             luma, first, second, total, spare = scratch
             luma[...] = frame[rows, :width]
             for offset, plane in enumerate((first, second)):
                 _repeat(chroma[:, offset::2], rows.start, plane)
-            yuv = (luma, second, first) if self.layout == "NV21" else (luma, first, second)
+            yuv = (luma, second, first) if is_v_first else (luma, first, second)
             results = planes_of(output[rows])[:: -1 if self.bgr else 1]
             for (*weights, shift), result in zip(matrix, results, strict=True):
                 weigh(yuv, weights, total, spare)
