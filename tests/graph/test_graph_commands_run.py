@@ -142,16 +142,14 @@ def test_every_file_makes_one_row_in_order(run, count, ranks):
     assert sorted(files_of("../backwards")) == NAMES[:count]
 
 
-@pytest.mark.parametrize(
-    ("graph", "output"), [("single", "all"), ("alone", "image"), ("uneven", "own")]
-)
+@pytest.mark.parametrize(("graph", "output"), [("single", "all"), ("uneven", "own")])
 def test_other_ways_to_batch_lose_no_file(run, graph, output):
     make(NAMES)
     assert run(graph)[0] == 0
     assert files_of(output) == NAMES
 
 
-@pytest.mark.parametrize(("graph", "output"), [("gathered", "total"), ("single", "all")])
+@pytest.mark.parametrize(("graph", "output"), [("gathered", "total"), ("alone", "image")])
 def test_skipped_files_are_named_and_leave_no_row(run, graph, output):
     make(NAMES)
     Path("in/a.JPG").write_text("not a picture")
@@ -169,9 +167,7 @@ def test_skipped_files_are_named_and_leave_no_row(run, graph, output):
     assert "at most 4096" in reasons["d.jpg"] and "17" in reasons["f.jpg"]
 
 
-@pytest.mark.parametrize(
-    ("graph", "size"), [("gathered", 100), ("gathered", 1 << 40), ("single", 100)]
-)
+@pytest.mark.parametrize(("graph", "size"), [("gathered", 100), ("single", 1 << 40)])
 def test_a_bad_file_stops_all_ranks_by_name_and_nothing_is_saved(run, graph, size):
     make(NAMES)
     os.truncate("in/c é.jpg", size)

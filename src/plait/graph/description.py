@@ -127,9 +127,6 @@ def rounded(size: float) -> str:
 def as_table(plan: GraphPlan) -> str:
     rows = [list(HEADINGS), *map(cells, blocks(plan))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligns = [str.rjust if heading in NUMERIC else str.ljust for heading in HEADINGS]
-    lines = [
-        "  ".join(align(*pair) for align, *pair in zip(aligns, row, widths, strict=True)).rstrip()
-        for row in rows
-    ]
+    formats = [f"{'>' if h in NUMERIC else '<'}{w}" for h, w in zip(HEADINGS, widths, strict=True)]
+    lines = ["  ".join(map(format, row, formats)).rstrip() for row in rows]
     return "\n".join([*input_lines(plan), "", *lines, "", *size_lines(plan)])
