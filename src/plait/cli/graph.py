@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from plait.cli.graph_arena import arena
 from plait.cli.graph_bench import bench
 from plait.errors import ArgumentError, PlaitError
 from plait.files import require_writable, write_atomically
@@ -123,6 +124,7 @@ def run(
     raise typer.Exit(1 if skipped else 0)
 
 
+app.command()(arena)
 app.command()(bench)
 
 
