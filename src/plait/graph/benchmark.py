@@ -20,6 +20,7 @@ MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 STD = np.array([0.229, 0.224, 0.225], np.float32)
 # A turn is short, so that all sides meet the same load on the machine.
 IMAGES_PER_TURN = 10
+LARGE_BLOCK_BYTES = 30 << 20
 
 Clock = Callable[[], float]
 
@@ -85,6 +86,9 @@ def classification_graph() -> G.Graph:
 
 
 def compare(jpeg: bytes, rounds: int, clock: Clock = time.perf_counter) -> Comparison:
+    # Once it has freed a large block, glibc keeps smaller ones. Until then Pillow and NumPy pay for
+    # fresh pages with every image, which would flatter Plait.
+    np.empty(LARGE_BLOCK_BYTES, np.uint8)
     program = classification_graph().compile()
     difference = program(jpeg=jpeg)["image"] - by_pillow(jpeg)
     error_levels = float(np.abs(difference * STD[:, None, None]).max() * 255)
