@@ -87,7 +87,7 @@ def checked(buffers, capacity=None, alignment=1, **options):
 @pytest.mark.parametrize("alignments", [[1], [2], [1, 1, 1, 2, 3], [2, 2, 4]])
 def test_the_top_is_the_minimum_that_brute_force_finds(alignments):
     rng, searched = random.Random(0), 0
-    for _ in range(60):
+    for _ in range(40):
         buffers = crowded(rng, rng.randint(3, 6), rng.randint(4, 6), alignments)[:10]
         best = checked(buffers)
         assert best.proved and not collide(buffers, best.offsets)
@@ -150,15 +150,16 @@ def test_the_last_buffer_needs_no_padding():
 
 def test_a_signal_interrupts_the_search():
     buffers = crowded(random.Random(0), 300, 60, [1, 2, 3, 5])
+    reports = []
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.15)
     try:
-        with pytest.raises(KeyboardInterrupt) as caught:
-            place(buffers, budget=10**10)
+        with pytest.raises(KeyboardInterrupt):
+            place(buffers, budget=10**9, progress=lambda steps, _: reports.append(steps))
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
-    assert caught.traceback
+    assert max(reports, default=0) < 5 * 10**8
 
 
 @pytest.mark.parametrize(

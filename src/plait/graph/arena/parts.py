@@ -41,7 +41,7 @@ class Part:
         ]
         if sum(size + alignment for _, _, size, alignment in self.rows) > MAX_UNITS:
             raise ArgumentError(
-                f"the sizes and alignments add up to more than 2^60 times their common factor, {unit}"
+                f"sizes and alignments add up to over 2^60 times their common factor, {unit}"
             )
         self.offsets: list[int] = []
         self.top = 0

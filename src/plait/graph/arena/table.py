@@ -47,8 +47,10 @@ def read_table(data: bytes, source: str) -> Table:
         raise ArgumentError(
             f"{source}: byte {error.start} is not UTF-8; save the file as CSV in UTF-8"
         ) from None
-    separator = max(SEPARATORS, key=text.lstrip().partition("\n")[0].count)
-    lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    separator = max(SEPARATORS, key=re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0].count)
+    lines = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+    )
     filled = (row for row in lines if any(map(str.strip, row)))
     try:
         table = Table(next(filled, []), [], [])
@@ -60,7 +62,9 @@ def read_table(data: bytes, source: str) -> Table:
             table.rows.append(cells := _fitted(row, table.header))
             fields = {name: cells[at].strip() for name, at in columns.items()}
             table.buffers.append(_buffer(fields, is_inclusive))
-    except (ValueError, csv.Error) as error:
+    except csv.Error as error:
+        raise ArgumentError(f"{source}, line {lines.line_num}: {error}; check the quotes") from None
+    except ValueError as error:
         raise ArgumentError(f"{source}, line {max(lines.line_num, 1)}: {error}") from None
     return table
 
