@@ -16,6 +16,7 @@ import sys
 import pytest  # noqa: F401
 import reference  # noqa: F401
 
+import plait.graph.program
 import plait.runtime.spawn_rank  # noqa: F401
 
 MESSAGE_BYTES = 1 << 17

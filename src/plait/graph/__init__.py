@@ -39,7 +39,7 @@ from plait.graph.image.rotating import rotate
 from plait.graph.image.tensors import normalize, to_tensor
 from plait.graph.image.warping import warp_affine, warp_perspective
 from plait.graph.image.yuv import yuv_to_rgb
-from plait.graph.operator import Context, Operator, World
+from plait.graph.interface import Context, Operator, World
 from plait.graph.spec import Dim, Spec
 from plait.graph.stacking import reshape, stack, transpose
 from plait.graph.summing import add_all, count, sum

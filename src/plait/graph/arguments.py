@@ -10,7 +10,7 @@ import plait
 from plait.errors import ArgumentError
 from plait.graph.building import Declared
 from plait.graph.errors import InputError
-from plait.graph.operator import Array
+from plait.graph.interface import Array
 from plait.graph.sizing import Node
 from plait.graph.spec import Spec
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from plait.graph.building import Value, apply
 from plait.graph.errors import GraphError, InputError
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Dim, Spec, as_dtype
 from plait.graph.tensor_specs import common, frame_refusal, hull
 

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from plait import graph as G
-from plait.graph.operator import Array
+from plait.graph.interface import Array
 
 SHORT_SIDE, CROP = 256, 224
 MAX_FILE_BYTES, MAX_SIZE = 1 << 27, (8192, 8192)

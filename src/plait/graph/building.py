@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from plait.graph.errors import GraphError
-from plait.graph.operator import Operator
+from plait.graph.interface import Operator
 from plait.graph.spec import YUV_LAYOUTS, Dim, aligned, whole
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class Graph:
 
     def plan(self, rank: int = 0, ranks: int = 1, **options: Any) -> "GraphPlan":
         """What `compile` would do on one of so many ranks, with no memory taken."""
-        from plait.graph.operator import World
+        from plait.graph.interface import World
         from plait.graph.planning import Options, plan_graph
 
         world = World(whole("rank", rank), whole("ranks", ranks, whole("rank", rank) + 1))

@@ -8,7 +8,7 @@ from typing import Any
 from plait.graph.building import Value, apply
 from plait.graph.collectives.base import describe
 from plait.graph.errors import GraphError
-from plait.graph.operator import LANES, Array, Context, Lane, Operator, World
+from plait.graph.interface import LANES, Array, Context, Lane, Operator, World
 from plait.graph.spec import Spec, whole
 
 

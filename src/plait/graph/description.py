@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from plait.graph.operator import Lane
+from plait.graph.interface import Lane
 from plait.graph.planning import GraphPlan
 from plait.graph.spec import Spec
 

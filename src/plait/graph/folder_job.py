@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.graph.interface import Array
 from plait.graph.loading import GraphFile
-from plait.graph.operator import Array
 from plait.graph.planning import Options
 
 

@@ -16,7 +16,7 @@ from plait.graph.errors import GraphError, InputError
 from plait.graph.folder_files import deal, read_bounded
 from plait.graph.folder_job import Job
 from plait.graph.folder_lineage import outputs_to_save
-from plait.graph.operator import World
+from plait.graph.interface import World
 from plait.graph.program import Results
 
 

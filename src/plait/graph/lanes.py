@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from plait.graph.operator import LANES, Lane
+from plait.graph.interface import LANES, Lane
 
 NOTHING = -1
 

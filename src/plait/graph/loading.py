@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from plait.errors import PlaitError
 from plait.graph.building import Graph
 from plait.graph.errors import GraphError
-from plait.graph.operator import World
+from plait.graph.interface import World
 
 MODULE_NAME = "_plait_graph"  # not "__main__", so that a script's own work is left undone
 USUAL_NAMES = ("graph", "build")

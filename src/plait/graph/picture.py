@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from plait.graph import description
-from plait.graph.operator import LANES
+from plait.graph.interface import LANES
 from plait.graph.planning import GraphPlan
 
 ASSETS = Path(__file__).with_name("picture_assets")

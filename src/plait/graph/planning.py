@@ -6,8 +6,8 @@ from typing import NamedTuple
 from plait.graph.arena import Buffer, place, require_valid
 from plait.graph.building import Graph
 from plait.graph.errors import CapError, GraphError
+from plait.graph.interface import Operator, World
 from plait.graph.lanes import Clock, Turn, take_turns
-from plait.graph.operator import Operator, World
 from plait.graph.sizing import Node, size_graph
 from plait.graph.spec import ALIGNMENT, MAX_BYTES, aligned, whole
 from plait.sizes import parse_size

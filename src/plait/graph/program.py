@@ -11,7 +11,7 @@ from plait.errors import ArgumentError, PlaitError
 from plait.graph.arguments import Parameters, as_operand
 from plait.graph.building import Declared, Graph
 from plait.graph.errors import GraphError, InputError
-from plait.graph.operator import Array, Context, World
+from plait.graph.interface import Array, Context, World
 from plait.graph.planning import GraphPlan, Options, Slot, plan_graph
 from plait.graph.sizing import Node
 from plait.graph.spec import ALIGNMENT

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from plait.graph.building import Declared, Graph, Value
 from plait.graph.errors import GraphError
-from plait.graph.operator import Operator, World
+from plait.graph.interface import Operator, World
 from plait.graph.spec import Spec
 
 
@@ -79,7 +79,8 @@ def _sized(
     specs = [operand.spec for operand in operands]
     try:
         if (reason := maker.refusal(specs, world)) is not None:
-            raise GraphError(f"it does not support {', '.join(map(str, specs))}: {reason}")
+            distinct = ", ".join(dict.fromkeys(map(str, specs)))
+            raise GraphError(f"it does not support {distinct}: {reason}")
         spec = maker.infer(specs, world)
         workspace_bytes = maker.workspace_bytes(specs, world)
     except GraphError as error:

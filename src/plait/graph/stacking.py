@@ -7,7 +7,7 @@ import numpy as np
 
 from plait.graph.building import Value, apply
 from plait.graph.errors import GraphError, InputError
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import IMAGE_LAYOUTS, Dim, Spec
 from plait.graph.tensor_specs import axes_refusal, common, frame_refusal, hull, integers
 

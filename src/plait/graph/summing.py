@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait.graph.building import Value, apply
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Spec, as_dtype
 from plait.graph.stacking import stack
 from plait.graph.tensor_specs import axes_refusal, frame_refusal, integers

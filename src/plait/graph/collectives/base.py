@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 from plait.graph.errors import GraphError, InputError
-from plait.graph.operator import Context, Operator, World
+from plait.graph.interface import Context, Operator, World
 from plait.graph.spec import Dim, Spec, whole
 from plait.graph.tensor_specs import frame_refusal, integers
 

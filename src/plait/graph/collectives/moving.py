@@ -20,7 +20,7 @@ from plait.graph.collectives.base import (
     split_rows,
 )
 from plait.graph.errors import GraphError
-from plait.graph.operator import Array, Context, World
+from plait.graph.interface import Array, Context, World
 from plait.graph.spec import Dim, Spec, whole
 
 

@@ -12,7 +12,7 @@ from plait.graph.image.padding import PADDING_MODES, Margins, pad_into, padded_p
 from plait.graph.image.per_image import PerImage, largest_size
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import store, strip_bytes, strips, weigh
-from plait.graph.operator import Array, World
+from plait.graph.interface import Array, World
 from plait.graph.spec import Spec, aligned
 
 MAX_KERNEL = 1023

@@ -12,7 +12,7 @@ from plait.graph.image.layouts import dim_of, image_spec
 from plait.graph.image.per_image import PerImage, largest_size, through_pillow
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import planes_of, strip_bytes, strips, weigh
-from plait.graph.operator import Array, World
+from plait.graph.interface import Array, World
 from plait.graph.spec import Spec, whole
 
 if TYPE_CHECKING:

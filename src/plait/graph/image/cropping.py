@@ -16,7 +16,7 @@ from plait.graph.image.layouts import (
     with_size,
 )
 from plait.graph.image.resizing import Resize, resample, scratch_bytes
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Spec, whole
 
 Pair = tuple[int, int]

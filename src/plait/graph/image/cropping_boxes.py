@@ -11,7 +11,7 @@ from plait.graph.errors import GraphError, InputError
 from plait.graph.image.cropping import crop
 from plait.graph.image.layouts import dim_of, image_spec, layout_of, size_of, window, with_size
 from plait.graph.image.resizing import as_filter, resample, resize, scratch_bytes, source_refusal
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Dim, Spec
 
 BOX = "(top, left, height, width)"

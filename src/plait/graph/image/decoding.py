@@ -12,7 +12,7 @@ from plait.graph.building import Value, apply, pair
 from plait.graph.errors import InputError
 from plait.graph.image.cropping import crop
 from plait.graph.image.layouts import choice, require_image_extra
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Dim, Spec
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from plait.graph.image.layouts import choice
 from plait.graph.image.per_image import PerImage
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import planes_of
-from plait.graph.operator import Array
+from plait.graph.interface import Array
 
 AXES_IN_CHW = {"horizontal": (2,), "vertical": (1,), "both": (1, 2), "channels": (0,)}
 

@@ -11,7 +11,7 @@ from plait.graph.image.layouts import choice
 from plait.graph.image.per_image import PerImage, largest_size
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import planes_of, store, strip_bytes, strips, weigh
-from plait.graph.operator import Array, World
+from plait.graph.interface import Array, World
 from plait.graph.spec import Spec
 
 if TYPE_CHECKING:

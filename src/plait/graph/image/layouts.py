@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait.graph.errors import GraphError
-from plait.graph.operator import Array
+from plait.graph.interface import Array
 from plait.graph.spec import IMAGE_LAYOUTS, Dim, Spec
 
 PIXEL_DTYPES = ("uint8", "float32")

@@ -11,7 +11,7 @@ from plait.graph.errors import GraphError, InputError
 from plait.graph.image.layouts import choice, dim_of, image_spec, max_pixels, with_size
 from plait.graph.image.per_image import PerImage, largest_size, size_in
 from plait.graph.image.settings import Fill
-from plait.graph.operator import Array, World
+from plait.graph.interface import Array, World
 from plait.graph.spec import Dim, Spec
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")

@@ -16,7 +16,7 @@ from plait.graph.image.layouts import (
     require_image_extra,
 )
 from plait.graph.image.settings import Fill, Setting
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Spec
 
 if TYPE_CHECKING:

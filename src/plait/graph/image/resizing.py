@@ -18,7 +18,7 @@ from plait.graph.image.layouts import (
     size_of,
     with_size,
 )
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Dim, Spec, whole
 
 # Far above any real image, and low enough that no size in the kernel overflows.

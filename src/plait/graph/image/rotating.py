@@ -12,7 +12,7 @@ from plait.graph.image.layouts import dim_of, image_spec, max_pixels, with_size
 from plait.graph.image.per_image import largest_size, size_in
 from plait.graph.image.sampling import Sampler
 from plait.graph.image.settings import Setting, as_numbers
-from plait.graph.operator import Array, World
+from plait.graph.interface import Array, World
 from plait.graph.spec import Dim, Spec
 
 Size = tuple[int, int]

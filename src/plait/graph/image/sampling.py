@@ -15,7 +15,7 @@ from plait.graph.image.layouts import choice
 from plait.graph.image.per_image import PerImage, largest_size, through_pillow
 from plait.graph.image.settings import Fill
 from plait.graph.image.strips import planes_of, strip_bytes, strip_rows
-from plait.graph.operator import Array, World
+from plait.graph.interface import Array, World
 from plait.graph.spec import Spec
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 from plait.graph.building import Value
 from plait.graph.errors import GraphError, InputError
 from plait.graph.image.layouts import dim_of
-from plait.graph.operator import Array
+from plait.graph.interface import Array
 from plait.graph.spec import Spec
 
 LARGEST = 1e30  # It stays finite in float32 when multiplied by a pixel.

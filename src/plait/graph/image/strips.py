@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from plait.graph.operator import Array
+from plait.graph.interface import Array
 
 STRIP_NUMBERS = 1 << 15  # in one plane, unless a row is longer
 FLOAT_BYTES = 4

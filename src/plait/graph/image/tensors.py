@@ -10,7 +10,7 @@ from plait import _pixels
 from plait.graph.building import Value, apply
 from plait.graph.errors import GraphError
 from plait.graph.image.layouts import as_nhwc, image_refusal, image_spec, layout_of
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Spec, as_dtype
 
 NORMALIZED_DTYPES = ("float32", "float16")

@@ -11,7 +11,7 @@ from plait.graph.errors import GraphError, InputError
 from plait.graph.image.layouts import image_spec, with_size
 from plait.graph.image.sampling import Sampler
 from plait.graph.image.settings import LARGEST, Setting
-from plait.graph.operator import Array
+from plait.graph.interface import Array
 from plait.graph.spec import Spec
 
 Size = int | Sequence[int] | None

@@ -10,7 +10,7 @@ from plait.graph.errors import GraphError
 from plait.graph.image.layouts import choice
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import planes_of, store, strip_bytes, strips, weigh
-from plait.graph.operator import Array, Context, Operator, World
+from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import YUV_LAYOUTS, Spec
 
 # The shares of red and blue in the luma.
