@@ -13,6 +13,7 @@ import plait
 from plait.bench.network import Network, mpi_variables, mpiexec_options
 from plait.bench.worker.case import Case
 from plait.errors import ArgumentError
+from plait.extras import require_extra
 from plait.runtime.launcher import Process, rank_environments
 
 MPI_VARIABLE = "PLAIT_BENCH_MPI"
@@ -92,10 +93,8 @@ def require_support(library: str, cases: Sequence[Case], lacking: set[str]) -> N
 
 
 def torch_version(needed_by: str) -> str:
-    try:
-        return f"in PyTorch {metadata.version('torch')}"
-    except metadata.PackageNotFoundError:
-        raise ArgumentError(f"{needed_by} needs PyTorch: pip install torch") from None
+    require_extra("torch", "torch", needed_by=needed_by)
+    return f"in PyTorch {metadata.version('torch')}"
 
 
 def find_gloo() -> Contender:

@@ -1,13 +1,13 @@
 """A report's files: its JSON and its plot."""
 
 import io
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
 
 from plait.bench.report import Cell, Report, by_placement
 from plait.errors import ArgumentError
+from plait.extras import require_extra
 from plait.files import require_writable, write_atomically
 from plait.sizes import format_size
 
@@ -24,8 +24,8 @@ def check_destinations(json_file: Path | None, plot_file: Path | None) -> None:
         raise ArgumentError(
             f"--plot is {str(plot_file)!r}; allowed: a name ending in {', '.join(PLOT_SUFFIXES)}"
         )
-    if plot_file and not find_spec("matplotlib"):
-        raise ArgumentError("--plot needs Matplotlib, the plot extra: pip install matplotlib")
+    if plot_file:
+        require_extra("plot", "matplotlib", needed_by="--plot")
 
 
 def write_json(report: Report, path: Path) -> None:

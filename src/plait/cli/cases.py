@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from plait.cli.extras import require_extra
+from plait.extras import require_extra
 from plait.sizes import parse_size
 
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from plait.cli.extras import require_extra
 from plait.errors import ArgumentError
+from plait.extras import require_extra
 from plait.files import require_writable
 from plait.sizes import parse_size
 

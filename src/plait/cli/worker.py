@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from plait.cli.extras import require_extra
 from plait.errors import ArgumentError, PlaitError
+from plait.extras import require_extra
 
 Paths = list[Path] | None
 

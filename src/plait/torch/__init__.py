@@ -1,13 +1,14 @@
 """The "plait" backend of torch.distributed. Importing this registers it."""
 
-try:
-    import torch
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("plait.torch needs PyTorch: pip install torch") from error
+# ruff: noqa: E402
+from plait.extras import require_extra
+
+require_extra("torch", "torch", needed_by="plait.torch", error=ModuleNotFoundError)
 
 import math
 from collections.abc import Sequence
 
+import torch
 import torch.distributed as dist
 
 import _plait_autoload

@@ -1,12 +1,12 @@
 """What the image operators share: finding an image's axes in any layout, and checking them."""
 
 from collections.abc import Collection, Iterator
-from importlib.util import find_spec
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from plait.extras import require_extra
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array
 from plait.graph.spec import IMAGE_LAYOUTS, Dim, Spec
@@ -107,11 +107,7 @@ def each_image(source: Array, target: Array, layout: str) -> Iterator[tuple[Arra
 
 def require_image_extra(*modules: str) -> None:
     """For `Operator.infer`, so that compiling names what is missing."""
-    if missing := [module for module in modules if find_spec(module) is None]:
-        raise GraphError(
-            f"this needs {', '.join(missing)}, from the image extra; "
-            'in a clone of Plait, run: pip install ".[image]"'
-        )
+    require_extra("image", *modules, error=GraphError)
 
 
 def choice(name: str, value: Any, allowed: Collection[str]) -> str:

@@ -1,0 +1,44 @@
+"""Turns a missing optional dependency into the command that installs it."""
+
+import shlex
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from plait.errors import ArgumentError
+
+CPU_TORCH_ADVICE = (
+    "\nPyTorch's usual build brings gigabytes of CUDA, which Plait does not need. "
+    "To avoid that, install its CPU build first; see docs/quick-start.md."
+)
+
+
+def require_extra(
+    extra: str, *modules: str, needed_by: str = "this", error: type[Exception] = ArgumentError
+) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        command = shlex.join([sys.executable, "-m", "pip", "install", _requirement(extra)])
+        raise error(
+            f"{needed_by} needs {', '.join(missing)}, from the {extra} extra; run: {command}"
+            + (CPU_TORCH_ADVICE if "torch" in missing else "")
+        )
+
+
+def _requirement(extra: str) -> str:
+    """Plait is not on PyPI, so its bare name would install something else or nothing."""
+    import json
+    from importlib.metadata import distributions
+    from urllib.parse import unquote, urlsplit
+
+    for installed in distributions(name="plait"):
+        origin = json.loads(installed.read_text("direct_url.json") or "{}")
+        if version_control := origin.get("vcs_info"):
+            url = f"{version_control['vcs']}+{origin['url']}@{version_control['commit_id']}"
+            return f"plait[{extra}] @ {url}"
+        if url := origin.get("url"):
+            if urlsplit(url).scheme != "file":
+                return f"plait[{extra}] @ {url}"
+            if (path := Path(unquote(urlsplit(url).path))).exists():
+                return f"{path}[{extra}]"
+    clone = Path(__file__).parents[2]
+    return f"{clone if (clone / 'csrc').is_dir() else 'PATH/TO/plait'}[{extra}]"
