@@ -1,7 +1,7 @@
 """Atomic writing, for every file that Plait makes."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import BinaryIO
 
@@ -38,6 +38,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     with replacing(path) as file:
         file.write(data)
+
+
+def write_json_rows(
+    path: str | os.PathLike[str], head: Mapping[str, object], key: str, rows: Iterable[bytes]
+) -> None:
+    """The object `head`, and under `key` a list with a row to a line, which is never held whole."""
+    import json
+
+    with replacing(path) as file:
+        file.write(json.dumps({**head, key: []}, default=str).removesuffix("]}").encode())
+        for number, row in enumerate(rows):
+            file.write((b",\n" if number else b"\n") + row)
+        file.write(b"\n]}\n")
 
 
 def require_writable(

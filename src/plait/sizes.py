@@ -22,3 +22,9 @@ def format_size(size: int) -> str:
     """Exactly, in the largest unit that divides it."""
     power = max(power for power in range(len(SUFFIXES)) if size % (1 << 10 * power) == 0)
     return f"{size >> 10 * power} {SUFFIXES[power]}iB" if size and power else f"{size} B"
+
+
+def rounded_size(size: float) -> str:
+    """To one decimal, in the largest unit that it reaches."""
+    power = min(max(int(size).bit_length() - 1, 0) // 10, 6)
+    return f"{size / 1024**power:.1f} {' KMGTPE'[power]}iB" if power else f"{size:.0f} B"
