@@ -53,7 +53,7 @@ def as_operand(data: Any, spec: Spec) -> Array | None:
     if not spec.admits(array.shape):
         raise InputError(f"its shape is {array.shape}, which is outside the declared {spec}")
     if array.flags.writeable or not (array.flags.c_contiguous and array.flags.aligned):
-        array = np.require(array, requirements="CAE").view()
+        array = np.require(array, requirements=["C", "A", "E"]).view()
         array.flags.writeable = False
     return array
 

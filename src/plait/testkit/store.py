@@ -45,8 +45,7 @@ class OutboxStore(FolderStore):
         self._outbox = FolderStore(outbox)
 
     def writing(self, key: str, item: str, travels: bool) -> IO[bytes]:
-        store = self._outbox if travels else super()
-        return store.writing(key, item, travels)
+        return (self._outbox.writing if travels else super().writing)(key, item, travels)
 
 
 class ParcelStore:
