@@ -10,9 +10,9 @@ import pytest
 
 from plait.algorithms import build_plan
 from plait.check import check_plan, prove, prover, walk
-from plait.check.report import MAX_ALIKE
 from plait.errors import ArgumentError, PlanError
 from plait.plan import Builder, TaskKind
+from plait.plan.finding import MAX_ALIKE
 from plait.plan.model import Table
 
 

@@ -11,11 +11,11 @@ from plait.ccu.missions import Missions
 from plait.ccu.programs import Library, text_of
 from plait.ccu.surroundings import areas_of, routes_of
 from plait.ccu.terms import MicrocodeTerms
-from plait.ccu.trace import MAX_FINDINGS, Event, Lane, OutOfSteps, Remark
+from plait.ccu.trace import Event, Lane, OutOfSteps, Remark
 from plait.errors import PlanError
 from plait.formats.schedule import Case, Claim, Schedule, Source
 from plait.plan import Buffer, Draft
-from plait.plan.finding import Finding
+from plait.plan.finding import MAX_ALIKE, Finding
 
 MAX_SQES = 1 << 16
 INFERRED_LENGTHS = (
@@ -29,7 +29,7 @@ def read(source: Source, claim: Claim) -> Iterable[Schedule]:
     machine, lanes = _prepared(launch, source, claim)
     trace = machine.trace
     if unknown:
-        keys = ", ".join(repr(key[:40]) for key in unknown[:MAX_FINDINGS])
+        keys = ", ".join(repr(key[:40]) for key in unknown[:MAX_ALIKE])
         trace.warnings["keys"] = f"keys that a launch file does not have were ignored: {keys}"
     try:
         machine.run()

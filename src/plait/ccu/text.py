@@ -19,6 +19,7 @@ from plait.ccu.instructions import (
     operation_of,
 )
 from plait.errors import PlanError
+from plait.wording import quoted
 
 MAX_LINE = 1000
 TOKEN = "tokenInfo"  # stands for an immediate that is a secret
@@ -173,5 +174,4 @@ def hint(line: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    text = text.strip()
-    return repr(text if len(text) <= 200 else f"{text[:200]}...")
+    return quoted(text.strip(), 200)  # An instruction's text is long.

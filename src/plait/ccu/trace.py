@@ -8,10 +8,9 @@ from typing import NamedTuple
 from plait.ccu.instructions import Instruction
 from plait.ccu.text import to_text
 from plait.plan import Channel, Draft, Slice, Task, TaskKind
-from plait.plan.finding import Kind
+from plait.plan.finding import MAX_ALIKE, Kind
 from plait.plan.model import NO_CHANNEL
 
-MAX_FINDINGS = 20
 ARROWS_PER_STEP = 8  # A search looks at this many in the time that an instruction takes.
 _ORDER_WITHIN_EVENT = {TaskKind.WAIT: 0, TaskKind.COPY: 1, TaskKind.REDUCE: 1, TaskKind.SIGNAL: 2}
 
@@ -187,11 +186,11 @@ class Trace:
     def remark(self, kind: Kind, message: str, *events: Event) -> None:
         """Once for the same instructions, whichever rank, clone or iteration runs them."""
         key = (kind, *sorted(event.site.id for event in events))
-        if len(self.remarks) < MAX_FINDINGS and not self.is_past_hang:
+        if len(self.remarks) < MAX_ALIKE and not self.is_past_hang:
             self.remarks.setdefault(key, Remark(kind, message, events))
 
     def warn(self, event: Event, message: str) -> None:
-        if len(self.warnings) < MAX_FINDINGS:
+        if len(self.warnings) < MAX_ALIKE:
             self.warnings.setdefault((event.site.id, message), f"{event} {message}")
 
     def transfers_running(self) -> Iterator[Entry]:

@@ -6,11 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from plait.plan.finding import KINDS, Finding, Kind
+from plait.plan.finding import KINDS, MAX_ALIKE, Finding, Kind
 from plait.plan.model import Column, Plan
-
-MAX_ALIKE = 20
-MAX_LISTED = 8
+from plait.wording import counted, listed
 
 Case = TypeVar("Case")
 
@@ -57,16 +55,6 @@ def first_few(cases: "Sequence[Case] | Column", word: Callable[[Case], Finding])
         rest = counted(len(cases) - MAX_ALIKE, "more finding")
         findings.append(Finding(findings[-1].kind, f"not shown: {rest} like these"))
     return findings
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(phrases: Sequence[str]) -> str:
-    if len(phrases) > MAX_LISTED:
-        phrases = [*phrases[:MAX_LISTED], f"{len(phrases) - MAX_LISTED} more"]
-    return " and ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))
 
 
 def named_ranks(ranks: Iterable[int]) -> str:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from plait.check.faults import in_place_note
-from plait.check.report import MAX_ALIKE, counted, finding, first_few, listed, named_ranks
+from plait.check.report import finding, first_few, named_ranks
 from plait.check.walk import NO_TASK, UNKNOWN, UNWRITTEN, Outcome, Result
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.collective import MAX_RANKS, Requirement
-from plait.plan.finding import Finding
+from plait.plan.finding import MAX_ALIKE, Finding
 from plait.plan.model import Column
+from plait.wording import counted, listed
 
 MAX_TREES_EXPLAINED = 4 * MAX_RANKS
 MAX_WRONG_RANGES = 1 << 16

@@ -28,8 +28,8 @@ def show(
     nodes: options.Nodes = None,
 ) -> None:
     """Draw schedules and their faults on a self-contained HTML page."""
-    from plait.check.report import counted
     from plait.view.schedule import render
+    from plait.wording import counted
 
     require_writable("--output", output, sources=files or ())
     drawings: list[Drawing] = []

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TextIO
 
-from plait.check.report import counted
 from plait.cli.subjects import title
 from plait.schedules.verdict import Verdict
+from plait.wording import counted, printable
 
 
 def printer(as_json: bool, stream: TextIO) -> Callable[[str, Verdict], None]:
@@ -55,9 +55,4 @@ def text_verdict(source: str, verdict: Verdict) -> str:
         *(f"note: {note}" for note in schedule.notes),
     ]
     lines = [f"{title(source, verdict)}: {outcome}"]
-    return _printable("\n".join(lines + [indent(remark, "  ") for remark in remarks]))
-
-
-def _printable(text: str) -> str:
-    """A file's own words must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return printable("\n".join(lines + [indent(remark, "  ") for remark in remarks]))

@@ -11,6 +11,7 @@ import numpy as np
 
 from plait.plan.collective import Buffer, Collective
 from plait.plan.finding import Finding
+from plait.wording import counted
 
 Column = np.ndarray[Any, np.dtype[np.int64]]
 NO_CHANNEL = -1
@@ -109,7 +110,7 @@ class Terms:
         return str(part)
 
     def amount(self, units: int) -> str:
-        return f"{units} {self.unit}{'' if units == 1 else 's'}"
+        return counted(units, self.unit)
 
 
 OWN_TERMS = Terms()

@@ -10,6 +10,7 @@ from plait.plan.draft import Draft
 from plait.plan.model import NO_CHANNEL, Channel, Plan, Slice, Task, TaskKind
 from plait.plan.tables import require_readable
 from plait.plan.version import FORMAT, VERSION, require_known_version
+from plait.wording import quoted
 
 # Streams and channels exist up to the highest number used, so a short file must not use a huge one.
 BASE_NUMBER_LIMIT = 1 << 16
@@ -186,4 +187,4 @@ def _numbers(text: str) -> list[int]:
 
 
 def _quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else f"{text[:60]}...") if text else "nothing"
+    return quoted(text) if text else "nothing"

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-MAX_NAMED = 8
+from plait.wording import MAX_LISTED, listed
 
 
 def name_ranks(ranks: Iterable[int]) -> str:
     """As in "rank 1, rank 4 and rank 6"."""
-    names = [f"rank {rank}" for rank in sorted(ranks)]
-    if len(names) > MAX_NAMED:
-        names[MAX_NAMED:] = [f"{len(names) - MAX_NAMED} more"]
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return listed([f"rank {rank}" for rank in sorted(ranks)])
 
 
 def contrast(values: Mapping[int, str]) -> str:
@@ -26,4 +23,4 @@ def contrast(values: Mapping[int, str]) -> str:
         f"{name_ranks(ranks)} {'has' if len(ranks) == 1 else 'have'} {value}"
         for value, ranks in holders.items()
     ]
-    return "; ".join(sides[:MAX_NAMED]) + ending
+    return "; ".join(sides[:MAX_LISTED]) + ending

@@ -1,7 +1,6 @@
 """Reads a pattern of `batch_send_recv` calls, written out for all ranks."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from plait.errors import PlanError
 from plait.formats.batch.arguments import overlaps, unpaired_own
@@ -9,9 +8,8 @@ from plait.formats.batch.lowering import lower
 from plait.formats.batch.matching import CREDIT_BYTES, SMALL_BYTES, Pair, Run, worst_run
 from plait.formats.batch.pattern import Item, Pattern, parse
 from plait.formats.schedule import Case, Claim, Schedule, Source
-from plait.plan.finding import Finding
+from plait.plan.finding import Finding, few_of_each_kind
 
-MAX_ALIKE = 20
 MAX_CHOICES_SHOWN = 8
 
 
@@ -30,10 +28,10 @@ def read(source: Source, claim: Claim) -> Iterable[Schedule]:
     pairs = run.pairs + later_pairs
 
     findings = [
-        *_first_few(_alone(pattern, item, " in its batch") for item in sorted(refused)),
-        *_first_few(_alone(pattern, item, "") for item in alone),
-        *_first_few(_misfits(pattern, pairs)),
-        *_first_few(race for batch in all_batches for race in overlaps(pattern, batch)),
+        *few_of_each_kind(_alone(pattern, item, " in its batch") for item in sorted(refused)),
+        *few_of_each_kind(_alone(pattern, item, "") for item in alone),
+        *few_of_each_kind(_misfits(pattern, pairs)),
+        *few_of_each_kind(race for batch in all_batches for race in overlaps(pattern, batch)),
     ]
     is_faulty = run.has_misfit or not run.is_complete
     waiting = {send for send, _ in pairs if run.waits_for_receive(send)}
@@ -46,13 +44,6 @@ def read(source: Source, claim: Claim) -> Iterable[Schedule]:
             notes=tuple(_choices(run)) if is_faulty else (),
         )
     ]
-
-
-def _first_few(findings: Iterable[Finding]) -> list[Finding]:
-    few = list(islice(findings, MAX_ALIKE + 1))
-    if len(few) > MAX_ALIKE:
-        few[-1] = Finding(few[-1].kind, "not shown: more findings like these")
-    return few
 
 
 def _alone(pattern: Pattern, item: Item, where: str) -> Finding:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from plait.errors import PlanError
 from plait.formats.hccl.lines import MAX_LINE, Step, Variant, parse_step
 from plait.formats.schedule import MAX_TASKS
-
-MAX_COMPLAINTS = 20
+from plait.plan.finding import MAX_ALIKE
 
 # The first mark on a line decides what the line is. Error messages cite tasks as A's lines begin,
 # but in the middle of a line and without the task's name.
@@ -133,7 +132,7 @@ class _Cutter:
         dump = self._open(line)
         dump.task_lines += 1
         dump.variant = dump.variant or variant
-        if len(dump.unreadable) > MAX_COMPLAINTS:
+        if len(dump.unreadable) > MAX_ALIKE:
             return
         try:
             if dump.task_lines > MAX_TASKS:

@@ -1,18 +1,17 @@
 """Makes a schedule of each dump in a log."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from plait.errors import PlanError
 from plait.formats.hccl import rules
-from plait.formats.hccl.dumps import MAX_COMPLAINTS, Dump, dumps
+from plait.formats.hccl.dumps import Dump, dumps
 from plait.formats.hccl.lowering import Lowering
 from plait.formats.hccl.summary import stated_claim, stated_number
 from plait.formats.logs import without_escapes
 from plait.formats.schedule import Case, Schedule, Source
 from plait.formats.stated import PartlyStated
-from plait.plan.finding import Finding
+from plait.plan.finding import Finding, few_of_each_kind
 
 
 def schedules(source: Source) -> Iterator[Schedule]:
@@ -54,15 +53,10 @@ def _label(dump: Dump) -> str:
 def _findings(
     breaches: Iterable[rules.Breach], path: Path, lowering: Lowering | None
 ) -> tuple[Finding, ...]:
-    findings = []
-    counts: Counter[str] = Counter()
-    for kind, message, line in breaches:
-        counts[kind] += 1
-        if counts[kind] > MAX_COMPLAINTS:
-            if counts[kind] == MAX_COMPLAINTS + 1:
-                findings.append(Finding(kind, "not shown: more findings like these"))
-        elif lowering and (row := lowering.rows.get(line)) is not None:
-            findings.append(Finding(kind, message, (lowering.plan.origin_of(row),), (row,)))
-        else:
-            findings.append(Finding(kind, message, (f"{path}:{line}",)))
-    return tuple(findings)
+    def located(breach: rules.Breach) -> Finding:
+        kind, message, line = breach
+        if lowering and (row := lowering.rows.get(line)) is not None:
+            return Finding(kind, message, (lowering.plan.origin_of(row),), (row,))
+        return Finding(kind, message, (f"{path}:{line}",))
+
+    return few_of_each_kind(map(located, breaches))

@@ -2,6 +2,7 @@
 
 from plait.formats.msccl.model import Algo, Block, Connection, MalformedError, Operation, subject
 from plait.formats.msccl.remarks import Remarks
+from plait.wording import counted
 
 Owners = dict[Connection, Block]
 
@@ -20,7 +21,7 @@ def check_bounds(algo: Algo, sizes: dict[str, int], remarks: Remarks) -> None:
                     remarks.fault(
                         "out-of-bounds",
                         f"{subject(operation.place)} {verb} {address.span(operation.count)}, "
-                        f"but {address.buffer} has {_counted(size, 'chunk')}",
+                        f"but {address.buffer} has {counted(size, 'chunk')}",
                         operation.place,
                     )
 
@@ -55,8 +56,8 @@ def check_pairs(senders: Owners, receivers: Owners, remarks: Remarks) -> None:
                 effect = "sends a message that stays in the FIFO for the next call"
             remarks.fault(
                 "unmatched",
-                f"{connection} has {_counted(len(sends), 'sending step')} but "
-                f"{_counted(len(receives), 'receiving step')}: {subject(extra.place)} {effect}",
+                f"{connection} has {counted(len(sends), 'sending step')} but "
+                f"{counted(len(receives), 'receiving step')}: {subject(extra.place)} {effect}",
                 extra.place,
             )
             continue
@@ -64,7 +65,7 @@ def check_pairs(senders: Owners, receivers: Owners, remarks: Remarks) -> None:
             if send.count != receive.count:
                 remarks.fault(
                     "unmatched",
-                    f"{subject(send.place)} sends {_counted(send.count, 'chunk')} on {connection}, "
+                    f"{subject(send.place)} sends {counted(send.count, 'chunk')} on {connection}, "
                     f"but its partner, {subject(receive.place)}, receives {receive.count}",
                     send.place,
                     receive.place,
@@ -73,7 +74,3 @@ def check_pairs(senders: Owners, receivers: Owners, remarks: Remarks) -> None:
 
 def _operations(owners: Owners, connection: Connection) -> list[Operation]:
     return owners[connection].operations if connection in owners else []
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

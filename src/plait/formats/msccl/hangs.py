@@ -13,6 +13,7 @@ from plait.formats.msccl.remarks import Remarks
 from plait.formats.msccl.traffic import UNBOUNDED, Holdup, Traffic, pieces
 from plait.plan import Plan
 from plait.plan.finding import Finding
+from plait.sizes import format_size
 
 MAX_CYCLE_SHOWN = 4
 
@@ -105,7 +106,4 @@ def _describe(cycle: list[Holdup]) -> str:
 
 
 def _size(size: int) -> str:
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if size % (1 << shift) == 0:
-            return f"{size >> shift} {unit} ({size} bytes)"
-    return f"{size} bytes"
+    return f"{size} bytes" if size % 1024 else f"{format_size(size)} ({size} bytes)"

@@ -22,6 +22,7 @@ from plait.formats.msccl.model import (
 )
 from plait.formats.msccl.remarks import Remarks
 from plait.formats.schedule import MAX_RANKS, MAX_TASKS, Source
+from plait.wording import quoted
 
 MAX_CHUNKS = 1 << 24
 MAX_TAGS = MAX_TASKS // 4  # a step makes about four tasks at most
@@ -93,9 +94,8 @@ class _Element:
         return Address(self.word(f"{prefix}buf", BUFFERS), self.number(f"{prefix}off", -MAX_NUMBER))
 
     def _refuse(self, name: str, allowed: str) -> NoReturn:
-        value = self.attributes[name]
-        shown = value if len(value) <= 40 else f"{value[:40]}..."
-        raise MalformedError(f"<{self.tag}> has {name}={shown!r}; allowed: {allowed}", self.place)
+        shown = quoted(self.attributes[name], 40)
+        raise MalformedError(f"<{self.tag}> has {name}={shown}; allowed: {allowed}", self.place)
 
 
 class _Reader:

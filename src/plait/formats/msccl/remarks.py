@@ -2,9 +2,7 @@
 
 from collections import Counter
 
-from plait.plan.finding import Finding, Kind
-
-MAX_ALIKE = 20
+from plait.plan.finding import Finding, Kind, few_of_each_kind
 
 
 class Remarks:
@@ -15,11 +13,7 @@ class Remarks:
         self._times = Counter[str]()
 
     def fault(self, kind: Kind, message: str, *places: str) -> None:
-        self._times[kind] += 1
-        if self._times[kind] <= MAX_ALIKE:
-            self._findings.append(Finding(kind, message, places))
-        elif self._times[kind] == MAX_ALIKE + 1:
-            self._findings.append(Finding(kind, "not shown: more findings like these"))
+        self._findings.append(Finding(kind, message, places))
 
     def warn(self, message: str, place: str) -> None:
         self._times[message] += 1
@@ -27,7 +21,7 @@ class Remarks:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return tuple(self._findings)
+        return few_of_each_kind(self._findings)
 
     @property
     def warnings(self) -> tuple[str, ...]:

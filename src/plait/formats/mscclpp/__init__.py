@@ -13,11 +13,12 @@ from plait.formats.mscclpp.document import decode
 from plait.formats.mscclpp.lowering import lower
 from plait.formats.mscclpp.order import Order
 from plait.formats.mscclpp.packets import await_packets
-from plait.formats.mscclpp.resolving import MAX_FINDINGS, resolve
+from plait.formats.mscclpp.resolving import resolve
 from plait.formats.mscclpp.sizes import sizes_to_prove
 from plait.formats.mscclpp.unrolling import Kernel
 from plait.formats.schedule import Case, Claim, Schedule, Source
 from plait.plan.collective import CUSTOM, ROOTED
+from plait.plan.finding import few_of_each_kind
 
 MAX_NOP_NOTES = 3
 IN_ORDER = "as a block's first threads both wait and move packets"
@@ -29,7 +30,7 @@ def read(source: Source, claim: Claim) -> Iterable[Schedule]:
     program, findings = resolve(source, document)
     op_count = sum(1 for _ in program.ops())
     if findings:
-        return [Schedule((), op_count, findings=tuple(findings))]
+        return [Schedule((), op_count, findings=few_of_each_kind(findings))]
 
     findings = quirks.misread_scratch(program)
     warnings = quirks.quirk_warnings(program)
@@ -61,7 +62,7 @@ def read(source: Source, claim: Claim) -> Iterable[Schedule]:
         Schedule(
             tuple(cases),
             op_count,
-            findings=tuple(dict.fromkeys(findings))[:MAX_FINDINGS],
+            findings=few_of_each_kind(dict.fromkeys(findings)),
             warnings=tuple(dict.fromkeys(warnings)),
             notes=tuple(notes),
         )

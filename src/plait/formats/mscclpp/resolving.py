@@ -8,9 +8,8 @@ from plait.errors import PlanError
 from plait.formats.mscclpp.document import Block, Document, Gpu, Loop, Operand, Operation, op_lines
 from plait.formats.mscclpp.program import SIGNALS, WAITS, Counter, Move, Op, Program, Range
 from plait.formats.schedule import Source
-from plait.plan.finding import Finding
+from plait.plan.finding import MAX_ALIKE, Finding
 
-MAX_FINDINGS = 20
 MAX_RANGES = 1 << 22
 
 # Sources and destinations: l is local, r remote and g every member of a switch group. A capital
@@ -70,7 +69,7 @@ class _Resolver:
                     self._read_block(gpu, block)
 
     def _blame(self, place: str, problem: object, file_line: str = "") -> None:
-        if len(self.findings) < MAX_FINDINGS:
+        if len(self.findings) <= MAX_ALIKE:
             location = f"{file_line or self._file}: {place}"
             self.findings.append(Finding("malformed", f"{place} {problem}", (location,)))
 

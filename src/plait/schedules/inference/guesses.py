@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from plait.check.provenance import PARTIAL, SPOILED, TOTAL, Pieces, Provenance
-from plait.check.report import counted
 from plait.plan import Collective
 from plait.plan.collective import GATHERING, REDUCING, SCATTERING
 from plait.plan.model import Column
+from plait.wording import counted
 
 ROOT_SENDS, ROOT_RECEIVES = ("broadcast", "scatter"), ("reduce", "gather")
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from plait.check import check_plan
 from plait.check.provenance import PARTIAL, SPOILED, TOTAL, Pieces, Provenance, provenance
-from plait.check.report import listed
 from plait.errors import PlanError
 from plait.formats.schedule import Claim, Schedule
 from plait.formats.stated import PartlyStated
@@ -17,6 +16,7 @@ from plait.schedules.inference.candidates import MAX_PAIRED_RANKS
 from plait.schedules.inference.choice import CLAIMABLE, Choice, choose
 from plait.schedules.inference.guesses import Guess
 from plait.schedules.inference.rebinding import rebound
+from plait.wording import listed
 
 OPTIONS = "--collective, --root and --block-bytes can state it"
 PIECES_SHOWN = 4
