@@ -6,6 +6,7 @@ import sys
 from typing import NoReturn
 
 from plait.errors import ArgumentError, PlaitError
+from plait.wording import printable
 
 FAILED = 1
 WRONG_USAGE = 2
@@ -45,5 +46,5 @@ def run_command(arguments: list[str]) -> None:
 
 
 def fail(message: object, status: int) -> NoReturn:
-    print(f"plait: {message}", file=sys.stderr)
+    print(printable(f"plait: {message}"), file=sys.stderr)
     sys.exit(status)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from plait.cli.options import panel
 from plait.errors import ArgumentError
 from plait.runtime.environment import MAX_RANKS
 
@@ -15,12 +16,9 @@ MIN_ROUNDS_TO_COMPARE = 3
 STARTUP_ROUNDS = 9  # A round is a single sample there.
 
 
-def option(panel: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel=panel, **settings)
-
-
-def size_option(*names: str, help: str) -> Any:
-    return option("Sizes", *names, help=help, metavar="BYTES")
+_peers, _sizes, _call = panel("Peers"), panel("Sizes"), panel("Call")
+_network, _timing, _output = panel("Network"), panel("Timing"), panel("Output")
+_size = partial(_sizes, metavar="BYTES")
 
 
 def bench(
@@ -36,73 +34,64 @@ def bench(
         int, typer.Option("-n", "--ranks", min=1, max=MAX_RANKS, help="How many ranks.")
     ] = 2,
     versus: Annotated[
-        str | None, option("Peers", "--vs", metavar="LIST", help="gloo, mpi, or gloo,mpi.")
+        str | None, _peers("--vs", metavar="LIST", help="gloo, mpi, or gloo,mpi.")
     ] = None,
     mpi: Annotated[
         list[Path] | None,
-        option("Peers", "--mpi", help="An environment with mpi4py and an MPI. Repeatable."),
+        _peers("--mpi", help="An environment with mpi4py and an MPI. Repeatable."),
     ] = None,
     sizes: Annotated[
-        str | None, size_option("--sizes", help="A list. By default 8,1K,64K,1M,16M,64M.")
+        str | None, _size("--sizes", help="A list. By default 8,1K,64K,1M,16M,64M.")
     ] = None,
-    first: Annotated[str | None, size_option("-b", "--minbytes", help="First size.")] = None,
-    last: Annotated[str | None, size_option("-e", "--maxbytes", help="Last size.")] = None,
-    step: Annotated[str | None, size_option("-i", "--stepbytes", help="Added each time.")] = None,
+    first: Annotated[str | None, _size("-b", "--minbytes", help="First size.")] = None,
+    last: Annotated[str | None, _size("-e", "--maxbytes", help="Last size.")] = None,
+    step: Annotated[str | None, _size("-i", "--stepbytes", help="Added each time.")] = None,
     factor: Annotated[
-        int | None, option("Sizes", "-f", "--stepfactor", min=2, help="Multiplier. By default 2.")
+        int | None, _sizes("-f", "--stepfactor", min=2, help="Multiplier. By default 2.")
     ] = None,
-    dtypes: Annotated[
-        str, option("Call", "-d", "--datatype", help="A type, a list, or all.")
-    ] = "float32",
+    dtypes: Annotated[str, _call("-d", "--datatype", help="A type, a list, or all.")] = "float32",
     ops: Annotated[
-        str, option("Call", "-o", "--op", help="sum, prod, max, min, avg, a list, or all.")
+        str, _call("-o", "--op", help="sum, prod, max, min, avg, a list, or all.")
     ] = "sum",
-    roots: Annotated[str, option("Call", "-r", "--root", help="A rank, or all.")] = "0",
+    roots: Annotated[str, _call("-r", "--root", help="A rank, or all.")] = "0",
     algorithm: Annotated[
         str | None,
-        option("Call", metavar="NAME|FILE", help="Plait's algorithm, a plan or an XML schedule."),
+        _call(metavar="NAME|FILE", help="Plait's algorithm, a plan or an XML schedule."),
     ] = None,
-    shared: Annotated[
-        bool, option("Call", "--shared", help="Give Plait arrays from comm.empty.")
-    ] = False,
+    shared: Annotated[bool, _call("--shared", help="Give Plait arrays from comm.empty.")] = False,
     through_torch: Annotated[
-        bool, option("Call", "--torch", help="Call Plait through torch.distributed.")
+        bool, _call("--torch", help="Call Plait through torch.distributed.")
     ] = False,
     transport: Annotated[
         str | None,
-        option("Network", metavar="auto|shm|tcp", help="With tcp, the MPIs use TCP too."),
+        _network(metavar="auto|shm|tcp", help="With tcp, the MPIs use TCP too."),
     ] = None,
     hosts: Annotated[
-        int | None, option("Network", "--simulate-hosts", metavar="H", help="As in plait run.")
+        int | None, _network("--simulate-hosts", metavar="H", help="As in plait run.")
     ] = None,
     iterations: Annotated[
-        int | None, option("Timing", "--iters", min=1, help="Timed calls. By default, by time.")
+        int | None, _timing("--iters", min=1, help="Timed calls. By default, by time.")
     ] = None,
-    warmup: Annotated[
-        int, option("Timing", "-w", "--warmup_iters", min=0, help="Untimed calls.")
-    ] = 3,
+    warmup: Annotated[int, _timing("-w", "--warmup_iters", min=0, help="Untimed calls.")] = 3,
     checks: Annotated[
-        int, option("Timing", "-c", "--check", min=0, help="Extra verified calls, on new values.")
+        int, _timing("-c", "--check", min=0, help="Extra verified calls, on new values.")
     ] = 1,
-    rounds: Annotated[
-        int | None, option("Timing", "-N", "--rounds", min=1, help="By default 3.")
-    ] = None,
-    pin: Annotated[
-        bool, option("Timing", help="A core for each rank, if there are enough.")
-    ] = True,
+    rounds: Annotated[int | None, _timing("-N", "--rounds", min=1, help="By default 3.")] = None,
+    pin: Annotated[bool, _timing(help="A core for each rank, if there are enough.")] = True,
     timeout: Annotated[
         float | None,
-        option("Timing", "-T", "--timeout", min=0, max=1e6, help="Seconds per library and round."),
+        _timing("-T", "--timeout", min=0, max=1e6, help="Seconds per library and round."),
     ] = None,
     json_file: Annotated[
-        Path | None, option("Output", "-J", "--json", "--output_file", help="Write JSON here.")
+        Path | None, _output("-J", "--json", "--output_file", help="Write JSON here.")
     ] = None,
     plot_file: Annotated[
-        Path | None, option("Output", "--plot", help="Draw a .png, .svg or .pdf here.")
+        Path | None, _output("--plot", help="Draw a .png, .svg or .pdf here.")
     ] = None,
 ) -> None:
     """Measure an operation, alone or against Gloo and MPI."""
     from plait.bench import files
+    from plait.bench.algorithm import resolve_algorithm
     from plait.bench.cases import choose_sizes, make_cases
     from plait.bench.contenders import find_contenders
     from plait.bench.machine import place_ranks
@@ -143,38 +132,6 @@ def bench(
         files.write_plot(report, plot_file)
     if report.wrong:
         raise typer.Exit(1)
-
-
-def resolve_algorithm(
-    text: str | None, operation: str, ranks: int, roots: str
-) -> tuple[str | None, str | None]:
-    """An algorithm's name or a plan's file, checked here so that no rank starts in vain."""
-    import plait
-    from plait.algorithms.catalog import ALGORITHMS, canonical_name
-    from plait.check.prover import prove
-
-    if text is None:
-        return None, None
-    if operation not in ALGORITHMS:
-        raise ArgumentError(f"--algorithm does not apply to {operation}")
-    if canonical_name(text, operation) in ALGORITHMS[operation]:
-        return canonical_name(text, operation), None
-    if not Path(text).is_file():
-        raise ArgumentError(
-            f"--algorithm is {text!r}; allowed for {operation}: "
-            f"{', '.join(ALGORITHMS[operation])}, or a plan file that exists"
-        )
-    plan = plait.load_plan(text)
-    collective = plan.collective
-    if (collective.name, collective.ranks) != (operation, ranks):
-        raise ArgumentError(
-            f"--algorithm is a plan for {collective.name} on {collective.ranks} ranks; "
-            f"allowed: one for {operation} on {ranks}"
-        )
-    if collective.root is not None and roots != str(collective.root):
-        raise ArgumentError(f"--root is {roots}; allowed with this plan: {collective.root}")
-    prove(plan)
-    return None, text
 
 
 @contextmanager

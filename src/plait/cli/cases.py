@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from plait.cli.options import size_if_given
 from plait.extras import require_extra
-from plait.sizes import parse_size
 
 
 def cases(
@@ -49,7 +49,7 @@ def cases(
         dtype_numbers=dtype_numbers,
         extra_numbers=extra_numbers,
         dtypes=dtype or (),
-        max_case_bytes=None if max_input is None else parse_size("--max-input", max_input),
+        max_case_bytes=size_if_given("--max-input", max_input),
         timeout=timeout,
     )
     for note in made.notes:

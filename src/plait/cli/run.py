@@ -1,18 +1,19 @@
 """`plait run`: start a script's ranks on this machine."""
 
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plait.cli.options import SimulatedHosts
+from plait.cli.signals import exit_by, forward_signals
 from plait.errors import ArgumentError, PlaitError
 from plait.runtime.environment import MAX_RANKS
 
 if TYPE_CHECKING:
-    from plait.runtime.launcher import Launch, Process
+    from plait.runtime.launcher import Process
 
 # Everything after SCRIPT belongs to the script, even what looks like an option of ours.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -34,16 +35,10 @@ def run(
     bind: Annotated[
         bool, typer.Option("--bind", help="Pin each rank to its share of the cores.")
     ] = False,
-    hosts: Annotated[
-        int | None,
-        typer.Option(
-            "--simulate-hosts", metavar="H", help="Group the ranks into H hosts, joined by TCP."
-        ),
-    ] = None,
+    hosts: SimulatedHosts = None,
 ) -> None:
     """Start the ranks of a job on this machine."""
-    from plait.runtime.blame import Blame
-    from plait.runtime.launcher import Launch, Process, rank_environments
+    from plait.runtime.launcher import Process, rank_environments
 
     if module:
         require_module(script)
@@ -54,15 +49,20 @@ def run(
         Process(command, environment, stdin=rank == 0)
         for rank, environment in enumerate(rank_environments(ranks, hosts))
     ]
-    if bind:
-        processes = bind_to_cores(processes)
+    run_to_end(bind_to_cores(processes) if bind else processes)
+
+
+def run_to_end(processes: list["Process"]) -> None:
+    """If any fails, the error names the one that failed first."""
+    from plait.runtime.blame import Blame
+    from plait.runtime.launcher import Launch
+
     blame = Blame()
     with Launch(processes, listener=blame.listen) as launch:
         received = forward_signals(launch)
         exits = launch.wait()
     if received:
-        typer.echo(f"plait: stopped by {received[0].name}", err=True)
-        raise typer.Exit(128 + received[0])
+        exit_by(received[0])
     if explanation := blame.explain(exits):
         raise PlaitError(explanation)
 
@@ -97,25 +97,3 @@ def require_module(name: str) -> None:
     local = PathFinder.find_spec(package, [str(Path.cwd())])
     if not (package and (local or (package != "__main__" and find_spec(package)))):
         raise ArgumentError(f"the module is {name!r}; allowed: one that Python can import")
-
-
-def forward_signals(launch: "Launch") -> list[signal.Signals]:
-    """Pass this process's signals on to the ranks. The list collects those that end the job."""
-    received: list[signal.Signals] = []
-
-    def stop(number: int, frame: object) -> None:
-        impatient = number == signal.SIGINT and number in received
-        launch.send_signal(signal.SIGKILL if impatient else number)
-        received.append(signal.Signals(number))
-
-    def suspend(number: int, frame: object) -> None:
-        launch.send_signal(signal.SIGSTOP)
-        os.kill(os.getpid(), signal.SIGSTOP)
-        launch.send_signal(signal.SIGCONT)
-
-    handlers = {signal.SIGINT: stop, signal.SIGTERM: stop, signal.SIGTSTP: suspend}
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup it stays ignored.
-        handlers[signal.SIGHUP] = stop
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
-    return received

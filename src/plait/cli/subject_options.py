@@ -1,19 +1,16 @@
 """The options that `plait check` and `plait show` share."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+
+from plait.cli.options import panel
 
 MAX_RANKS = 2048  # Most algorithms have several tasks for each pair of ranks.
 
 
-def _built_in(*names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="A built-in algorithm", **settings)
-
-
-def _claim(**settings: Any) -> Any:
-    return typer.Option(rich_help_panel="What is computed, where a file does not say", **settings)
-
+_built_in = panel("A built-in algorithm")
+_claim = panel("What is computed, where a file does not say")
 
 Files = Annotated[
     list[str] | None,

@@ -4,14 +4,14 @@ import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from plait.cli.options import panel, size_if_given
 from plait.errors import ArgumentError
 from plait.extras import require_extra
 from plait.files import require_writable
-from plait.sizes import parse_size
 
 # They say which cases run and where results go, so a command for one case leaves them out.
 NOT_REPRODUCED = ("--id", "--skip", "--sample", "--json", "--junit", "--xlsx", "--html")
@@ -19,12 +19,8 @@ NOT_REPRODUCED_FLAGS = ("--resume", "--shrink", "--boundary", "--no-boundary")
 Many = list[str] | None
 
 
-def _panel(title: str) -> Any:
-    return lambda *names, **settings: typer.Option(*names, rich_help_panel=title, **settings)
-
-
-_which, _data, _judging = _panel("Which cases"), _panel("Data"), _panel("Standards and tasks")
-_running, _results = _panel("Running"), _panel("Results")
+_which, _data, _judging = panel("Which cases"), panel("Data"), panel("Standards and tasks")
+_running, _results = panel("Running"), panel("Results")
 
 
 def test(
@@ -87,11 +83,13 @@ def test(
 ) -> None:
     """Test an operator against references."""
     require_extra("testkit", "torch", "pydantic", "platformdirs", "xlsxwriter")
+    if broker is not None:
+        require_extra("testkit", "celery", "redis", needed_by="--broker")
     from plait.testkit import chain, job_options, reports
     from plait.testkit.cases.reading import CaseFile
     from plait.testkit.cases.selection import Selection, parse_ids, select
     from plait.testkit.driver import drive
-    from plait.testkit.job import LONGEST_TIMEOUT, TASKS, Job
+    from plait.testkit.job import LONGEST_TIMEOUT, SAVED_ITEMS, TASKS, Job
     from plait.testkit.node_option import parse_node
     from plait.testkit.session import Session
     from plait.testkit.shrink import shrinker
@@ -108,8 +106,8 @@ def test(
         seed=seed,
         input_folder=inputs,
         strided_share=strided,
-        max_case_bytes=None if max_input is None else parse_size("--max-input", max_input),
-        max_worker_bytes=None if max_memory is None else parse_size("--max-memory", max_memory),
+        max_case_bytes=size_if_given("--max-input", max_input),
+        max_worker_bytes=size_if_given("--max-memory", max_memory),
         standard=standard,
         standard_options=job_options.pairs("--option", option),
         standard_map=job_options.pairs("--map-standard", map_standard),
@@ -118,7 +116,7 @@ def test(
         repeats=repeats,
         warm_up_calls=warm_up,
         timed_calls=samples,
-        save=job_options.choices("--save", save or (), ("input", "input_final", "output")),
+        save=job_options.choices("--save", save or (), SAVED_ITEMS),
         save_folder=save_to,
     )
     chain.require_sound(job)

@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-from plait.errors import ArgumentError, PlaitError
+from plait.cli.options import SimulatedHosts
+from plait.cli.run import run_to_end
+from plait.errors import ArgumentError
 from plait.runtime.environment import MAX_RANKS
 
 SIZES = "64,1K,4K,16K,64K,256K,1M,8M"
@@ -26,12 +28,7 @@ def tune(
             help="How many ranks to start. Leave it out under a launcher of your own.",
         ),
     ] = None,
-    hosts: Annotated[
-        int | None,
-        typer.Option(
-            "--simulate-hosts", metavar="H", help="Group the ranks into H hosts, joined by TCP."
-        ),
-    ] = None,
+    hosts: SimulatedHosts = None,
     sizes: Annotated[str, typer.Option(help="Of the largest array, in bytes.")] = SIZES,
     rounds: Annotated[int, typer.Option(min=1, help="Samples of each; the median counts.")] = 3,
     table: Annotated[
@@ -77,16 +74,10 @@ def checked_sizes(text: str) -> list[int]:
 
 
 def start_ranks(arguments: list[str], ranks: int, hosts: int | None) -> None:
-    from plait.runtime.blame import Blame
-    from plait.runtime.launcher import Launch, Process, rank_environments
+    from plait.runtime.launcher import Process, rank_environments
 
     command = [sys.executable, "-m", "plait", "tune", *arguments]
-    processes = [Process(command, environment) for environment in rank_environments(ranks, hosts)]
-    blame = Blame()
-    with Launch(processes, listener=blame.listen) as launch:
-        exits = launch.wait()
-    if explanation := blame.explain(exits):
-        raise PlaitError(explanation)
+    run_to_end([Process(command, environment) for environment in rank_environments(ranks, hosts)])
 
 
 def tune_as_rank(collectives: list[str], sizes: list[int], rounds: int, path: Path) -> None:

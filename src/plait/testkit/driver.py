@@ -5,9 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich import progress
-from rich.console import Console
-
+from plait.progress_bars import Reading, progress_bar
 from plait.testkit.chain import Report
 from plait.testkit.engines import Engine
 from plait.testkit.job import Job
@@ -30,10 +28,9 @@ def drive(
     """Returns the exit status. `log` gets what operators and plugins print."""
     is_interrupted = False
     try:
-        with _ending_like_ctrl_c(), _progress_bar(session) as advance:
+        with _ending_like_ctrl_c(), progress_bar(lambda: _progress(session)):
 
             def watch(result: CaseResult, reports: list[Report]) -> None:
-                advance()
                 for report in reports:
                     if log is not None and report.printed:
                         log(f"[case {result.id}, {report.run.node or 'main'}] {report.printed}")
@@ -63,8 +60,7 @@ def _engine(job: Job, broker: str | None) -> Engine:
 
 
 def _print_outcome(session: Session) -> None:
-    failures = (result for result in session.results() if result.status not in ("pass", "skipped"))
-    for count, result in enumerate(failures):
+    for count, result in enumerate(session.failures()):
         if count == MAX_FAILURES_SHOWN:
             print("More failures are in the reports.")
             break
@@ -85,25 +81,8 @@ def _ending_like_ctrl_c() -> Iterator[None]:
             signal.signal(ending, signal.SIG_DFL)
 
 
-@contextmanager
-def _progress_bar(session: Session) -> Iterator[Callable[[], None]]:
-    with progress.Progress(
-        progress.TextColumn("Testing"),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("{task.description}"),
-        progress.TimeElapsedColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=sys.stderr.isatty(),
-        redirect_stdout=False,
-        refresh_per_second=4,
-    ) as bar:
-        row = bar.add_task("", total=len(session.selected), completed=session.resumed)
-
-        def advance() -> None:
-            done = session.counts.total()
-            failed = done - session.counts["pass"] - session.counts["skipped"]
-            bar.update(row, completed=done, description=f"{failed} not passed" if failed else "")
-
-        yield advance
+def _progress(session: Session) -> Reading:
+    counts = session.counts.copy()  # The run's thread goes on counting.
+    failed = counts.total() - counts["pass"] - counts["skipped"]
+    label = f"Testing, {failed} not passed" if failed else "Testing"
+    return Reading(label, counts.total(), len(session.selected))

@@ -1,13 +1,14 @@
 """`plait graph arena`: plan the buffers of a MiniMalloc CSV file."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plait.cli.options import size_if_given
+from plait.cli.progress import progress_bar
 from plait.errors import ArgumentError, PlanError
 from plait.files import require_writable, write_atomically
 from plait.sizes import parse_size
@@ -44,9 +45,7 @@ def arena(
     from plait.graph.arena.planner import MAX_BUDGET
     from plait.graph.arena.table import MAX_BYTES, read_table
 
-    limit = (
-        None if capacity is None else 0 if capacity == "0" else parse_size("--capacity", capacity)
-    )
+    limit = 0 if capacity == "0" else size_if_given("--capacity", capacity)
     multiple = parse_size("--alignment", alignment)
     if budget is not None and not 0 <= budget <= MAX_BUDGET:
         raise ArgumentError(f"--budget is {budget:g}; allowed: 0 to 4e18 steps")
@@ -56,7 +55,7 @@ def arena(
     with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
         table = read_table(stream.read(MAX_BYTES + 1), source)
 
-    with _search_bar() as progress:
+    with progress_bar(source, "Placing") if sys.stderr.isatty() else nullcontext() as progress:
         steps = None if budget is None else int(budget)
         placement = place(table.buffers, limit, multiple, steps, progress)
     require_valid(table.buffers, placement.offsets, placement.top, multiple)
@@ -75,19 +74,6 @@ def arena(
         f"lower bound {placement.lower_bound}; {placement.steps} steps",
         err=True,
     )
-
-
-@contextmanager
-def _search_bar() -> Iterator[Callable[[int, int], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        row = bar.add_task("Searching", total=None)
-        yield lambda steps, budget: bar.update(row, completed=steps, total=budget)
 
 
 def _miss(placement: "Placement", capacity: int) -> str:
