@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from plait.errors import PlaitError
-from plait.testkit import saved
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import parse_case
 from plait.testkit.job import Job, Node
 from plait.testkit.results import Run, Timing
+from plait.testkit.saved import cases as saved
 
 TESTED = Node(name="npu_0", backend="cpu")
 ONES = {"output_0": torch.ones(2)}

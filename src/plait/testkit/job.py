@@ -9,6 +9,8 @@ TaskName = Literal["accuracy", "determinism", "performance", "memory", "run"]
 SavedItem = Literal["input", "input_final", "output"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 TASKS: tuple[TaskName, ...] = get_args(TaskName)
+SAVED_ITEMS: tuple[SavedItem, ...] = get_args(SavedItem)
+DEFAULT_TIMEOUT, DEFAULT_REPEATS = 650, 50
 LONGEST_TIMEOUT = 2_000_000  # seconds; about what poll takes, and JSON has no infinity
 
 
@@ -38,7 +40,7 @@ class Job(Struct, frozen=True, kw_only=True):
     nodes: tuple[Node, ...]  # the first is under test
     plugins: tuple[str, ...] = ()
     tasks: tuple[TaskName, ...] = ("accuracy",)
-    timeout: float = 650  # seconds for one case on one node
+    timeout: float = DEFAULT_TIMEOUT  # seconds for one case on one node
 
     seed: int = 0  # added to each case's own
     input_folder: str | None = None  # saved inputs, in place of generated ones
@@ -52,7 +54,7 @@ class Job(Struct, frozen=True, kw_only=True):
     benchmark_backend: Backend = "cpu"  # for the high-precision run
     benchmark_outputs: str | None = None  # a folder that replaces that run
 
-    repeats: int = 50  # for determinism
+    repeats: int = DEFAULT_REPEATS  # for determinism
     warm_up_calls: int = 300
     timed_calls: int = 20
 

@@ -5,18 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-import torch
-
 from plait.errors import PlaitError
 from plait.testkit.cases.model import CaseConfig
 from plait.testkit.job import Job
 from plait.testkit.results import CaseResult, Comparison, Run, Status
 from plait.testkit.standards import accuracy, catalog, costs
+from plait.testkit.values import Outputs
 
 
 class Evidence(NamedTuple):
     run: Run
-    load_outputs: Callable[[], dict[str, torch.Tensor]]  # called only if they are needed
+    load_outputs: Callable[[], Outputs]  # called only if they are needed
 
 
 def require_judgeable(job: Job, case: CaseConfig) -> None:
@@ -128,10 +127,10 @@ def _comparisons(
             yield costs.compare_memory(limit, tested.run, reference.run)
 
 
-def _benchmark_loader(evidence: list[Evidence]) -> Callable[[], accuracy.Outputs]:
-    loaded: list[accuracy.Outputs] = []
+def _benchmark_loader(evidence: list[Evidence]) -> Callable[[], Outputs]:
+    loaded: list[Outputs] = []
 
-    def load() -> accuracy.Outputs:
+    def load() -> Outputs:
         if not loaded:
             loaded.extend(each.load_outputs() for each in evidence if each.run.is_benchmark)
         if not loaded:

@@ -7,6 +7,7 @@ from msgspec import Struct
 Status = Literal["pass", "fail", "error", "crash", "timeout", "skipped"]
 Outcome = Literal["ok", "error", "crash", "timeout", "skipped"]
 STATUSES: tuple[Status, ...] = get_args(Status)
+REPORT_FORMAT, REPORT_VERSION = "plait-test-report", 1
 
 
 class Record(Struct, kw_only=True):
@@ -91,3 +92,7 @@ class CaseResult(Record):
     comparisons: list[Comparison] = []
     reproduce: str = ""  # a shell command
     shrunk: str = ""  # the smallest shapes found to fail, and where that case is saved
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status not in ("pass", "skipped")

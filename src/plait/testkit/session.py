@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 
 from plait.testkit import chain
 from plait.testkit.cases.reading import CaseFile
@@ -48,6 +49,9 @@ class Session:
             if (result := self._journal.find(case_id, self.cases.text(case_id))) is not None:
                 yield result
 
+    def failures(self) -> Iterator[CaseResult]:
+        return (result for result in self.results() if result.is_failure)
+
     def run(
         self,
         open_engine: Callable[[], Engine],
@@ -64,7 +68,7 @@ class Session:
                 engine.start()
                 for ticket, reports in engine.run(self._tickets()):
                     result = chain.conclusion(ticket, reports)
-                    if result.status not in ("pass", "skipped"):
+                    if result.is_failure:
                         result.reproduce = reproduce(ticket.id)
                     self._journal.add(ticket.case, result)
                     self.counts[result.status] += 1
@@ -93,8 +97,7 @@ class Session:
     def _shrink_failures(
         self, engine: Engine, shrink: Callable[[str, CaseResult, Evaluate], str]
     ) -> None:
-        failures = (r for r in self.results() if r.status not in ("pass", "skipped"))
-        for _, result in zip(range(MAX_SHRUNK_CASES), failures, strict=False):
+        for result in islice(self.failures(), MAX_SHRUNK_CASES):
 
             def evaluate(text: str, case_id: int = result.id) -> CaseResult:
                 [(ticket, reports)] = engine.run([self._ticket(case_id, text)])

@@ -7,10 +7,8 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 
-import torch
-
 from plait.errors import PlaitError
-from plait.testkit import chain, saved, tensor_file
+from plait.testkit import chain, tensor_file
 from plait.testkit.backends import open_backend
 from plait.testkit.backends.interface import Backend, Request
 from plait.testkit.cases.data import make_inputs
@@ -21,12 +19,12 @@ from plait.testkit.job import Job
 from plait.testkit.judge import Evidence, judge, require_judgeable
 from plait.testkit.plugins import load_plugins
 from plait.testkit.results import OutputInfo, Run
+from plait.testkit.saved import cases as saved
 from plait.testkit.store import Store
+from plait.testkit.values import Outputs
 
 INPUTS = "inputs"
 MAX_MESSAGE = 2000
-
-Outputs = dict[str, torch.Tensor]
 
 
 class Performer:

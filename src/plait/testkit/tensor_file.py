@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from plait.errors import PlaitError
+from plait.testkit.values import stored_elements
 
 MARK, VERSION = b"PLTN", 1
 HEAD = struct.Struct("<4sIQ")
@@ -36,12 +37,10 @@ def load(file: IO[bytes]) -> Any:
 def _describe(value: object, storages: list[np.ndarray[Any, Any]]) -> list[Any]:
     if isinstance(value, torch.Tensor):
         tensor = value.detach().cpu().resolve_conj().resolve_neg()
-        # All that lies between its first and last element, so that the strides survive.
-        steps = zip(tensor.shape, tensor.stride(), strict=True)
-        span = 1 + sum((extent - 1) * step for extent, step in steps) if tensor.numel() else 0
-        storages.append(tensor.as_strided((span,), (1,)).view(torch.uint8).numpy())
+        stored = stored_elements(tensor)  # so that the strides survive
+        storages.append(stored.view(torch.uint8).numpy())
         dtype = _describe(tensor.dtype, storages)[1]
-        return ["tensor", dtype, tensor.shape, tensor.stride(), span, value.requires_grad]
+        return ["tensor", dtype, tensor.shape, tensor.stride(), len(stored), value.requires_grad]
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
         storages.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
         return ["numpy", value.dtype.str, value.shape, isinstance(value, np.generic)]

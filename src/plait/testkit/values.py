@@ -9,6 +9,8 @@ import torch
 from plait.testkit.callables import CaseError
 from plait.testkit.cases.inputs import InputDataset
 
+Outputs = dict[str, torch.Tensor]  # on the CPU, named as in `OutputInfo`
+
 # NumPy has these only through ml_dtypes, and PyTorch converts them only as integers.
 BORROWED = {
     "bfloat16": torch.int16,
@@ -61,6 +63,13 @@ def converted(tensor: torch.Tensor, device: torch.device, dtype: torch.dtype) ->
         copy = torch.empty_strided(tensor.shape, tensor.stride(), dtype=dtype, device=device)
         copy.copy_(tensor.detach())
     return copy.requires_grad_(tensor.requires_grad)
+
+
+def stored_elements(tensor: torch.Tensor) -> torch.Tensor:
+    """A flat view of all that lies from the first element to the last, gaps included."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    span = 1 + sum((extent - 1) * step for extent, step in steps) if tensor.numel() else 0
+    return tensor.as_strided((span,), (1,))
 
 
 def as_numpy(value: Any) -> Any:

@@ -8,6 +8,7 @@ from plait.errors import PlaitError
 from plait.testkit.aclnn.handles import AclTensorlistStruct
 from plait.testkit.aclnn.phases import Phases
 from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.cases.model import output_keys
 from plait.testkit.executors import BaseApi, TaskResult
 from plait.testkit.registries import register
 
@@ -70,9 +71,8 @@ class AclnnBaseApi(BaseApi):
 
 
 def _in_place(named: Any, inputs: dict[int | str, list[Any]]) -> list[Any]:
-    keys = named if isinstance(named, list) else str(named).split(",")
     ordered, outputs = list(inputs.values()), []
-    for key in (str(key).strip() for key in keys if key != "" and not isinstance(key, dict)):
+    for key in output_keys(named):
         if key in inputs:
             outputs += inputs[key]
         elif key.removeprefix("-").isdecimal() and -len(ordered) <= int(key) < len(ordered):

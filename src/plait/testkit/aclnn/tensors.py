@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from plait.testkit.aclnn.buffers import Buffer
 from plait.testkit.aclnn.memory import Bytes, Memory
+from plait.testkit.values import stored_elements
 
 Mask = NDArray[np.bool_]
 # The first makes every float a NaN. Integers have another, as -1 is too common a result.
@@ -22,8 +23,8 @@ class PlacedTensor:
     ) -> None:
         """It takes the layout of `like`, and its values unless that is a meta tensor."""
         self.dtype, self.shape, self.stride = like.dtype, tuple(like.shape), like.stride()
-        steps = zip(self.shape, self.stride, strict=True)
-        self.span = 1 + sum((extent - 1) * step for extent, step in steps) if like.numel() else 0
+        stored = stored_elements(like)
+        self.span = len(stored)
         self._unit = like.element_size()
         size = max(self.span, min_elements) * self._unit
         self.buffer = Buffer(memory, size, label, phase, self._unit)
@@ -39,7 +40,7 @@ class PlacedTensor:
         else:
             if min_elements > self.span:
                 self.buffer.fill(0)
-            self.buffer.write(like.as_strided((self.span,), (1,)).view(torch.uint8).numpy())
+            self.buffer.write(stored.view(torch.uint8).numpy())
 
     def view(self) -> torch.Tensor:
         """What is read after the call counts as a result, which the operator may write."""

@@ -11,9 +11,18 @@ from plait.testkit import chain, job_options
 from plait.testkit.atk_cli.nodes import LOAD_TASK, is_loaded, make_nodes
 from plait.testkit.atk_cli.parsing import ALIASES, Command, warn
 from plait.testkit.cases.selection import Selection, parse_ids
-from plait.testkit.job import TASKS, Job, SavedItem, TaskName
-from plait.testkit.saved_folders import find_inputs, find_outputs
-from plait.testkit.saved_timings import find_timings
+from plait.testkit.job import (
+    DEFAULT_REPEATS,
+    DEFAULT_TIMEOUT,
+    LONGEST_TIMEOUT,
+    SAVED_ITEMS,
+    TASKS,
+    Job,
+    SavedItem,
+    TaskName,
+)
+from plait.testkit.saved.folders import find_inputs, find_outputs
+from plait.testkit.saved.timings import find_timings
 
 TASK_NAMES: dict[str, TaskName] = {
     "accuracy": "accuracy",
@@ -24,9 +33,7 @@ TASK_NAMES: dict[str, TaskName] = {
     "memory_device": "memory",
     "run": "run",
 }
-SAVED_ITEMS: tuple[SavedItem, ...] = ("input", "input_final", "output")
 MAX_SEED = 2**32 - 1
-MAX_SECONDS = 10**6
 
 
 def make_job(task: Command, nodes: list[Command]) -> Job:
@@ -40,14 +47,14 @@ def make_job(task: Command, nodes: list[Command]) -> Job:
         nodes=make_nodes(nodes, has_broker="broker" in task.values),
         plugins=_plugins(task),
         tasks=_tasks(task, nodes),
-        timeout=task.real("timeout", 650, 0.001, MAX_SECONDS),
+        timeout=task.real("timeout", DEFAULT_TIMEOUT, 0.001, LONGEST_TIMEOUT),
         seed=seed,
         input_folder=task.text("input_data"),
         strided_share=_strided_share(task),
         standard_map=job_options.pairs("--map_standard", task.values.get("map_standard")),
         benchmark_backend=job_options.benchmark(backend)[0],
         benchmark_outputs=task.text("bm_output_path"),
-        repeats=task.integer("dc_loop_nums", 2) or 50,
+        repeats=task.integer("dc_loop_nums", 2) or DEFAULT_REPEATS,
         save=_saved_items(task),
     )
     job = _with_call_counts(job, task)

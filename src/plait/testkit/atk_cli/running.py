@@ -69,9 +69,8 @@ def run_task(commands: list[Command]) -> int:
         except Exception as error:
             folder.log(f"{error}\natk task failed!", "ERROR")
             raise
-        for result in session.results():
-            if result.status not in ("pass", "skipped"):
-                folder.log("\n".join(failure_lines(result)), "ERROR")
+        for result in session.failures():
+            folder.log("\n".join(failure_lines(result)), "ERROR")
         for line in closing_lines(session):
             announce(line)
     announce("atk task success!" if status == PASSED else "atk task failed!")

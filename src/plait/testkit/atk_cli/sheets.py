@@ -6,6 +6,7 @@ from pathlib import Path
 from plait.testkit.atk_cli import verdicts
 from plait.testkit.atk_cli.verdicts import Ratios, Tally, verdict
 from plait.testkit.job import Job
+from plait.testkit.reports.phrases import standard_label
 from plait.testkit.reports.workbook import Cell, open_workbook
 from plait.testkit.results import CaseResult, Timing
 from plait.testkit.session import Session
@@ -45,7 +46,7 @@ def write_workbook(session: Session, path: Path) -> None:
             statistic.add(row := _case_row(job, result, session.cases.text(result.id)))
             if any(verdicts.is_accurate(job, result, tally.node) is False for tally in tallies):
                 inaccurate.add(row)
-            elif result.status not in ("pass", "skipped"):
+            elif result.is_failure:
                 failed.add(row)
             for tally in tallies:
                 tally.add(result)
@@ -79,7 +80,7 @@ def _accuracy_details(result: CaseResult) -> str | None:
             "filename": f"{output.name}.pt",
             "result": output.passed,
             "error_info": output.message,
-            "standard": comparison.standard + (" (inferred)" if comparison.is_inferred else ""),
+            "standard": standard_label(comparison),
             "metrics": output.metrics,
             "worst": output.worst
             and [output.worst.index, output.worst.actual, output.worst.expected],

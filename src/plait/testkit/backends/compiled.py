@@ -17,6 +17,7 @@ from plait.testkit.backends.interface import Backend, Execution, Request
 from plait.testkit.callables import CaseError
 from plait.testkit.job import Job, Node
 from plait.testkit.results import Run
+from plait.wording import counted
 
 CASES_PER_PROCESS = 16
 RECOMPILE_LIMIT = 256  # within one case; past it the case is an error
@@ -47,7 +48,7 @@ class CompileBackend(EagerBackend):
         if run.outcome == "ok" and not self._graphs:
             message = "torch.compile captured no graph, so the case would only test eager PyTorch"
             return Execution(Run(node="", outcome="error", message=message), {})
-        run.implementation = f"Inductor, {self._graphs} graph{'s' * (self._graphs != 1)}"
+        run.implementation = f"Inductor, {counted(self._graphs, 'graph')}"
         return Execution(run, outputs)
 
     def _callable(self, executor: Any) -> Any:

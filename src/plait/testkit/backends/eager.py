@@ -12,7 +12,7 @@ from plait.testkit.backends.tasks import blaming_the_operator, perform_tasks
 from plait.testkit.callables import CaseError
 from plait.testkit.cases.data import case_seed
 from plait.testkit.cases.inputs import InputDataset
-from plait.testkit.cases.model import CaseConfig
+from plait.testkit.cases.model import CaseConfig, output_keys
 from plait.testkit.job import Job, Node
 
 
@@ -68,7 +68,7 @@ class EagerCall:
         devices.synchronize(self._device)
 
     def outputs(self) -> dict[str, torch.Tensor]:
-        result = self._written_inputs() or self._result
+        result = list(map(self._input, output_keys(self._case.outputs))) or self._result
         results = [leaf for leaf in values.leaves(result) if leaf is not None]
         outputs = {f"output_{n}": values.as_output(each) for n, each in enumerate(results)}
         if self._case.backward:
@@ -82,14 +82,6 @@ class EagerCall:
 
     def close(self) -> None:
         self._result = None
-
-    def _written_inputs(self) -> list[Any]:
-        """Those that the case's `outputs` names. It may describe tensors instead, to no effect."""
-        outputs: Any = self._case.outputs
-        keys = outputs.split(",") if isinstance(outputs, str) else values.leaves([outputs])
-        if isinstance(outputs, list) and any(isinstance(each, dict) for each in outputs):
-            return []
-        return [self._input(str(key).strip()) for key in keys if key not in (None, "")]
 
     def _input(self, key: str) -> Any:
         for inputs in (self._inputs, self._given):

@@ -13,12 +13,11 @@ from plait.testkit import executors
 from plait.testkit.backends.children import Children, first_failure
 from plait.testkit.backends.devices import DEVICE_TYPES
 from plait.testkit.backends.interface import Backend, Execution, Request
-from plait.testkit.job import Job, Node
+from plait.testkit.job import LONGEST_TIMEOUT, Job, Node
 from plait.testkit.results import Run, Timing
 
 # The worker's own timeout is to come first, so that a hang is reported as one.
 GROUP_PATIENCE_SECONDS = 600
-LONGEST_TIMEOUT_SECONDS = 1_000_000
 
 
 class RanksBackend:
@@ -60,7 +59,7 @@ class RanksBackend:
         if self._group not in dist.Backend.backend_list or not _is_built(self._group):
             known = ", ".join(filter(_is_built, dist.Backend.backend_list))
             raise PlaitError(f"there is no process-group backend {self._group!r}; known: {known}")
-        seconds = min(self._job.timeout, LONGEST_TIMEOUT_SECONDS) + GROUP_PATIENCE_SECONDS
+        seconds = min(self._job.timeout, LONGEST_TIMEOUT) + GROUP_PATIENCE_SECONDS
         meeting = f"file:///proc/self/fd/{self._meeting}"
         dist.init_process_group(
             self._group, meeting, timedelta(seconds=seconds), world_size=size, rank=rank

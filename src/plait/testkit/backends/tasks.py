@@ -18,13 +18,13 @@ from plait.testkit.cases.data import case_seed, seed_everything
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.job import Job
 from plait.testkit.results import Run, Timing
+from plait.testkit.values import Outputs
 
 PHASE_SECONDS = 10  # for the warm-up, and for each round of samples
 RETRIES = 3
 UNSTABLE_SPREAD = 0.3  # the interquartile range over the median
 MAX_MESSAGE = 2000
 
-Outputs = dict[str, torch.Tensor]
 
 # Ranks must all make the same calls, so in a rank this gives the largest of all ranks' values.
 agree: Callable[[float], float] = float

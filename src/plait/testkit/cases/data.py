@@ -63,9 +63,9 @@ def make_inputs(case: CaseConfig, job: Job) -> InputDataset:
     if job.input_folder is None:
         inputs = _drawn(case, case_seed(case, job))
     else:
-        from plait.testkit import saved
+        from plait.testkit.saved.cases import load_inputs
 
-        inputs = saved.load_inputs(job, case)
+        inputs = load_inputs(job, case)
     if is_strided:
         vars(inputs).update(_strided(vars(inputs)))
     if case.backward:

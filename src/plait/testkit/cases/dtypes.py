@@ -46,6 +46,13 @@ DTYPES = {
     for dtype, names in _SPELLINGS.items()
     for name in (*names.split(), dtype.torch_name)
 }
+INTEGERS = tuple(dtype.torch_name for dtype in _SPELLINGS if dtype.kind in ("int", "uint"))
+# Standards know a float by its first spelling. An output may be of a kind that no input has.
+SHORT_NAMES = {
+    dtype.torch_name: names.split()[0]
+    for dtype, names in _SPELLINGS.items()
+    if dtype.kind == "float"
+} | {"float8_e4m3fnuz": "fp8e4m3", "float8_e5m2fnuz": "fp8e5m2"}
 
 
 def find_dtype(name: str, input_type: str = "tensor") -> Dtype | None:

@@ -194,6 +194,16 @@ def elements(parameter: Parameter) -> list[InputCaseConfig]:
     return parameter if isinstance(parameter, list) else [parameter]
 
 
+def output_keys(outputs: Any) -> list[str]:
+    """The inputs that a case's `outputs` names. It may describe tensors instead, to no effect."""
+    if not isinstance(outputs, list):
+        keys = [] if outputs is None or isinstance(outputs, dict) else str(outputs).split(",")
+        return [key.strip() for key in keys if key.strip()]
+    if any(isinstance(each, dict) for each in outputs):
+        return []
+    return [key for each in outputs for key in output_keys(each)]
+
+
 def input_label(group: str, position: int, name: object) -> str:
     place = group if group == "tensor_input" else f"{group}[{position}]"
     return f"{place} ({name})" if name else place

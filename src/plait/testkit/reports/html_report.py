@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plait.files import replacing
-from plait.testkit.reports import wording
-from plait.testkit.reports.wording import printable
+from plait.testkit.reports import phrases
 from plait.testkit.results import STATUSES, CaseResult, Comparison, OutputCheck, Run
 from plait.testkit.session import Session
 from plait.testkit.standards.spread import BAR_LABELS, NOT_FINITE
 from plait.view.page import render_page
+from plait.wording import printable
 
 ASSETS = Path(__file__).with_name("assets")
 SCRIPTS = ("plots", "details", "report")
@@ -28,9 +28,9 @@ def write(session: Session, path: Path) -> None:
         styles=[ASSETS / "report.css"],
         scripts=[ASSETS / f"{name}.js" for name in SCRIPTS],
         verdict="passed" if session.passed else "incomplete" if session.unfinished else "failed",
-        facts=[wording.nodes(session), ", ".join(session.job.tasks), f"{session.seconds:.1f} s"],
-        tally=wording.tally(session),
-        incompleteness=wording.incompleteness(session),
+        facts=[phrases.nodes(session), ", ".join(session.job.tasks), f"{session.seconds:.1f} s"],
+        tally=phrases.tally(session),
+        incompleteness=phrases.incompleteness(session),
         statuses=[(status, n) for status in STATUSES if (n := session.counts[status])],
         scales={"bars": BAR_LABELS, "notFinite": NOT_FINITE},
         cases=marker,
@@ -53,13 +53,13 @@ def _case(result: CaseResult) -> Row:
         name=result.name,
         status=result.status,
         message=result.message or ("raised the expected error" if result.matched_error else ""),
-        standard=", ".join(wording.standards(result)),
+        standard=", ".join(phrases.standards(result)),
         shrunk=result.shrunk,
         reproduce=result.reproduce,
         outputs=[_output(each, check, shapes.get(check.name)) for each, check in checks],
         ratios=list(_ratios(result)),
         runs=[printable(text) for run in result.runs if (text := _run(run))],
-        details="\n\n".join(wording.run_details(result)),
+        details="\n\n".join(phrases.run_details(result)),
     )
 
 
@@ -77,7 +77,7 @@ def _output(comparison: Comparison, check: OutputCheck, shape: list[int] | None)
         failed=not check.passed,
         share=share,
         message=check.message,
-        metrics=wording.metrics(check),
+        metrics=phrases.metrics(check),
         worst=worst and [str(worst.index), worst.actual, worst.expected],
         histogram=check.error_histogram,
         profile=check.error_profile,

@@ -6,16 +6,14 @@ from pathlib import Path
 import msgspec
 
 from plait.files import replacing
-from plait.testkit.results import STATUSES
+from plait.testkit.results import REPORT_FORMAT, REPORT_VERSION, STATUSES
 from plait.testkit.session import Session
-
-FORMAT, VERSION = "plait-test-report", 1
 
 
 def write(session: Session, path: Path) -> None:
     head = {
-        "format": FORMAT,
-        "version": VERSION,
+        "format": REPORT_FORMAT,
+        "version": REPORT_VERSION,
         "passed": session.passed,
         "complete": not session.unfinished,
         "selected": len(session.selected),

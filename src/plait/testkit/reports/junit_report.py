@@ -5,10 +5,10 @@ from pathlib import Path
 from lxml import etree
 
 from plait.files import replacing
-from plait.testkit.reports import wording
-from plait.testkit.reports.wording import printable
+from plait.testkit.reports import phrases
 from plait.testkit.results import CaseResult
 from plait.testkit.session import Session
+from plait.wording import printable
 
 TAGS = {"fail": "failure", "skipped": "skipped"}
 
@@ -33,7 +33,7 @@ def write(session: Session, path: Path) -> None:
                 xml.write("\n", _test(suite, result))
             if is_incomplete:  # As an error, or a CI server would show half a run as green.
                 test = etree.Element("testcase", classname=suite, name="the run is complete")
-                message = wording.incompleteness(session)
+                message = phrases.incompleteness(session)
                 etree.SubElement(test, "error", type="incomplete", message=message)
                 xml.write("\n", test)
 
@@ -42,7 +42,7 @@ def _test(suite: str, result: CaseResult) -> etree._Element:
     name = printable(f"case {result.id} {result.name}".rstrip())
     seconds = f"{sum(run.seconds for run in result.runs):.6f}"
     test = etree.Element("testcase", classname=suite, name=name, time=seconds)
-    facts = [f"{name}: {text}" for name, text in wording.facts(result)]
+    facts = [f"{name}: {text}" for name, text in phrases.facts(result)]
     text = printable("\n".join(filter(None, [result.message, *facts])))
     if result.status == "pass":
         if text:
@@ -52,5 +52,5 @@ def _test(suite: str, result: CaseResult) -> etree._Element:
     outcome = etree.SubElement(test, tag, message=printable(result.message))
     if result.status != "skipped":
         outcome.set("type", result.status)
-        outcome.text = "\n\n".join([text, *map(printable, wording.run_details(result))])
+        outcome.text = "\n\n".join([text, *map(printable, phrases.run_details(result))])
     return test

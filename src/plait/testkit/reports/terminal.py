@@ -2,9 +2,10 @@
 
 from collections import Counter
 
-from plait.testkit.reports import wording
+from plait.testkit.reports import phrases
 from plait.testkit.results import CaseResult
 from plait.testkit.session import Session
+from plait.wording import printable
 
 MAX_ELEMENTS = 4
 MAX_MESSAGE_LINES = 12
@@ -16,7 +17,7 @@ def failure_lines(result: CaseResult) -> list[str]:
     lines += [f"  {line}" for line in message[:MAX_MESSAGE_LINES]]
     if left := len(message[MAX_MESSAGE_LINES:]):
         lines.append(f"  ({left} more lines are in the reports)")
-    lines += [f"  {name}: {text}" for name, text in wording.facts(result, MAX_ELEMENTS)]
+    lines += [f"  {name}: {text}" for name, text in phrases.facts(result, MAX_ELEMENTS)]
     return [_one_line(line) for line in lines]
 
 
@@ -40,12 +41,12 @@ def summary_lines(session: Session) -> list[str]:
     if troubled:
         lines.append(f"Passed cases in which a node that gets no verdict went wrong: {troubled}.")
     if session.unfinished:
-        lines.append(wording.incompleteness(session))
+        lines.append(phrases.incompleteness(session))
     notes = [f"{session.seconds:.1f} s"]
     notes += [f"{matched} by raising the expected error"] if matched else []
     notes += [f"{session.resumed} from the earlier run"] if session.resumed else []
-    return [*map(_one_line, lines), f"{wording.tally(session)} ({'; '.join(notes)})"]
+    return [*map(_one_line, lines), f"{phrases.tally(session)} ({'; '.join(notes)})"]
 
 
 def _one_line(text: str) -> str:
-    return wording.printable(text).replace("\n", "\\n")
+    return printable(text).replace("\n", "\\n")

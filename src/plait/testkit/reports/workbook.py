@@ -11,7 +11,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from plait.files import replacing
-from plait.testkit.reports.wording import printable
+from plait.wording import printable
 
 Cell = str | int | float | bool | None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from plait.testkit.reports import wording
+from plait.testkit.reports import phrases
 from plait.testkit.reports.workbook import Cell, open_workbook
 from plait.testkit.results import STATUSES, CaseResult
 from plait.testkit.session import Session
@@ -63,7 +63,7 @@ def write(session: Session, path: Path) -> None:
         )
         for result in session.results():
             cases.add(row := _case_row(result))
-            if wording.is_failure(result):
+            if result.is_failure:
                 failures.add(row)
             for row in _output_rows(result):
                 outputs.add(row)
@@ -75,13 +75,13 @@ def _summary_rows(session: Session) -> Iterator[list[Cell]]:
     yield ["passed", session.passed]
     yield ["complete", not session.unfinished]
     if session.unfinished:
-        yield ["note", wording.incompleteness(session)]
+        yield ["note", phrases.incompleteness(session)]
     yield ["selected", len(session.selected)]
     for status in STATUSES:
         yield [status, session.counts[status]]
     yield ["seconds", round(session.seconds, 3)]
     yield ["case file", session.job.case_file]
-    yield ["nodes", wording.nodes(session)]
+    yield ["nodes", phrases.nodes(session)]
     yield ["tasks", ", ".join(session.job.tasks)]
     yield ["format", FORMAT]
     yield ["version", VERSION]
@@ -92,13 +92,13 @@ def _case_row(result: CaseResult) -> list[Cell]:
         result.id,
         result.name,
         result.status,
-        ", ".join(wording.standards(result)),
-        wording.largest_metric(result, "error_to_limit"),
-        wording.largest_metric(result, "max_abs_error"),
-        min(wording.ratios(result, "performance"), default=None),
-        max(wording.ratios(result, "memory"), default=None),
+        ", ".join(phrases.standards(result)),
+        phrases.largest_metric(result, "error_to_limit"),
+        phrases.largest_metric(result, "max_abs_error"),
+        min(phrases.ratios(result, "performance"), default=None),
+        max(phrases.ratios(result, "memory"), default=None),
         result.message,
-        "\n".join(wording.worst_elements(result)),
+        "\n".join(phrases.worst_elements(result)),
         result.shrunk,
         result.reproduce,
     ]
@@ -110,9 +110,9 @@ def _output_rows(result: CaseResult) -> Iterator[list[Cell]]:
             worst = check.worst
             yield [
                 *(result.id, comparison.reference, check.name, check.dtype, check.passed),
-                wording.standard_label(comparison),
+                phrases.standard_label(comparison),
                 *((str(worst.index), worst.actual, worst.expected) if worst else [None] * 3),
-                wording.metrics(check),
+                phrases.metrics(check),
                 check.message,
             ]
 

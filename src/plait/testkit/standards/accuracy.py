@@ -18,8 +18,8 @@ from plait.testkit.standards.options import as_number
 from plait.testkit.standards.outputs import ERROR_TO_LIMIT, Pair, measure, mismatch
 from plait.testkit.standards.thresholds import FORMATS
 from plait.testkit.standards.values import Values
+from plait.testkit.values import Outputs
 
-Outputs = dict[str, torch.Tensor]
 MAX_PLUGIN_MESSAGE = 2000
 
 

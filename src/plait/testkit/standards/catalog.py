@@ -6,11 +6,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from plait.errors import PlaitError
+from plait.testkit.cases.dtypes import INTEGERS
 from plait.testkit.job import Job
 from plait.testkit.standards import thresholds
 from plait.testkit.standards.costs import COST_OPTIONS
 from plait.testkit.standards.options import nearest, spelled, threshold
-from plait.testkit.standards.thresholds import FORMATS, INTEGERS, UNMIXED, Rule, Table
+from plait.testkit.standards.thresholds import FORMATS, UNMIXED, Rule, Table
 
 
 class Kind(NamedTuple):

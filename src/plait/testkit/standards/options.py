@@ -6,19 +6,10 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from plait.errors import PlaitError
+from plait.testkit.cases.dtypes import SHORT_NAMES
 
 POWER = re.compile(r"(?:([^*^]+)\*)?([^*^]+)(?:\*\*|\^)\(?([^*^()]+)\)?")
 MISSPELLINGS = {"_ration": "_ratio", "_radio": "_ratio"}
-DTYPE_SPELLINGS = {
-    "float16": "fp16",
-    "bfloat16": "bf16",
-    "float32": "fp32",
-    "float64": "fp64",
-    "float8_e4m3fn": "fp8e4m3",
-    "float8_e4m3fnuz": "fp8e4m3",
-    "float8_e5m2fnuz": "fp8e5m2",
-    "float8_e5m2": "fp8e5m2",
-}
 
 
 def as_number(value: object) -> float | None:
@@ -50,7 +41,7 @@ def spelled(name: str) -> str:
     for wrong, right in MISSPELLINGS.items():
         if name.endswith(wrong):
             name = name.removesuffix(wrong) + right
-    for long, short in DTYPE_SPELLINGS.items():
+    for long, short in SHORT_NAMES.items():
         if name == long or name.startswith(f"{long}_"):
             return short + name.removeprefix(long)
     return name

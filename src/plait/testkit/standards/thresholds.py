@@ -2,10 +2,11 @@
 
 from typing import Literal
 
+from plait.testkit.cases.dtypes import INTEGERS
+
 Rule = Literal["bytes", "equal", "integer", "relative", "scaled", "mixed", "double"]
 Table = dict[str, dict[str, float]]
 
-INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 # Bits after the leading one, and the exponent of the least normal number.
 FORMATS = {
     "fp8e4m3": (3, -6),

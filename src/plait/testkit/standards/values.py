@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from plait.testkit.standards.options import DTYPE_SPELLINGS
-from plait.testkit.standards.thresholds import FORMATS, INTEGERS
+from plait.testkit.cases.dtypes import INTEGERS, SHORT_NAMES
+from plait.testkit.standards.thresholds import FORMATS
 
 Array = NDArray[Any]
 
@@ -25,7 +25,7 @@ class Values:
         self.tensor = tensor
         self.shape = list(tensor.shape)
         self.torch_dtype = str(tensor.dtype).removeprefix("torch.")
-        self.dtype = DTYPE_SPELLINGS.get(self.torch_dtype, self.torch_dtype)
+        self.dtype = SHORT_NAMES.get(self.torch_dtype, self.torch_dtype)
         self.parts = 2 if tensor.is_complex() else 1
         if self.parts == 2:
             tensor = torch.view_as_real(tensor.resolve_conj())

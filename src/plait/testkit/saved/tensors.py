@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from plait.errors import PlaitError
-from plait.testkit.saved_timings import require_modest_archive
+from plait.testkit.saved.archives import require_modest_archive
 
 NUMBER_KINDS = "biufc"
 

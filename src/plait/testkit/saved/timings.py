@@ -14,7 +14,8 @@ import msgspec
 
 from plait.errors import ArgumentError, PlaitError
 from plait.testkit.job import Job, Node
-from plait.testkit.results import Timing
+from plait.testkit.results import REPORT_FORMAT, REPORT_VERSION, Timing
+from plait.testkit.saved.archives import require_modest_archive
 
 MAX_REPORT_BYTES = 2**30  # of JSON, or of a workbook once unpacked
 MAX_ROWS = 2**20
@@ -62,17 +63,6 @@ def find_timings(job: Job, node: Node) -> dict[int, Timing]:
     )
 
 
-def require_modest_archive(path: Path, limit: int) -> None:
-    """Readers unpack no more than an archive declares, so the declared sizes bound the work."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-    except zipfile.BadZipFile as error:
-        raise ArgumentError(f"{path} is damaged: {error}") from None
-    if size > limit:
-        raise ArgumentError(f"{path} unpacks to {size} bytes; allowed: {limit}")
-
-
 @lru_cache(maxsize=8)
 def _read(path: Path) -> Table:
     if not path.is_file():
@@ -93,9 +83,9 @@ def _read(path: Path) -> Table:
 def _from_json(path: Path) -> Table:
     try:
         report = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Report)
-        if report.format != "plait-test-report":
+        if report.format != REPORT_FORMAT:
             raise ValueError(f"its format is {report.format!r}")
-        if report.version != 1:
+        if report.version != REPORT_VERSION:
             raise ValueError(f"its version is {report.version}, which needs another release")
         cases = msgspec.json.decode(report.cases, type=list[_Case])
     except (ValueError, msgspec.DecodeError, RecursionError) as error:

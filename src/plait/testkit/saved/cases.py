@@ -15,17 +15,16 @@ import torch
 
 from plait.errors import PlaitError
 from plait.files import replacing, write_atomically
-from plait.testkit import saved_folders as folders
 from plait.testkit.cases.inputs import InputDataset
-from plait.testkit.cases.model import CaseConfig
+from plait.testkit.cases.model import CaseConfig, elements
 from plait.testkit.job import Job, Node
 from plait.testkit.results import Run, Timing
-from plait.testkit.saved_timings import find_timings
-from plait.testkit.saved_values import load_raw_file, load_torch_file
+from plait.testkit.saved import folders
+from plait.testkit.saved.tensors import load_raw_file, load_torch_file
+from plait.testkit.saved.timings import find_timings
+from plait.testkit.values import Outputs
 
 ARGUMENTS, METHOD_ARGUMENTS, RECEIVER = folders.INPUT_FILES
-
-Outputs = dict[str, torch.Tensor]
 
 
 class _Info(msgspec.Struct):
@@ -133,7 +132,7 @@ def _save_inputs(parent: Path, case: CaseConfig, inputs: InputDataset) -> None:
 
 def _names(parameters: Any) -> list[str]:
     """Empty for a positional one."""
-    return [(each[0] if isinstance(each, list) else each).name or "" for each in parameters or ()]
+    return [elements(each)[0].name or "" for each in parameters or ()]
 
 
 def _in_order(parameters: Any, args: list[Any], kwargs: dict[str, Any]) -> object:

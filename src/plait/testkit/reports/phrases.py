@@ -1,16 +1,12 @@
 """Phrases and figures that all reports share."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from plait.testkit.results import STATUSES, CaseResult, Comparison, OutputCheck
 from plait.testkit.session import Session
+from plait.wording import counted
 
-# Control characters, those that reorder text, and those that XML or UTF-8 cannot hold.
-UNPRINTABLE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
 STATUS_WORDS = {
     "pass": "passed",
     "fail": "failed",
@@ -19,15 +15,6 @@ STATUS_WORDS = {
     "timeout": "timed out",
     "skipped": "skipped",
 }
-
-
-def printable(text: str) -> str:
-    """Tabs and line feeds stay."""
-    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def is_failure(result: CaseResult) -> bool:
-    return result.status not in ("pass", "skipped")
 
 
 def standard_label(comparison: Comparison) -> str:
@@ -61,8 +48,7 @@ def facts(result: CaseResult, most_elements: int | None = None) -> list[tuple[st
 
 def tally(session: Session) -> str:
     counts = [f"{n} {STATUS_WORDS[status]}" for status in STATUSES if (n := session.counts[status])]
-    total = len(session.selected)
-    return f"{total} case{'' if total == 1 else 's'}: {', '.join(counts) or 'none finished'}"
+    return f"{counted(len(session.selected), 'case')}: {', '.join(counts) or 'none finished'}"
 
 
 def incompleteness(session: Session) -> str:

@@ -1,0 +1,56 @@
+"""Draws the cases of a design, before any hook of a generator has seen them."""
+
+from copy import deepcopy
+from random import Random
+from typing import Any
+
+from plait.testkit.cases.dtypes import SINGLE_TYPES
+from plait.testkit.cases.model import INPUT_GROUPS, CaseConfig, elements
+from plait.testkit.design.boundary import BoundaryCase, plan_boundary_cases, push_to_boundary
+from plait.testkit.design.sampling import InputSampler
+from plait.testkit.design.schema import Design
+from plait.testkit.design.shapes import draw_wanted_size
+
+
+class Dealer:
+    """It is no part of `CaseGenerator`, so that a plugin's names cannot clash with its own."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.rng = Random(f"design {design._seed}")  # Plugins may reseed the global one.
+        self.samplers = [InputSampler(each, self.rng) for _, each in design.placed_inputs()]
+        rounds = max(len(sampler.dtypes) for sampler in self.samplers)
+        self._ordinary = rounds * design.dtype_numbers
+        self._boundaries = plan_boundary_cases(self.samplers, rounds)
+        extra = len(self._boundaries) if design.extra_numbers == "all" else design.extra_numbers
+        self.count = self._ordinary + (extra if self._boundaries else 0)
+        shared = set(CaseConfig.model_fields).difference(INPUT_GROUPS)
+        self._fields = design.model_dump(include=shared, exclude_none=True)
+
+    def boundary(self, index: int) -> BoundaryCase | None:
+        if not self._ordinary <= index < self.count:
+            return None
+        return self._boundaries[(index - self._ordinary) % len(self._boundaries)]
+
+    def draw(self, index: int, dtypes: list[str], room: int) -> CaseConfig:
+        case = CaseConfig(id=index, **deepcopy(self._fields))
+        boundary = self.boundary(index)
+        wanted = 0 if boundary else draw_wanted_size(self.design.shape_distributions, self.rng)
+        drawn: list[Any] = []
+        for sampler, dtype in zip(self.samplers, dtypes, strict=True):
+            is_invalid = not boundary and sampler.draw_is_invalid()
+            if is_invalid and sampler.design.expected_error_msg is not None:
+                case.expected_error_msg = sampler.design.expected_error_msg
+            configs = sampler.draw(dtype, is_invalid, room, wanted)
+            drawn.append(configs[0] if sampler.design.type in SINGLE_TYPES else configs)
+        if boundary:
+            pairs = zip(self.samplers, drawn, strict=True)
+            inputs = [
+                (s.design, config) for s, parameter in pairs for config in elements(parameter)
+            ]
+            push_to_boundary(boundary.kind, inputs, room, self.rng)
+            case.is_boundary = True
+        case.tensor_input = drawn.pop() if self.design.tensor_input else None
+        case.inputs = drawn[: len(self.design.inputs)]
+        case.method_inputs = drawn[len(self.design.inputs) :] or None
+        return case

@@ -1,0 +1,1 @@
+"""What earlier runs saved, ours or ATK's. `folders` and `timings` need no PyTorch."""
