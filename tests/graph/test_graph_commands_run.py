@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from plait.cli import main
-from plait.graph.folder_files import deal, walk
+from plait.graph.folder.files import deal, walk
 
 Image = pytest.importorskip("PIL.Image")
 pytest.importorskip("simplejpeg")

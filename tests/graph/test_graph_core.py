@@ -11,6 +11,7 @@ import pytest
 
 from plait import ArgumentError
 from plait import graph as G
+from plait.graph import planning
 
 
 class Mix(G.Operator):
@@ -121,6 +122,15 @@ def test_cap():
         copying((1 << 50,), max_bytes="1KiB")
     with pytest.raises(G.GraphError, match="cannot be allocated"):
         copying((1 << 58,))
+
+
+def test_a_missed_cap_says_whether_a_fit_is_ruled_out(monkeypatch):
+    with pytest.raises(G.GraphError, match="proved that no placement"):
+        copying((1000,), max_bytes=4095)
+    place = planning.place
+    monkeypatch.setattr(planning, "place", lambda *a, **k: place(*a, **k)._replace(proved=False))
+    with pytest.raises(G.GraphError, match="may exist"):
+        copying((1000,), max_bytes=4095)
 
 
 def random_graph(chance, pause=0):

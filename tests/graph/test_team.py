@@ -91,8 +91,10 @@ def failing_runs(comm, threads):
         ({"x": [BUG], "late": 0}, ZeroDivisionError, G.GraphError, "ZeroDivisionError"),
         ({"x": [1]}, plait.ArgumentError, G.GraphError, "input late is missing"),
     ]:
-        with pytest.raises(own if odd else others, match=None if odd else f"on rank 1: .*{words}"):
+        message = None if odd else f"on rank 1: .*{words}"
+        with pytest.raises(own if odd else others, match=message) as caught:
             program(**inputs) if odd else program(x=[1, 2], late=0)
+        assert getattr(caught.value, "peer", None) == (None if odd else 1)
         require_usable(comm, program)
 
     skipping = batches(comm, threads=threads, on_error="skip")

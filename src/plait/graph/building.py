@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from plait.graph.attributes import pair, whole
 from plait.graph.errors import GraphError
 from plait.graph.interface import Operator
-from plait.graph.spec import YUV_LAYOUTS, Dim, aligned, whole
+from plait.graph.spec import YUV_LAYOUTS, Dim, aligned
 
 if TYPE_CHECKING:
     from plait import Communicator
@@ -181,14 +182,6 @@ def apply(operator: Operator, *operands: Value) -> Value:
     if len({operand.graph for operand in operands}) != 1:
         raise GraphError(f"{operator.name} needs one or more operands, all of one graph")
     return Value(operands[0].graph, operator, operands)
-
-
-def pair(name: str, value: Any, lowest: int = 1) -> tuple[int, int]:
-    """Two whole numbers, or one for both."""
-    items = list(value) if isinstance(value, list | tuple) else [value]
-    if len(items) not in (1, 2):
-        raise GraphError(f"{name} is {value!r}; allowed: a whole number, or two")
-    return whole(name, items[0], lowest), whole(name, items[-1], lowest)
 
 
 def _computed(ufunc: np.ufunc, *arguments: Any) -> Value:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any
 
+from plait.graph.attributes import whole
 from plait.graph.building import Value, apply
 from plait.graph.collectives.base import describe
 from plait.graph.errors import GraphError
 from plait.graph.interface import LANES, Array, Context, Lane, Operator, World
-from plait.graph.spec import Spec, whole
+from plait.graph.spec import Spec
 
 
 class FunctionOperator(Operator):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from plait.graph.interface import Lane
 from plait.graph.planning import GraphPlan
 from plait.graph.spec import Spec
+from plait.sizes import rounded_size
 
 FORMAT, VERSION = "plait-graph-plan", 1
 HEADINGS = ("step", "tensor", "from", "bounds", "bytes", "reserved", "offset", "alive", "lane")
@@ -113,15 +114,10 @@ def size_lines(plan: GraphPlan) -> list[str]:
     excess = "met" if size == bound else f"the arena is {size / bound - 1:.2%} above it"
     share = f"; the arena is {size / unshared:.1%} of that" if unshared else ""
     return [
-        f"Arena: {size} bytes ({rounded(size)})",
+        f"Arena: {size} bytes ({rounded_size(size)})",
         f"Lower bound: {bound} bytes; {excess}",
         f"Without reuse: {unshared} bytes{share}",
     ]
-
-
-def rounded(size: float) -> str:
-    power = min(max(int(size).bit_length() - 1, 0) // 10, 6)
-    return f"{size / 1024**power:.1f} {' KMGTPE'[power]}iB" if power else f"{size:.0f} B"
 
 
 def as_table(plan: GraphPlan) -> str:

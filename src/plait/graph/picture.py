@@ -7,6 +7,7 @@ import numpy as np
 from plait.graph import description
 from plait.graph.interface import LANES
 from plait.graph.planning import GraphPlan
+from plait.sizes import rounded_size
 
 ASSETS = Path(__file__).with_name("picture_assets")
 ROWS = 12
@@ -31,8 +32,8 @@ def as_characters(plan: GraphPlan, width: int = 80) -> str:
         letters[area > covered] = block.lane[0].upper() if block.spec else block.lane[0]
         covered = np.maximum(covered, area)
         lanes.add(block.lane)
-    labels = {0: "0", ROWS // 2 - 1: description.rounded(top / 2)}
-    labels[ROWS - 1] = description.rounded(top)
+    labels = {0: "0", ROWS // 2 - 1: rounded_size(top / 2)}
+    labels[ROWS - 1] = rounded_size(top)
     lines = [f"{labels.get(row, ''):>{MARGIN - 1}} |{''.join(letters[row])}" for row in range(ROWS)]
     key = ", ".join(f"{lane[0].upper()} {lane}" for lane in LANES if lane in lanes)
     below = ["+" + "-" * columns, f" step 0{steps - 1:>{max(columns - 6, 2)}}"]

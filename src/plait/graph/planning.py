@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from plait.graph.arena import Buffer, place, require_valid
+from plait.graph.attributes import whole
 from plait.graph.building import Graph
 from plait.graph.errors import CapError, GraphError
 from plait.graph.interface import Operator, World
 from plait.graph.lanes import Clock, Turn, take_turns
 from plait.graph.sizing import Node, size_graph
-from plait.graph.spec import ALIGNMENT, MAX_BYTES, aligned, whole
+from plait.graph.spec import ALIGNMENT, MAX_BYTES, aligned
 from plait.sizes import parse_size
 
 POLICIES = ("raise", "skip")
+NO_FIT = "it is proved that no placement of these tensors fits"
+FIT_UNKNOWN = "a placement that fits may exist, but the search for one ran out of steps"
 
 
 class Options(NamedTuple):
@@ -84,7 +87,8 @@ def plan_graph(graph: Graph, world: World, options: Options) -> GraphPlan:
     if cap is not None and placement.top > cap:
         raise CapError(
             f"the arena needs {placement.top} bytes, but max_bytes is {cap}; at least "
-            f"{placement.lower_bound} are alive at once, and {_largest(list(operators))}"
+            f"{placement.lower_bound} are alive at once, and {_largest(list(operators))}; "
+            + (NO_FIT if placement.proved else FIT_UNKNOWN)
         )
     slots = [
         Slot(offset, buffer.size, buffer.lower, buffer.upper)

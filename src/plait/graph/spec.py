@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from operator import index
 from typing import Any
 
 import numpy as np
 
+from plait.graph.attributes import whole
 from plait.graph.errors import GraphError
 
 ALIGNMENT = 128
@@ -111,15 +111,6 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
     if found is None or not is_number or not found.isnative:
         raise GraphError(f"the dtype is {dtype!r}; allowed: numbers or bool, such as 'float32'")
     return found
-
-
-def whole(name: str, value: Any, lowest: int = 0) -> int:
-    try:
-        if (number := index(value)) >= lowest:
-            return number
-    except TypeError:
-        pass
-    raise GraphError(f"{name} is {value!r}; allowed: a whole number from {lowest}")
 
 
 def _dims(shape: Sequence[int | Dim | None] | None) -> tuple[Dim, ...]:

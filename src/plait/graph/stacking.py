@@ -5,11 +5,12 @@ from math import prod
 
 import numpy as np
 
+from plait.graph.attributes import integers
 from plait.graph.building import Value, apply
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import IMAGE_LAYOUTS, Dim, Spec
-from plait.graph.tensor_specs import axes_refusal, common, frame_refusal, hull, integers
+from plait.graph.tensor_specs import axes_refusal, common, frame_refusal, hull
 
 REST = -1
 OTHER_LAYOUT = {"HWC": "CHW", "CHW": "HWC", "NHWC": "NCHW", "NCHW": "NHWC"}

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from plait.graph.attributes import integers
 from plait.graph.building import Value, apply
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Spec, as_dtype
 from plait.graph.stacking import stack
-from plait.graph.tensor_specs import axes_refusal, frame_refusal, integers
+from plait.graph.tensor_specs import axes_refusal, frame_refusal
 
 Axis = int | Sequence[int] | None
 MAX_ROW_BYTES = 1 << 20

@@ -103,7 +103,10 @@ class RollCall:
             raise failure
         rank = next(rank for rank, row in enumerate(rows) if row[0])
         message, is_bad_input = causes[rank]
-        raise (InputError if is_bad_input else GraphError)(f"on rank {rank}: {message}")
+        text = f"on rank {rank}: {message}"
+        error: InputError | GraphError = InputError(text) if is_bad_input else GraphError(text)
+        error.peer = rank
+        raise error
 
 
 def _cause(error: BaseException | None) -> str:

@@ -1,10 +1,7 @@
 """Reasoning about bounds that the operators on plain tensors share."""
 
-from collections.abc import Iterable, Sequence
-from operator import index
-from typing import Any
+from collections.abc import Sequence
 
-from plait.graph.errors import GraphError
 from plait.graph.spec import Dim, Spec
 
 
@@ -22,14 +19,6 @@ def common(dims: Sequence[Dim]) -> Dim | None:
 
 def hull(dims: Sequence[Dim]) -> Dim:
     return Dim(max(dim.max for dim in dims), min(dim.min for dim in dims))
-
-
-def integers(name: str, value: Any) -> tuple[int, ...]:
-    """One or several, of either sign."""
-    try:
-        return tuple(map(index, value)) if isinstance(value, Iterable) else (index(value),)
-    except TypeError:
-        raise GraphError(f"{name} is {value!r:.60}; allowed: whole numbers") from None
 
 
 def axes_refusal(axes: Sequence[int], dims: int) -> str | None:

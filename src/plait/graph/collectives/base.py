@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+from plait.graph.attributes import integers, whole
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Context, Operator, World
-from plait.graph.spec import Dim, Spec, whole
-from plait.graph.tensor_specs import frame_refusal, integers
+from plait.graph.spec import Dim, Spec
+from plait.graph.tensor_specs import frame_refusal
 
 Counts = tuple[int, ...]
 Shape = tuple[int, ...]

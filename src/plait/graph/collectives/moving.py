@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from plait.graph.attributes import whole
 from plait.graph.building import Value, apply
 from plait.graph.collectives.base import (
     Collective,
@@ -21,7 +22,7 @@ from plait.graph.collectives.base import (
 )
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, Context, World
-from plait.graph.spec import Dim, Spec, whole
+from plait.graph.spec import Dim, Spec
 
 
 class Broadcast(Collective):

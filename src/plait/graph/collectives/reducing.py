@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait.errors import ArgumentError
+from plait.graph.attributes import whole
 from plait.graph.building import Value, apply
 from plait.graph.collectives.base import (
     Collective,
@@ -21,7 +22,7 @@ from plait.graph.collectives.base import (
 )
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, Context, World
-from plait.graph.spec import Spec, whole
+from plait.graph.spec import Spec
 from plait.runtime.dtypes import OPS, kernel_for
 
 

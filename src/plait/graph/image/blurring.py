@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from plait.graph.building import Value, pair
+from plait.graph.attributes import choice, pair
+from plait.graph.building import Value
 from plait.graph.errors import GraphError
-from plait.graph.image.layouts import choice
 from plait.graph.image.padding import PADDING_MODES, Margins, pad_into, padded_pixels
 from plait.graph.image.per_image import PerImage, largest_size
 from plait.graph.image.settings import Setting

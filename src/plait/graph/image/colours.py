@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from plait.graph.attributes import whole
 from plait.graph.building import Value
 from plait.graph.errors import GraphError
 from plait.graph.image.layouts import dim_of, image_spec
@@ -13,7 +14,7 @@ from plait.graph.image.per_image import PerImage, largest_size, through_pillow
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import planes_of, strip_bytes, strips, weigh
 from plait.graph.interface import Array, World
-from plait.graph.spec import Spec, whole
+from plait.graph.spec import Spec
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plait.graph.building import Value, apply, pair
+from plait.graph.attributes import pair, whole
+from plait.graph.building import Value, apply
 from plait.graph.errors import GraphError
 from plait.graph.image.layouts import (
     image_refusal,
@@ -17,7 +18,7 @@ from plait.graph.image.layouts import (
 )
 from plait.graph.image.resizing import Resize, resample, scratch_bytes
 from plait.graph.interface import Array, Context, Operator, World
-from plait.graph.spec import Spec, whole
+from plait.graph.spec import Spec
 
 Pair = tuple[int, int]
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from plait._pixels import Filter
-from plait.graph.building import Value, apply, pair
+from plait.graph.attributes import pair
+from plait.graph.building import Value, apply
 from plait.graph.errors import GraphError, InputError
 from plait.graph.image.cropping import crop
 from plait.graph.image.layouts import dim_of, image_spec, layout_of, size_of, window, with_size

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from plait.graph.building import Value, apply, pair
+from plait.graph.attributes import choice, pair
+from plait.graph.building import Value, apply
 from plait.graph.errors import InputError
 from plait.graph.image.cropping import crop
-from plait.graph.image.layouts import choice, require_image_extra
+from plait.graph.image.layouts import require_image_extra
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Dim, Spec
 

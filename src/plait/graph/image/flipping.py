@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from plait.graph.attributes import choice
 from plait.graph.building import Value
-from plait.graph.image.layouts import choice
 from plait.graph.image.per_image import PerImage
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import planes_of

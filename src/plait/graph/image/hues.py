@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plait.graph.attributes import choice
 from plait.graph.building import Value
 from plait.graph.image.colours import GREY_WEIGHTS, Recolouring, blend
-from plait.graph.image.layouts import choice
 from plait.graph.image.per_image import PerImage, largest_size
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import planes_of, store, strip_bytes, strips, weigh

@@ -77,10 +77,14 @@ def image_spec(
     )
 
 
-def size_of(array: Array, layout: str) -> tuple[int, int]:
+def size_in(shape: tuple[int, ...], layout: str) -> tuple[int, int]:
     """Height and width."""
     axis = layout.index("H")
-    return array.shape[axis], array.shape[axis + 1]
+    return shape[axis], shape[axis + 1]
+
+
+def size_of(array: Array, layout: str) -> tuple[int, int]:
+    return size_in(array.shape, layout)
 
 
 def with_size(shape: tuple[int, ...], layout: str, height: int, width: int) -> tuple[int, ...]:
@@ -108,12 +112,3 @@ def each_image(source: Array, target: Array, layout: str) -> Iterator[tuple[Arra
 def require_image_extra(*modules: str) -> None:
     """For `Operator.infer`, so that compiling names what is missing."""
     require_extra("image", *modules, error=GraphError)
-
-
-def choice(name: str, value: Any, allowed: Collection[str]) -> str:
-    """The allowed word that `value` spells, in any letter case. Enums count by name."""
-    word = str(getattr(value, "name", value)).lower()
-    for each in allowed:
-        if each.lower() == word:
-            return each
-    raise GraphError(f"{name} is {value!r}; allowed: {', '.join(allowed)}")

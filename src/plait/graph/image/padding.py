@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.graph.attributes import choice
 from plait.graph.building import Value
 from plait.graph.errors import GraphError, InputError
-from plait.graph.image.layouts import choice, dim_of, image_spec, max_pixels, with_size
-from plait.graph.image.per_image import PerImage, largest_size, size_in
+from plait.graph.image.layouts import dim_of, image_spec, max_pixels, size_in, with_size
+from plait.graph.image.per_image import PerImage, largest_size
 from plait.graph.image.settings import Fill
 from plait.graph.interface import Array, World
 from plait.graph.spec import Dim, Spec

@@ -86,10 +86,6 @@ def largest_size(image: Spec) -> tuple[int, int]:
     return dim_of(image, "H").max, dim_of(image, "W").max
 
 
-def size_in(shape: tuple[int, ...], layout: str) -> tuple[int, int]:
-    return shape[layout.index("H")], shape[layout.index("W")]
-
-
 def through_pillow(source: Array, target: Array, change: Callable[["Image"], "Image"]) -> None:
     """Both are in HWC, with one channel or with three of uint8. A grey result fills them all."""
     from PIL import Image

@@ -7,10 +7,10 @@ import numpy as np
 
 from plait import _pixels
 from plait._pixels import Filter
-from plait.graph.building import Value, apply, pair
+from plait.graph.attributes import choice, pair, whole
+from plait.graph.building import Value, apply
 from plait.graph.errors import GraphError, InputError
 from plait.graph.image.layouts import (
-    choice,
     dim_of,
     image_refusal,
     image_spec,
@@ -19,7 +19,7 @@ from plait.graph.image.layouts import (
     with_size,
 )
 from plait.graph.interface import Array, Context, Operator, World
-from plait.graph.spec import Dim, Spec, whole
+from plait.graph.spec import Dim, Spec
 
 # Far above any real image, and low enough that no size in the kernel overflows.
 MAX_SOURCE_EXTENT = 1 << 24

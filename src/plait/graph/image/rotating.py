@@ -8,8 +8,8 @@ import numpy as np
 
 from plait.graph.building import Value
 from plait.graph.errors import GraphError
-from plait.graph.image.layouts import dim_of, image_spec, max_pixels, with_size
-from plait.graph.image.per_image import largest_size, size_in
+from plait.graph.image.layouts import dim_of, image_spec, max_pixels, size_in, with_size
+from plait.graph.image.per_image import largest_size
 from plait.graph.image.sampling import Sampler
 from plait.graph.image.settings import Setting, as_numbers
 from plait.graph.interface import Array, World

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plait.graph.attributes import choice
 from plait.graph.errors import InputError
-from plait.graph.image.layouts import choice
 from plait.graph.image.per_image import PerImage, largest_size, through_pillow
 from plait.graph.image.settings import Fill
 from plait.graph.image.strips import planes_of, strip_bytes, strip_rows

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from plait.graph.building import Value, pair
+from plait.graph.attributes import pair
+from plait.graph.building import Value
 from plait.graph.errors import GraphError, InputError
 from plait.graph.image.layouts import image_spec, with_size
 from plait.graph.image.sampling import Sampler

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from plait.graph.attributes import choice
 from plait.graph.building import Value, apply
 from plait.graph.errors import GraphError
-from plait.graph.image.layouts import choice
 from plait.graph.image.settings import Setting
 from plait.graph.image.strips import planes_of, store, strip_bytes, strips, weigh
 from plait.graph.interface import Array, Context, Operator, World

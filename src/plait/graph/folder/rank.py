@@ -13,9 +13,9 @@ from plait import Communicator
 from plait.errors import PeerLostError, PlaitError
 from plait.graph.building import Declared, Graph
 from plait.graph.errors import GraphError, InputError
-from plait.graph.folder_files import deal, read_bounded
-from plait.graph.folder_job import Job
-from plait.graph.folder_lineage import outputs_to_save
+from plait.graph.folder.files import deal, read_bounded
+from plait.graph.folder.job import Job
+from plait.graph.folder.lineage import outputs_to_save
 from plait.graph.interface import World
 from plait.graph.program import Results
 
@@ -76,7 +76,7 @@ class Worker:
             with self._job.source.explaining():
                 results = self._program(**{self._seats[0].name: argument})
         except PlaitError as error:
-            if isinstance(error, PeerLostError) or str(error).startswith("on rank "):
+            if _is_a_peers(error):
                 # As a lost peer it gives way to the error of the rank that can name the file.
                 raise PeerLostError(str(error)) from None
             cause = error.__cause__ or error
@@ -117,3 +117,9 @@ class Worker:
             return str(self._job.folder / names[0])
         files = f"from {names[0]} to {names[-1]}" if names else "with no file"
         return f"rank {self._rank}'s batch {files}"
+
+
+def _is_a_peers(error: PlaitError) -> bool:
+    if isinstance(error, GraphError | InputError):
+        return error.peer is not None
+    return isinstance(error, PeerLostError)

@@ -1,25 +1,21 @@
-"""Runs a graph over a folder of images: the parent's side."""
+"""What the command's own process does: it lists the files, and starts the ranks."""
 
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
 import plait
 from plait.errors import ArgumentError
-from plait.files import replacing
-from plait.graph.folder_files import SUFFIXES, is_image, walk
-from plait.graph.folder_job import Job
-from plait.graph.folder_rank import run_rank
+from plait.graph.folder.files import SUFFIXES, is_image, walk
+from plait.graph.folder.job import Job
+from plait.graph.folder.manifest import ARRAYS, MANIFEST, write_manifest
+from plait.graph.folder.rank import run_rank
 from plait.graph.loading import GraphFile
 from plait.graph.planning import Options
-
-FORMAT, VERSION = "plait-graph-run", 1
-MANIFEST, ARRAYS = "manifest.json", "arrays"
 
 
 class FolderRun:
@@ -38,7 +34,7 @@ class FolderRun:
         seconds = max(plait.spawn(run_rank, self.job.ranks, self.job))
         if self._output is not None and self.job.arrays is not None:
             manifest = self.job.arrays.with_name(MANIFEST)
-            self._write_manifest(manifest)
+            write_manifest(self.job, manifest)
             self.job.arrays.rename(self._output / ARRAYS)
             manifest.rename(self._output / MANIFEST)
         return seconds
@@ -47,37 +43,6 @@ class FolderRun:
         for batch in self.job.batches():
             for share in batch:
                 yield from share["skipped"].items()
-
-    def _write_manifest(self, path: Path) -> None:
-        """A batch to a line, so that it is never in memory as a whole."""
-        job = self.job
-        head = {"format": FORMAT, "version": VERSION, "graph": str(job.source)}
-        head |= {"folder": str(job.folder.resolve()), "ranks": job.ranks, "images": job.images}
-        with replacing(path) as file:
-            file.write(json.dumps(head).removesuffix("}").encode() + b', "batches": [')
-            for number, batch in enumerate(job.batches()):
-                file.write((b",\n" if number else b"\n") + json.dumps(_entry(batch)).encode())
-            file.write(b"\n]}\n")
-
-
-def _entry(batch: list[dict[str, Any]]) -> dict[str, Any]:
-    skipped = {name: reason for share in batch for name, reason in share["skipped"].items()}
-    seated = {
-        (rank, seat): name
-        for rank, share in enumerate(batch)
-        for seat, name in enumerate(share["files"])
-        if name not in skipped
-    }
-    arrays = []
-    for rank, share in enumerate(batch):
-        for array in share["arrays"]:
-            files = [seated[seat] for seat in map(tuple, array.pop("seats")) if seat in seated]
-            # The rows are more if a file was skipped in one branch of the graph, but not in this.
-            by_row = array["by_row"] and array["shape"][0] == len(files)
-            path = f"{ARRAYS}/{array['path']}"
-            arrays.append(array | {"path": path, "rank": rank, "by_row": by_row, "files": files})
-    reasons = [{"file": name, "reason": reason} for name, reason in skipped.items()]
-    return {"arrays": arrays, "skipped": reasons}
 
 
 @contextmanager

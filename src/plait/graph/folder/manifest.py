@@ -1,0 +1,38 @@
+"""The list of what a run saved, and of the files that each array came from."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from plait.files import write_json_rows
+from plait.graph.folder.job import Job
+
+FORMAT, VERSION = "plait-graph-run", 1
+MANIFEST, ARRAYS = "manifest.json", "arrays"
+
+
+def write_manifest(job: Job, path: Path) -> None:
+    head = {"format": FORMAT, "version": VERSION, "graph": str(job.source)}
+    head |= {"folder": str(job.folder.resolve()), "ranks": job.ranks, "images": job.images}
+    rows = (json.dumps(_entry(batch)).encode() for batch in job.batches())
+    write_json_rows(path, head, "batches", rows)
+
+
+def _entry(batch: list[dict[str, Any]]) -> dict[str, Any]:
+    skipped = {name: reason for share in batch for name, reason in share["skipped"].items()}
+    seated = {
+        (rank, seat): name
+        for rank, share in enumerate(batch)
+        for seat, name in enumerate(share["files"])
+        if name not in skipped
+    }
+    arrays = []
+    for rank, share in enumerate(batch):
+        for array in share["arrays"]:
+            files = [seated[seat] for seat in map(tuple, array.pop("seats")) if seat in seated]
+            # The rows are more if a file was skipped in one branch of the graph, but not in this.
+            by_row = array["by_row"] and array["shape"][0] == len(files)
+            path = f"{ARRAYS}/{array['path']}"
+            arrays.append(array | {"path": path, "rank": rank, "by_row": by_row, "files": files})
+    reasons = [{"file": name, "reason": reason} for name, reason in skipped.items()]
+    return {"arrays": arrays, "skipped": reasons}
