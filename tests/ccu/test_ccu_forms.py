@@ -8,7 +8,7 @@ from microcode import EXAMPLE, example_log, log_of, xn
 from typer.testing import CliRunner
 
 from plait.ccu import OPERATIONS, Instruction, decode, encode, log, parse, to_text
-from plait.ccu.programs import programs_in
+from plait.ccu.forms import programs_in
 from plait.cli.ccu import app
 from plait.errors import ArgumentError, PlanError
 from plait.schedules.verdict import check_file

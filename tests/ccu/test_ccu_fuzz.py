@@ -23,8 +23,8 @@ from microcode import (
 )
 
 from plait.ccu import OPERATIONS, Instruction, encode, log, parse
+from plait.ccu.forms import programs_in
 from plait.ccu.listing import from_assembly
-from plait.ccu.programs import programs_in
 from plait.errors import PlanError
 
 TEXT = EXAMPLE.with_suffix(".ccu").read_text()

@@ -10,6 +10,7 @@ from microcode import EXAMPLE, example, example_log, kinds, verdict_of
 from plait.ccu.listing import from_assembly
 from plait.errors import PlanError
 from plait.formats.schedule import Claim
+from plait.schedules.verdict import check_file
 
 TEXT = EXAMPLE.with_suffix(".ccu").read_text()
 
@@ -35,7 +36,7 @@ def test_all_sources_of_microcode_give_one_plan(tmp_path):
 def test_a_program_that_ranks_share_is_decoded_once(monkeypatch):
     calls = []
     monkeypatch.setattr(
-        "plait.ccu.programs.from_assembly", lambda text: calls.append(1) or from_assembly(text)
+        "plait.ccu.forms.from_assembly", lambda text: calls.append(1) or from_assembly(text)
     )
     assert verdict_of(EXAMPLE.read_text()).ok and len(calls) == 1
 
@@ -98,3 +99,24 @@ def test_broken_json_is_refused():
         verdict_of(EXAMPLE.read_text().replace('"version": 1,', '"version": 1'))
     with pytest.raises(PlanError, match="nested too deeply"):
         verdict_of(json.dumps(example())[:-1] + ', "x": ' + "[" * 100_000 + "]" * 100_000 + "}")
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (TEXT.encode(), "name it in a launch file"),
+        (b"load immediate[0] to xn[0]", "(1 instruction), but not the arguments of its launch"),
+        (from_assembly(TEXT).to_binary().hex("\n", 32).encode(), "name it in a launch file"),
+        (from_assembly(TEXT).to_binary(), "name it in a launch file"),
+        (b"Load immediate[0] to Xn[0]\nHalt", "line 2: not a CCU v1 instruction"),
+        (b"0: Nop", "CCU v2"),
+        (b"Load the dishwasher", "no schedule was found"),
+        (b"12, 34", "no schedule was found"),
+    ],
+    ids=["assembly", "one line", "hex", "binary", "slip", "v2", "prose", "numbers"],
+)
+def test_microcode_alone_asks_for_a_launch_file(tmp_path, data, words):
+    (tmp_path / "code").write_bytes(data)
+    [verdict] = check_file(tmp_path / "code")
+    [finding] = verdict.findings
+    assert words in finding.message

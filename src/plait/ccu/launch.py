@@ -8,12 +8,13 @@ from plait.ccu.launch_file import Launch, Sqe, load
 from plait.ccu.machine import Machine, Stopped
 from plait.ccu.memory import Memory
 from plait.ccu.missions import Missions
-from plait.ccu.programs import Library, text_of
+from plait.ccu.programs import Library
 from plait.ccu.surroundings import areas_of, routes_of
 from plait.ccu.terms import MicrocodeTerms
 from plait.ccu.trace import Event, Lane, OutOfSteps, Remark
 from plait.errors import PlanError
 from plait.formats.schedule import Case, Claim, Schedule, Source
+from plait.formats.text import text_of, without_escapes
 from plait.plan import Buffer, Draft
 from plait.plan.finding import MAX_ALIKE, Finding
 
@@ -66,7 +67,7 @@ def _prepared(launch: Launch, source: Source, claim: Claim) -> tuple[Machine, li
     library = Library(launch, source.path)
     log = ""
     if launch.log and (launch.channels is None or any(r.buffers is None for r in launch.ranks)):
-        log = text_of(library.read(launch.log))
+        log = without_escapes(text_of(library.read(launch.log)))
     areas = areas_of(launch, log)
     job = job_of(launch, claim, areas)
     machine = Machine(job, Memory(job.collective, areas), routes_of(launch, log), launch.max_steps)

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from plait.ccu.instructions import MAX_INSTRUCTIONS, VersionError
 from plait.errors import PlanError
 from plait.formats.schedule import MAX_RANKS
+from plait.plan.json_input import decode_json
 
 FORMAT, VERSION = "plait-ccu-launch", 1
 MAX_CHARACTERS = 1 << 26
@@ -136,13 +137,4 @@ def word(value: Word, name: str) -> int:
 
 
 def _decode(data: bytes | msgspec.Raw, schema: Any) -> Any:
-    try:
-        return msgspec.json.decode(data, type=schema)
-    except msgspec.DecodeError as error:
-        problem = f"{error!s:.300}"
-        if place := re.search(r"\(byte (\d+)\)", problem):
-            line = bytes(data).count(b"\n", 0, int(place[1])) + 1
-            problem = problem.replace(place[0], f"(line {line})")
-        raise PlanError(f"not a valid launch file: {problem}") from None
-    except RecursionError:
-        raise PlanError("not a valid launch file: the JSON is nested too deeply") from None
+    return decode_json(data, schema, "not a valid launch file")

@@ -13,6 +13,7 @@ from plait.ccu.instructions import (
 )
 from plait.ccu.text import hint, parse, to_text
 from plait.errors import PlanError
+from plait.formats.text import numbered_matches
 
 V2_TRANSFER_HEADER = 0x1010  # TransMem: v1 lacks it, and v2 does all remote traffic with it
 
@@ -89,6 +90,17 @@ def from_hex(text: str) -> Listing:
     return from_binary(bytes.fromhex("".join(digits)))
 
 
+def is_assembly(text: str) -> bool:
+    """Judged by the first line. That of CCU v2 counts too, so that it is refused by name."""
+    first = _LINE.search(text)
+    line = first[1] if first else ""
+    try:
+        parse(line[given.end() :] if (given := _ID.match(line)) else line)
+    except PlanError as error:
+        return isinstance(error, VersionError)
+    return True
+
+
 def from_assembly(text: str) -> Listing:
     """An instruction to a line. One without an id follows the one before it."""
     listing = Listing()
@@ -119,8 +131,4 @@ def from_assembly(text: str) -> Listing:
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     """With their numbers, and without comments and blank lines."""
-    number, position = 1, 0
-    for match in _LINE.finditer(text):
-        number += text.count("\n", position, match.start())
-        position = match.start()
-        yield number, match[1]
+    return ((number, match[1]) for number, match in numbered_matches(_LINE, text))

@@ -13,16 +13,14 @@ from plait.ccu.instructions import MAX_INSTRUCTIONS, Instruction, VersionError
 from plait.ccu.listing import Listing
 from plait.ccu.text import parse
 from plait.errors import PlanError
-from plait.formats.logs import without_escapes
-from plait.formats.schedule import Claim, Schedule, Source
-from plait.plan.finding import Finding
+from plait.formats.text import numbered_matches, without_escapes
 
 MAX_PROGRAMS = 1 << 14
 MAX_DISTINCT_LINES = 1 << 18
 MAX_PREFIX = 400
 MAX_SHOWN = 20
 
-_HEADING, _DUMP = "CcuInstrInfo:", "[InstrData]["
+_HEADING = "CcuInstrInfo:"
 _OF_INTEREST = re.compile(
     r"CcuInstrInfo: startInstrId = (?P<start>\d{1,9}), instrCount = (?P<count>\d{1,9}), "
     r"missionStartInstrId = \d+, missionInstrCount = \d+[ \t]*$"
@@ -84,33 +82,8 @@ class Printout:
         )
 
 
-def has_microcode(text: str) -> bool:
-    return _HEADING in text or _DUMP in text
-
-
 def is_log(text: str) -> bool:
     return _HEADING in text
-
-
-def read(source: Source, claim: Claim) -> Iterable[Schedule]:
-    """A log lacks the launch arguments, so all that can be said of it is whether it is whole."""
-    name = source.path.name
-    programs = listings(source.text) if is_log(source.text) else []
-    findings = [
-        Finding("malformed", program.damage, (f"{name}:{program.damage_line}",))
-        for program in programs
-        if program.damage
-    ]
-    if findings:
-        steps = sum(len(program.instructions) for program in programs)
-        return [Schedule((), steps, findings=tuple(findings[:MAX_SHOWN]))]
-    described = (f"{p.owner or 'a program'}: {len(p.instructions)} instructions" for p in programs)
-    found = f" ({_some(described, len(programs), '; ')})" if programs else ""
-    raise PlanError(
-        f"the file has CCU microcode{found}, but not the arguments of its launch, on which a "
-        "proof depends; name it in a launch file that gives them (see docs/ccu.md), "
-        "or print it with `plait ccu disassemble`"
-    )
 
 
 def listings(text: str) -> list[Listing]:
@@ -140,9 +113,8 @@ def _scan(text: str) -> tuple[list[Printout], dict[str, int], int]:
     ranks: dict[str, int] = {}
     dies: dict[Writer, int] = {}
     parsed: dict[str, Instruction | None] = {}
-    line, position, stray_line = 1, 0, 0
-    for match in _OF_INTEREST.finditer(text):
-        line += text.count("\n", position, match.start())
+    stray_line = 0
+    for line, match in numbered_matches(_OF_INTEREST, text):
         position = match.start()
         writer = _writer(text[max(position - MAX_PREFIX, 0) : position].rpartition("\n")[2])
         if match["rank"]:
@@ -193,6 +165,6 @@ def _parse_or_none(text: str, line: int, is_expected: bool) -> Instruction | Non
     return None
 
 
-def _some(items: Iterable[object], count: int, separator: str = ", ") -> str:
+def _some(items: Iterable[object], count: int) -> str:
     shown = [str(item) for _, item in zip(range(MAX_SHOWN), items, strict=False)]
-    return separator.join(shown) + (f" and {count - MAX_SHOWN} more" if count > MAX_SHOWN else "")
+    return ", ".join(shown) + (f" and {count - MAX_SHOWN} more" if count > MAX_SHOWN else "")

@@ -3,43 +3,21 @@
 import stat
 from bisect import bisect_right
 from collections.abc import Sequence
-from io import BytesIO, TextIOWrapper
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from plait.ccu import log
-from plait.ccu.instructions import INSTRUCTION_BYTES, MAX_INSTRUCTIONS, Instruction
+from plait.ccu.forms import programs_in
+from plait.ccu.instructions import MAX_INSTRUCTIONS, Instruction
 from plait.ccu.launch_file import Launch, Microcode, Rank
-from plait.ccu.listing import Listing, from_assembly, from_binary, from_hex, is_hex
+from plait.ccu.listing import Listing, from_assembly, from_hex
 from plait.ccu.trace import Die
 from plait.errors import PlanError
 from plait.formats.files import MAX_FILE_BYTES, read_bytes
-from plait.formats.logs import without_escapes
 
 MAX_LOADED = 1 << 20  # instructions, in all the different programs of a launch
 
 Owned = dict[object, list[Listing]]
-
-
-def text_of(data: bytes) -> str:
-    return without_escapes(TextIOWrapper(BytesIO(data), "utf-8-sig", "replace").read())
-
-
-def programs_in(data: bytes) -> list[Listing]:
-    """Tells a log, binary, hexadecimal and assembly text apart by their content."""
-    text = text_of(data)
-    if log.is_log(text):
-        return log.listings(text)
-    # Every instruction has a byte that is always zero.
-    if "\0" in text or ("\ufffd" in text and "[" not in text):
-        try:
-            return [from_binary(data)]
-        except PlanError as error:
-            if len(data) % INSTRUCTION_BYTES == 0:
-                raise
-            raise PlanError(f"{error} (text must be UTF-8, without NUL characters)") from None
-    return [from_hex(text) if is_hex(text) else from_assembly(text)]
 
 
 class Segment(NamedTuple):

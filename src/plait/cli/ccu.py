@@ -83,7 +83,7 @@ def assemble(
 
 
 def chosen(file: Path, rank: int | None, pid: int | None, program: int | None) -> "list[Listing]":
-    from plait.ccu.programs import programs_in
+    from plait.ccu.forms import programs_in
     from plait.formats.files import read_bytes
 
     try:

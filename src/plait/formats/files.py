@@ -10,11 +10,6 @@ MAX_PACKING_RATIO, ALWAYS_UNPACKED_BYTES = 200, 1 << 26
 GZIP_MARK = b"\x1f\x8b"
 
 
-def read_text(path: Path) -> str:
-    """Without a byte order mark, and with "\\n" for every kind of line end."""
-    return read_bytes(path).decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
-
-
 def read_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         data = b"" if path.stat().st_size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES + 1)

@@ -8,6 +8,7 @@ import numpy as np
 
 from plait.errors import PlanError
 from plait.plan.collective import Collective
+from plait.plan.json_input import decode_json
 from plait.plan.model import ChannelTable, Column, Plan, SliceTable, Table, TaskTable
 from plait.plan.tables import require_readable
 from plait.plan.version import FORMAT, VERSION, require_known_version
@@ -57,11 +58,11 @@ def write(plan: Plan) -> str:
 
 def read(text: str) -> Plan:
     data = text.encode(errors="replace")
-    mark = _decode(data, Mark, "not a valid plan")
+    mark = decode_json(data, Mark, "not a valid plan")
     if mark.format.strip().lower() != FORMAT:
         raise PlanError(f'not a Plait plan: its "format" is {mark.format[:40]!r}, not {FORMAT!r}')
     require_known_version(mark.version)
-    document = _decode(data, Document, "not a valid plan")
+    document = decode_json(data, Document, "not a valid plan")
     job: dict[str, Any] = {
         key: value.strip().lower() if isinstance(value, str) else value
         for key, value in msgspec.structs.asdict(document.collective).items()
@@ -88,13 +89,4 @@ def _columns(name: str, raw: dict[str, msgspec.Raw], table: type[Table]) -> list
         odd = min(raw.keys() ^ set(wanted))
         problem = "lacks the" if odd in wanted else "has an unknown"
         raise PlanError(f"{name} {problem} column {odd[:40]!r}; it needs {', '.join(wanted)}")
-    return [np.array(_decode(raw[key], Numbers, f"{name}.{key}"), np.int64) for key in wanted]
-
-
-def _decode(data: bytes | msgspec.Raw, schema: Any, context: str) -> Any:
-    try:
-        return msgspec.json.decode(data, type=schema)
-    except msgspec.DecodeError as error:
-        raise PlanError(f"{context}: {error}") from None
-    except RecursionError:
-        raise PlanError(f"{context}: the JSON is nested too deeply") from None
+    return [np.array(decode_json(raw[key], Numbers, f"{name}.{key}"), np.int64) for key in wanted]

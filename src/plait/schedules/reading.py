@@ -7,8 +7,9 @@ from importlib import import_module
 from pathlib import Path
 
 from plait.errors import PlanError
-from plait.formats.files import read_text
+from plait.formats.files import read_bytes
 from plait.formats.schedule import Case, Claim, Schedule, Source
+from plait.formats.text import text_of
 from plait.plan import from_json, from_text
 
 Reader = Callable[[Source, Claim], Iterable[Schedule]]
@@ -22,7 +23,7 @@ FORMATS = (
 
 def read_schedules(path: str | os.PathLike[str], claim: Claim = NO_CLAIM) -> Iterable[Schedule]:
     """Raises OSError if the file cannot be opened, and PlanError if it holds no schedule."""
-    source = Source(Path(path), read_text(Path(path)))
+    source = Source(Path(path), text_of(read_bytes(Path(path))))
     return _reader_for(source.text)(source, claim)
 
 
@@ -43,8 +44,8 @@ def _reader_for(text: str) -> Reader:
         return _read_own
     if import_module("plait.formats.hccl.marks").has_dump(text):
         return _reader_in("formats.hccl")
-    if import_module("plait.ccu.log").has_microcode(text):
-        return _reader_in("ccu.log")
+    if import_module("plait.ccu.forms").has_microcode(text):
+        return _reader_in("ccu.forms")
     # What is left of these has the wrong shape, and their readers can say where.
     if first_line.startswith("<"):
         return _reader_in("formats.msccl")
@@ -53,7 +54,10 @@ def _reader_for(text: str) -> Reader:
     if not text or text.isspace():
         raise PlanError("the file is empty")
     if "\0" in text[:1024]:
-        raise PlanError("the file is not UTF-8 text; if it is UTF-16, save it as UTF-8")
+        raise PlanError(
+            "the file is not UTF-8 text; if it is UTF-16, save it as UTF-8, "
+            "and if it is CCU microcode, name it in a launch file (see docs/ccu.md)"
+        )
     raise PlanError(f"no schedule was found: it begins with {first_line!r}; allowed: {FORMATS}")
 
 

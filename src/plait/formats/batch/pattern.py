@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from plait.errors import PlanError
 from plait.formats.schedule import MAX_RANKS, Source
+from plait.formats.text import numbered_matches
 
 VERSION = 1
 MAX_ITEMS = 1 << 19
@@ -96,12 +97,9 @@ def parse(source: Source) -> Pattern:
 
 
 def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
-    number, position = 1, 0
-    for count, match in enumerate(re.finditer(r"#.*|([^\s#][^#\n]*)(?:#.*)?", text)):
+    for count, (number, match) in enumerate(numbered_matches(r"#.*|([^\s#][^#\n]*)(?:#.*)?", text)):
         if count == MAX_LINES:
             raise PlanError(f"the pattern has more than {MAX_LINES} lines, which is the limit")
-        number += text.count("\n", position, match.start())
-        position = match.start()
         if match[1]:
             yield number, match[1]
 

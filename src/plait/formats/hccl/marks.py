@@ -2,7 +2,7 @@
 
 import re
 
-from plait.formats.logs import without_escapes
+from plait.formats.text import without_escapes
 
 # One pattern each, because a search is fast only if its pattern begins with fixed text.
 _TASKS = (

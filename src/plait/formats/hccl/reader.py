@@ -8,9 +8,9 @@ from plait.formats.hccl import rules
 from plait.formats.hccl.dumps import Dump, dumps
 from plait.formats.hccl.lowering import Lowering
 from plait.formats.hccl.summary import stated_claim, stated_number
-from plait.formats.logs import without_escapes
 from plait.formats.schedule import Case, Schedule, Source
 from plait.formats.stated import PartlyStated
+from plait.formats.text import without_escapes
 from plait.plan.finding import Finding, few_of_each_kind
 
 

@@ -1,14 +1,14 @@
 """The JSON as it is written, with its types and limits checked. Unknown keys are ignored."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 from plait.errors import PlanError
 from plait.formats.schedule import MAX_RANKS
+from plait.formats.text import numbered_matches
+from plait.plan.json_input import decode_json
 
 MAX_OPS = 1 << 20
 MAX_CHUNKS = 1 << 20
@@ -129,26 +129,15 @@ def decode(text: str) -> Document:
     if text.count('"name"') > MAX_OPS:
         raise PlanError(f"the plan has more than {MAX_OPS} ops, which is the limit")
     data = text.encode(errors="replace")
-    try:
-        return msgspec.json.decode(data, type=Document)
-    except msgspec.ValidationError as error:
-        problem = re.sub(r"(.{150}).+(.{150})", r"\1...\2", str(error), count=1, flags=re.S)
-    except msgspec.DecodeError as error:
-        byte = re.search(r"\(byte (\d+)\)", str(error))
-        line = data.count(b"\n", 0, int(byte[1]) if byte else len(data)) + 1
-        problem = f"line {line}: {error}"
-    except RecursionError:
-        problem = "the JSON is nested too deeply"
-    raise PlanError(f"not a valid MSCCL++ plan: {problem}")
+    document: Document = decode_json(data, Document, "not a valid MSCCL++ plan")
+    return document
 
 
 def op_lines(text: str, document: Document) -> dict[int, int]:
     """The line of each op's name, by `id(op)`. Empty if the names cannot be told from others."""
     ops = list(_in_file_order(document))
-    names, lines, line, position = [], [], 1, 0
-    for match in re.finditer(r'"name"\s*:\s*"(\w*)', text):
-        line += text.count("\n", position, match.start())
-        position = match.start()
+    names, lines = [], []
+    for line, match in numbered_matches(r'"name"\s*:\s*"(\w*)', text):
         names.append(match[1])
         lines.append(line)
     wanted = [op.name for op in ops]
