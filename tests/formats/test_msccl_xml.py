@@ -21,10 +21,12 @@ from xml_schedules import (
     step,
 )
 
+import plait
 from plait.formats.msccl import read
 from plait.formats.schedule import Claim, Source
 from plait.plan.finding import KINDS
 from plait.schedules.verdict import check_file, judge
+from plait.view.picture import picture_of
 
 EXAMPLE = Path(__file__).parents[2] / "examples/schedules/ring_all_reduce.xml"
 
@@ -96,6 +98,8 @@ def test_mutants_get_the_interpreters_verdict():
         expected = min(faults, key=KINDS.index, default=None)
         assert next(iter(kinds(xml, root=1)), None) == expected, (seed, xml.text())
         seen.add(expected)
+        if (plan := verdict_on(xml).plan).is_sketch and seed % 4 == 0:
+            assert len(picture_of(plan)["tasks"]["kind"]) == len(plan)
     assert seen == {None, *KINDS} - {"malformed"}
 
 
@@ -147,6 +151,40 @@ def waiting(number, action=READ):
 )
 def test_waits(producer, consumer, expected):
     assert kinds(one_rank(producer, consumer)) == expected
+
+
+def relay(sends, receives):
+    return Xml("custom", 4, [[Block(sends, send=1)], [Block(receives, recv=0)]], scratch=2)
+
+
+SEND, RECEIVE = step("s", "i0"), step("r", dst="o0")
+
+
+@pytest.mark.parametrize(
+    ("xml", "kind", "shown"),
+    [
+        (relay([SEND, step("s", "i3")], [RECEIVE]), "unmatched", ["rank 0 i[3]"]),
+        (relay([SEND], []), "unmatched", ["rank 0 i[0]"]),
+        (relay([SEND], [RECEIVE, step("r", dst="s1")]), "unmatched", ["rank 1 s[1]"]),
+        (relay([SEND | {"cnt": 2}], [RECEIVE]), "unmatched", ["rank 0 i[0:2]", "rank 1 o[0]"]),
+        (relay([SEND], [step("r", dst="s2")]), "out-of-bounds", ["rank 1 s[2]"]),
+        (relay([step("s", "i-1")], [RECEIVE]), "out-of-bounds", ["rank 0 i[-1]"]),
+        (one_rank([PUBLISH, WRITE], [waiting(1)]), "deadlock", ["the progress of block 0"]),
+        (one_rank([waiting(0) | {"depid": 7}]), "deadlock", ["the progress of block 7"]),
+    ],
+)
+def test_a_file_whose_steps_do_not_fit_is_loaded_and_drawn(tmp_path, xml, kind, shown):
+    xml.header["inplace"] = 0
+    xml.write(tmp_path)
+    plan = plait.load_plan(tmp_path / "test.xml")
+    (finding,) = plait.check_plan(plan).findings
+    assert (finding.kind, [finding]) == (kind, verdict_on(xml).findings)
+    assert tuple(map(plan.origin_of, finding.tasks)) == finding.locations
+    picture = picture_of(plan)
+    for row, name in zip(finding.tasks, shown, strict=True):
+        assert name in [picture["names"][each] for each in picture["tasks"]["operands"][row]]
+    with pytest.raises(plait.PlanError, match=kind):
+        plait.check.prove(plan)
 
 
 def test_merged_re_steps_all_take_the_last_count():

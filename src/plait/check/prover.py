@@ -40,6 +40,8 @@ def check_plan(plan: Plan, progress: Progress | None = None) -> Report:
     four times, so the count may start again.
     """
     _require_plan(plan)
+    if plan.is_sketch and plan.known_faults:  # A proof would only find their echoes.
+        return Report.failure(plan.known_faults, len(plan))
     if errors := table_errors(plan):
         return Report.failure((Finding("malformed", error) for error in errors), len(plan))
     sizes, layout = buffer_sizes(plan), plan.collective.layout

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plait.errors import ArgumentError, PlanError
+from plait.files import require_writable, write_atomically
 
 if TYPE_CHECKING:
     from plait.ccu.listing import Listing
@@ -35,6 +36,7 @@ def disassemble(
     program: ProgramChoice = None,
 ) -> None:
     """Print microcode as text, an instruction to a line."""
+    require_output(output, file)
     listings = chosen(file, rank, pid, program)
     parts = []
     for listing in listings:
@@ -59,6 +61,7 @@ def assemble(
     """Encode text as microcode, 32 bytes to an instruction."""
     from plait.ccu.instructions import INSTRUCTION_BYTES, operation_of
 
+    require_output(output, file)
     listing, *others = chosen(file, rank, pid, program)
     if others:
         raise ArgumentError(
@@ -80,6 +83,11 @@ def assemble(
     if as_hex or (output is None and sys.stdout.isatty()):
         data = f"{data.hex(chr(10), INSTRUCTION_BYTES)}\n".encode()
     emit(data, output)
+
+
+def require_output(output: Path | None, file: Path) -> None:
+    if output is not None:
+        require_writable("--output", output, sources=[file])
 
 
 def chosen(file: Path, rank: int | None, pid: int | None, program: int | None) -> "list[Listing]":
@@ -109,8 +117,6 @@ def warn(message: str) -> None:
 
 
 def emit(data: bytes, output: Path | None) -> None:
-    from plait.files import write_atomically
-
     if output is None:
         typer.echo(data, nl=False)
     else:

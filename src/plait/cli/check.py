@@ -10,6 +10,7 @@ import typer
 from plait.cli import subject_options as options
 from plait.cli import subjects
 from plait.errors import ArgumentError
+from plait.files import require_writable
 
 if TYPE_CHECKING:
     from plait.schedules.verdict import Verdict
@@ -40,26 +41,32 @@ def check(
 ) -> None:
     """Prove schedules correct, or show their faults."""
     from plait.cli.verdicts import printer
-    from plait.plan import Plan, save_plan, to_json, to_text
+    from plait.plan import save_plan, to_json, to_text
 
     if (form or save) and files and len(files) > 1:
         raise ArgumentError(f"--print and --save take one plan, not {len(files)}")
     if form and as_json:
         raise ArgumentError("--print and --json both write to standard output; use --save")
-    plans: list[Plan] = []
+    if save and files:
+        require_writable("--save", save, sources=files)
+    verdicts: list[Verdict] = []
     print_verdict = printer(as_json, sys.stderr if form else sys.stdout)
 
     def report(source: str, verdict: "Verdict") -> None:
         print_verdict(source, verdict)
         if (form or save) and verdict.plan is not None:
-            plans.append(verdict.plan)
+            verdicts.append(verdict)
 
     chosen = subjects.Subjects(files, collective, root, block_bytes, algorithm, ranks, hosts, nodes)
     status = chosen.judge(report)
-    if len(plans) > 1:
-        raise ArgumentError(f"--print and --save take one plan, not {len(plans)}")
-    if plans and form:
-        typer.echo((to_json if form == Form.JSON else to_text)(plans[0]), nl=False)
-    if plans and save:
-        save_plan(plans[0], save)
+    if len(verdicts) > 1:
+        raise ArgumentError(f"--print and --save take one plan, not {len(verdicts)}")
+    if verdicts:
+        plan = verdicts[0].plan_with_faults()
+        if form:
+            typer.echo((to_json if form == Form.JSON else to_text)(plan), nl=False)
+        if save:
+            save_plan(plan, save)
+    elif save:
+        typer.echo(f"plait: {save} is not written, as there is no plan", err=True)
     raise typer.Exit(status)

@@ -12,6 +12,7 @@ from plait.plan.json_input import decode_json
 from plait.plan.model import ChannelTable, Column, Plan, SliceTable, Table, TaskTable
 from plait.plan.tables import require_readable
 from plait.plan.version import FORMAT, VERSION, require_known_version
+from plait.wording import printable
 
 Numbers = list[Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]]
 
@@ -49,8 +50,10 @@ class Document(Mark, forbid_unknown_fields=True):
 def write(plan: Plan) -> str:
     document = {"format": FORMAT, "version": VERSION}
     document |= {field.name: getattr(plan, field.name) for field in fields(plan)}
-    del document["terms"], document["known_faults"]
-    document |= {"collective": asdict(plan.collective), "origins": list(plan.origins)}
+    del document["terms"], document["known_faults"], document["is_sketch"]
+    # They may hold a file's name, which need not be UTF-8.
+    document |= {"name": printable(plan.name), "origins": list(map(printable, plan.origins))}
+    document["collective"] = asdict(plan.collective)
     encoder = msgspec.json.Encoder(enc_hook=np.ndarray.tolist)
     lines = (f'  "{key}": {encoder.encode(value).decode()}' for key, value in document.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"

@@ -178,6 +178,7 @@ class Plan:
     origins: Sequence[str]
     terms: Terms = OWN_TERMS
     known_faults: tuple[Finding, ...] = ()  # those of its file that the columns do not show
+    is_sketch: bool = False  # the known faults leave the columns good only for a picture
 
     def __post_init__(self) -> None:
         for name in ("hosts", "scratch_sizes", "scratch_symbols", "stream_ranks"):

@@ -7,6 +7,7 @@ import numpy as np
 from plait.plan.model import Channel, Plan, Slice, Task, TaskKind
 from plait.plan.tables import require_readable
 from plait.plan.version import FORMAT, VERSION
+from plait.wording import printable
 
 COMMENT_COLUMN = 64
 
@@ -78,4 +79,4 @@ def _statement(task: Task, rank: int) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    return printable(" ".join(text.split()))

@@ -31,6 +31,14 @@ class Verdict(NamedTuple):
     def plan(self) -> Plan | None:
         return self.schedule.cases[0].plan if self.schedule.cases else None
 
+    def plan_with_faults(self) -> Plan:
+        """It carries the faults that its own proof cannot find, so it never passes for sound."""
+        if (plan := self.plan) is None:
+            raise PlanError("\n".join(map(str, self.findings)))
+        fails_by_itself = self.proofs and not self.proofs[0].report
+        faults = self.schedule.findings if fails_by_itself else tuple(self.findings)
+        return replace(plan, known_faults=faults) if faults else plan
+
     @property
     def findings(self) -> list[Finding]:
         """The gravest first. One that only some cases have says under which condition."""

@@ -7,8 +7,8 @@ from plait.formats.msccl import faults, purpose
 from plait.formats.msccl.hangs import find_hangs
 from plait.formats.msccl.limits import note_limits
 from plait.formats.msccl.loading import load
-from plait.formats.msccl.lowering import lower
-from plait.formats.msccl.model import Algo, MalformedError
+from plait.formats.msccl.lowering import lower, sketch
+from plait.formats.msccl.model import Algo, Connection, MalformedError
 from plait.formats.msccl.parsing import parse
 from plait.formats.msccl.remarks import Remarks
 from plait.formats.msccl.traffic import Traffic
@@ -39,19 +39,28 @@ def _schedule(algo: Algo, claim: Claim, steps: int, remarks: Remarks) -> Schedul
     faults.check_pairs(*owners, remarks)
     note_limits(algo, sizes, remarks)
 
-    cases: tuple[Case, ...] = ()
-    if not (findings := remarks.findings):
-        if collective.root is not None:
-            basis = "as asked"
-            if claim.root is None:
-                root = purpose.deduce_root(collective, Traffic(algo, owners).messages)
-                collective, basis = replace(collective, root=root), "to judge by the messages"
-            remarks.notes.append(f"the file names no root; it is rank {collective.root}, {basis}")
+    if collective.root is not None:
+        basis = "as asked"
+        if claim.root is None:
+            messages = _as_written(algo) if remarks.findings else Traffic(algo, owners).messages
+            root = purpose.deduce_root(collective, messages)
+            collective, basis = replace(collective, root=root), "to judge by the messages"
+        remarks.notes.append(f"the file names no root; it is rank {collective.root}, {basis}")
+    cases: tuple[Case, ...]
+    hangs: tuple[Finding, ...] = ()
+    if remarks.findings:
+        cases = (Case(sketch(next(_cases(algo, collective, sizes)).plan, remarks.findings)),)
+    else:
         cases = tuple(_cases(algo, collective, sizes))
-        findings = find_hangs(algo, owners, cases[0].plan, remarks)
+        hangs = find_hangs(algo, owners, cases[0].plan, remarks)
     return Schedule(
-        cases, steps, findings=findings, warnings=remarks.warnings, notes=tuple(remarks.notes)
+        cases, steps, findings=hangs, warnings=remarks.warnings, notes=tuple(remarks.notes)
     )
+
+
+def _as_written(algo: Algo) -> list[Connection]:
+    """In place of the messages of a schedule that cannot be played."""
+    return [block.outgoing for block in algo.blocks if block.outgoing]
 
 
 def _cases(algo: Algo, collective: Collective, sizes: dict[str, int]) -> Iterator[Case]:

@@ -1,4 +1,4 @@
-"""Faults that a plan could not express: it has no `s` buffer of its own, and no messages."""
+"""Faults that a plan cannot express exactly: it has no `s` buffer of its own, and no messages."""
 
 from plait.formats.msccl.model import Algo, Block, Connection, MalformedError, Operation, subject
 from plait.formats.msccl.remarks import Remarks

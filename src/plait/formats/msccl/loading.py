@@ -4,6 +4,7 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 from plait.formats.msccl.model import (
+    NEVER,
     NOBODY,
     OPCODES,
     Block,
@@ -40,6 +41,7 @@ def load(gpu: Gpu, remarks: Remarks) -> None:
                     operation.waits.append(Wait(step.place, awaited, milestones[first].operation))
                     continue
                 problem = "no step from there on has hasdep=1 (a nop does not count)"
+            operation.waits.append(Wait(step.place, awaited, NEVER))
             remarks.fault(
                 "deadlock",
                 f"{subject(step.place)} waits for ever for step {number} of block {awaited}: "

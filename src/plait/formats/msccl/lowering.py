@@ -7,22 +7,29 @@ for another has a channel from it, which is signalled after just the operations 
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from dataclasses import replace
 
-from plait.formats.msccl.model import Address, Algo, Block, Connection, Operation, Wait
+from plait.formats.msccl.model import NEVER, Address, Algo, Block, Connection, Operation, Wait
 from plait.formats.terms import FileTerms
 from plait.plan import Buffer, Collective, Draft, Plan, Slice, Task, TaskKind
+from plait.plan.finding import Finding
 
 ARRAYS = {"i": Buffer.INPUT, "o": Buffer.OUTPUT}
 
 Homes = dict[str, Slice]  # where a rank's i, o and s lie in the plan
+Strays = dict[Slice, Address]  # what stands in the plan for ranges that leave their buffers
 
 
 class XmlTerms(FileTerms):
-    def __init__(self, streams: Sequence[str], channels: Sequence[str], homes: list[Homes]) -> None:
+    def __init__(
+        self, streams: Sequence[str], channels: Sequence[str], homes: list[Homes], strays: Strays
+    ) -> None:
         super().__init__(streams, channels, "chunk")
-        self._homes = homes
+        self._homes, self._strays = homes, strays
 
     def range(self, part: Slice) -> str:
+        if stray := self._strays.get(part):
+            return f"rank {part.rank} {stray.span(part.length)}"
         for name, home in self._homes[part.rank].items():
             start = part.start - home.start
             if home.buffer == part.buffer and 0 <= start < home.length:
@@ -31,17 +38,36 @@ class XmlTerms(FileTerms):
 
 
 def lower(algo: Algo, collective: Collective, sizes: dict[str, int]) -> Plan:
-    """For a schedule whose steps pair up and stay within bounds."""
+    """The plan is exact only if the steps pair up and stay within bounds."""
     return _Lowering(algo, collective, sizes).plan
+
+
+def sketch(plan: Plan, faults: Sequence[Finding]) -> Plan:
+    """Mark the plan of a faulty file as such, and point each fault at the tasks of its steps."""
+    firsts: dict[str, int] = {}  # a step's wait comes before its other tasks
+    moves: dict[str, int] = {}
+    for row, kind in enumerate(plan.tasks.kind.tolist()):
+        firsts.setdefault(place := plan.origin_of(row), row)
+        if kind <= TaskKind.REDUCE:
+            moves.setdefault(place, row)
+
+    def located(fault: Finding) -> Finding:
+        rows = firsts if fault.kind == "deadlock" else moves
+        return fault._replace(tasks=tuple(rows[at] for at in fault.locations if at in rows))
+
+    return replace(plan, known_faults=tuple(map(located, faults)), is_sketch=True)
 
 
 class _Lowering:
     def __init__(self, algo: Algo, collective: Collective, sizes: dict[str, int]) -> None:
         self._draft = Draft(algo.header.name, collective)
         self._homes = [
-            self._place_buffers(rank, sizes | {"s": _scratch_in_use(gpu.blocks)})
+            self._place_buffers(
+                rank, sizes | {"s": min(_scratch_in_use(gpu.blocks), gpu.declared["s"])}
+            )
             for rank, gpu in enumerate(algo.gpus)
         ]
+        self._strays: Strays = {}
         self._channels: dict[object, int] = {}
         self._channel_names: list[str] = []
         self._unsent: dict[Connection, deque[Slice]] = defaultdict(deque)
@@ -62,7 +88,9 @@ class _Lowering:
                 for channel in self._signals.get((block, index), ()):
                     self._add(TaskKind.SIGNAL, stream, channel, operation.place)
         streams = [f"block {block.id}" for block in blocks]
-        self.plan = self._draft.build(XmlTerms(streams, self._channel_names, self._homes))
+        self.plan = self._draft.build(
+            XmlTerms(streams, self._channel_names, self._homes, self._strays)
+        )
 
     def _place_buffers(self, rank: int, sizes: dict[str, int]) -> Homes:
         """In Plait's rooted collectives a rank may lack an array. The file may still use it."""
@@ -100,7 +128,10 @@ class _Lowering:
         passed: dict[int, int] = {}
         for index, operation in enumerate(block.operations):
             for wait in operation.waits:
-                if wait.operation > passed.get(wait.block, -1):
+                if wait.operation == NEVER:
+                    name = f"the progress of block {wait.block}"
+                    self._waits[block, index].append((wait, self._channel(wait, name)))
+                elif wait.operation > passed.get(wait.block, -1):
                     passed[wait.block] = wait.operation
                     other = neighbours[wait.block]
                     channel = self._channel((other, block), f"the progress of block {other.id}")
@@ -109,8 +140,7 @@ class _Lowering:
 
     def _move(self, block: Block, operation: Operation, stream: int) -> None:
         def locate(address: Address) -> Slice:
-            home = self._homes[block.rank][address.buffer]
-            return Slice(block.rank, home.buffer, home.start + address.start, operation.count)
+            return self._locate(block.rank, address, operation.count)
 
         sources = [locate(address) for address in operation.sources]
         destinations = [locate(operation.destination)] if operation.destination else []
@@ -119,13 +149,26 @@ class _Lowering:
             sources.insert(0, self._unreceived[block.incoming].popleft())
         outgoing = block.outgoing if operation.opcode.sends else None
         if outgoing:
-            destinations.append(self._unsent[outgoing].popleft())
+            slots = self._unsent[outgoing]
+            destinations.append(
+                slots.popleft() if slots else self._scratch(outgoing.receiver, operation.count)
+            )
         kind = TaskKind.COPY if len(sources) == 1 else TaskKind.REDUCE
         self._draft.add_task(
             Task(kind, stream, tuple(sources), tuple(destinations), origin=operation.place)
         )
         if outgoing:
-            self._add(TaskKind.SIGNAL, stream, self._channels[outgoing], operation.place)
+            channel = self._channel(outgoing, str(outgoing))
+            self._add(TaskKind.SIGNAL, stream, channel, operation.place)
+
+    def _locate(self, rank: int, address: Address, count: int) -> Slice:
+        home = self._homes[rank][address.buffer]
+        if 0 <= address.start <= home.length - count:
+            return Slice(rank, home.buffer, home.start + address.start, count)
+        # Before the start of scratch, since another of the file's buffers may lie beside this one.
+        stray = Slice(rank, Buffer.SCRATCH, -count - len(self._strays), count)
+        self._strays[stray] = address
+        return stray
 
     def _add(self, kind: TaskKind, stream: int, channel: int, place: str) -> None:
         self._draft.add_task(Task(kind, stream, channel=channel, origin=place))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-NOBODY = -1
+NOBODY = NEVER = -1
 MAX_COUNT = 71  # the most chunks that the GPU runtimes take in a step, or put in a piece
 
 
@@ -83,7 +83,7 @@ class Wait(NamedTuple):
 
     place: str
     block: int
-    operation: int
+    operation: int  # NEVER, if the block does not publish the awaited number
 
 
 @dataclass(slots=True)
