@@ -7,8 +7,8 @@ import sys
 from itertools import combinations
 
 import pytest
+from in_process import exit_status
 
-from plait.cli import main
 from plait.graph import World
 from plait.graph.loading import GraphFile
 
@@ -42,12 +42,20 @@ def plan(tmp_path, monkeypatch, capsys):
 
     def plan(source, *arguments, graph="g.py"):
         (tmp_path / "g.py").write_bytes(source.encode())
-        monkeypatch.setattr(sys, "argv", ["plait", "graph", "plan", graph, *arguments])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code, *capsys.readouterr()
+        return exit_status("graph", "plan", graph, *arguments), *capsys.readouterr()
 
     return plan
+
+
+def test_an_error_in_a_module_beside_the_graph_is_placed_in_both_files(plan, tmp_path):
+    (tmp_path / "beside_the_graph.py").write_text("\n\n1 / 0")
+    status, _, err = plan("\nimport beside_the_graph")
+    assert status == 2 and err.startswith("plait: g.py, line 2: ZeroDivisionError")
+    assert err.endswith("beside_the_graph.py, line 3)\n")
+
+
+def test_a_message_cannot_steer_the_terminal(plan):
+    assert plan("raise ValueError('\\x1b[2J')")[2] == "plait: g.py, line 1: ValueError: \\x1b[2J\n"
 
 
 def test_json_has_the_sizes_and_a_placement_without_overlap(plan):

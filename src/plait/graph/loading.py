@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -13,6 +12,7 @@ from plait.errors import PlaitError
 from plait.graph.building import Graph
 from plait.graph.errors import GraphError
 from plait.graph.interface import World
+from plait.tracebacks import located
 
 MODULE_NAME = "_plait_graph"  # not "__main__", so that a script's own work is left undone
 USUAL_NAMES = ("graph", "build")
@@ -59,17 +59,10 @@ class GraphFile(NamedTuple):
         try:
             yield
         except (Exception, SystemExit) as error:
-            own = str(self.path.resolve())
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == own]
-            cause = f"{type(error).__name__}: {error}"
-            if isinstance(error, PlaitError | OSError) and not lines:
+            line, cause = located(error, self.path.resolve())
+            if isinstance(error, PlaitError | OSError) and line is None:
                 raise
-            if isinstance(error, PlaitError):
-                cause = str(error)
-            elif isinstance(error, SyntaxError) and error.filename == own:
-                lines, cause = [error.lineno], f"{type(error).__name__}: {error.msg}"
-            place = f"{self.path}, line {lines[-1]}" if lines and lines[-1] else self.path
+            place = f"{self.path}, line {line}" if line else self.path
             notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
             raise GraphError(f"{place}: {cause}{notes}") from error
 

@@ -1,8 +1,6 @@
 """Imports the plugins that the user names. They are code, and can do all that the user can."""
 
-import os
 import sys
-import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -11,8 +9,9 @@ from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 
-from plait.errors import ArgumentError, PlaitError
+from plait.errors import ArgumentError
 from plait.testkit import atk_names
+from plait.tracebacks import located
 
 # Every module that came from beside a plugin, even if another has taken its name since.
 _loaded: dict[Path, ModuleType] = {}
@@ -32,7 +31,9 @@ def load_plugins(paths: Iterable[str | Path]) -> None:
                 with _searching([home, file.parent, *roots]):
                     _import(file, name)
             except (Exception, SystemExit) as error:
-                raise ArgumentError(_failure(file, error)) from error
+                line, cause = located(error, file)
+                place = f"{file}, line {line}" if line else file
+                raise ArgumentError(f"plugin {place}: {cause}") from error
 
 
 def _files(path: Path) -> list[Path]:
@@ -106,17 +107,3 @@ def _import(file: Path, name: str) -> None:
         del sys.modules[name]
         raise
     _loaded[file] = module
-
-
-def _failure(file: Path, error: BaseException) -> str:
-    cause = str(error) if isinstance(error, PlaitError) else f"{type(error).__name__}: {error}"
-    places = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
-    if isinstance(error, SyntaxError):
-        places.append((error.filename or "", error.lineno))
-        cause = f"{type(error).__name__}: {error.msg}"
-    nearby = [place for place in places if place[0].startswith(f"{file.parent}{os.sep}")]
-    own = [line for name, line in nearby if name == str(file)]
-    where = f"{file}, line {own[-1]}" if own else str(file)
-    if nearby and nearby[-1][0] != str(file):
-        cause += " (in {}, line {})".format(*nearby[-1])
-    return f"plugin {where}: {cause}"

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import time
-import traceback
 from collections.abc import Callable
 from functools import partial
 
@@ -11,6 +10,7 @@ from plait.errors import PlaitError
 from plait.testkit import chain, tensor_file
 from plait.testkit.backends import open_backend
 from plait.testkit.backends.interface import Backend, Request
+from plait.testkit.backends.tasks import failed
 from plait.testkit.cases.data import make_inputs
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig, parse_case
@@ -24,7 +24,6 @@ from plait.testkit.store import Store
 from plait.testkit.values import Outputs
 
 INPUTS = "inputs"
-MAX_MESSAGE = 2000
 
 
 class Performer:
@@ -46,11 +45,9 @@ class Performer:
         }
         try:
             report = actions[step.action](order)
-        except PlaitError as error:
-            report = chain.ended(step, "error", str(error))
         except BaseException as error:  # A plugin may even call sys.exit.
-            message = f"{type(error).__name__}: {error}"[:MAX_MESSAGE]
-            report = chain.ended(step, "error", message, traceback.format_exc()[-4 * MAX_MESSAGE :])
+            failure = failed(error)
+            report = chain.ended(step, "error", failure.message, failure.details)
         report.run.seconds = time.perf_counter() - start
         return report
 

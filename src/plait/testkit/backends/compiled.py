@@ -17,6 +17,7 @@ from plait.testkit.backends.interface import Backend, Execution, Request
 from plait.testkit.callables import CaseError
 from plait.testkit.job import Job, Node
 from plait.testkit.results import Run
+from plait.tracebacks import summary
 from plait.wording import counted
 
 CASES_PER_PROCESS = 16
@@ -37,7 +38,9 @@ class CompileBackend(EagerBackend):
         try:
             self._compiled(executors.invoke)(torch.sin, [torch.ones(64)], {})
         except Exception as error:
-            raise PlaitError(f"torch.compile does not work here: {_summary(error)}") from error
+            raise PlaitError(
+                f"torch.compile does not work here: {_first_paragraph(error)}"
+            ) from error
         if not self._graphs:
             raise PlaitError("torch.compile is switched off here, as by TORCHDYNAMO_DISABLE")
 
@@ -64,7 +67,7 @@ class CompileBackend(EagerBackend):
             try:
                 return compiled(*args, **kwargs)
             except BackendCompilerFailed as error:
-                raise CaseError(f"Inductor failed: {_summary(error)}") from error
+                raise CaseError(f"Inductor failed: {_first_paragraph(error)}") from error
 
         return call
 
@@ -93,5 +96,5 @@ class RenewedBackend:
         return Execution(self._child.named(0, run), outputs)
 
 
-def _summary(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}".partition("\n\n")[0]
+def _first_paragraph(error: Exception) -> str:
+    return summary(error).partition("\n\n")[0]
