@@ -5,14 +5,16 @@ import json
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from plait.errors import PlaitError
-from plait.testkit.aclnn import prototype, toolchain
+from plait.testkit.aclnn import backend, prototype, toolchain
 from plait.testkit.aclnn.backend import AclnnBackend
+from plait.testkit.backends import devices
 from plait.testkit.backends.interface import Request
 from plait.testkit.cases.data import make_inputs
 from plait.testkit.cases.inputs import InputDataset
@@ -242,6 +244,23 @@ def test_a_mock_of_the_vendors_libraries(tmp_path, monkeypatch, is_linked):
     assert ctypes.c_int.in_dll(ctypes.CDLL(runtime), "live_blocks").value == 0
     with pytest.raises(PlaitError, match=r"aclrtSetDevice .* returned 107001"):
         execute(library, "Neg", [SIX], [SIX], device=5)
+
+
+def test_kernels_are_timed_on_the_nodes_device(kinds, tmp_path, monkeypatch):
+    folder = tmp_path / "acllib/lib64"
+    handles = foreign(folder / "libnnopbase.so", "-DHANDLES")
+    runtime = foreign(folder / "libascendcl.so", "-DRUNTIME", "-DDEVICE")
+    library = foreign(tmp_path / "libop.so", "-DOPERATOR", "-DDEVICE", handles, runtime)
+
+    def device_time(library, name):
+        return execute(library, name, [SIX], [SIX], tasks=("performance",))[0].timing.device
+
+    assert device_time(library, "Neg") is None
+    # Stand-ins for torch_npu and its profiler.
+    monkeypatch.setattr(backend, "torch", SimpleNamespace(npu=None, device=lambda *named: named))
+    monkeypatch.setattr(devices, "kernel_seconds", lambda on, *_: {("npu", 0): 0.5}.get(on))
+    assert device_time(library, "Neg") == 0.5
+    assert device_time(kinds, "Cast") is None
 
 
 def test_the_search_order_and_the_origin(kinds, tmp_path, monkeypatch):

@@ -66,6 +66,18 @@ def test_a_nodes_file_means_the_same_as_a_chain(tmp_path):
     assert read("task -n nodes.yaml -c a.json") == read(f"{chain} task -c a.json")
 
 
+def test_a_nodes_file_loses_no_setting(tmp_path):
+    text = "nodes:\n- backend: npu\n- backend: cpu\n"
+    (tmp_path / "nodes.yaml").write_text(text, "utf-16")
+    assert read("task -n nodes.yaml -c a.json") == read(PAIR)
+    (tmp_path / "nodes.yaml").write_text(f"{text}  backend: gpu\n")  # a forgotten dash
+    with pytest.raises(ArgumentError, match="line 4: the key 'backend' is given twice"):
+        read("task -n nodes.yaml -c a.json")
+    (tmp_path / "nodes.yaml").write_text(f"# é\n{text}", "latin-1")
+    with pytest.raises(ArgumentError, match="not UTF-8"):
+        read("task -n nodes.yaml -c a.json")
+
+
 def test_aliases_find_a_lone_plugin(tmp_path):
     (tmp_path / "function_a.py").touch()
     assert read("pytorch a.json") == read(f"{PAIR} -p function_a.py")

@@ -51,6 +51,12 @@ def test_an_input_as_the_output(run_function, key):
     assert torch.equal(outputs["output_0"], inputs.args[0] + inputs.kwargs["y"])
 
 
+@pytest.mark.parametrize("outputs", ["", [], {"dtype": "fp32"}, [{"dtype": "fp32"}]])
+def test_outputs_that_name_no_input_leave_the_result_alone(outputs):
+    _, found, inputs = execute(case("torch.abs", tensor(), outputs=outputs))
+    assert torch.equal(found["output_0"], inputs.args[0].abs())
+
+
 def test_an_output_that_is_no_input():
     run, _, _ = execute(case("torch.abs", tensor(), outputs="z"))
     assert run.message == "outputs is 'z', but the case has no input of that name or position"

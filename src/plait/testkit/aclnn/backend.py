@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import torch
 from msgspec.structs import replace
 
 from plait.errors import PlaitError
@@ -12,8 +13,10 @@ from plait.testkit.aclnn.arena import Arena
 from plait.testkit.aclnn.call import AclnnCall
 from plait.testkit.aclnn.codes import torch_dtype
 from plait.testkit.aclnn.conversion import Layout
+from plait.testkit.aclnn.memory import DeviceMemory
 from plait.testkit.aclnn.phases import Phases
 from plait.testkit.aclnn.search import FIRST_PHASE, Operator, Operators
+from plait.testkit.backends.devices import CPU
 from plait.testkit.backends.interface import Execution, Request
 from plait.testkit.backends.tasks import perform_tasks
 from plait.testkit.cases.inputs import InputDataset
@@ -34,11 +37,18 @@ class AclnnBackend:
         found = self._operators.find(request.case.aclnn_name)
         # PyTorch's profiler cannot see what a C operator uses, but the operator has asked for it.
         job = replace(self._job, tasks=tuple(t for t in self._job.tasks if t != "memory"))
-        execution = perform_tasks(job, request, partial(self._call, request, found))
+        make_call = partial(self._call, request, found)
+        execution = perform_tasks(job, request, make_call, self._profiled_device(found))
         execution.run.implementation = found.origin
         if "memory" in self._job.tasks and execution.run.outcome == "ok" and Arena.current:
             execution.run.peak_bytes = Arena.current.granted_bytes
         return execution
+
+    def _profiled_device(self, found: Operator) -> torch.device:
+        """Only PyTorch's profiler gives device time, and only torch_npu shows it an NPU."""
+        if isinstance(found.library.memory, DeviceMemory) and hasattr(torch, "npu"):
+            return torch.device("npu", self._device)
+        return CPU
 
     def _call(self, request: Request, found: Operator, inputs: InputDataset) -> AclnnCall:
         case = request.case

@@ -5,15 +5,13 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from plait.errors import ArgumentError
 from plait.testkit.atk_cli.options import TESTED_NODE
 from plait.testkit.atk_cli.parsing import ALIASES, Command, warn
 from plait.testkit.job import BACKENDS, Node
 from plait.testkit.node_option import parse_devices
+from plait.testkit.yaml_file import YamlFile
 
-MAX_FILE_BYTES = 2**18
 LOAD_TASK = "accuracy_load"
 REFUSED_BACKENDS = ("triton", "kernel", "fusion")
 THIS_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
@@ -101,15 +99,7 @@ def _host(command: Command, has_broker: bool) -> str | None:
 
 
 def _read(path: Path) -> list[Command]:
-    with path.open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise ArgumentError(f"{path} is over {MAX_FILE_BYTES} bytes, too much for a list of nodes")
-    try:
-        document = yaml.safe_load(data)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ArgumentError(f"{path} is not valid YAML: {error}") from None
-    match document:
+    match YamlFile(path).data:
         case {"nodes": [_, *_] as entries, **others}:
             for key in others:
                 warn(f"{path}: {key} is ignored; only nodes is read")

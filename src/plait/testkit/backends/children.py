@@ -23,6 +23,7 @@ from plait.testkit.backends.interface import Backend, Execution, Request
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig
 from plait.testkit.job import Job
+from plait.testkit.processes import how_it_ended
 from plait.testkit.results import OutputInfo, Run
 
 # When a rank dies, its peers may report a broken connection before its death is noticed.
@@ -203,7 +204,4 @@ def _receive(connection: Connection) -> Any:
 def _death(child: Child) -> str:
     ending = os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
     assert ending is not None
-    if ending.si_code == os.CLD_EXITED:
-        return f"exited with status {ending.si_status}"
-    names = {each.value: each.name for each in signal.Signals}
-    return f"was killed by {names.get(ending.si_status, f'signal {ending.si_status}')}"
+    return how_it_ended(ending.si_status if ending.si_code == os.CLD_EXITED else -ending.si_status)

@@ -17,8 +17,8 @@ import msgspec
 
 from plait.errors import ArgumentError, PlaitError
 from plait.testkit.design.writing import Expansion, Request, plugin_line, write_cases
+from plait.testkit.processes import REPEATABLE, command_for, how_it_ended
 
-PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as p; p.main()"
 REQUEST, CASES, ANSWER = "request", "cases", "answer"
 GRACE_SECONDS = 5
 STDERR = 2
@@ -29,14 +29,14 @@ def write_cases_apart(request: Request, out: BinaryIO) -> Expansion:
         folder = Path(name)
         (folder / REQUEST).write_bytes(msgspec.json.encode(request))
         status = subprocess.run(
-            [sys.executable, "-u", "-c", PROGRAM, name, *map(str, sys.path)],
+            command_for(main, name),
             stdin=subprocess.DEVNULL,
             stdout=STDERR,  # What plugins print must not mix with the command's result.
-            env={**os.environ, "PYTHONHASHSEED": "0"},
+            env=os.environ | REPEATABLE,
             check=False,
         ).returncode
         if not (folder / ANSWER).exists():
-            how = signal.strsignal(-status) if status < 0 else f"exit code {status}"
+            how = f"it {how_it_ended(status)}" if status < 0 else f"exit code {status}"
             raise PlaitError(f"the generator's process ended before its last case: {how}")
         answer: Expansion | str = msgspec.json.decode(
             (folder / ANSWER).read_bytes(), type=Expansion | str

@@ -9,7 +9,7 @@ from plait.errors import PlaitError
 from plait.testkit.cases import dtypes as names
 from plait.testkit.cases.ranges import parse_range
 from plait.testkit.design.choices import Choice, Counts, Lengths, Ranks, Section, Share
-from plait.testkit.design.yaml_file import YamlFile
+from plait.testkit.yaml_file import YamlFile
 
 MAX_CASES = 1_000_000
 DEFAULT_MAX_LENGTH = 2**32 - 1

@@ -17,8 +17,8 @@ from plait.testkit.cases.model import CaseConfig
 from plait.testkit.design.choices import Choice
 from plait.testkit.design.generator import settled, too_large
 from plait.testkit.design.schema import MAX_CASES, UNDOCUMENTED_KEYS, Design, read_design
-from plait.testkit.design.yaml_file import YamlFile
 from plait.testkit.registries import DATATYPE_REGISTRY, GENERATOR_REGISTRY
+from plait.testkit.yaml_file import YamlFile
 
 # Left out unless they are set, as in most of ATK's own files.
 RARE_KEYS = (

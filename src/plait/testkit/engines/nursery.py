@@ -16,11 +16,10 @@ from shutil import rmtree
 from tempfile import mkdtemp
 
 from plait.errors import PlaitError
+from plait.testkit.processes import REPEATABLE, command_for
 
 NUMBER = struct.Struct("i")
 FORK = 0  # Any other request is a worker to reap.
-# The path is set first because it may be what makes Plait importable.
-PROGRAM = f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as n; n.serve()"
 
 
 class Nursery:
@@ -57,14 +56,13 @@ class Nursery:
 
     def _launch(self) -> None:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        path = [entry for entry in sys.path if isinstance(entry, str)]
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", PROGRAM, str(theirs.fileno()), self.folder, *path],
+                command_for(serve, str(theirs.fileno()), self.folder),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 # Workers take turns on the cores, so a pool's threads must not spin between calls.
-                env={"OMP_WAIT_POLICY": "passive", **os.environ, "PYTHONHASHSEED": "0"},
+                env={"OMP_WAIT_POLICY": "passive", **os.environ, **REPEATABLE},
                 start_new_session=True,
             )
 

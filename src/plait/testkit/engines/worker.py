@@ -14,6 +14,7 @@ from plait.testkit import chain
 from plait.testkit.chain import Order, Place, Report, Step
 from plait.testkit.engines.nursery import Nursery
 from plait.testkit.job import LONGEST_TIMEOUT, Job
+from plait.testkit.processes import how_it_ended
 
 START_SECONDS = 600  # Plugins may load much, and torch.compile builds its first kernel.
 KEPT_OUTPUT_BYTES = 1 << 14
@@ -111,7 +112,8 @@ class Worker:
         code = self.stop()
         if is_late:
             return chain.ended(order.step, "timeout", f"no result after {seconds:g} s", printed)
-        return chain.ended(order.step, "crash", _death(code), printed)
+        how = "died" if code is None else how_it_ended(code)
+        return chain.ended(order.step, "crash", f"the worker {how}", printed)
 
     def _reply(self) -> Report | None:
         if any(descriptor == self._connection.fileno() for descriptor, _ in self._events.poll(0)):
@@ -143,13 +145,3 @@ def require_started(report: Report) -> None:
         where = "" if place.node is None else f"node {place.node}: "
         where += "" if place.host is None else f"on {place.host}: "
         raise ArgumentError(where + report.run.message)
-
-
-def _death(code: int | None) -> str:
-    if code is None:
-        return "the worker died"
-    if code >= 0:
-        return f"the worker exited with status {code}"
-    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-    hint = ", perhaps for lack of memory" if -code == signal.SIGKILL else ""
-    return f"the worker was killed by {name}{hint}"

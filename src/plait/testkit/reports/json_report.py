@@ -1,11 +1,10 @@
 """The report for programs: the records of `results`, one case to a line."""
 
-import json
 from pathlib import Path
 
 import msgspec
 
-from plait.files import replacing
+from plait.files import write_json_rows
 from plait.testkit.results import REPORT_FORMAT, REPORT_VERSION, STATUSES
 from plait.testkit.session import Session
 
@@ -21,8 +20,4 @@ def write(session: Session, path: Path) -> None:
         "seconds": round(session.seconds, 3),
         "job": msgspec.to_builtins(session.job),
     }
-    with replacing(path) as file:
-        file.write(json.dumps(head, default=str).removesuffix("}").encode() + b', "cases": [')
-        for count, result in enumerate(session.results()):
-            file.write((b",\n" if count else b"\n") + msgspec.json.encode(result))
-        file.write(b"\n]}\n")
+    write_json_rows(path, head, "cases", map(msgspec.json.encode, session.results()))

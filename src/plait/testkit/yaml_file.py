@@ -9,7 +9,7 @@ import yaml
 
 from plait.errors import ArgumentError
 
-MAX_CHARACTERS = 2**20
+MAX_BYTES = 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000  # with every alias written out
 TAG = "tag:yaml.org,2002:"
@@ -47,9 +47,9 @@ _Loader.add_constructor(TAG + "timestamp", lambda _, node: node.value)
 class YamlFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        text = _read(path)
+        data = _read(path)
         try:
-            loader = _Loader(text)
+            loader = _Loader(data)  # It decodes UTF-8, and UTF-16 with a byte-order mark.
             self._root = loader.get_single_node()
             if self._root is None:
                 raise ArgumentError(f"{path} is empty")
@@ -60,7 +60,9 @@ class YamlFile:
             reason = ", ".join(filter(None, (error.context, error.problem)))
             raise ArgumentError(f"{path}, line {line}: {reason}") from None
         except yaml.reader.ReaderError as error:
-            line = text.count("\n", 0, error.position) + 1
+            if error.encoding != "unicode":
+                raise ArgumentError(f"{path} is not UTF-8 text; save it as that") from None
+            line = data.decode(errors="replace").count("\n", 0, error.position) + 1
             raise ArgumentError(f"{path}, line {line}: {error.reason}") from None
 
     def locate(self, steps: Sequence[int | str]) -> tuple[int, str]:
@@ -82,17 +84,15 @@ class YamlFile:
         return ArgumentError(f"{self.path}, line {line}: {name or 'the design'}: {message}")
 
 
-def _read(path: Path) -> str:
+def _read(path: Path) -> bytes:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARACTERS + 1)
-    except UnicodeDecodeError:
-        raise ArgumentError(f"{path} is not UTF-8 text; save it as that") from None
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ArgumentError(f"{path}: {error.strerror}") from None
-    if len(text) > MAX_CHARACTERS:
-        raise ArgumentError(f"{path} is over {MAX_CHARACTERS} characters")
-    return text
+    if len(data) > MAX_BYTES:
+        raise ArgumentError(f"{path} is over {MAX_BYTES} bytes")
+    return data
 
 
 def _require_plain(root: yaml.Node) -> None:

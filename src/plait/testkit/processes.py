@@ -1,0 +1,29 @@
+"""What the kit's helper processes share: how they start, and how their end is put into words."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+# For one seed to give one result, sets must be walked in one order.
+REPEATABLE = {"PYTHONHASHSEED": "0"}
+
+
+def command_for(function: Callable[[], object], *arguments: str | os.PathLike[str]) -> list[str]:
+    """Calls the function in a new Python, where the arguments are the first of `sys.argv[1:]`."""
+    # The path is set first because it may be what makes Plait importable.
+    program = (
+        f"import sys; sys.path[:] = sys.argv[{1 + len(arguments)}:]; "
+        f"from {function.__module__} import {function.__name__} as main; main()"
+    )
+    path = [entry for entry in sys.path if isinstance(entry, str)]
+    return [sys.executable, "-u", "-c", program, *map(os.fspath, arguments), *path]
+
+
+def how_it_ended(code: int) -> str:
+    """`code` is the exit status, or minus the signal's number."""
+    if code >= 0:
+        return f"exited with status {code}"
+    names = {each.value: each.name for each in signal.Signals}
+    hint = ", perhaps for lack of memory" if -code == signal.SIGKILL else ""
+    return f"was killed by {names.get(-code, f'signal {-code}')}{hint}"
