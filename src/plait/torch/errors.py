@@ -1,5 +1,7 @@
 """Plait's errors as PyTorch programs catch them: each is also a RuntimeError, as Gloo's are."""
 
+from functools import cache
+
 import torch.distributed as dist
 
 import plait
@@ -12,16 +14,13 @@ def translated(error: plait.PlaitError) -> plait.PlaitError:
 
 
 def _restore(kind: type[plait.PlaitError], message: str) -> plait.PlaitError:
-    return _TRANSLATIONS[kind](message)
+    return _both(kind)(message)
 
 
+@cache
 def _both(kind: type[plait.PlaitError]) -> type[plait.PlaitError]:
     members = {
         "__module__": "plait",
         "__reduce__": lambda error: (_restore, (kind, str(error)), vars(error)),
     }
     return type(kind.__name__, (kind, dist.DistBackendError), members)
-
-
-_KINDS: list[type[plait.PlaitError]] = [plait.PlaitError, *plait.PlaitError.__subclasses__()]
-_TRANSLATIONS = dict(zip(_KINDS, map(_both, _KINDS), strict=True))
