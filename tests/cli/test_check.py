@@ -2,14 +2,14 @@
 
 import json
 import os
-import sys
 import time
 
 import pytest
+from in_process import exit_status
 
 from plait import load_plan
 from plait.algorithms import build_plan
-from plait.cli import main, progress
+from plait.cli import progress
 from plait.plan import from_json, from_text, to_text
 
 RING = ["--collective", "all_reduce", "--algorithm", "ring", "--ranks", "3"]
@@ -25,10 +25,7 @@ def run(tmp_path, monkeypatch, capsys):
     (tmp_path / "[red]junk").write_bytes(b"[/bold] \xff\0")
 
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["plait", "check", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
+        return exit_status("check", *arguments), *capsys.readouterr()
 
     return run
 

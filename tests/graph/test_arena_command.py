@@ -5,8 +5,8 @@ import io
 import sys
 
 import pytest
+from in_process import exit_status
 
-from plait.cli import main
 from plait.errors import ArgumentError
 from plait.graph.arena import Buffer, require_valid, table
 
@@ -23,10 +23,7 @@ def arena(tmp_path, monkeypatch, capsys):
     def arena(text, *arguments, file="in.csv"):
         (tmp_path / "in.csv").write_bytes(text.encode())
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
-        monkeypatch.setattr(sys, "argv", ["plait", "graph", "arena", file, *arguments])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
+        return exit_status("graph", "arena", file, *arguments), *capsys.readouterr()
 
     return arena
 

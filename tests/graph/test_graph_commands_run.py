@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from in_process import exit_status
 
-from plait.cli import main
 from plait.graph.folder.files import deal, walk
 
 Image = pytest.importorskip("PIL.Image")
@@ -88,10 +88,7 @@ def run(tmp_path, monkeypatch, capsys):
 
     def run(graph, *arguments, ranks=2):
         command = ["graph", "run", f"g.py:{graph}", "in", "-n", str(ranks), "-o", "out", *arguments]
-        monkeypatch.setattr(sys, "argv", ["plait", *command])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code, *capsys.readouterr()
+        return exit_status(*command), *capsys.readouterr()
 
     return run
 

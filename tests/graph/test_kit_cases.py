@@ -3,14 +3,13 @@
 import ast
 import inspect
 import json
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from in_process import exit_status
 
 from plait import graph as G
-from plait.cli import main
 
 FOLDER = Path(__file__).parents[2] / "examples/graph/testkit"
 EXTRAS = ("torch", "celery", "pydantic", "PIL", "simplejpeg")
@@ -75,11 +74,9 @@ def test_the_cases_pass_and_wrong_conventions_fail(tmp_path, monkeypatch):
     (tmp_path / "all.json").write_text(json.dumps(cases + wrong))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    command = ["plait", "test", "all.json", "--plugin", str(FOLDER / "plugin.py")]
+    command = ["test", "all.json", "--plugin", str(FOLDER / "plugin.py")]
     command += ["--node", "dut=dist:plait,ranks=3", "--node", "ref=dist:gloo,ranks=3"]
-    monkeypatch.setattr(sys, "argv", [*command, "--json", "report.json"])
-    with pytest.raises(SystemExit, match="1"):
-        main()
+    assert exit_status(*command, "--json", "report.json") == 1
     report = json.loads((tmp_path / "report.json").read_text())["cases"]
     expected = dict(enumerate(["pass"] * len(cases) + ["fail"] * len(wrong)))
     assert {case["id"]: case["status"] for case in report} == expected

@@ -1,11 +1,11 @@
 """From a JPEG file to a normalised tensor, and `plait graph bench`."""
 
 import json
-import sys
 import tracemalloc
 
 import numpy as np
 import pytest
+from in_process import exit_status
 from pipeline_references import (
     assert_same,
     centre_cropped,
@@ -17,7 +17,6 @@ from pipeline_references import (
 )
 
 from plait import graph as G
-from plait.cli import main
 
 pytest.importorskip("simplejpeg")
 benchmark = pytest.importorskip("plait.graph.benchmark")
@@ -38,11 +37,8 @@ def program():
 @pytest.fixture
 def bench(monkeypatch, capsys):
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["plait", "graph", "bench", "--rounds", "2", *arguments])
         monkeypatch.setattr(benchmark, "IMAGES_PER_TURN", 1)
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
+        return exit_status("graph", "bench", "--rounds", "2", *arguments), *capsys.readouterr()
 
     return run
 

@@ -1,11 +1,9 @@
 import json
-import sys
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
-
-from plait.cli import main
+from in_process import exit_status
 
 EXTRA = ("torch", "celery", "redis", "yaml", "pydantic", "xlsxwriter", "platformdirs")
 if not all(map(find_spec, EXTRA)):
@@ -21,18 +19,16 @@ def kit(tmp_path, monkeypatch, capsys):
     def run(cases, *arguments, nodes=("dut=cpu", "ref=cpu"), plugin=None):
         (tmp_path / "cases.json").write_text(json.dumps(cases))
         (report := tmp_path / "report.json").unlink(missing_ok=True)
-        command = ["plait", "test", "cases.json", "--json", "report.json", *map(str, arguments)]
+        command = ["test", "cases.json", "--json", "report.json", *map(str, arguments)]
         command += [word for node in nodes for word in ("--node", node)]
         if plugin is not None:
             (tmp_path / "plugin.py").write_text(plugin)
             command += ["--plugin", "plugin.py"]
-        monkeypatch.setattr(sys, "argv", command)
-        with pytest.raises(SystemExit) as stop:
-            main()
+        status = exit_status(*command)
         results = json.loads(report.read_text())["cases"] if report.exists() else []
         output, errors = capsys.readouterr()
         return SimpleNamespace(
-            exit=stop.value.code,
+            exit=status,
             cases={result["id"]: result for result in results},
             statuses=[result["status"] for result in results],
             output=output,

@@ -2,12 +2,9 @@
 
 import json
 import subprocess
-import sys
 from pathlib import Path
 
-import pytest
-
-from plait.cli import main
+from in_process import exit_status
 
 EXAMPLES = Path(__file__).parents[2] / "examples/testkit/aclnn"
 KINDS = Path(__file__).with_name("aclnn") / "kinds.c"
@@ -103,24 +100,13 @@ class FrontOnly(AclnnBaseApi):
 """
 
 
-@pytest.fixture
-def plait(monkeypatch):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["plait", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code
-
-    return run
-
-
 def tensor(kind="tensor"):
     return {"type": kind, "dtype": "fp32", "shape": [6], "range_values": [1, 2]}
 
 
-def test_every_planted_bug_is_caught(kit, plait):
+def test_every_planted_bug_is_caught(kit):
     sources = [EXAMPLES / "first_phases.c", EXAMPLES / "buggy.c"]
-    assert plait("aclnn", "build", *sources, "-o", "libop.so") == 0
+    assert exit_status("aclnn", "build", *sources, "-o", "libop.so") == 0
     node = f"dut=aclnn:libop.so,header={EXAMPLES / 'add_sum.h'}"
     result = kit(CASES, "--timeout", 3, nodes=(node, "ref=cpu"))
     assert result.exit == 1
@@ -136,9 +122,9 @@ def test_every_planted_bug_is_caught(kit, plait):
     assert result.cases[9]["matched_error"]
 
 
-def test_correct_operators_pass_with_and_without_plugins(kit, plait, tmp_path):
+def test_correct_operators_pass_with_and_without_plugins(kit, tmp_path):
     sources = [EXAMPLES / "first_phases.c", EXAMPLES / "correct.c", KINDS]
-    assert plait("aclnn", "build", *sources, "-o", "libop.so") == 0
+    assert exit_status("aclnn", "build", *sources, "-o", "libop.so") == 0
     label = {"name": "format", "type": "attr", "dtype": "non_param", "range_values": "NCL"}
     with_plugins = [
         {"aclnn_name": "CopyAll", "api_type": "copies", "aclnn_api_type": "listed"}
@@ -161,8 +147,8 @@ def test_correct_operators_pass_with_and_without_plugins(kit, plait, tmp_path):
     assert origins["dut"] == str(tmp_path.resolve() / "libop.so")
 
 
-def test_the_printed_flags_link_a_program(plait, capsys, tmp_path):
-    assert plait("aclnn", "flags") == 0
+def test_the_printed_flags_link_a_program(capsys, tmp_path):
+    assert exit_status("aclnn", "flags") == 0
     (tmp_path / "main.c").write_text(
         '#include "aclnn/aclnn_base.h"\nint main() { return plaitDataTypeSize(ACL_BF16); }\n'
     )
@@ -170,10 +156,10 @@ def test_the_printed_flags_link_a_program(plait, capsys, tmp_path):
     assert subprocess.run(command, shell=True, cwd=tmp_path).returncode == 2
 
 
-def test_a_failed_build_keeps_the_old_library(plait, capsys, tmp_path):
+def test_a_failed_build_keeps_the_old_library(capsys, tmp_path):
     (source := tmp_path / "op.c").write_text("int broken(")
     (library := tmp_path / "libop.so").write_text("old")
-    assert plait("aclnn", "build", source, "-o", library) == 1
+    assert exit_status("aclnn", "build", source, "-o", library) == 1
     assert "built no library" in capsys.readouterr().err
     assert library.read_text() == "old"
     assert sorted(tmp_path.iterdir()) == [library, source]

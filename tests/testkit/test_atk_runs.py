@@ -1,12 +1,10 @@
 import json
 import shlex
-import sys
 from types import SimpleNamespace
 
 import openpyxl
 import pytest
-
-from plait.cli import main
+from in_process import exit_status
 
 NODES = "node -b cpu --name dut node -b cpu --name ref"
 PLUGIN = """
@@ -44,11 +42,9 @@ def atk(tmp_path, monkeypatch, capsys):
     (tmp_path / "op.py").write_text(PLUGIN)
 
     def run(line):
-        monkeypatch.setattr(sys, "argv", ["plait", "atk", *shlex.split(line)])
-        with pytest.raises(SystemExit) as stop:
-            main()
+        status = exit_status("atk", *shlex.split(line))
         output, errors = capsys.readouterr()
-        result = SimpleNamespace(exit=stop.value.code, output=output, errors=errors)
+        result = SimpleNamespace(exit=status, output=output, errors=errors)
         if "save result excel file: " in output:
             result.path = tmp_path / output.split("save result excel file: ")[1].splitlines()[0]
             result.folder = result.path.parents[1]

@@ -1,13 +1,12 @@
 import json
 import math
 import random
-import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
+from in_process import exit_status
 
-from plait.cli import main
 from plait.errors import ArgumentError, PlaitError
 from plait.testkit.design import expand
 
@@ -56,10 +55,8 @@ def cases(tmp_path, monkeypatch):
 
 def test_the_command_writes_the_example_where_atk_would(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["plait", "cases", str(EXAMPLES / "add.yaml")])
-    with pytest.raises(SystemExit) as stop:
-        main()
-    assert (stop.value.code, capsys.readouterr().out) == (0, "result/add/json/all_add.json\n")
+    status = exit_status("cases", str(EXAMPLES / "add.yaml"))
+    assert (status, capsys.readouterr().out) == (0, "result/add/json/all_add.json\n")
     assert Path("result/add/json/all_add.json").read_text() == (EXAMPLES / "add.json").read_text()
 
 

@@ -56,8 +56,7 @@ def stopped_by_signals() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        # With none received, a rank's own KeyboardInterrupt has been raised here.
-        exit_by(received[0] if received else signal.SIGINT)
+        exit_by(received[0])
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
