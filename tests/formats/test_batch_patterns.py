@@ -1,4 +1,6 @@
 import random
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 import plait
 from plait.errors import PlanError
 from plait.formats import batch
+from plait.formats.batch import matching
 from plait.formats.schedule import Claim, Source
 from plait.schedules.verdict import check_file, judge
 
@@ -282,3 +285,17 @@ def check_mangled(seed):
 
 def test_only_plan_errors_escape_the_parser():
     assert {"ok", "unmatched", "refused"} <= set(map(check_mangled, range(300)))
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_the_model_has_the_messengers_sizes():
+    claims = f"""
+        #include "core/messenger.hpp"
+        static_assert(plait::Messenger::kEagerBytes == {matching.SMALL_BYTES});
+        static_assert(plait::Messenger::kCreditBytes == {matching.CREDIT_BYTES});
+        static_assert(sizeof(plait::Frame) == {matching.FRAME_BYTES});
+    """
+    sources = Path(__file__).parents[2] / "csrc"
+    command = ["c++", "-std=c++20", "-fsyntax-only", "-I", sources, "-x", "c++", "-"]
+    done = subprocess.run(command, input=claims, text=True, capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr

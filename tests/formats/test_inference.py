@@ -7,7 +7,6 @@ import pytest
 
 from plait import check_plan
 from plait.formats.schedule import Case, Claim, Schedule
-from plait.formats.stated import PartlyStated
 from plait.plan import Buffer, Collective, Draft, Slice, Task, TaskKind
 from plait.schedules.inference import settle
 
@@ -213,7 +212,7 @@ def test_claims_override_and_the_rest_is_inferred():
 
 def test_the_user_overrides_the_file():
     plain = unstated(2, moves_of("reduce", [8, 8], 1))
-    stated = PartlyStated(plain.cases, 1, is_unstated=True, stated=Claim("all_reduce", None, 16))
+    stated = Schedule(plain.cases, 1, is_unstated=True, stated=Claim("all_reduce", None, 16))
     assert judge(stated)[0].chunks == 16
     assert judge(stated, block_bytes=8)[0].name == "all_reduce"
     assert judge(stated, collective="reduce")[1] == set()

@@ -1,22 +1,16 @@
 """What a launch is meant to compute, and in which type."""
 
-import re
 from dataclasses import replace
 from typing import NamedTuple
 
 from plait.ccu.launch_file import Launch
 from plait.ccu.surroundings import Area
 from plait.errors import PlanError
+from plait.formats.names import ELEMENT_BYTES, name_among
 from plait.formats.schedule import Claim
 from plait.plan import COLLECTIVES, Buffer, Collective
 from plait.plan.collective import CUSTOM, GATHERING, ROOTED, SCATTERING
 
-ELEMENT_BYTES = {
-    **dict.fromkeys(("int8", "uint8", "hif8", "fp8e4m3", "fp8e5m2"), 1),
-    **dict.fromkeys(("int16", "uint16", "fp16", "bf16"), 2),
-    **dict.fromkeys(("int32", "uint32", "fp32"), 4),
-    **dict.fromkeys(("int64", "uint64", "fp64"), 8),
-}
 OPERATORS = ("sum", "max", "min")
 NO_AREA = Area(0, 0)
 _PARTED = GATHERING | SCATTERING
@@ -43,13 +37,11 @@ def job_of(launch: Launch, claim: Claim, areas: list[dict[str, Area]]) -> Job:
 
 
 def _choice(key: str, given: str | None, allowed: tuple[str, ...]) -> str | None:
-    """HCCL writes AllReduce and BFP16; NumPy writes float32."""
     if given is None:
         return None
-    plain = re.sub(r"[\s_-]", "", given.lower()).replace("float", "fp").replace("bfp", "bf")
-    for name in allowed:
-        if plain.removesuffix("v") == name.replace("_", ""):
-            return name
+    # A launch gives its own counts, so AllGatherV needs no name of its own.
+    if name := name_among(allowed, given.strip().lower().removesuffix("v")):
+        return name
     raise PlanError(f'"{key}" is {given[:40]!r}; allowed: {", ".join(allowed)}')
 
 

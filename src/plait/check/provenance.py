@@ -14,9 +14,15 @@ from plait.check.slices import SliceCheck
 from plait.check.walk import BROKEN, SOUND, UNWRITTEN, Result, arrange, buffer_sizes, walk
 from plait.plan import Buffer, Collective, Plan, TaskKind
 from plait.plan.collective import CUSTOM
-from plait.plan.model import NO_CHANNEL, OWN_TERMS, ChannelTable, Column, SliceTable, TaskTable
-
-Mask = np.ndarray[tuple[int, ...], np.dtype[np.bool_]]
+from plait.plan.model import (
+    NO_CHANNEL,
+    OWN_TERMS,
+    ChannelTable,
+    Column,
+    Mask,
+    SliceTable,
+    TaskTable,
+)
 
 SPOILED, TOTAL, PARTIAL = -1, -2, -3
 
@@ -128,9 +134,7 @@ def _likely_order(plan: Plan) -> Column:
 def _serial(plan: Plan, order: Column, sizes: Column) -> Plan:
     """The walk reports only outputs, so at the end each input is copied behind its output."""
     inputs, outputs, ranks = sizes[:, Buffer.INPUT], sizes[:, Buffer.OUTPUT], plan.ranks
-    counts = np.diff(plan.slice_offsets)[order]
-    moves = plan.slice_offsets[order] - (np.cumsum(counts) - counts)
-    rows = np.arange(counts.sum()) + np.repeat(moves, counts)
+    rows = plan.slice_rows(order)
     zeros, ones = np.zeros(ranks, np.int64), np.ones(ranks, np.int64)
     last_slices = (
         np.arange(ranks).repeat(2),
@@ -171,27 +175,21 @@ def _merged(pieces: Pieces) -> Pieces:
 
 def _stranded(serial: Plan) -> Column:
     rank, buffer, start, length = serial.slices.columns()
-    rows, is_source = np.arange(len(rank)), _is_source(serial)
+    rows, is_source = np.arange(len(rank)), serial.slice_is_source()
     in_scratch = (buffer == Buffer.SCRATCH) & (length > 0)
     last_write = np.full(serial.ranks, -1)
     np.maximum.at(last_write, rank[in_scratch & ~is_source], rows[in_scratch & ~is_source])
     last = last_write[rank]
     overlaps = (start < (start + length)[last]) & (start[last] < start + length)
     last_write[rank[in_scratch & is_source & (rows > last) & overlaps]] = -1
-    tasks = np.arange(len(serial)).repeat(np.diff(serial.slice_offsets))
-    destination = rank[serial.slice_offsets[1:] - 1][tasks]
+    destination = rank[serial.slice_offsets[1:] - 1][serial.slice_tasks()]
     receivers = destination[is_source & (rank != destination) & (length > 0)]
     return np.intersect1d(np.flatnonzero(last_write >= 0), receivers)
 
 
-def _is_source(plan: Plan) -> Mask:
-    ends = (plan.slice_offsets[:-1] + plan.tasks.sources).repeat(np.diff(plan.slice_offsets))
-    return np.arange(len(plan.slices)) < ends
-
-
 def _input_reads(plan: Plan) -> Pieces:
     slices = plan.slices
-    is_read = _is_source(plan) & (slices.buffer == Buffer.INPUT)
+    is_read = plan.slice_is_source() & (slices.buffer == Buffer.INPUT)
     is_read &= (slices.length > 0) & (slices.start >= 0)
     columns = (column[is_read].tolist() for column in (slices.rank, slices.start, slices.length))
     runs: list[list[int]] = []

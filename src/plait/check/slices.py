@@ -8,7 +8,7 @@ from plait.check.report import finding, first_few
 from plait.errors import PlanError
 from plait.plan import Buffer, Plan, Slice, TaskKind
 from plait.plan.finding import Finding, Kind
-from plait.plan.model import Column
+from plait.plan.model import Column, Mask
 from plait.wording import counted
 
 MAX_SYMBOLIC_UNITS = 1 << 26
@@ -23,8 +23,7 @@ class SliceCheck:
         self.plan = plan
         self.findings: list[Finding] = []
         self.broken = np.zeros(len(plan), bool)
-        tasks = plan.tasks
-        self._owners = np.repeat(np.arange(len(plan)), tasks.sources + tasks.destinations)
+        self._owners = plan.slice_tasks()
         self._firsts = plan.slice_offsets[self._owners]
         self._check_operands()
         self._check_bounds(sizes)
@@ -79,10 +78,9 @@ class SliceCheck:
             plan.hosts[slices.rank]
             != plan.hosts[plan.stream_ranks][plan.tasks.stream][self._owners]
         )
-        is_source = np.arange(len(slices)) < self._firsts + plan.tasks.sources[self._owners]
         self._blame(
             "malformed",
-            is_far & (is_source | (slices.buffer != Buffer.SCRATCH)),
+            is_far & (plan.slice_is_source() | (slices.buffer != Buffer.SCRATCH)),
             lambda row: " on another host; across hosts a plan may only write scratch and signal",
         )
 
@@ -116,12 +114,7 @@ class SliceCheck:
 
         self._blame("malformed", unequal_at >= 0, explain)
 
-    def _blame(
-        self,
-        kind: Kind,
-        is_faulty: np.ndarray[tuple[int, ...], np.dtype[np.bool_]],
-        explain: Callable[[int], str],
-    ) -> None:
+    def _blame(self, kind: Kind, is_faulty: Mask, explain: Callable[[int], str]) -> None:
         if not is_faulty.any():
             return
         plan, owners = self.plan, self._owners

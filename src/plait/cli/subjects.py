@@ -76,14 +76,12 @@ def title(source: str, verdict: "Verdict") -> str:
 
 
 def _collective_named(text: str) -> str:
-    """Other tools write AllReduce or allreduce."""
+    from plait.formats.names import name_among
     from plait.plan.collective import CUSTOM
     from plait.schedules.inference import CLAIMABLE
 
-    letters = "".join(filter(str.isalnum, text.lower()))
-    for name in (*CLAIMABLE, CUSTOM):
-        if letters == name.replace("_", ""):
-            return name
+    if name := name_among((*CLAIMABLE, CUSTOM), text):
+        return name
     raise ArgumentError(f"collective is {text!r}; allowed: {', '.join(CLAIMABLE)}, {CUSTOM}")
 
 

@@ -46,3 +46,5 @@ class Schedule:
     notes: tuple[str, ...] = ()
     # The file does not say what it computes: the cases are "custom" until that is inferred.
     is_unstated: bool = False
+    # The part that it does say, such as the collective but not its root. A claim overrides it.
+    stated: Claim = Claim()  # noqa: RUF009 (immutable)

@@ -34,6 +34,8 @@ ROOTED = frozenset({"reduce", "broadcast", "gather", "scatter"})
 REDUCING = frozenset({"all_reduce", "reduce", "reduce_scatter"})
 GATHERING = frozenset({"all_gather", "gather"})
 SCATTERING = frozenset({"reduce_scatter", "scatter"})
+JOINING = GATHERING | {"all_to_all"}  # the output is a block from each rank
+SPLITTING = SCATTERING | {"all_to_all"}  # the input is a block for each rank
 
 Lengths = Literal["uneven", "even", "uniform"]
 Layout = Literal["either", "separate", "aliased"]

@@ -125,9 +125,7 @@ class Draft:
 def grouped_by_stream(plan: Plan) -> Plan:
     """The same plan with each stream's tasks in consecutive rows, as one would read it."""
     order = np.argsort(plan.tasks.stream, kind="stable")
-    counts = np.diff(plan.slice_offsets)[order]
-    moves = plan.slice_offsets[order] - (np.cumsum(counts) - counts)
-    rows = np.arange(len(plan.slices)) + np.repeat(moves, counts)
+    rows = plan.slice_rows(order)
     return replace(
         plan,
         tasks=TaskTable(*(column[order] for column in plan.tasks.columns())),

@@ -3,11 +3,9 @@
 from collections.abc import Container, Iterable
 from functools import cache
 
-import numpy as np
-
 from plait.plan.collective import Buffer
 from plait.plan.draft import Draft
-from plait.plan.model import Channel, Column, Plan, Slice, Task, TaskKind
+from plait.plan.model import Channel, Column, Mask, Plan, Slice, Task, TaskKind
 
 # Up to here every rank signals every other, in one step. Above, or across hosts, where each
 # signal is a system call, they take log2(ranks) steps.
@@ -20,8 +18,7 @@ def task_ranks(plan: Plan) -> Column:
 
 def remote_arrays(plan: Plan) -> set[Buffer]:
     """Which of input and output some rank reaches on another."""
-    owners = task_ranks(plan).repeat(plan.tasks.sources + plan.tasks.destinations)
-    reached = plan.slices.buffer[plan.slices.rank != owners]
+    reached = plan.slices.buffer[_is_remote(plan)]
     return {buffer for buffer in (Buffer.INPUT, Buffer.OUTPUT) if (reached == buffer).any()}
 
 
@@ -51,11 +48,8 @@ def with_meeting(plan: Plan) -> Plan:
 
 def only_writes_scratch(plan: Plan) -> bool:
     """Whether that is all that a rank does to another's memory, as between hosts."""
-    counts = plan.tasks.sources + plan.tasks.destinations
-    first_destination = (plan.slice_offsets[:-1] + plan.tasks.sources).repeat(counts)
-    is_remote = plan.slices.rank != task_ranks(plan).repeat(counts)
-    is_read = np.arange(len(plan.slices)) < first_destination
-    return not (is_remote & (is_read | (plan.slices.buffer != Buffer.SCRATCH))).any()
+    is_other = plan.slice_is_source() | (plan.slices.buffer != Buffer.SCRATCH)
+    return not (_is_remote(plan) & is_other).any()
 
 
 def unit_by_unit(plan: Plan, rows: Container[int]) -> Plan:
@@ -141,3 +135,9 @@ def staged(plan: Plan, hosts: tuple[int, ...]) -> Plan:
             if slot != part:
                 have_copied(task, part.rank, slot, part)
     return draft.build()
+
+
+def _is_remote(plan: Plan) -> Mask:
+    """Per slice, whether it lies on another rank than its task."""
+    is_remote: Mask = plan.slices.rank != task_ranks(plan)[plan.slice_tasks()]
+    return is_remote

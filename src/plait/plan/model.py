@@ -14,6 +14,7 @@ from plait.plan.finding import Finding
 from plait.wording import counted
 
 Column = np.ndarray[Any, np.dtype[np.int64]]
+Mask = np.ndarray[Any, np.dtype[np.bool_]]
 NO_CHANNEL = -1
 
 
@@ -214,6 +215,21 @@ class Plan:
             state.update(len(column).to_bytes(8, "little"))
             state.update(column.data)
         return state.hexdigest()
+
+    def slice_tasks(self) -> Column:
+        """Per slice, the task that it belongs to."""
+        return np.arange(len(self)).repeat(np.diff(self.slice_offsets))
+
+    def slice_is_source(self) -> Mask:
+        ends = (self.slice_offsets[:-1] + self.tasks.sources).repeat(np.diff(self.slice_offsets))
+        return np.arange(len(self.slices)) < ends
+
+    def slice_rows(self, tasks: Column) -> Column:
+        """The rows of these tasks' slices, task after task."""
+        counts = np.diff(self.slice_offsets)[tasks]
+        moves = self.slice_offsets[tasks] - (np.cumsum(counts) - counts)
+        rows: Column = np.arange(counts.sum()) + np.repeat(moves, counts)
+        return rows
 
     def size(self, rank: int, buffer: Buffer) -> int:
         if buffer == Buffer.SCRATCH:

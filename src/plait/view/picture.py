@@ -70,7 +70,7 @@ def picture_of(plan: Plan) -> Data:
 def _broken(plan: Plan) -> Column:
     """Per task, whether it lacks a slice, or has one outside its buffer or of another length."""
     tasks, slices = plan.tasks, plan.slices
-    owners = np.repeat(np.arange(len(plan)), np.diff(plan.slice_offsets))
+    owners = plan.slice_tasks()
     room = buffer_sizes(plan)[slices.rank, slices.buffer] - slices.length
     is_unfit = (slices.length < 0) | (slices.start < 0) | (slices.start > room)
     is_unfit |= slices.length != slices.length[plan.slice_offsets[owners]]

@@ -9,7 +9,6 @@ from plait.formats.hccl.dumps import Dump, dumps
 from plait.formats.hccl.lowering import Lowering
 from plait.formats.hccl.summary import stated_claim, stated_number
 from plait.formats.schedule import Case, Schedule, Source
-from plait.formats.stated import PartlyStated
 from plait.formats.text import without_escapes
 from plait.plan.finding import Finding, few_of_each_kind
 
@@ -33,7 +32,7 @@ def _schedule(dump: Dump, path: Path) -> Schedule:
         others = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
         warnings.append(f"the dump does not list rank {absent[0]}{others}, taken to be idle")
     lowering = Lowering(dump, ranks, path)
-    return PartlyStated(
+    return Schedule(
         (Case(lowering.plan),),
         dump.task_lines,
         _label(dump),

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from plait.formats.hccl.dumps import Dump
 from plait.formats.hccl.lines import Step
-from plait.formats.hccl.summary import ELEMENT_BYTES, REDUCE_OPS, op_name, type_name
+from plait.formats.hccl.summary import REDUCE_OPS, op_name, type_name
 from plait.formats.hccl.terms import QUEUE_WORDS
+from plait.formats.names import ELEMENT_BYTES
 from plait.formats.schedule import MAX_RANKS
 from plait.plan import TaskKind
 from plait.plan.collective import MAX_UNITS

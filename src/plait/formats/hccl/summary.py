@@ -1,53 +1,21 @@
 """HCCL's numbers for types and operators, and what V3's "Op summary" line states."""
 
 from plait.formats.hccl.lines import Variant
+from plait.formats.names import ELEMENT_BYTES, NUMBERED_TYPES, SMALL_FLOATS, name_among
 from plait.formats.schedule import Claim
 
 REDUCE_OPS = ("sum", "prod", "max", "min")
-# In the order of their numbers. The 8-bit floats follow, numbered differently in each variant.
-ELEMENT_BYTES = {
-    "int8": 1,
-    "int16": 2,
-    "int32": 4,
-    "fp16": 2,
-    "fp32": 4,
-    "int64": 8,
-    "uint64": 8,
-    "uint8": 1,
-    "uint16": 2,
-    "uint32": 4,
-    "fp64": 8,
-    "bf16": 2,
-    "int128": 16,
-}
-_SMALL_FLOATS = ("hif8", "fp8e4m3", "fp8e5m2")
 
 # Those whose elementCount is known to be that of one block.
-_COUNTED = {
-    "allreduce": "all_reduce",
-    "reduce": "reduce",
-    "broadcast": "broadcast",
-    "allgather": "all_gather",
-    "reducescatter": "reduce_scatter",
-}
-_UNCOUNTED = {
-    "alltoall": "all_to_all",
-    "gather": "gather",
-    "scatter": "scatter",
-    "alltoallv": "all_to_all_v",
-    "alltoallvc": "all_to_all_v",
-    "allgatherv": "all_gather_v",
-    "reducescatterv": "reduce_scatter_v",
-    "send": "send_recv",
-    "receive": "send_recv",
-    "recv": "send_recv",
-    "batchsendrecv": "send_recv",
-}
+_COUNTED = ("all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter")
+_UNCOUNTED = ("all_to_all", "gather", "scatter", "all_to_all_v", "all_gather_v", "reduce_scatter_v")
+_RENAMED = {"alltoallvc": "all_to_all_v"}
+_RENAMED |= dict.fromkeys(("send", "receive", "recv", "batchsendrecv"), "send_recv")
 
 
 def type_name(data_type: int, variant: Variant | None) -> str:
-    names = dict(enumerate(ELEMENT_BYTES))
-    names.update(enumerate(_SMALL_FLOATS, 14 if variant == "V3" else 13))
+    names = dict(enumerate(NUMBERED_TYPES))
+    names.update(enumerate(SMALL_FLOATS, 14 if variant == "V3" else 13))
     return names.get(data_type, f"type {data_type}")
 
 
@@ -56,11 +24,12 @@ def op_name(reduce_op: int) -> str:
 
 
 def stated_claim(summary: dict[str, str]) -> Claim:
-    name = summary.get("collectiveType", "").lower()
-    if name not in _COUNTED:
-        return Claim(_UNCOUNTED.get(name))
-    element = ELEMENT_BYTES.get(summary.get("dataType", "").lower().replace("bfp", "bf"), 0)
-    return Claim(_COUNTED[name], None, element * stated_number(summary, "elementCount") or None)
+    spelling = summary.get("collectiveType", "")
+    if not (name := name_among(_COUNTED, spelling)):
+        return Claim(name_among(_UNCOUNTED, spelling) or _RENAMED.get(spelling.lower()))
+    dtype = name_among(ELEMENT_BYTES, summary.get("dataType", ""))
+    element = ELEMENT_BYTES[dtype] if dtype else 0
+    return Claim(name, None, element * stated_number(summary, "elementCount") or None)
 
 
 def stated_number(summary: dict[str, str], key: str) -> int:

@@ -6,7 +6,7 @@ from plait.formats.msccl.model import Connection, Header, MalformedError
 from plait.formats.msccl.remarks import Remarks
 from plait.formats.schedule import Claim
 from plait.plan import Collective
-from plait.plan.collective import CUSTOM, GATHERING, ROOTED, SCATTERING
+from plait.plan.collective import CUSTOM, GATHERING, JOINING, ROOTED, SCATTERING, SPLITTING
 
 NAMES = {
     "allreduce": "all_reduce",
@@ -37,7 +37,7 @@ def collective_of(header: Header, claim: Claim, remarks: Remarks) -> Collective:
         )
     if name == CUSTOM:
         remarks.notes.append("a custom collective states no result, so results are not checked")
-    blocks = header.ranks if name in {*GATHERING, *SCATTERING, "all_to_all"} else 1
+    blocks = header.ranks if name in JOINING | SPLITTING else 1
     if header.chunks % blocks:
         raise MalformedError(
             f"nchunksperloop is {header.chunks}; {name} needs a multiple of ngpus, {header.ranks}",

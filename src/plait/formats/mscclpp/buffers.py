@@ -10,7 +10,7 @@ from plait.formats.mscclpp.sizes import Piece
 from plait.formats.schedule import Claim
 from plait.formats.terms import FileTerms
 from plait.plan import Buffer, Collective, Slice
-from plait.plan.collective import CUSTOM, GATHERING, ROOTED, SCATTERING, Layout
+from plait.plan.collective import CUSTOM, JOINING, ROOTED, SPLITTING, Layout
 
 COLLECTIVES = {
     "allreduce": "all_reduce",
@@ -38,7 +38,7 @@ def collective_of(document: Document, claim: Claim) -> Collective:
     if name == CUSTOM:
         counts = [gpu.input_chunks for gpu in gpus] + [gpu.output_chunks for gpu in gpus]
         return Collective(name, ranks, 1, None, "uniform", layout, tuple(counts))
-    blocks = ranks if name in GATHERING | SCATTERING | {"all_to_all"} else 1
+    blocks = ranks if name in JOINING | SPLITTING else 1
     if chunks % blocks:
         raise PlanError(f"{name} cannot divide {chunks} chunks among {ranks} ranks")
     root = (claim.root or 0) if name in ROOTED else None

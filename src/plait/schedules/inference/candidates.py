@@ -6,7 +6,7 @@ import numpy as np
 
 from plait.check.provenance import SPOILED, TOTAL, Pieces, Provenance
 from plait.formats.schedule import Claim
-from plait.plan.collective import GATHERING, MAX_UNITS, ROOTED, SCATTERING
+from plait.plan.collective import GATHERING, JOINING, MAX_UNITS, ROOTED, SPLITTING
 from plait.plan.model import Column
 from plait.schedules.inference.guesses import ROOT_SENDS, ByPair, ByRank, Guess
 
@@ -27,8 +27,7 @@ REGULAR = (
 
 def regular(name: str, found: Provenance, claim: Claim) -> Iterator[Guess]:
     ranks = found.ranks
-    joins = name in GATHERING or name == "all_to_all"
-    splits = name in SCATTERING or name == "all_to_all"
+    joins, splits = name in JOINING, name in SPLITTING
     for in_place in (True, False) if name == "broadcast" else (False,):
         pieces = found.inputs if in_place else found.outputs
         known = pieces.where(pieces.source != SPOILED)

@@ -9,7 +9,7 @@ import numpy as np
 
 from plait.check.provenance import PARTIAL, SPOILED, TOTAL, Pieces, Provenance
 from plait.plan import Collective
-from plait.plan.collective import GATHERING, REDUCING, SCATTERING
+from plait.plan.collective import JOINING, REDUCING, SPLITTING
 from plait.plan.model import Column
 from plait.wording import counted
 
@@ -69,11 +69,11 @@ class ByRank(Guess):
 
     @property
     def _joins(self) -> bool:
-        return self.name in GATHERING or self.name == "all_to_all"
+        return self.name in JOINING
 
     @property
     def _splits(self) -> bool:
-        return self.name in SCATTERING or self.name == "all_to_all"
+        return self.name in SPLITTING
 
     def blocks(self, sender: Column, receiver: Column) -> Blocks:
         before = np.cumsum(self.counts) - self.counts

@@ -7,7 +7,6 @@ from plait.check import check_plan
 from plait.check.provenance import PARTIAL, SPOILED, TOTAL, Pieces, Provenance, provenance
 from plait.errors import PlanError
 from plait.formats.schedule import Claim, Schedule
-from plait.formats.stated import PartlyStated
 from plait.plan import Buffer, Collective, Plan, Slice
 from plait.plan.collective import CUSTOM, MAX_UNITS, ROOTED
 from plait.plan.finding import Finding
@@ -29,10 +28,7 @@ def settle(schedule: Schedule, claim: Claim) -> Schedule:
     """
     if not (schedule.is_unstated and schedule.cases):
         return schedule
-    if isinstance(schedule, PartlyStated) and claim.collective in (
-        None,
-        schedule.stated.collective,
-    ):
+    if claim.collective in (None, schedule.stated.collective):
         given = {field: value for field, value in claim._asdict().items() if value is not None}
         claim = schedule.stated._replace(**given)
     try:
