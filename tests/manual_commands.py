@@ -9,12 +9,11 @@ import sys
 import tomllib
 from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import typer.main
+from in_process import exit_status
 from manual import ROOT
 
-from plait.cli import main
 from plait.cli.app import app
 from plait.testkit.atk_cli.parsing import parse as parse_atk
 from plait.testkit.node_option import parse_node
@@ -96,11 +95,7 @@ def _run_plait(words):
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
     handlers = {number: signal.getsignal(number) for number in numbers}
     try:
-        with patch.object(sys, "argv", words):
-            main()
-    except SystemExit as stop:
-        return stop.code or 0
+        return exit_status(*words[1:]) or 0
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-    return 0

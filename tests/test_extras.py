@@ -5,8 +5,8 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+from in_process import exit_status
 
-from plait.cli import main
 from plait.errors import ArgumentError
 from plait.extras import require_extra
 
@@ -36,13 +36,11 @@ def test_a_command_names_the_extra_that_it_lacks(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, absent, None)
-    monkeypatch.setattr(sys, "argv", ["plait", *shlex.split(line)])
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("cases.json").touch()
-    with pytest.raises(SystemExit) as stop:
-        main()
+    assert exit_status(*shlex.split(line)) == 2
     *pip, requirement = advised(message := capsys.readouterr().err)
-    assert (stop.value.code, pip) == (2, [sys.executable, "-m", "pip", "install"])
+    assert pip == [sys.executable, "-m", "pip", "install"]
     assert f"[{extra}]" in requirement
     assert absent in message
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from plait.errors import ArgumentError
 
 CPU_TORCH_ADVICE = (
-    "\nPyTorch's usual build brings gigabytes of CUDA, which Plait does not need. "
-    "To avoid that, install its CPU build first; see docs/quick-start.md."
+    "\nThat brings PyTorch, whose usual build has gigabytes of CUDA that Plait does not need. "
+    "To avoid them, install its CPU build first; see docs/quick-start.md."
 )
 
 
@@ -18,9 +18,10 @@ def require_extra(
 ) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
         command = shlex.join([sys.executable, "-m", "pip", "install", _requirement(extra)])
+        brings_torch = extra in ("torch", "testkit") and find_spec("torch") is None
         raise error(
             f"{needed_by} needs {', '.join(missing)}, from the {extra} extra; run: {command}"
-            + (CPU_TORCH_ADVICE if "torch" in missing else "")
+            + (CPU_TORCH_ADVICE if brings_torch else "")
         )
 
 

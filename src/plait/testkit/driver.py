@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from plait.extras import require_extra
 from plait.progress_bars import Reading, progress_bar
 from plait.testkit.chain import Report
 from plait.testkit.engines import Engine
@@ -54,6 +55,7 @@ def _engine(job: Job, broker: str | None) -> Engine:
         from plait.testkit.engines.local import LocalEngine
 
         return LocalEngine(job)
+    require_extra("testkit", "celery", "redis", needed_by="--broker")
     from plait.testkit.engines.celery import CeleryEngine
 
     return CeleryEngine(job, broker)
