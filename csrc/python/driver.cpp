@@ -65,6 +65,40 @@ nb::object Driver::exchange(nb::handle self, nb::list items, bool background) {
   return nb::int_(operation->transfers.empty() ? kAnyPeer : operation->transfers.back().peer);
 }
 
+nb::object Driver::message(bool sends, PyObject* x, PyObject* peer, PyObject* tag) {
+  Operation operation(*engine);
+  if (!plain_messages.add(operation.transfers, sends, x, peer, tag) || peer == Py_None) {
+    return nb::borrow(Py_NotImplemented);
+  }
+  submit_transfers(operation);
+  wait(operation);
+  return sends ? nb::none() : nb::borrow(peer);
+}
+
+nb::object Driver::batch(PyObject* items) {
+  const bool is_listed = PyList_CheckExact(items) || PyTuple_CheckExact(items);
+  if (!is_listed || size_t(Py_SIZE(items)) > PlainMessages::kMaxItems) {
+    return nb::borrow(Py_NotImplemented);
+  }
+  Operation operation(*engine);
+  // A copy, as another thread may change the list while this one waits.
+  const nb::tuple held(nb::handle{items});
+  operation.kept_alive[0] = held;
+  operation.transfers.reserve(held.size());
+  for (const nb::handle item : held) {
+    const PyTypeObject* type = Py_TYPE(item.ptr());
+    const bool sends = type == PlainMessages::send_type;
+    const bool is_item = (sends || type == PlainMessages::receive_type) && Py_SIZE(item.ptr()) == 3;
+    PyObject** fields = is_item ? PySequence_Fast_ITEMS(item.ptr()) : nullptr;
+    if (!fields || !plain_messages.add(operation.transfers, sends, fields[0], fields[1], fields[2])) {
+      return nb::borrow(Py_NotImplemented);
+    }
+  }
+  submit_transfers(operation);
+  wait(operation);
+  return nb::none();
+}
+
 void Driver::submit_call(Operation& operation, nb::handle call, nb::handle input,
                          nb::handle output) {
   operation.kept_alive = {nb::borrow(call), nb::borrow(input), nb::borrow(output)};
@@ -92,22 +126,25 @@ void Driver::submit_items(Operation& operation, nb::list items) {
   operation.transfers.reserve(items.size());
   for (nb::handle row : items) {
     const auto item = nb::cast<nb::tuple>(row);
-    Transfer& transfer = operation.transfers.emplace_back();
-    const auto memory = bytes_of(item[1]);
-    transfer.sends = nb::cast<bool>(item[0]);
-    transfer.peer = nb::cast<int64_t>(item[2]);
-    if (transfer.peer < (transfer.sends ? 0 : kAnyPeer) ||
-        transfer.peer >= int64_t(engine->ranks()) || item[1].is_none()) {
+    const auto sends = nb::cast<bool>(item[0]);
+    const auto peer = nb::cast<int64_t>(item[2]), tag = nb::cast<int64_t>(item[3]);
+    if (peer < (sends ? 0 : kAnyPeer) || peer >= int64_t(engine->ranks()) || item[1].is_none()) {
       throw nb::value_error("an item needs an array and a peer");
     }
-    transfer.data = memory.data();
+    const auto label = nb::cast<std::string>(item[4]);
+    operation.transfers.push_back(PlainMessages::make_transfer(sends, item[1], peer, tag));
+    label.copy(operation.transfers.back().envelope.type.data(), sizeof(TypeLabel));
+    if (repeats_messages && peer != kAnyPeer && size_t(peer) != engine->rank()) {
+      plain_messages.allow(peer, reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(item[1]))), label);
+    }
+  }
+  submit_transfers(operation);
+}
+
+void Driver::submit_transfers(Operation& operation) {
+  for (Transfer& transfer : operation.transfers) {
     transfer.request = &operation.request;
-    Frame& envelope = transfer.envelope;
-    envelope.tag = nb::cast<int64_t>(item[3]);
-    envelope.bytes = memory.size();
-    envelope.item_bytes = uint32_t(PyArray_ITEMSIZE(as_array(item[1])));
-    nb::cast<std::string>(item[4]).copy(envelope.type.data(), envelope.type.size());
-    operation.bytes += memory.size();
+    operation.bytes += transfer.envelope.bytes;
   }
   if (!engine->submit(operation.transfers)) refuse();
 }

@@ -5,6 +5,7 @@
 
 #include "core/process.hpp"
 #include "python/call_cache.hpp"
+#include "python/plain_messages.hpp"
 
 namespace plait {
 
@@ -31,6 +32,10 @@ class Driver {
   // if no call with such arguments is remembered.
   nb::object repeat(nb::handle self, Arguments arguments, bool background);
 
+  // A blocking send, recv or batch. Each returns NotImplemented unless its messages are plain.
+  nb::object message(bool sends, PyObject* x, PyObject* peer, PyObject* tag);
+  nb::object batch(PyObject* items);
+
   // Each returns the Operation when `background`. Else the first returns None, and the second the
   // peer of its last item.
   nb::object run(nb::handle self, nb::handle call, nb::handle input, nb::handle output,
@@ -42,6 +47,8 @@ class Driver {
 
   const std::shared_ptr<Engine> engine;
   CallCache cache;
+  PlainMessages plain_messages;
+  bool repeats_messages = true;  // false while Python logs each one
   // Called on every tick of a wait, and raises when the wait is in vain. Its argument says that
   // the engine has refused work, so that it must raise.
   nb::object watch;
@@ -49,6 +56,7 @@ class Driver {
  private:
   void submit_call(Operation& operation, nb::handle call, nb::handle input, nb::handle output);
   void submit_items(Operation& operation, nb::list items);
+  void submit_transfers(Operation& operation);
   nb::object leave_running(nb::handle self, std::unique_ptr<Operation> operation);
   [[noreturn]] void refuse();
 };

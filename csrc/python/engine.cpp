@@ -82,6 +82,11 @@ void bind_snapshot(nb::module_& module) {
 void bind_engine(nb::module_& module) {
   bind_snapshot(module);
 
+  module.def("set_item_types", [](nb::type_object send, nb::type_object receive) {
+    PlainMessages::send_type = reinterpret_cast<PyTypeObject*>(send.release().ptr());
+    PlainMessages::receive_type = reinterpret_cast<PyTypeObject*>(receive.release().ptr());
+  });
+
   nb::class_<Layout>(module, "Layout")
       .def(nb::init<size_t, size_t, size_t, size_t>(), "ranks"_a, "flags"_a, "half_bytes"_a,
            "pipe_bytes"_a)
@@ -113,6 +118,7 @@ void bind_engine(nb::module_& module) {
       .def("touch_staging", [](Driver& driver) { driver.engine->touch_staging(); })
       .def("raise_alarm", [](Driver& driver) { driver.engine->raise_alarm(); })
       .def_rw("watch", &Driver::watch)
+      .def_rw("repeats_messages", &Driver::repeats_messages)
       .def_prop_ro("stopped", [](Driver& driver) { return driver.engine->stopped(); })
       .def_prop_ro("troubled", [](Driver& driver) { return driver.engine->troubled(); })
       .def_prop_ro("reason", [](Driver& driver) { return driver.engine->reason(); })

@@ -1,4 +1,4 @@
-// A decorator for the Communicator's collectives. A blocking call that the engine remembers goes
+// A decorator for the Communicator's operations. A blocking call that the engine remembers goes
 // straight to it, since entering a Python function would take as long as the exchange itself.
 // Every other call, right or wrong, goes to the function.
 #include <Python.h>
@@ -9,7 +9,10 @@
 namespace plait {
 namespace {
 
-constexpr std::array<std::string_view, 6> kKeyed = {"", "x", "out", "op", "root", "algorithm"};
+using Slots = std::array<std::string_view, 6>;
+constexpr Slots kOfCollectives = {"", "x", "out", "op", "root", "algorithm"};
+constexpr Slots kOfMessages = {"", "x", "peer", "tag", "items"};
+enum class Kind { collective, send, receive, batch };
 constexpr size_t kMaxParameters = 8;
 
 struct Parameter {
@@ -23,6 +26,7 @@ struct Shortcut {
   PyObject_HEAD;
   vectorcallfunc vectorcall;
   PyObject *attributes, *function, *operation;
+  Kind kind;
   size_t positional, count;
   Parameter parameters[kMaxParameters];
 };
@@ -48,6 +52,13 @@ bool find_arguments(const Shortcut& shortcut, PyObject* const* given, size_t pos
   return used == keyword_count;
 }
 
+nb::object repeat(Kind kind, nb::handle engine, Arguments arguments) {
+  Driver& driver = *nb::inst_ptr<Driver>(engine);
+  if (kind == Kind::collective) return driver.repeat(engine, arguments, false);
+  if (kind == Kind::batch) return driver.batch(arguments[4]);
+  return driver.message(kind == Kind::send, arguments[1], arguments[2], arguments[3]);
+}
+
 PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
   const Shortcut& shortcut = *reinterpret_cast<Shortcut*>(self);
   const size_t count = PyVectorcall_NARGS(flags);
@@ -58,7 +69,7 @@ PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* k
     static const nb::handle engine_type = nb::type<Driver>();
     if (engine.type().is(engine_type)) {
       try {
-        nb::object result = nb::inst_ptr<Driver>(engine)->repeat(engine, arguments, false);
+        nb::object result = repeat(shortcut.kind, engine, arguments);
         if (!result.is(Py_NotImplemented)) return result.release().ptr();
       } catch (nb::python_error& error) {
         error.restore();
@@ -106,6 +117,12 @@ nb::object decorate(nb::handle type, nb::callable function) {
   shortcut.vectorcall = call;
   shortcut.function = function.ptr();
   shortcut.operation = function.attr("__name__").ptr();
+  const std::string_view operation = PyUnicode_AsUTF8(shortcut.operation);
+  shortcut.kind = operation == "send"              ? Kind::send
+                  : operation == "recv"            ? Kind::receive
+                  : operation == "batch_send_recv" ? Kind::batch
+                                                   : Kind::collective;
+  const Slots& slots = shortcut.kind == Kind::collective ? kOfCollectives : kOfMessages;
   const nb::object inspect = nb::module_::import_("inspect");
   const nb::list parameters(
       inspect.attr("signature")(function).attr("parameters").attr("values")());
@@ -113,10 +130,10 @@ nb::object decorate(nb::handle type, nb::callable function) {
   for (size_t at = 1; at < parameters.size(); ++at) {  // after `self`
     const nb::handle parameter = parameters[at];
     const nb::object name = parameter.attr("name"), fallback = parameter.attr("default");
-    const auto keyed = std::ranges::find(kKeyed, nb::str(name).c_str());
+    const auto keyed = std::ranges::find(slots, nb::str(name).c_str());
     shortcut.parameters[shortcut.count++] = {
         name.ptr(), fallback.is(parameter.attr("empty")) ? nullptr : fallback.ptr(),
-        keyed == kKeyed.end() ? 0 : size_t(keyed - kKeyed.begin())};
+        keyed == slots.end() ? 0 : size_t(keyed - slots.begin())};
     shortcut.positional += !nb::object(parameter.attr("kind")).is(parameter.attr("KEYWORD_ONLY"));
   }
   return nb::module_::import_("functools").attr("update_wrapper")(object, function);

@@ -191,12 +191,14 @@ class Communicator:
         sizes = self.all_gather(np.array(data.size)).tolist()
         return objects.load_each(self.all_gather(data, counts=sizes), sizes)
 
+    @shortcut
     def send(self, x: Any, peer: int | None, tag: int = 0, *, async_op: bool = False) -> Any:
         """Return once `x` may be changed. A large message waits for its receive to be posted."""
         batch = Batch(self.rank, self.size)
         batch.add(True, x, peer, tag)
         return dispatch.exchange(self, self._endpoint, batch, async_op)
 
+    @shortcut
     def recv(
         self, x: Any, peer: int | AnySource | None, tag: int = 0, *, async_op: bool = False
     ) -> Any:
@@ -205,6 +207,7 @@ class Communicator:
         batch.add(False, x, peer, tag)
         return dispatch.exchange(self, self._endpoint, batch, async_op, tell_source=True)
 
+    @shortcut
     def batch_send_recv(self, items: Iterable[Send | Recv], *, async_op: bool = False) -> Any:
         """Run sends and receives together, so that their order cannot deadlock."""
         batch = Batch(self.rank, self.size)

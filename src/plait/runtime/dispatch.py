@@ -93,6 +93,7 @@ def exchange(
 ) -> Any:
     transfers = batch.transfers
     if log := endpoint.planner.log:
+        endpoint.engine.repeats_messages = False
         for transfer in transfers:
             log.transfer(transfer)
     endpoint.connect(transfer.peer for transfer in transfers)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait import _core
 from plait.errors import ArgumentError, MismatchError
 from plait.runtime import arrays, dtypes
 from plait.runtime.arguments import MAX_INTEGER, integer
@@ -40,6 +41,9 @@ class Recv(NamedTuple):
     x: Any
     peer: int | AnySource | None
     tag: int = 0
+
+
+_core.set_item_types(Send, Recv)
 
 
 class Transfer(NamedTuple):
