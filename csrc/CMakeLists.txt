@@ -19,5 +19,5 @@ endfunction()
 
 add_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_kernels(avx2 -mavx2 -mf16c)
+  add_kernels(avx2 -mavx2 -mf16c -mprfchw)
 endif()

@@ -83,6 +83,17 @@ bool Engine::submit(std::span<Transfer> transfers) {
   return true;
 }
 
+bool Engine::start_at_once(Invocation& invocation) {
+  if (stopped()) return false;
+  const std::unique_lock lock(drive_mutex_, std::try_to_lock);
+  if (!lock || unfinished_.load(relaxed) || !accepting()) return false;
+  invocation.request->unfinished.store(1, relaxed);
+  ++unfinished_;
+  invocations_.push(invocation);
+  spin_locked(*invocation.request, true);
+  return true;
+}
+
 bool Engine::take_submissions() {
   if (!has_mail_.load(acquire)) return false;
   Queue<Transfer> transfers;
@@ -146,7 +157,10 @@ bool Engine::advance_locked(bool thorough) {
 
 bool Engine::spin(const Request& request, bool wait_for_peers) {
   const std::unique_lock lock(drive_mutex_, std::try_to_lock);
-  if (!lock) return request.done();
+  return lock ? spin_locked(request, wait_for_peers) : request.done();
+}
+
+bool Engine::spin_locked(const Request& request, bool wait_for_peers) {
   const int polls = wait_for_peers && may_spin() ? kPollsPerClockRead : 1;
   for (std::optional<Clock::time_point> deadline;;) {
     for (int poll = 0; poll < polls; ++poll) {

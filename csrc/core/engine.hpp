@@ -56,6 +56,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   [[nodiscard]] bool submit(Invocation& invocation);
   [[nodiscard]] bool submit(std::span<Transfer> transfers);
 
+  // `submit` and `spin` in one, if the engine is idle. Else it returns false, and takes nothing.
+  [[nodiscard]] bool start_at_once(Invocation& invocation);
+
   // Does a bounded amount of work. `thorough` also reads links on which nothing is expected.
   bool advance(bool thorough = false);
 
@@ -128,6 +131,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   static PeerStatus read_status(const Status& status);
   bool knows(size_t peer) const;
   bool advance_locked(bool thorough);
+  bool spin_locked(const Request& request, bool wait_for_peers);
   bool take_submissions();
 
   const std::shared_ptr<Process> process_;

@@ -36,6 +36,9 @@ void Executor::start(const Invocation& invocation) {
   // An odd multiplier, so equal calls with different numbers never have equal signatures.
   signature_ = call.signature + ++sequence_ * 0x9e3779b97f4a7c15;
   arrays_[group_.rank] = invocation.arrays;
+  // In place, what is overwritten has just been read, and so is cached anyway.
+  streams_output_ = invocation.arrays[0] != invocation.arrays[1] &&
+                    outgrows_caches(invocation.bytes * group_.layout.ranks);
 
   Status& status = group_.own().status();
   status.record(sequence_).write(sequence_, {signature_, invocation.heap_offsets}, call.text,
@@ -168,8 +171,7 @@ void Executor::move_data(const Step& step, Lane& lane, Pace pace) {
   for (const auto [rank, space, index] : operands) {
     if (!group_.is_near(rank)) continue;  // the proof allows that only for scratch being written
     pointers.push_back(space == Space::scratch
-                           ? group_.members[rank].region.staging(epoch_) +
-                                 index * binding.chunk_bytes
+                           ? slot(rank, index, binding.block_bytes[step.block])
                            : arrays_[rank][size_t(space)] + binding.place_offsets[index] + offset);
   }
   const bool goes_far = pointers.size() < operands.size();
@@ -182,8 +184,13 @@ void Executor::move_data(const Step& step, Lane& lane, Pace pace) {
     const Kernel kernel = step.kind == StepKind::copy ? copy_kernel : call.kernel;
     const Operands all{pointers.data(), step.sources, pointers.data() + step.sources,
                        destinations,    bytes,        step.completes ? call.divisor : 1};
-    const bool shared = pace == Pace::alone && crew_.size() > 1 && bytes >= 2 * kShareBytes;
-    shared ? share_out(kernel, all) : kernel(all);
+    if (pace == Pace::alone && crew_.size() > 1 && bytes >= 2 * kShareBytes) {
+      share_out(kernel, all);
+    } else if (streams_output_ && step.kind == StepKind::copy && !goes_far) {
+      copy_past_caches(operands.subspan(1), all);
+    } else {
+      kernel(all);
+    }
   }
   if (!goes_far) return;
   const std::lock_guard lock(mutex_);
@@ -192,6 +199,27 @@ void Executor::move_data(const Step& step, Lane& lane, Pace pace) {
     links_.write(rank, epoch_ % 2 * group_.layout.half_bytes + index * binding.chunk_bytes,
                  {pointers.back(), bytes});
     lane.written_to.push_back(rank);
+  }
+}
+
+// Where a unit of scratch lies in this round. Any rule will do that gives each unit bytes of its
+// own in this round's half, and that all who use the unit apply alike: they know its block's size.
+std::byte* Executor::slot(size_t rank, size_t index, size_t block_bytes) const {
+  if (group_.size() == 2 && !group_.spans_hosts()) {
+    // Between two ranks the first slot is announced by the first flag, so they travel as one line.
+    if (index == 0 && block_bytes <= sizeof(Flag::payload)) {
+      return group_.members[rank].region.flag(epoch_, 0).payload;
+    }
+    if (binding_->swaps_staging) rank ^= epoch_ >> 1 & 1;
+  }
+  return group_.members[rank].region.staging(epoch_) + index * binding_->chunk_bytes;
+}
+
+void Executor::copy_past_caches(std::span<const Operand> destinations, Operands one) {
+  one.destination_count = 1;
+  for (const Operand& destination : destinations) {
+    (destination.space == Space::output ? stream_kernel : copy_kernel)(one);
+    ++one.destinations;
   }
 }
 

@@ -22,6 +22,7 @@ struct Invocation {
   const Call* call = nullptr;
   std::array<std::byte*, 2> arrays{};  // input and output
   std::array<uint64_t, 2> heap_offsets{kPrivate, kPrivate};
+  size_t bytes = 0;  // of the two together
   Request* request = nullptr;
   Invocation* next = nullptr;
 };
@@ -69,6 +70,8 @@ class Executor {
   bool run_streams();
   bool run_stream(size_t stream, Lane& lane, Pace pace);
   void move_data(const Step& step, Lane& lane, Pace pace);
+  std::byte* slot(size_t rank, size_t index, size_t block_bytes) const;
+  void copy_past_caches(std::span<const Operand> destinations, Operands operands);
   void share_out(Kernel kernel, const Operands& operands);
   void signal(const Step& step, Lane& lane);
   bool try_wait(const Step& step);
@@ -84,6 +87,7 @@ class Executor {
   const Invocation* invocation_ = nullptr;
   const Binding* binding_ = nullptr;
   uint64_t signature_ = 0;
+  bool streams_output_ = false;
   size_t round_ = 0, records_read_ = 0;
   std::atomic<size_t> rounds_{0};
 

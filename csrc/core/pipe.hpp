@@ -53,11 +53,20 @@ class SharedPipe final : public Pipe {
   }
 
   size_t read(std::span<std::byte> into) override {
-    if (in_.other == in_.own) in_.other = in_.counters.written.load(std::memory_order_acquire);
+    if (in_.other == in_.own) {
+      // The next frame's first lines then travel beside the count, and not after it.
+      for (size_t line = 0; line < 2; ++line) {
+        __builtin_prefetch(in_.ring + ((in_.own + line * kCacheLine) & (capacity_ - 1)));
+      }
+      in_.other = in_.counters.written.load(std::memory_order_acquire);
+    }
     const size_t bytes = std::min<size_t>({into.size(), in_.other - in_.own, piece()});
     if (bytes == 0) return 0;
+    // Both ranks of an exchange hold a message to send and one to receive.
+    const Kernel copy = outgrows_caches(4 * into.size()) ? stream_kernel : copy_kernel;
     pass(in_, bytes, [&](const std::byte* ring, size_t at, size_t length) {
-      copy_bytes(into.data() + at, ring, length);
+      std::byte* to = into.data() + at;
+      copy({&ring, 1, &to, 1, length});
     });
     // A blocked writer has filled the ring, so handing back room a piece at a time is enough.
     if (in_.own - handed_back_ >= piece()) {

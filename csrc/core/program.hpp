@@ -63,6 +63,9 @@ struct Binding {
   size_t chunk_bytes, grain;
   size_t rounds;                             // that this rank needs; a peer may need more
   std::vector<std::array<size_t, 2>> reach;  // per rank, bytes of its input and output in use
+  // Two ranks that only write each other's slots trade them after every use: each then writes the
+  // lines that it has just read, and that its core already holds.
+  bool swaps_staging = false;
 };
 
 // All that stays the same when a call is repeated.

@@ -34,6 +34,7 @@ struct alignas(kCacheLine) Flag {
   }
 
   Word stamp, signature, rounds, sent, expected;
+  std::byte payload[24];  // the rest of the line; see Executor::slot
 };
 
 // What a rank passed to one call: for peers that look for its arrays, and for error messages.

@@ -24,6 +24,15 @@ constexpr size_t divide_up(size_t value, size_t by) { return (value + by - 1) / 
 constexpr size_t round_up(size_t value, size_t to) { return divide_up(value, to) * to; }
 inline size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
+// Whether so many bytes in use at once push each other out of the last-level cache.
+inline bool outgrows_caches(size_t bytes) {
+#ifdef _SC_LEVEL3_CACHE_SIZE
+  static const long known = sysconf(_SC_LEVEL3_CACHE_SIZE);
+  if (known > 0) return bytes > size_t(known);
+#endif
+  return bytes > 32 << 20;
+}
+
 [[noreturn]] inline void throw_errno(const char* what) {
   throw std::system_error(errno, std::generic_category(), what);
 }

@@ -33,10 +33,14 @@ inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes) {
   copy_kernel({&from, 1, &to, 1, bytes});
 }
 
+// Like `copy_kernel`, to memory that would leave the caches before its next use. It does not read
+// what it is about to overwrite.
+extern const Kernel stream_kernel;
+
 // What one instruction set offers.
 struct Kernels {
   Kernel (*reduce)(Element, Op);
-  Kernel copy;
+  Kernel copy, stream;
 };
 extern const Kernels portable_kernels, avx2_kernels;
 

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#if defined(__F16C__)
+#if defined(__x86_64__)
 #include <immintrin.h>
 #endif
 
@@ -37,6 +37,24 @@ V read(const std::byte* from) {
 template <class V>
 void write(std::byte* to, V value) {
   __builtin_memcpy(to, &value, sizeof value);
+}
+
+// Round the caches, where the CPU can. The address must be aligned.
+inline void write_through(std::byte* to, Vector<uint8_t> value) {
+#if defined(__AVX2__)
+  _mm256_stream_si256(reinterpret_cast<__m256i*>(to), (__m256i)value);
+#elif defined(__x86_64__)
+  _mm_stream_si128(reinterpret_cast<__m128i*>(to), (__m128i)value);
+#else
+  write(to, value);
+#endif
+}
+
+// Without it, such writes could be seen after the signal that announces them.
+inline void finish_writing_through() {
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
 }
 
 // A format turns kVectorBytes of memory into kVectors vectors, and back.

@@ -10,6 +10,10 @@ namespace {
 // Small enough that a source stays in the first-level cache between its destinations.
 constexpr size_t kFanOutBytes = 4 << 10;
 
+constexpr size_t kLineBytes = 64;
+// A slot's lines were last read by another core. Asking for them ahead overlaps their hand-over.
+constexpr size_t kClaimAheadBytes = 1 << 10;
+
 struct Sum {
   static auto apply(auto a, auto b) { return a + b; }
 };
@@ -166,14 +170,40 @@ void copy(const Operands& operands) {
     for (size_t d = 0; d < destination_count; ++d) {
       std::byte* to = destinations[d];
       if (to == from) continue;
-      for (size_t at = begin; at < end; at += Wide::kBytes) Wide(from + at).store(to + at);
+      for (size_t at = begin; at < end; at += Wide::kBytes) {
+        if (at + kClaimAheadBytes < whole) {
+          for (size_t line = 0; line < Wide::kBytes; line += kLineBytes) {
+            __builtin_prefetch(to + at + kClaimAheadBytes + line, 1);
+          }
+        }
+        Wide(from + at).store(to + at);
+      }
       if (begin + kFanOutBytes >= bytes) __builtin_memcpy(to + end, from + end, bytes - end);
     }
   }
 }
 
+void stream(const Operands& operands) {
+  const auto [sources, _, destinations, destination_count, bytes, divisor] = operands;
+  const std::byte* from = sources[0];
+  for (size_t d = 0; d < destination_count; ++d) {
+    std::byte* to = destinations[d];
+    if (to == from) continue;
+    const size_t to_next_line = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
+    size_t at = to_next_line < bytes ? to_next_line : bytes;
+    __builtin_memcpy(to, from, at);
+    for (; at + kLineBytes <= bytes; at += kLineBytes) {
+      for (size_t part = at; part < at + kLineBytes; part += kVectorBytes) {
+        write_through(to + part, read<Vector<uint8_t>>(from + part));
+      }
+    }
+    __builtin_memcpy(to + at, from + at, bytes - at);
+  }
+  finish_writing_through();
+}
+
 }  // namespace
 
-constinit const Kernels PLAIT_KERNELS{reduce_kernel, copy};
+constinit const Kernels PLAIT_KERNELS{reduce_kernel, copy, stream};
 
 }  // namespace plait

@@ -48,12 +48,16 @@ nb::object Driver::run(nb::handle self, nb::handle call, nb::handle input, nb::h
                        bool background) {
   if (background) {
     auto operation = std::make_unique<Operation>(*engine);
-    submit_call(*operation, call, input, output);
+    prepare_call(*operation, call, input, output);
+    if (!engine->submit(operation->invocation)) refuse();
     return leave_running(self, std::move(operation));
   }
   Operation operation(*engine);
-  submit_call(operation, call, input, output);
-  wait(operation);
+  prepare_call(operation, call, input, output);
+  const bool is_started =
+      operation.bytes <= kBriefBytes && engine->start_at_once(operation.invocation);
+  if (!is_started && !engine->submit(operation.invocation)) refuse();
+  wait(operation, !is_started);
   return nb::none();
 }
 
@@ -90,7 +94,8 @@ nb::object Driver::batch(PyObject* items) {
     const bool sends = type == PlainMessages::send_type;
     const bool is_item = (sends || type == PlainMessages::receive_type) && Py_SIZE(item.ptr()) == 3;
     PyObject** fields = is_item ? PySequence_Fast_ITEMS(item.ptr()) : nullptr;
-    if (!fields || !plain_messages.add(operation.transfers, sends, fields[0], fields[1], fields[2])) {
+    if (!fields ||
+        !plain_messages.add(operation.transfers, sends, fields[0], fields[1], fields[2])) {
       return nb::borrow(Py_NotImplemented);
     }
   }
@@ -99,8 +104,8 @@ nb::object Driver::batch(PyObject* items) {
   return nb::none();
 }
 
-void Driver::submit_call(Operation& operation, nb::handle call, nb::handle input,
-                         nb::handle output) {
+void Driver::prepare_call(Operation& operation, nb::handle call, nb::handle input,
+                          nb::handle output) {
   operation.kept_alive = {nb::borrow(call), nb::borrow(input), nb::borrow(output)};
   Invocation& invocation = operation.invocation;
   invocation.call = nb::inst_ptr<Call>(call);
@@ -117,7 +122,7 @@ void Driver::submit_call(Operation& operation, nb::handle call, nb::handle input
             ? kNoArray
             : engine->process().heap().offset_of(arrays[side].data(), arrays[side].size());
   }
-  if (!engine->submit(invocation)) refuse();
+  invocation.bytes = arrays[0].size() + arrays[1].size();
 }
 
 // An item is (sends, array, peer, tag, label of the dtype).
@@ -135,7 +140,8 @@ void Driver::submit_items(Operation& operation, nb::list items) {
     operation.transfers.push_back(PlainMessages::make_transfer(sends, item[1], peer, tag));
     label.copy(operation.transfers.back().envelope.type.data(), sizeof(TypeLabel));
     if (repeats_messages && peer != kAnyPeer && size_t(peer) != engine->rank()) {
-      plain_messages.allow(peer, reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(item[1]))), label);
+      plain_messages.allow(peer, reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(item[1]))),
+                           label);
     }
   }
   submit_transfers(operation);
@@ -157,11 +163,11 @@ nb::object Driver::leave_running(nb::handle self, std::unique_ptr<Operation> ope
   return nb::cast(std::move(operation));
 }
 
-void Driver::wait(Operation& operation) {
+void Driver::wait(Operation& operation, bool spin_first) {
   const Request& request = operation.request;
   if (request.done()) return;
   if (engine->stopped()) refuse();
-  if (operation.bytes <= kBriefBytes && engine->spin(request)) return;
+  if (spin_first && operation.bytes <= kBriefBytes && engine->spin(request)) return;
   Backoff backoff = engine->backoff();
   try {
     while (true) {

@@ -43,7 +43,7 @@ class Driver {
   nb::object exchange(nb::handle self, nb::list items, bool background);
 
   // Raises whatever `watch` or a signal handler raises, having stopped the engine.
-  void wait(Operation& operation);
+  void wait(Operation& operation, bool spin_first = true);
 
   const std::shared_ptr<Engine> engine;
   CallCache cache;
@@ -54,7 +54,7 @@ class Driver {
   nb::object watch;
 
  private:
-  void submit_call(Operation& operation, nb::handle call, nb::handle input, nb::handle output);
+  void prepare_call(Operation& operation, nb::handle call, nb::handle input, nb::handle output);
   void submit_items(Operation& operation, nb::list items);
   void submit_transfers(Operation& operation);
   nb::object leave_running(nb::handle self, std::unique_ptr<Operation> operation);

@@ -134,7 +134,7 @@ void bind_engine(nb::module_& module) {
           "call"_a, "input"_a.none(), "output"_a.none(), "background"_a)
       .def("exchange", [](nb::pointer_and_handle<Driver> self, nb::list items,
                           bool background) { return self.p->exchange(self.h, items, background); })
-      .def("wait", &Driver::wait)
+      .def("wait", [](Driver& driver, Operation& operation) { driver.wait(operation); })
       .def(
           "snapshot", [](Driver& driver) { return driver.engine->snapshot(); },
           nb::call_guard<WithoutGil>())

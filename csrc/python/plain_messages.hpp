@@ -53,7 +53,8 @@ class PlainMessages {
   static Transfer make_transfer(bool sends, nb::handle array, int64_t peer, int64_t tag) {
     const auto memory = bytes_of(array);
     const uint32_t item_bytes = PyArray_ITEMSIZE(as_array(array));
-    return {sends, peer, {.item_bytes = item_bytes, .tag = tag, .bytes = memory.size()}, memory.data()};
+    return {
+        sends, peer, {.item_bytes = item_bytes, .tag = tag, .bytes = memory.size()}, memory.data()};
   }
 
   // The classes of a batch's items, which are tuples of an array, a peer and a tag.

@@ -71,6 +71,7 @@ void bind_programs(nb::module_& module) {
                     size_t, size_t, size_t>())
       .def_ro("place_offsets", &Binding::place_offsets)
       .def_ro("chunk_bytes", &Binding::chunk_bytes)
+      .def_rw("swaps_staging", &Binding::swaps_staging)
       .def_ro("rounds", &Binding::rounds)
       .def("extent", [](const Binding& binding, size_t block, size_t chunk, size_t round) {
         if (block >= binding.block_bytes.size()) throw nb::index_error();

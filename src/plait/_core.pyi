@@ -42,6 +42,7 @@ class Program:
     ) -> None: ...
 
 class Binding:
+    swaps_staging: bool
     place_offsets: list[int]
     chunk_bytes: int
     rounds: int

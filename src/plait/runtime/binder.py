@@ -73,7 +73,9 @@ def bind(
     if not program.is_pairwise:
         chunk_bytes = min(limit, _divide_up(max(largest, 1), program.chunks * grain) * grain)
     rounds = max(1, _divide_up(largest, chunk_bytes * program.chunks))
-    return _core.Binding(program.native, sizes, offsets, chunk_bytes, grain, rounds)
+    binding = _core.Binding(program.native, sizes, offsets, chunk_bytes, grain, rounds)
+    binding.swaps_staging = program.ranks_only_trade
+    return binding
 
 
 def unit_elements(collective: Collective, counts: Counts) -> int:

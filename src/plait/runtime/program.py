@@ -85,11 +85,24 @@ class Program:
 
     @cached_property
     def writes_input(self) -> bool:
+        return bool((self.plan.slices.buffer[self._written] == Buffer.INPUT).any())
+
+    @cached_property
+    def ranks_only_trade(self) -> bool:
+        """Whether there are two ranks, and neither writes its own scratch."""
         plan = self.plan
-        counts = plan.tasks.sources + plan.tasks.destinations
-        first_destination = (plan.slice_offsets[:-1] + plan.tasks.sources).repeat(counts)
-        written = np.arange(len(plan.slices)) >= first_destination
-        return bool((plan.slices.buffer[written] == Buffer.INPUT).any())
+        if plan.ranks != 2:
+            return False
+        actors = task_ranks(plan).repeat(np.diff(plan.slice_offsets))
+        is_own = (plan.slices.buffer == Buffer.SCRATCH) & (plan.slices.rank == actors)
+        return not (is_own & self._written).any()
+
+    @property
+    def _written(self) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+        """Which of the plan's slices are destinations."""
+        plan = self.plan
+        first_destination = plan.slice_offsets[:-1] + plan.tasks.sources
+        return np.arange(len(plan.slices)) >= first_destination.repeat(np.diff(plan.slice_offsets))
 
     @cached_property
     def is_pairwise(self) -> bool:
