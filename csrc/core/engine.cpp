@@ -136,6 +136,7 @@ bool Engine::advance_locked(bool thorough) {
       }
     }
     const bool expects_messages = thorough || !messenger.pending().empty();
+    moved |= messenger.advance();
     if (expects_messages) moved |= links.advance_near();
     if (group.spans_hosts() && (expects_messages || running_)) {
       moved |= links.advance_far();

@@ -15,6 +15,7 @@ enum class FrameKind : uint32_t {
   offer,   // a large one, announced
   accept,  // its receive is posted
   data,    // its payload
+  taken,   // its payload has been read where it lies, in place of `accept` and `data`
   credit,  // `bytes` of eager messages have been received
   write,   // of a collective, at offset `id` of the staging area
   signal,  // of a collective, to flag `id`

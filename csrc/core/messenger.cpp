@@ -5,6 +5,8 @@
 namespace plait {
 namespace {
 
+constexpr size_t kFetchBytes = 1 << 20;  // at a time, as nothing else moves meanwhile
+
 size_t credit_cost(const Frame& frame) { return sizeof(Frame) + frame.bytes; }
 
 Transfer* take(std::unordered_map<uint64_t, Transfer*>& transfers, uint64_t id) {
@@ -29,6 +31,7 @@ auto older(auto& entries, auto a, auto b) {
 Messenger::Messenger(Group& group, Links& links)
     : group_(group), links_(links), peers_(group.size()) {
   links.deliver_messages_to(*this);
+  group.own().status().memory.publish();
 }
 
 void Messenger::post(Transfer& transfer) {
@@ -61,7 +64,8 @@ void Messenger::post_send(Transfer& send) {
     return;
   }
   frame.kind = FrameKind::offer;
-  frame.id = ++order_;
+  // On one host the id also tells the receiver where to find the payload's address.
+  frame.id = group_.is_near(to) ? reinterpret_cast<uintptr_t>(&send.data) : ++order_;
   peer.offered.emplace(frame.id, &send);
   links_.to(to).queue(frame);
 }
@@ -100,13 +104,47 @@ void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
                         const std::byte* payload) {
   if (!match(receive, peer, frame)) return;
   if (frame.kind == FrameKind::offer) {
-    peers_[peer].accepted.emplace(frame.id, &receive);
-    links_.to(peer).queue({.kind = FrameKind::accept, .id = frame.id});
+    // A ring is quicker while the messages are cached. From memory, one copy beats two.
+    if (group_.is_near(peer) && outgrows_caches(4 * frame.bytes)) {
+      fetches_.push_back({&receive, frame.id});
+    } else {
+      accept(receive, frame.id);
+    }
     return;
   }
   copy_bytes(receive.data, payload, frame.bytes);
   repay(peer, frame);
   finish(receive);
+}
+
+void Messenger::accept(Transfer& receive, uint64_t id) {
+  peers_[receive.peer].accepted.emplace(id, &receive);
+  links_.to(receive.peer).queue({.kind = FrameKind::accept, .id = id});
+}
+
+bool Messenger::advance() {
+  if (fetches_.empty()) return false;
+  auto& [receive, id, address, done] = fetches_.front();
+  const Status& sender = group_.status(receive->peer);
+  const size_t bytes = std::min(kFetchBytes, receive->envelope.bytes - done);
+  bool& is_readable = peers_[receive->peer].is_readable;
+  // A sender that has stopped may have given its array to something else before it was read.
+  is_readable =
+      is_readable &&
+      (address || sender.memory.read(id, std::as_writable_bytes(std::span(&address, 1)))) &&
+      sender.memory.read(address + done, {receive->data + done, bytes}) &&
+      sender.state.load() <= State::closing;
+  if (!is_readable) {
+    accept(*receive, id);
+  } else if ((done += bytes) < receive->envelope.bytes) {
+    // The sender sees that its message is moving, and so does not time out.
+    links_.to(receive->peer).queue({.kind = FrameKind::credit});
+    return true;
+  } else {
+    links_.to(receive->peer).queue({.kind = FrameKind::taken, .id = id}, {}, receive);
+  }
+  fetches_.pop_front();
+  return true;
 }
 
 void Messenger::repay(size_t peer, const Frame& frame) {
@@ -138,6 +176,8 @@ void Messenger::on_payload(size_t from, const Frame& frame) {
     finish(*receive);
   } else if (frame.kind == FrameKind::credit) {
     peer.credit += frame.bytes;
+  } else if (frame.kind == FrameKind::taken) {
+    finish(*take(peer.offered, frame.id));
   } else if (frame.kind == FrameKind::accept) {
     Transfer& send = *take(peer.offered, frame.id);
     links_.to(from).queue({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/system.hpp"
+#include "core/peer_memory.hpp"
 
 namespace plait {
 
@@ -68,6 +68,7 @@ struct Status {
   std::atomic<bool> alarm;  // some peer has failed
   uint32_t reason_bytes;    // these two are written once, before the state becomes `failed`
   char reason[kReasonBytes];
+  MemoryKey memory;
   alignas(kCacheLine) Word entered;  // sequence numbers, from 1
   Word finished;
   Word waited_at, waited_for;  // when its wait last came up for air, and the rank it was for
