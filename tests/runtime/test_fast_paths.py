@@ -1,4 +1,4 @@
-"""What the engine does differently for repeated messages, and for the smallest and largest sizes."""
+"""What the engine does differently for repeated messages, and for tiny and very large sizes."""
 
 import ctypes
 import errno
