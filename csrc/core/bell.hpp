@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <atomic>
 #include <climits>
 #include <cstdint>
@@ -80,8 +81,11 @@ class Backoff {
       cpu_pause();
     } else if (now - since_ < spin_ + yield_) {
       sched_yield();
-      gave_way_ = Clock::now() - now > kSwitch;
+      const auto away = Clock::now() - now;
+      gave_way_ = away > kSwitch;
+      in_vain_ |= away > yield_;
     } else {
+      in_vain_ |= gave_way_.has_value();
       return false;
     }
     return true;
@@ -89,14 +93,43 @@ class Backoff {
 
   // Whether its last offer was taken, if it made any.
   std::optional<bool> gave_way() const { return gave_way_; }
+  // Whether offering its core took all the time that there was for that.
+  bool in_vain() const { return in_vain_; }
 
  private:
   static constexpr auto kSwitch = std::chrono::microseconds(3);  // a yield to nobody takes less
 
   std::optional<bool> gave_way_;
   Clock::duration spin_, yield_;
-  bool idle_ = false;
+  bool idle_ = false, in_vain_ = false;
   Clock::time_point since_;
+};
+
+// Whether a yield gets the core to a peer. It does not when an unrelated process takes a whole time
+// slice instead, nor when the peer is in another scheduling group. A sleeper has neither trouble.
+// Threads may lose each other's updates, which does no harm.
+class YieldRecord {
+ public:
+  bool is_worth_trying() {
+    const int rest = rest_.load(std::memory_order_relaxed);
+    if (rest) rest_.store(rest - 1, std::memory_order_relaxed);
+    return !rest;
+  }
+
+  // Of a wait that should have been short. One failure costs one sleep; each further one doubles
+  // it.
+  void note(const Backoff& backoff) {
+    if (!backoff.gave_way()) return;
+    const int last = penalty_.load(std::memory_order_relaxed);
+    const int next = backoff.in_vain() ? std::min(2 * last + 1, kLongestRest) : last * 15 / 16;
+    penalty_.store(next, std::memory_order_relaxed);
+    if (backoff.in_vain()) rest_.store(next, std::memory_order_relaxed);
+  }
+
+ private:
+  static constexpr int kLongestRest = 1023;  // waits
+
+  std::atomic<int> rest_{0}, penalty_{0};
 };
 
 }  // namespace plait

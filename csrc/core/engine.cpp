@@ -178,7 +178,10 @@ bool Engine::spin_locked(const Request& request, bool wait_for_peers) {
   }
 }
 
-Backoff Engine::backoff() const { return {may_spin() ? kSpin : 0us, kYield}; }
+Backoff Engine::backoff() {
+  if (crowded_ && !yields_.is_worth_trying()) return {0us, 0us};
+  return {may_spin() ? kSpin : 0us, kYield};
+}
 
 bool Engine::wait(const Request& request, Backoff& backoff) {
   ++waiters_;

@@ -68,7 +68,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   // Drives until the request is done (true), or there is trouble or a tick has passed (false).
   bool wait(const Request& request, Backoff& backoff);
-  Backoff backoff() const;
+  Backoff backoff();
+  void note_brief_wait(const Backoff& backoff) { yields_.note(backoff); }
 
   bool busy() const { return unfinished_.load() > 0 && !stopped(); }
   bool attended() const { return waiters_.load() > 0; }
@@ -156,6 +157,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   std::atomic<size_t> unfinished_{0}, waiters_{0};
   std::atomic<bool> troubled_{false}, stopped_{false}, core_is_shared_{false};
+  YieldRecord yields_;
 };
 
 }  // namespace plait

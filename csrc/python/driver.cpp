@@ -171,7 +171,10 @@ void Driver::wait(Operation& operation, bool spin_first) {
   Backoff backoff = engine->backoff();
   try {
     while (true) {
-      if (const WithoutGil released; engine->wait(request, backoff)) return;
+      if (const WithoutGil released; engine->wait(request, backoff)) {
+        if (operation.bytes <= kBriefBytes) engine->note_brief_wait(backoff);
+        return;
+      }
       if (PyErr_CheckSignals() < 0) throw nb::python_error();
       watch(false);
     }
