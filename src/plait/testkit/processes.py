@@ -1,6 +1,5 @@
 """What the kit's helper processes share: how they start, and how their end is put into words."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from collections.abc import Callable
 REPEATABLE = {"PYTHONHASHSEED": "0"}
 
 
-def command_for(function: Callable[[], object], *arguments: str | os.PathLike[str]) -> list[str]:
+def command_for(function: Callable[[], object], *arguments: str) -> list[str]:
     """Calls the function in a new Python, where the arguments are the first of `sys.argv[1:]`."""
     # The path is set first because it may be what makes Plait importable.
     program = (
@@ -17,7 +16,7 @@ def command_for(function: Callable[[], object], *arguments: str | os.PathLike[st
         f"from {function.__module__} import {function.__name__} as main; main()"
     )
     path = [entry for entry in sys.path if isinstance(entry, str)]
-    return [sys.executable, "-u", "-c", program, *map(os.fspath, arguments), *path]
+    return [sys.executable, "-u", "-c", program, *arguments, *path]
 
 
 def how_it_ended(code: int) -> str:

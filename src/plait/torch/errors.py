@@ -13,12 +13,12 @@ def translated(error: plait.PlaitError) -> plait.PlaitError:
     return _restore(type(error), str(error)).with_traceback(error.__traceback__)
 
 
-def _restore(kind: type[plait.PlaitError], message: str) -> plait.PlaitError:
+def _restore(kind: type, message: str) -> plait.PlaitError:
     return _both(kind)(message)
 
 
 @cache
-def _both(kind: type[plait.PlaitError]) -> type[plait.PlaitError]:
+def _both(kind: type) -> type[plait.PlaitError]:
     members = {
         "__module__": "plait",
         "__reduce__": lambda error: (_restore, (kind, str(error)), vars(error)),

@@ -58,7 +58,7 @@ class Nursery:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self._process = subprocess.Popen(
-                command_for(serve, str(theirs.fileno()), self.folder),
+                command_for(serve, str(theirs.fileno()), str(self.folder)),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 # Workers take turns on the cores, so a pool's threads must not spin between calls.
