@@ -5,23 +5,25 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from plait import _core
 from plait.errors import PeerLostError, PlaitError, StallError
 from plait.runtime import machine, process
 from plait.runtime.net.meeting import Meeting, Parcel
 from plait.runtime.net.roster import Doors, Roster
-from plait.runtime.net.venues import HostVenue
+from plait.runtime.net.venues import DoorVenue
 from plait.runtime.peers import Peers
 from plait.runtime.planner import Planner
 from plait.runtime.settings import Settings
-from plait.runtime.watch import Watch
+from plait.runtime.watch import Watch, encode
 from plait.runtime.wording import name_ranks
 
 ALL_PIPES_BYTES = 2 << 20  # into one rank
 MIN_PIPE_BYTES, MAX_PIPE_BYTES = 16 << 10, 256 << 10
+# After a loss at start-up, ranks on other hosts get this long to find the one that went first.
+LINGER_SECONDS = 0.6
 
 _open: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
 
@@ -41,25 +43,22 @@ class Endpoint:
             on_failure.callback(process.release, self._process)
             on_failure.callback(doors.close)
             self.progress, self.allocate = self._process.progress, self._process.native.allocate
-            self.engine, self._peers = self._meet_on_host(near, layout, doors)
+            try:
+                self.engine, self._peers = self._meet_on_host(near, layout, doors)
+            except PeerLostError:
+                time.sleep(LINGER_SECONDS * roster.topology.spans_hosts)
+                raise
             self.watch = self.engine.watch = Watch(self.engine, rank, self._peers, settings.timeout)
-            on_failure.callback(self.watch.fail, PeerLostError(f"rank {rank} failed to start"))
-            if roster.topology.spans_hosts and doors.tcp is not None:
-                from plait.runtime.net.network import Network
-
-                self._peers.network = Network(
-                    rank, roster, doors.tcp, self.engine, settings.timeout
-                )
-                self._peers.network.meet_neighbours()
-            else:
-                doors.close()
+            on_failure.callback(self._let_go_of_peers)
+            with _telling_peers(rank, self.watch.stop):
+                self._meet_other_hosts(doors)
             on_failure.pop_all()
         _open.add(self)
 
     def _meet_on_host(
         self, near: list[int], layout: _core.Layout, doors: Doors
     ) -> tuple[_core.Engine, Peers]:
-        venue = HostVenue(self.roster.places[near[0]], doors.unix)
+        venue = DoorVenue(self.roster.places, near[0], doors.unix)
         with doors.unix, Meeting(venue, self.rank, near, self.settings.timeout, {}) as meeting:
 
             def share(parcels: list[Parcel]) -> Parcel:
@@ -86,10 +85,21 @@ class Endpoint:
             )
             if len(machine.numa_nodes()) > 1:  # else it would only cost time and memory
                 engine.touch_staging()
-            meeting.swap(Parcel({}), lambda _: Parcel({}))  # no rank begins before all have
+            with _telling_peers(self.rank, engine.stop):
+                meeting.swap(Parcel({}), lambda _: Parcel({}))  # no rank begins before all have
             processes = map(self._process.peer, card["identities"], fds[1::2])
             watched = dict(zip(near, processes, strict=True))
         return engine, Peers(engine, self.rank, self.size, watched, self.settings.timeout)
+
+    def _meet_other_hosts(self, doors: Doors) -> None:
+        if not self.roster.topology.spans_hosts or doors.tcp is None:
+            doors.close()
+            return
+        from plait.runtime.net.network import Network
+
+        network = Network(self.rank, self.roster, doors.tcp, self.engine, self.settings.timeout)
+        self._peers.network = network
+        network.meet_neighbours()
 
     def connect(self, peers: Iterable[int]) -> None:
         """Have the data links to these ranks opened, where they are needed."""
@@ -155,10 +165,26 @@ class Endpoint:
         for work in self.progress.pending():
             if work.engine is self.engine:
                 work.done()
-        self._peers.near = {}
-        self.engine.watch = _raiser(self.watch.error())  # also undoes their cycle
+        self._let_go_of_peers()
         _open.discard(self)
         process.release(self._process)
+
+    def _let_go_of_peers(self) -> None:
+        self._peers.near = {}
+        self.engine.watch = _raiser(self.watch.error())  # also undoes their cycle
+
+
+@contextmanager
+def _telling_peers(rank: int, stop: Callable[[str], None]) -> Iterator[None]:
+    """Some may be through with their start-up when this rank's fails."""
+    try:
+        yield
+    except PeerLostError as error:
+        stop(encode(error))
+        raise
+    except BaseException as error:
+        stop(encode(PeerLostError(f"rank {rank} failed to start: {error!r}")))
+        raise
 
 
 def _layout(near: int, size: int, settings: Settings) -> _core.Layout:

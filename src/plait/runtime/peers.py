@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from plait import _core
 from plait.runtime.net.gossip import Report
-from plait.runtime.process import PeerProcess
+from plait.runtime.process import PeerProcess, exited
 
 if TYPE_CHECKING:
     from plait.runtime.net.network import Network
@@ -39,7 +39,7 @@ class Peers:
         self.network: Network | None = None
 
     def exited(self) -> set[int]:
-        gone = {rank for rank, peer in self.near.items() if peer.has_exited()}
+        gone = exited(self.near)
         if self.network is not None:
             long_ago = time.monotonic() - LAST_WORDS_SECONDS
             vanished = self.network.gossip.vanished_at.copy()
@@ -47,6 +47,10 @@ class Peers:
                 rank for rank, at in vanished.items() if at < long_ago and rank not in self.near
             }
         return gone
+
+    def out_of_touch(self) -> frozenset[int]:
+        """Those that have gone, nobody knows how or after which call."""
+        return frozenset() if self.network is None else self.network.gossip.out_of_touch
 
     def reports(self, since: float = 0.0) -> list[Report]:
         """A rank on another host that has not spoken since then counts as waiting for nobody."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from plait import _core
 from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, canonical_name
-from plait.algorithms.selection import DIRECT_BYTES, Selector
+from plait.algorithms.selection import DIRECT_BYTES, MESH_RANKS, Selector
 from plait.algorithms.topology import Topology
 from plait.check import check_plan, prove
 from plait.errors import ArgumentError, PlanError
@@ -124,7 +124,8 @@ class Planner:
         if strict and name not in IN_RANK_ORDER:
             _require_rank_order(plan)
         choice = f"{name} ({reason})"
-        pays = self._ranks > 1 and block_bytes >= DIRECT_BYTES
+        # The direct plan is a mesh, and has to be ready even if no array turns out to be shared.
+        pays = 1 < self._ranks <= MESH_RANKS and block_bytes >= DIRECT_BYTES
         if can_share and self._chooser.shares(collective, asked, pays):
             direct = self.selector.plan(collective, "direct", spec.root)
             return plan, direct, f"{choice}, or direct if all ranks' arrays are shared"

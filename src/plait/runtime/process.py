@@ -17,10 +17,17 @@ class PeerProcess:
         self.close = weakref.finalize(self, os.close, self._pidfd)
         self.close.atexit = False  # communicators still look at it while they close
 
-    def has_exited(self) -> bool:
-        poller = select.poll()
-        poller.register(self._pidfd, select.POLLIN)
-        return bool(poller.poll(0))
+    def fileno(self) -> int:
+        return self._pidfd
+
+
+def exited(processes: dict[int, PeerProcess]) -> set[int]:
+    """The ranks whose processes have ended, in one system call."""
+    poller = select.poll()
+    for process in processes.values():
+        poller.register(process, select.POLLIN)
+    ended = dict(poller.poll(0))
+    return {rank for rank, process in processes.items() if process.fileno() in ended}
 
 
 class Process:

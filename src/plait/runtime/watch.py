@@ -39,7 +39,7 @@ class Watch:
 
     def fail(self, error: PlaitError) -> None:
         """Peers get the same error."""
-        self.stop(f"{type(error).__name__}\n{error}".encode(errors="replace").decode())
+        self.stop(encode(error))
 
     def stop(self, reason: str) -> None:
         self._engine.stop(reason)
@@ -53,7 +53,7 @@ class Watch:
 
     def _diagnose(self, refused: bool) -> PlaitError | None:
         # In this order: what a peer did before it went is then visible in what is read later.
-        exited = self._peers.exited()
+        exited, out_of_touch = self._peers.exited(), self._peers.out_of_touch()
         reports = self._peers.reports()
         snapshot = self._engine.snapshot()
         if snapshot.fault:
@@ -80,7 +80,7 @@ class Watch:
             (self._mismatch(call, reports) if call else None)
             # A rank that failed after this call does not keep the others from finishing it.
             or _failure(reports, call.sequence if call and not refused else None)
-            or self._loss(snapshot, reports, exited)
+            or self._loss(snapshot, reports, exited, out_of_touch)
             or self._stall(snapshot, reports)
         )
 
@@ -126,7 +126,11 @@ class Watch:
         )
 
     def _loss(
-        self, snapshot: _core.Snapshot, reports: Reports, exited: set[int]
+        self,
+        snapshot: _core.Snapshot,
+        reports: Reports,
+        exited: set[int],
+        out_of_touch: frozenset[int],
     ) -> PlaitError | None:
         left = {report.rank for report in reports if report.state >= State.CLOSED}
         gone, died = exited | left, exited - left
@@ -141,6 +145,7 @@ class Watch:
                 return lost(
                     needed, f"finishing {self._describe(reports[self._rank], call.sequence)}"
                 )
+        gone |= out_of_touch
         # What a rank on another host sent before it left may still be on its way.
         gone -= {
             report.rank
@@ -201,6 +206,11 @@ def _failure(reports: Reports, before_finishing: int | None = None) -> PlaitErro
         if report.state == State.FAILED and in_time:
             return _decode(report.reason)
     return None
+
+
+def encode(error: PlaitError) -> str:
+    """As the reason why an engine has stopped."""
+    return f"{type(error).__name__}\n{error}".encode(errors="replace").decode()
 
 
 def _decode(reason: str) -> PlaitError:

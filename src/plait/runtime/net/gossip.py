@@ -31,6 +31,14 @@ class Gossip:
         self.heard_at = [0.0] * size
         self.vanished_at: dict[int, float] = {}  # nobody listens at these ranks' addresses
         self.cut: str | None = None
+        # Nor at these, but they may have left in good order while no news could get here.
+        self.out_of_touch: frozenset[int] = frozenset()
+
+    def all_news(self) -> list[Card]:
+        """What a new neighbour may have missed. Reports come first, as they explain the rest."""
+        news: list[Card] = [{"report": report} for report in self.reports if report.version]
+        news += [{"vanished": rank} for rank in self.vanished_at]
+        return news if self.cut is None else [*news, {"cut": self.cut}]
 
     def learn(self, news: Card) -> bool:
         """Returns whether it was new, and so has to be passed on."""

@@ -16,6 +16,8 @@ from plait.runtime.wording import contrast, name_ranks
 # After an error the leader stays a little for latecomers, so that they hear the cause too.
 GRACE_SECONDS = 1.0
 LOOK_SECONDS = 0.02
+# The leader first asks after missing ranks when it has waited this long, and then ever more rarely.
+ASK_SECONDS, LONGEST_ASK_SECONDS = 0.1, 2.0
 
 
 class Parcel(NamedTuple):
@@ -41,6 +43,13 @@ class Venue(Protocol):
     async def reach(self, waited: float, deadline: float) -> Channel | None:
         """One attempt to connect to the leader."""
 
+    def departed(self, ranks: Collection[int]) -> set[int]:
+        """Those that are known never to come."""
+
+
+def left_early(ranks: Collection[int]) -> PeerLostError:
+    return PeerLostError(f"{name_ranks(ranks)} left during start-up")
+
 
 class Meeting(ExitStack):
     """Closes its connections, and the descriptors that came through them, on leaving its block."""
@@ -57,7 +66,7 @@ class Meeting(ExitStack):
         self.callback(self._reactor.cancel_all)
         self._leader: Channel | None = None
         self._guests: dict[Channel, Card] = {}
-        self._fault: PlaitError | None = None
+        self._lost: set[int] = set()
 
     def channels(self) -> dict[int, Channel]:
         """This rank's connections, by the rank at their other end."""
@@ -85,6 +94,8 @@ class Meeting(ExitStack):
             self._leader = self._reactor.run(self._venue.reach(waited, self._deadline))
             if self._leader is not None:
                 self.callback(self._leader.close)
+            elif self._venue.departed(self._ranks[:1]):
+                raise left_early(self._venue.departed(self._ranks))
             elif time.monotonic() > self._deadline:
                 raise StallError(f"{leader} did not join {self._within}{self._venue.hint}")
             else:
@@ -96,13 +107,14 @@ class Meeting(ExitStack):
         except TimeoutError:
             raise StallError(f"{leader} did not answer at start-up {self._within}") from None
         except OSError:
-            raise PeerLostError(f"{leader} left during start-up") from None
+            raise left_early(self._ranks[:1]) from None
 
     async def _ask(self, leader: Channel, own: Parcel) -> Parcel:
         leader.deadline = self._deadline + 2 * GRACE_SECONDS
         seconds = self._deadline - time.monotonic()
         hello = {"rank": self._rank, "agreed": self._agreed, "seconds": seconds, "card": own.card}
-        await leader.send(hello, own.fds)
+        with suppress(ConnectionError):  # a leader that has left may have said why
+            await leader.send(hello, own.fds)
         answer = await leader.receive()
         if "error" in answer:
             raise errors.named(answer["error"], answer["message"])
@@ -138,11 +150,12 @@ class Meeting(ExitStack):
             except TimeoutError:
                 raise StallError(f"rank {hello['rank']} did not join {self._within}") from None
             except OSError:
-                raise PeerLostError(f"rank {hello['rank']} left during start-up") from None
+                raise left_early([hello["rank"]]) from None
 
     def _gather(self, listener: socket.socket | None) -> None:
+        expected, next_ask = len(self._ranks) - 1, ASK_SECONDS
         try:
-            while len(self._guests) < len(self._ranks) - 1 and time.monotonic() < self._deadline:
+            while len(self._guests) < expected and time.monotonic() < self._deadline:
                 if listener is not None:
                     self._reactor.spawn(
                         admit(self._reactor, listener, self._venue.secret, self._seat)
@@ -150,13 +163,21 @@ class Meeting(ExitStack):
                 self._reactor.step(min(self._deadline, time.monotonic() + LOOK_SECONDS))
                 waited = time.monotonic() - self._started
                 listener = self._venue.open_to_others(self._missing(), waited)
+                if waited > next_ask:
+                    next_ask = waited + min(waited, LONGEST_ASK_SECONDS)
+                    if departed := self._venue.departed(self._missing()):
+                        expected = len(self._ranks) - 1 - len(departed)
+                        self._lost |= departed
+                        self._end_soon()
         finally:
             # Listeners close before anyone is answered, lest they pass for the next meeting's.
             self._reactor.cancel_all()
             if listener is not None:
                 listener.close()
-        if fault := self._conflict() or self._fault:
-            raise fault
+        if conflict := self._conflict():
+            raise conflict
+        if self._lost:
+            raise left_early(self._lost)
         if missing := self._missing():
             raise StallError(f"{name_ranks(missing)} did not join {self._within}{self._venue.hint}")
 
@@ -167,9 +188,14 @@ class Meeting(ExitStack):
         is_twin = hello["rank"] not in self._missing()
         self._guests[channel] = hello
         self._deadline = min(self._deadline, time.monotonic() + hello["seconds"])
-        if not is_twin and hello["agreed"] == self._agreed:
+        if is_twin or hello["agreed"] != self._agreed:
+            self._end_soon()
+        else:
             await ready(channel.socket, READABLE, math.inf)  # a guest has nothing more to say
-            self._fault = PeerLostError(f"rank {hello['rank']} left during start-up")
+            self._lost.add(hello["rank"])
+            self._end_soon()
+
+    def _end_soon(self) -> None:
         self._deadline = min(self._deadline, time.monotonic() + GRACE_SECONDS)
 
     def _missing(self) -> set[int]:

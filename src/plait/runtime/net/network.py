@@ -13,6 +13,7 @@ from plait.errors import PeerLostError, StallError
 from plait.runtime.net import sockets
 from plait.runtime.net.channel import HANDSHAKE_SECONDS, Card, Channel, admit, call
 from plait.runtime.net.gossip import Gossip, Report, neighbours
+from plait.runtime.net.meeting import ASK_SECONDS, LONGEST_ASK_SECONDS, left_early
 from plait.runtime.net.reactor import READABLE, Reactor, Task, ready, sleep
 from plait.runtime.net.roster import Roster
 from plait.runtime.peers import State, own_report
@@ -22,6 +23,8 @@ from plait.runtime.wording import name_ranks
 SILENCE_SECONDS = (2, 30)
 PROBE_SECONDS = 1.0
 FAREWELL_SECONDS = 1.0
+# Ranks mostly leave together, and then the gaps in the ring need no mending.
+MEND_SECONDS = 0.1
 BOTH_ALIVE = OSError("both ranks are alive")
 
 
@@ -41,7 +44,8 @@ class Network:
         self._unwanted = {peer for peer, host in enumerate(hosts) if host != hosts[rank]}
         # These belong to the thread.
         self._reactor = Reactor()
-        self._control: dict[int, Channel] = {}
+        self._control: dict[Channel, int] = {}  # two ranks may have dialled each other
+        self._next = (rank + 1) % len(hosts)  # on the ring of those that remain
         self._unmet = neighbours(rank, len(hosts))
         self._dialling: set[int] = set()
         self._linked: set[int] = set()
@@ -59,9 +63,10 @@ class Network:
     def meet_neighbours(self) -> None:
         if not self._met.wait(min(self._timeout, threading.TIMEOUT_MAX)):
             raise StallError(f"{name_ranks(self._unmet)} did not connect to rank {self._rank}")
+        if self._unmet and self.gossip.cut:
+            raise PeerLostError(self.gossip.cut)
         if self._unmet:
-            lost = set(self.gossip.vanished_at) or self._unmet
-            raise PeerLostError(self.gossip.cut or f"{name_ranks(lost)} left during start-up")
+            raise left_early(set(self.gossip.vanished_at) or set(self._unmet))
 
     def connect(self, peers: Iterable[int]) -> None:
         for peer in self._unwanted.intersection(peers):
@@ -94,8 +99,8 @@ class Network:
         try:
             reactor.spawn(self._take_orders(ear))
             reactor.spawn(admit(reactor, listener, self._roster.secret, self._serve))
-            for peer in [peer for peer in self._unmet if peer < self._rank]:
-                reactor.spawn(self._open_control(peer))
+            for peer in list(self._unmet):
+                reactor.spawn(self._open_control(peer) if peer < self._rank else self._expect(peer))
             while not self._engine.stopped:
                 reactor.step()
                 self._report_if_due()
@@ -104,7 +109,7 @@ class Network:
         try:
             self._schedule_report(False)
             self._report_if_due()
-            for channel in list(self._control.values()):
+            for channel in list(self._control):
                 channel.deadline = time.monotonic() + FAREWELL_SECONDS
                 reactor.run(self._flush(channel))
         finally:
@@ -136,16 +141,24 @@ class Network:
     def _spread(self, news: Card, source: Channel | None = None) -> None:
         if not self.gossip.learn(news):
             return
-        for channel in list(self._control.values()):
-            if channel is not source and channel.post(news):
-                self._reactor.spawn(self._flush(channel))
+        for channel in list(self._control):
+            if channel is not source:
+                self._tell(channel, news)
         report = Report(*news["report"]) if "report" in news else None
         if report and report.asks and report.rank != self._rank:
             self._schedule_report(False)
         if "cut" in news or (report and report.state == State.FAILED):
             self._engine.raise_alarm()
-        if "cut" in news or news.get("vanished") in self._unmet:
+        self._note_if_met()
+
+    def _note_if_met(self) -> None:
+        """Even after a loss the other neighbours are awaited, or they would blame this rank."""
+        if self.gossip.cut or all(map(self._has_left, self._unmet)):
             self._met.set()
+
+    def _tell(self, channel: Channel, news: Card) -> None:
+        if channel.post(news):
+            self._reactor.spawn(self._flush(channel))
 
     async def _flush(self, channel: Channel) -> None:
         with suppress(OSError):  # the reader of this channel deals with it
@@ -185,20 +198,50 @@ class Network:
             raise
 
     async def _dial(self, peer: int, purpose: str) -> Channel | None:
+        try:
+            channel, answer = await self._keep_asking(peer, purpose)
+        except OSError as error:
+            self._give_up(peer, error)
+            return None
+        if answer["accepted"]:
+            return channel
+        channel.close()
+        return None
+
+    async def _keep_asking(self, peer: int, purpose: str) -> tuple[Channel, Card]:
         """A peer that is busy or stopped is tried for as long as the communicator lasts."""
         while True:
+            with suppress(TimeoutError, ConnectionResetError, BrokenPipeError):
+                return await self._ask(peer, purpose, HANDSHAKE_SECONDS)
+            await sleep(0.02)
+
+    async def _expect(self, peer: int) -> None:
+        """A neighbour that is to dial this rank listens from the roll call on, while it lives."""
+        address, pause = self._roster.addresses[peer], ASK_SECONDS
+        assert address is not None
+        await sleep(pause)
+        while peer in self._unmet and not self._has_left(peer):
             try:
-                channel, answer = await self._ask(peer, purpose, HANDSHAKE_SECONDS)
-            except (TimeoutError, ConnectionResetError, BrokenPipeError):
-                await sleep(0.02)
-                continue
+                (await sockets.dial(address, time.monotonic() + PROBE_SECONDS)).close()
             except OSError as error:
-                self._give_up(peer, error)
-                return None
-            if answer["accepted"]:
-                return channel
-            channel.close()
-            return None
+                if isinstance(error, ConnectionRefusedError) and peer in self._unmet:
+                    self._give_up(peer, error)
+            await sleep(pause := min(2 * pause, LONGEST_ASK_SECONDS))
+
+    async def _mend_ring(self, lost: int) -> None:
+        """Connect to the next rank that remains, so that news still reaches all."""
+        await sleep(MEND_SECONDS)
+        while self._next == lost:
+            peer = self._next = (lost + 1) % len(self.gossip.reports)
+            if peer == self._rank or peer in self._control.values():
+                return
+            if not self._has_left(peer):
+                with suppress(OSError):
+                    channel, _ = await self._keep_asking(peer, "control")
+                    self._reactor.spawn(self._listen(peer, channel))
+                    return
+                self.gossip.out_of_touch |= {peer}
+            lost = peer
 
     async def _open_control(self, peer: int) -> None:
         if channel := await self._dial(peer, "control"):
@@ -219,10 +262,11 @@ class Network:
 
     async def _listen(self, peer: int, channel: Channel) -> None:
         channel.deadline = math.inf
-        self._control[peer] = channel
+        self._control[channel] = peer
+        for news in self.gossip.all_news():
+            self._tell(channel, news)
         self._unmet.discard(peer)
-        if not self._unmet:
-            self._met.set()
+        self._note_if_met()
         try:
             sockets.keep_alive(channel.socket, self._silence, also_when_sending=True)
             while True:
@@ -232,9 +276,10 @@ class Network:
         except OSError as error:
             self._give_up(peer, error)
         finally:
-            del self._control[peer]
+            del self._control[channel]
             channel.close()
         await self._probe(peer)
+        await self._mend_ring(peer)
 
     async def _probe(self, peer: int) -> None:
         if peer in self._probed or self._has_left(peer):

@@ -50,6 +50,12 @@ def knock(place: str) -> socket.socket | None:
     return None
 
 
+def is_deserted(place: str) -> bool:
+    """Whether nobody listens there. A listener whose queue is full gives another error."""
+    with adopt(socket.socket(socket.AF_UNIX)) as sock:
+        return sock.connect_ex(_unix_name(place)) == errno.ECONNREFUSED
+
+
 def is_same_user(sock: socket.socket) -> bool:
     credentials = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
     return bool(struct.unpack("iII", credentials)[1] == os.geteuid())

@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from plait.errors import ArgumentError
@@ -20,17 +20,17 @@ DIAL_SECONDS = 5.0
 
 
 class HostVenue:
-    """A Unix socket alone. `listener` is the leader's, if it has opened it already."""
+    """A Unix socket alone."""
 
     secret = b""
     hint = ""
 
-    def __init__(self, place: str, listener: socket.socket | None = None) -> None:
-        self._place, self._listener = place, listener
+    def __init__(self, place: str) -> None:
+        self._place = place
 
     def open(self) -> socket.socket | None:
         try:
-            return self._listener or sockets.listen_at(self._place)
+            return sockets.listen_at(self._place)
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
                 raise
@@ -42,6 +42,23 @@ class HostVenue:
     async def reach(self, waited: float, deadline: float) -> Channel | None:
         sock = sockets.knock(self._place)
         return None if sock is None else Channel(sock)
+
+    def departed(self, ranks: Collection[int]) -> set[int]:
+        return set()
+
+
+class DoorVenue(HostVenue):
+    """After the roll call, when every rank listens at its place until this meeting is over."""
+
+    def __init__(self, places: Sequence[str], leader: int, own_door: socket.socket) -> None:
+        super().__init__(places[leader])
+        self._places, self._own_door = places, own_door
+
+    def open(self) -> socket.socket | None:
+        return self._own_door
+
+    def departed(self, ranks: Collection[int]) -> set[int]:
+        return {rank for rank in ranks if sockets.is_deserted(self._places[rank])}
 
 
 class AddressVenue(HostVenue):
