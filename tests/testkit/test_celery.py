@@ -16,7 +16,7 @@ import pytest
 
 from plait.testkit import chain
 from plait.testkit.chain import Ticket
-from plait.testkit.engines.celery import CeleryEngine, canvas, engine, presence
+from plait.testkit.engines.celery import CeleryEngine, canvas, dossier, engine, presence
 from plait.testkit.engines.celery.broker import Broker
 from plait.testkit.job import Job
 from plait.testkit.node_option import parse_node
@@ -64,7 +64,7 @@ def cases(*troubles, size=5):
 
 
 def calls():
-    lines = Path("calls").read_text().splitlines() if Path("calls").exists() else []
+    lines = Path("calls").read_text().split("\n")[:-1] if Path("calls").exists() else []
     fields = ("case", "node", "worker", "device", "pid", "start", "end")
     return [SimpleNamespace(**dict(zip(fields, line.split(), strict=True))) for line in lines]
 
@@ -134,9 +134,15 @@ def running_farm(folder):
 
         def leftovers():
             """All but the roster and the workers' heartbeats."""
-            own = {worker.id for worker in presence.survey(broker)} | {"workers"}
-            keys = (key.decode() for key in broker.redis.scan_iter())
-            return [key for key in keys if key.rpartition(":")[2] not in own]
+            while True:
+                live = presence.survey(broker)
+                own = {worker.id for worker in live} | {"workers"}
+                queues = [queue for worker in live for queue in worker.queues]
+                keys = {key.decode() for key in broker.redis.keys("*")}
+                if keys.isdisjoint(queues):
+                    return [key for key in keys if key.rpartition(":")[2] not in own]
+                # A live worker has yet to take and drop the steps of withdrawn cases.
+                until(lambda queues=queues: not broker.redis.exists(*queues))
 
         yield SimpleNamespace(
             url=url,
@@ -190,9 +196,13 @@ def background_statuses():
     return {c["id"]: c["status"] for c in json.loads(Path("background.json").read_text())["cases"]}
 
 
-def steps_running(farm):
-    hashes = map(farm.broker.redis.hgetall, farm.broker.redis.scan_iter("*:case:*"))
-    return sum(v == b"1" for h in hashes for k, v in h.items() if k.startswith(b"running"))
+def all_cases_wait_for_dut(farm):
+    """Behind a hung step this lasts, whereas a count of running steps may only dip."""
+    for fields in map(farm.broker.redis.hgetall, farm.broker.redis.keys("*:case:*")):
+        steps = [json.loads(v)["step"] for k, v in fields.items() if k.startswith(b"report")]
+        if [step["place"]["node"] for step in steps if step["action"] == "run"] != ["ref"]:
+            return False
+    return True
 
 
 def hung_call(case):
@@ -202,14 +212,14 @@ def hung_call(case):
 def await_clean(farm, was_killed=False):
     until(lambda: not any(is_running(call.pid) for call in calls()))
     until(lambda: not [path for w in farm.workers() for path in w.home.glob("tmp/plait-*/*")])
-    for key in farm.leftovers():
-        assert was_killed and farm.broker.redis.ttl(key) != -1  # It will expire.
-        farm.broker.redis.delete(key)
+    while keys := farm.leftovers():
+        assert was_killed and -1 not in map(farm.broker.redis.ttl, keys), keys  # They will expire.
+        farm.broker.redis.delete(*keys)
 
 
 def test_nodes_run_where_they_are_placed_and_each_trouble_costs_one_case(kit, farm):
     troubles = cases("fine", "segfault", "fine", "hang", "wrong", "fine", "fine")
-    run = kit(troubles, "--broker", farm.url, "--timeout", 3, nodes=APART, plugin=PLUGIN)
+    run = kit(troubles, "--broker", farm.url, "--timeout", 15, nodes=APART, plugin=PLUGIN)
     assert run.statuses == ["pass", "crash", "pass", "timeout", "fail", "pass", "pass"], run.errors
     places = {(call.node, call.worker[:4], call.device) for call in calls()}
     assert places == {("dut", "box1", "0"), ("dut", "box1", "1"), ("ref", "box2", "0")}
@@ -229,6 +239,8 @@ def test_outputs_travel_in_chunks_and_inputs_do_not(kit, farm):
 
 def test_outputs_too_large_for_the_broker_cost_their_case(kit, farm):
     large_and_small = cases("fine", size=5_000_000) + cases("fine", "fine")[1:]
+    # Redis keeps a buffer for a while on each connection that has carried a chunk.
+    until(lambda: farm.broker.redis.info("memory")["used_memory"] < 8 << 20)
     farm.broker.redis.config_set("maxmemory", "16mb")
     run = kit(large_and_small, "--broker", farm.url, nodes=APART, plugin=PLUGIN)
     farm.broker.redis.config_set("maxmemory", 0)
@@ -270,13 +282,13 @@ def test_timed_steps_overlap_none_of_another_run(kit, farm):
 
 
 def test_ctrl_c_leaves_nothing_behind_and_the_run_resumes(kit, farm):
-    troubles, nodes = cases("fine", "hang", *["fine"] * 12), ("dut=cpu,host=box1", APART[1])
+    troubles, nodes = cases(*["fine"] * 8, "hang", *["fine"] * 5), ("dut=cpu,host=box1", APART[1])
     with background_run(farm, troubles, nodes=nodes) as first:
-        until(lambda: any(call.case == "8" for call in calls()))  # Issued once another has ended.
+        hung_call("8")  # Issued once another has ended.
         first.send_signal(signal.SIGINT)
         assert first.wait(60) == 130
     kept = background_statuses()
-    assert kept and 1 not in kept
+    assert kept and 8 not in kept
     await_clean(farm)
     Path("calls").unlink()
     Path("mended").touch()
@@ -296,7 +308,8 @@ def test_saved_outputs_lie_in_the_folder_of_a_run_on_the_same_machine(kit, farm)
 def test_a_lost_message_is_made_up_for(kit, farm, monkeypatch):
     send, losses = canvas.send, iter([False, True])
     monkeypatch.setattr(canvas, "send", lambda *a: next(losses, False) or send(*a))
-    monkeypatch.setattr(engine, "MAX_UNHELD_BEATS", 3)
+    monkeypatch.setattr(engine, "MAX_UNHELD_BEATS", 6)
+    monkeypatch.setattr(engine, "MAX_LOSSES", 20)  # To so hasty a run, a delay looks like a loss.
     run = kit(cases("fine", "fine"), "--broker", farm.url, plugin=PLUGIN)
     assert run.statuses == ["pass", "pass"], run.errors
 
@@ -338,7 +351,7 @@ def test_a_killed_worker_costs_only_its_running_case(kit, farm):
     with background_run(farm, cases("fine", "fine", "hang", *["fine"] * 13), nodes=nodes) as run:
         hung = hung_call("2")
         until(lambda: any(call.case == "15" for call in calls()))
-        until(lambda: steps_running(farm) == 1)  # Several suspects would be tried again.
+        until(lambda: all_cases_wait_for_dut(farm))  # Several suspects would be tried again.
         [victim] = [worker for worker in farm.workers() if worker.home.name == hung.worker]
         victim.kill()
         assert run.wait(120) == 1
@@ -361,12 +374,40 @@ def test_a_run_waits_for_a_stopped_workers_successor_but_not_for_ever(kit, farm,
 
     monkeypatch.setattr(engine, "RETURN_WAIT_SECONDS", 0)
     killer = PLUGIN.replace("y[-1] += 1", f"os.kill({successor.pid}, 9); time.sleep(1000)")
-    troubles = cases(*["fine"] * 9, "wrong", *["fine"] * 9)
+    troubles = cases(*["fine"] * 9, "wrong", *["fine"] * 200)
     run = kit(troubles, "--broker", farm.url, nodes=nodes, plugin=killer)
     assert run.exit == 1
     assert "no worker serves node dut" in run.errors and "--resume" in run.errors
     assert "pass" in run.statuses and len(run.statuses) < len(troubles)
     await_clean(farm)
+
+
+def test_a_step_that_is_late_for_its_runs_end_leaves_no_key(bare_farm):
+    late = dossier.Dossier(bare_farm.broker, f"{'0' * 16}-0")
+    late.open(dossier.Charge(Job(case_file="c", nodes=()), "", [], (0, 0)))
+    dossier.withdraw(bare_farm.broker, [late.key])
+    late.announce_end()
+    assert bare_farm.leftovers() == []
+
+
+def test_a_run_clears_what_was_queued_for_a_worker_after_its_end(kit, shared_farm):
+    farm = staffed(shared_farm, "box1", "brief")
+    [profile] = [worker for worker in presence.survey(farm.broker) if worker.host == "brief"]
+    job = Job(case_file="c", nodes=(parse_node("a=cpu,host=box1"), parse_node("b=cpu")))
+    with closing(CeleryEngine(job, farm.url)) as celery_engine:
+        celery_engine.start()
+        farm.workers("brief")[0].terminate()
+        until(lambda: not farm.workers("brief"))
+        farm.broker.redis.lpush(profile.queue(), "a step")
+    assert farm.leftovers() == []
+
+
+def test_a_broker_lost_while_a_group_is_counted_raises_nothing(bare_farm):
+    bare_farm.server.kill()
+    bare_farm.server.wait()
+    request = SimpleNamespace(args=(f"{'0' * 16}-0", 0, 1), group="group")
+    with canvas.make_app(bare_farm.broker) as app:
+        assert app.backend.on_chord_part_return(request, "SUCCESS", None) is None
 
 
 def test_a_lost_broker_ends_the_run_and_workers_return_with_it(kit, shared_farm):

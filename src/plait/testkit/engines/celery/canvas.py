@@ -11,7 +11,7 @@ from celery.backends.base import BaseBackend
 from celery.exceptions import Ignore
 
 from plait.testkit.chain import Step
-from plait.testkit.engines.celery.broker import CONNECT_SECONDS, REPLY_SECONDS, Broker
+from plait.testkit.engines.celery.broker import CONNECT_SECONDS, FAILURES, REPLY_SECONDS, Broker
 from plait.testkit.engines.celery.dossier import Dossier, WithdrawnError
 from plait.testkit.engines.celery.presence import Profile
 
@@ -30,7 +30,7 @@ class GroupCounter(BaseBackend):  # type: ignore[misc]
     def on_chord_part_return(self, request: Any, state: str, *_: object, **__: object) -> None:
         key, _number, group_size = request.args
         dossier = Dossier(self.app.plait_broker, key)
-        with suppress(WithdrawnError):
+        with suppress(WithdrawnError, *FAILURES):  # The main thread tells of a lost broker.
             if state == celery.states.SUCCESS and dossier.tally(request.group) == group_size:
                 self.app.signature(request.chord).delay()
 

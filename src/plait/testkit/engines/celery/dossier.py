@@ -24,6 +24,11 @@ IF_PRESENT = """
 if redis.call('EXISTS', KEYS[1]) == 0 then return false end
 return redis.call(ARGV[1], KEYS[1], ARGV[2], ARGV[3])
 """
+ANNOUNCE_IF_PRESENT = """
+if redis.call('EXISTS', KEYS[1]) == 0 then return end
+redis.call('RPUSH', KEYS[2], ARGV[1])
+redis.call('EXPIRE', KEYS[2], ARGV[2])
+"""
 
 
 class WithdrawnError(Exception):
@@ -78,8 +83,9 @@ class Dossier:
         return int(self._change("HINCRBY", f"tally:{what}", 1))
 
     def announce_end(self) -> None:
-        ends = ends_of(self.run)
-        self._redis.pipeline().rpush(ends, self.key).expire(ends, KEPT_SECONDS).execute()
+        """Not if the case is withdrawn: its run may have ended, and deleted the list."""
+        keys = self._name, ends_of(self.run)
+        self._redis.eval(ANNOUNCE_IF_PRESENT, len(keys), *keys, self.key, KEPT_SECONDS)
 
     def upload(self, path: Path) -> None:
         if (size := path.stat().st_size) > CHUNK_BYTES:

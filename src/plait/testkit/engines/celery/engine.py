@@ -63,6 +63,7 @@ class CeleryEngine:
         self._waiting: deque[Errand] = deque()
         self._flights: dict[str, Flight] = {}
         self._live: set[Profile] = set()
+        self._known: set[Profile] = set()
         self._started: set[tuple[Profile, chain.Place]] = set()
         self._turns, self._serials = count(), count()
         self._next_beat = 0.0
@@ -80,10 +81,13 @@ class CeleryEngine:
 
     def close(self) -> None:
         with suppress(*FAILURES):
+            self._broker.redis.connection_pool.disconnect()  # Ctrl-C may have left a reply unread.
             dossier.withdraw(self._broker, self._flights)
             self._presence.close()
             self._broker.redis.delete(dossier.ends_of(self._presence.id))
-            presence.survey(self._broker)
+            # A step may have been queued for a worker after that was struck off.
+            for worker in self._known - presence.survey(self._broker).keys():
+                presence.strike_off(self._broker, worker)
         self._grant.close()
         self._app.close()
         kombu.pools.reset()
@@ -196,6 +200,7 @@ class CeleryEngine:
         self._presence.beat()
         holdings = presence.survey(self._broker)
         lost, self._live = self._live - holdings.keys(), set(holdings)
+        self._known |= self._live
         for worker in lost:
             yield from self._recover_from(worker)
         # They expire while this process is suspended.

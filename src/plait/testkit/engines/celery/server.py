@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 
 from celery.worker import WorkController
 from kombu import Queue
+from kombu.transport.virtual import QoS
 
 from plait.errors import ArgumentError, PlaitError
 from plait.testkit.engines.celery import canvas, presence
@@ -65,6 +66,7 @@ def _consume(broker: Broker, profile: Profile, service: Service) -> threading.Th
     app.conf.task_queues = [Queue(name, no_declare=True) for name in profile.queues]
     app.conf.task_default_queue = profile.queue()
     canvas.register_tasks(app, service.perform)
+    QoS.restore_at_shutdown = False  # With the broker gone, it would dump messages into a file.
     controller = WorkController(
         app,
         hostname=f"{profile.id}@{profile.host}",
@@ -74,7 +76,12 @@ def _consume(broker: Broker, profile: Profile, service: Service) -> threading.Th
         without_heartbeat=True,
         without_mingle=True,
     )
-    thread = threading.Thread(target=controller.start, daemon=True)
+
+    def consume() -> None:
+        with suppress(*FAILURES):  # Celery's shutdown talks to the broker, even to a lost one.
+            controller.start()
+
+    thread = threading.Thread(target=consume, daemon=True)
     thread.start()
     return thread
 
@@ -91,3 +98,5 @@ def _log_errors_briefly() -> None:
     # Celery says that it is shutting down for good, whereas the command waits for the broker.
     handler.addFilter(lambda record: "broker_connection_retry" not in record.getMessage())
     logging.getLogger().addHandler(handler)
+    # When it cannot pass a chain on, Celery logs an error, and also warns with a whole traceback.
+    logging.captureWarnings(True)

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from shutil import rmtree
 
 from plait.errors import PlaitError
 from plait.testkit import chain
@@ -84,6 +85,7 @@ class Service:
         self._nursery.close()
         for lane in self._ending:
             lane.release(REPLY_SECONDS)
+        rmtree(self._nursery.folder, ignore_errors=True)  # A step may have written until now.
 
     def _end(self, runs: list[str]) -> None:
         for run in runs:
