@@ -415,7 +415,7 @@ def test_a_lost_broker_ends_the_run_and_workers_return_with_it(kit, shared_farm)
     nodes = ("dut=cpu,host=box1,devices=0,1", "ref=cpu")
     with background_run(farm, cases("fine", "hang", *["fine"] * 16), nodes=nodes) as run:
         hung = hung_call("1")
-        until(lambda: any(call.case == "8" for call in calls()))
+        until(lambda: any(call.case == "10" for call in calls()))  # Issued once another has ended.
         farm.server.kill()
         assert run.wait(60) == 1
         errors = run.stderr.read()
