@@ -9,6 +9,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstddef>
+#include <fstream>
 #include <string>
 #include <system_error>
 #include <thread>
@@ -26,11 +27,13 @@ inline size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
 // Whether so many bytes in use at once push each other out of the last-level cache.
 inline bool outgrows_caches(size_t bytes) {
-#ifdef _SC_LEVEL3_CACHE_SIZE
-  static const long known = sysconf(_SC_LEVEL3_CACHE_SIZE);
-  if (known > 0) return bytes > size_t(known);
-#endif
-  return bytes > 32 << 20;
+  // Not sysconf, which on AMD's CPUs adds up caches that a core cannot use.
+  static const size_t kibibytes = [] {
+    size_t size = 0;
+    std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> size;
+    return size ? size : 32 << 10;
+  }();
+  return bytes > kibibytes << 10;
 }
 
 [[noreturn]] inline void throw_errno(const char* what) {

@@ -2,20 +2,21 @@
 
 import ctypes
 import errno
-import os
 import platform
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import plait
 from plait import Recv, Send
+from plait.sizes import parse_size
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
 
-SC_LEVEL3_CACHE_SIZE = 194
-CACHE_BYTES = max(os.sysconf(SC_LEVEL3_CACHE_SIZE), 32 << 20)
+CACHE_FILE = Path("/sys/devices/system/cpu/cpu0/cache/index3/size")
+CACHE_BYTES = parse_size("the cache", CACHE_FILE.read_text() if CACHE_FILE.exists() else "32M")
 
 
 def pattern(seed, size):
