@@ -52,14 +52,16 @@ Program::Program(std::vector<Step> all_steps, std::vector<Operand> all_operands,
 }
 
 Binding::Binding(std::shared_ptr<const Program> bound, std::vector<size_t> blocks,
-                 std::vector<size_t> places, size_t chunk_bytes, size_t grain, size_t rounds)
+                 std::vector<size_t> places, size_t chunk_bytes, size_t grain, size_t rounds,
+                 bool swaps_staging)
     : program(std::move(bound)),
       block_bytes(std::move(blocks)),
       place_offsets(std::move(places)),
       chunk_bytes(chunk_bytes),
       grain(grain),
       rounds(rounds),
-      reach(program->ranks) {
+      reach(program->ranks),
+      swaps_staging(swaps_staging) {
   require(block_bytes.size() >= program->blocks && place_offsets.size() >= program->places,
           "the binding does not cover its program");
   require(grain > 0 && chunk_bytes > 0 && chunk_bytes % grain == 0 && rounds > 0,

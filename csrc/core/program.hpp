@@ -53,7 +53,8 @@ struct Extent {
 // A call runs its program in rounds. Each takes the next `chunks * chunk_bytes` of every block.
 struct Binding {
   Binding(std::shared_ptr<const Program> program, std::vector<size_t> block_bytes,
-          std::vector<size_t> place_offsets, size_t chunk_bytes, size_t grain, size_t rounds);
+          std::vector<size_t> place_offsets, size_t chunk_bytes, size_t grain, size_t rounds,
+          bool swaps_staging);
 
   // The part of its block that a chunk is in a round. Chunks are whole grains, but for the last.
   Extent extent(size_t block, size_t chunk, size_t round) const;
@@ -65,7 +66,7 @@ struct Binding {
   std::vector<std::array<size_t, 2>> reach;  // per rank, bytes of its input and output in use
   // Two ranks that only write each other's slots trade them after every use: each then writes the
   // lines that it has just read, and that its core already holds.
-  bool swaps_staging = false;
+  bool swaps_staging;
 };
 
 // All that stays the same when a call is repeated.

@@ -68,10 +68,9 @@ void bind_programs(nb::module_& module) {
 
   nb::class_<Binding>(module, "Binding")
       .def(nb::init<std::shared_ptr<const Program>, std::vector<size_t>, std::vector<size_t>,
-                    size_t, size_t, size_t>())
+                    size_t, size_t, size_t, bool>())
       .def_ro("place_offsets", &Binding::place_offsets)
       .def_ro("chunk_bytes", &Binding::chunk_bytes)
-      .def_rw("swaps_staging", &Binding::swaps_staging)
       .def_ro("rounds", &Binding::rounds)
       .def("extent", [](const Binding& binding, size_t block, size_t chunk, size_t round) {
         if (block >= binding.block_bytes.size()) throw nb::index_error();

@@ -42,7 +42,6 @@ class Program:
     ) -> None: ...
 
 class Binding:
-    swaps_staging: bool
     place_offsets: list[int]
     chunk_bytes: int
     rounds: int
@@ -54,6 +53,7 @@ class Binding:
         chunk_bytes: int,
         grain: int,
         rounds: int,
+        swaps_staging: bool,
         /,
     ) -> None: ...
     def extent(self, block: int, chunk: int, round: int, /) -> tuple[int, int]: ...

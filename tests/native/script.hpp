@@ -77,7 +77,8 @@ class ScriptReader {
     const auto operand = [&] { return Operand{word(), Space(word()), word()}; };
     const std::shared_ptr<Program> program(
         new Program{list(step), list(operand), numbers<uint32_t>(), size()});
-    return Binding{program, numbers<size_t>(), numbers<size_t>(), size(), size(), size()};
+    return Binding{program, numbers<size_t>(), numbers<size_t>(), size(), size(),
+                   size(),  number() != 0};
   }
 
   Action action() {

@@ -24,7 +24,7 @@ def listed(values, flatten=lambda value: [value]):
 
 
 def binding_numbers(program, block_bytes, place_offsets, *sizes):
-    return [1, *program, *listed(block_bytes), *listed(place_offsets), *sizes]
+    return [1, *program, *listed(block_bytes), *listed(place_offsets), *map(int, sizes)]
 
 
 def program_numbers(steps, operands, stream_ends, chunks):

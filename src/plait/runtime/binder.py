@@ -73,9 +73,8 @@ def bind(
     if not program.is_pairwise:
         chunk_bytes = min(limit, _divide_up(max(largest, 1), program.chunks * grain) * grain)
     rounds = max(1, _divide_up(largest, chunk_bytes * program.chunks))
-    binding = _core.Binding(program.native, sizes, offsets, chunk_bytes, grain, rounds)
-    binding.swaps_staging = program.ranks_only_trade
-    return binding
+    swaps_staging = program.ranks_only_trade
+    return _core.Binding(program.native, sizes, offsets, chunk_bytes, grain, rounds, swaps_staging)
 
 
 def unit_elements(collective: Collective, counts: Counts) -> int:
