@@ -40,4 +40,5 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session")
 def corpus(request):
     """Other projects' files are not part of this one, so their tests need to be shown a copy."""
-    return request.config.getoption("--corpus") or pytest.skip("needs --corpus FOLDER")
+    folder = request.config.getoption("--corpus") or pytest.skip("needs --corpus FOLDER")
+    return request.config.invocation_params.dir / folder
