@@ -13,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from process_checks import alive
 
 from plait.testkit import chain
 from plait.testkit.chain import Ticket
@@ -75,13 +76,6 @@ def until(condition):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return value
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 @contextmanager
@@ -210,7 +204,7 @@ def hung_call(case):
 
 
 def await_clean(farm, was_killed=False):
-    until(lambda: not any(is_running(call.pid) for call in calls()))
+    until(lambda: not alive(call.pid for call in calls()))
     until(lambda: not [path for w in farm.workers() for path in w.home.glob("tmp/plait-*/*")])
     while keys := farm.leftovers():
         assert was_killed and -1 not in map(farm.broker.redis.ttl, keys), keys  # They will expire.
@@ -422,7 +416,7 @@ def test_a_lost_broker_ends_the_run_and_workers_return_with_it(kit, shared_farm)
     assert "plait: lost the broker redis://127.0.0.1:" in errors
     assert set(background_statuses().values()) == {"pass"}
     until(lambda: all("lost the broker" in worker.log() for worker in farm.workers()))
-    until(lambda: not is_running(hung.pid))
+    until(lambda: not alive([hung.pid]))
     everything = errors + "".join(worker.log() for worker in farm.workers())
     assert PASSWORD not in everything and "Traceback" not in everything
     farm.server = farm.start_server()

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from process_checks import alive
 
 from plait.errors import ArgumentError
 from plait.testkit import chain
@@ -71,11 +72,6 @@ def calls():
     return [line.split() for line in Path("calls").read_text().splitlines()]
 
 
-def is_running(pid):
-    stat = Path(f"/proc/{pid}/stat")
-    return stat.exists() and stat.read_text().rpartition(")")[2].split()[0] != "Z"
-
-
 def until(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -100,7 +96,7 @@ def test_each_trouble_costs_one_case(kit):
     assert run.exit == 1
     assert "SIGSEGV" in run.cases[0]["message"]
     assert "last words" in json.dumps(run.cases[0])
-    assert not [call for call in calls() if is_running(call[3])]
+    assert not alive(call[3] for call in calls())
     words = shlex.split(run.cases[12]["reproduce"])
     assert words[-2:] == ["--id", "12"]
     assert "--json" not in words
@@ -144,7 +140,7 @@ def test_interrupted_run_keeps_its_results_and_leaves_nothing(kit, tmp_path, end
         assert (process.returncode, "Traceback" in errors) == (130, False)
         kept = json.loads(Path("report.json").read_text())["cases"]
         assert [case["status"] for case in kept] == ["pass"] * 20
-    until(lambda: not any(is_running(call[3]) for call in calls()))
+    until(lambda: not alive(call[3] for call in calls()))
     until(lambda: not list(temporary.glob("plait-*")))
     Path("mended").touch()
     Path("calls").unlink()

@@ -5,7 +5,7 @@ import select
 import signal
 import socket
 from contextlib import ExitStack, suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 
 import msgspec
 
@@ -17,6 +17,7 @@ from plait.testkit.job import LONGEST_TIMEOUT, Job
 from plait.testkit.processes import how_it_ended
 
 START_SECONDS = 600  # Plugins may load much, and torch.compile builds its first kernel.
+DYING_SECONDS = 30  # A process that is stuck in a device's driver may never end.
 KEPT_OUTPUT_BYTES = 1 << 14
 
 _reports = msgspec.json.Decoder(Report)
@@ -69,8 +70,11 @@ class Worker:
         pid, self._pid = self._pid, None
         if pid is None:
             return None
-        self._resources.close()
-        return self._nursery.reap(pid)
+        with self._resources:
+            code = self._nursery.reap(pid)
+            # A kill takes time, and a nursery that has itself ended cannot wait for it.
+            wait([self._exit_notice], DYING_SECONDS)
+        return code
 
     def _start(self) -> Report:
         step = Step("start", self._assignment.place)
@@ -85,13 +89,13 @@ class Worker:
             except PlaitError as error:
                 return chain.ended(step, "crash", str(error))
             # Not the end of the connection, which a child of the worker may hold open.
-            exit_notice = os.pidfd_open(pid)
-            resources.callback(os.close, exit_notice)
+            self._exit_notice = os.pidfd_open(pid)
+            resources.callback(os.close, self._exit_notice)
             self._resources, self._pid = resources.pop_all(), pid
         if self._is_closed:
             self.kill()
         self._events = select.poll()
-        for descriptor in (self._connection.fileno(), exit_notice):
+        for descriptor in (self._connection.fileno(), self._exit_notice):
             self._events.register(descriptor, select.POLLIN)
         with suppress(OSError):
             self._connection.send_bytes(msgspec.json.encode(self._assignment))
