@@ -83,10 +83,16 @@ bool Engine::submit(std::span<Transfer> transfers) {
   return true;
 }
 
+std::unique_lock<std::mutex> Engine::lock_if_idle() {
+  if (stopped()) return {};
+  std::unique_lock lock(drive_mutex_, std::try_to_lock);
+  if (lock && (unfinished_.load(relaxed) || !accepting() || !fault_.empty())) lock.unlock();
+  return lock;
+}
+
 bool Engine::start_at_once(Invocation& invocation) {
-  if (stopped()) return false;
-  const std::unique_lock lock(drive_mutex_, std::try_to_lock);
-  if (!lock || unfinished_.load(relaxed) || !accepting()) return false;
+  const auto lock = lock_if_idle();
+  if (!lock) return false;
   invocation.request->unfinished.store(1, relaxed);
   ++unfinished_;
   invocations_.push(invocation);
@@ -94,16 +100,22 @@ bool Engine::start_at_once(Invocation& invocation) {
   return true;
 }
 
+bool Engine::start_at_once(std::span<Transfer> transfers, Request& request) {
+  const auto lock = lock_if_idle();
+  if (!lock) return false;
+  request.unfinished.store(transfers.size(), relaxed);
+  unfinished_ += transfers.size();
+  for (Transfer& transfer : transfers) transfers_.push(transfer);
+  spin_locked(request, true);
+  return true;
+}
+
 bool Engine::take_submissions() {
   if (!has_mail_.load(acquire)) return false;
-  Queue<Transfer> transfers;
-  {
-    const std::lock_guard lock(inbox_mutex_);
-    has_mail_.store(false, relaxed);
-    while (Invocation* invocation = new_invocations_.pop()) invocations_.push(*invocation);
-    transfers = std::exchange(new_transfers_, {});
-  }
-  while (Transfer* transfer = transfers.pop()) machinery_->messenger.post(*transfer);
+  const std::lock_guard lock(inbox_mutex_);
+  has_mail_.store(false, relaxed);
+  while (Invocation* invocation = new_invocations_.pop()) invocations_.push(*invocation);
+  while (Transfer* transfer = new_transfers_.pop()) transfers_.push(*transfer);
   return true;
 }
 
@@ -119,6 +131,7 @@ bool Engine::advance_locked(bool thorough) {
   size_t finished = 0;
   try {
     moved = take_submissions();
+    while (Transfer* transfer = transfers_.pop()) messenger.post(*transfer);
     if (!running_ && (running_ = invocations_.pop())) {
       executor.start(*running_);
       alarm_heard_ = false;
@@ -136,7 +149,6 @@ bool Engine::advance_locked(bool thorough) {
       }
     }
     const bool expects_messages = thorough || !messenger.pending().empty();
-    moved |= messenger.advance();
     if (expects_messages) moved |= links.advance_near();
     if (group.spans_hosts() && (expects_messages || running_)) {
       moved |= links.advance_far();

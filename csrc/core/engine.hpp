@@ -58,6 +58,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   // `submit` and `spin` in one, if the engine is idle. Else it returns false, and takes nothing.
   [[nodiscard]] bool start_at_once(Invocation& invocation);
+  [[nodiscard]] bool start_at_once(std::span<Transfer> transfers, Request& request);
 
   // Does a bounded amount of work. `thorough` also reads links on which nothing is expected.
   bool advance(bool thorough = false);
@@ -129,6 +130,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Spinning only delays a peer that is waiting for this very core.
   bool may_spin() const { return !crowded_ && !core_is_shared_.load(std::memory_order_relaxed); }
   bool accepting() const;
+  std::unique_lock<std::mutex> lock_if_idle();
   static PeerStatus read_status(const Status& status);
   bool knows(size_t peer) const;
   bool advance_locked(bool thorough);
@@ -149,6 +151,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::mutex drive_mutex_;
   std::unique_ptr<Machinery> machinery_;  // changes under both locks
   Queue<Invocation> invocations_;
+  Queue<Transfer> transfers_;
   Invocation* running_ = nullptr;
   StallTimer stall_;
   std::optional<PeerStatus> last_status_;

@@ -36,15 +36,23 @@ void Executor::start(const Invocation& invocation) {
   // An odd multiplier, so equal calls with different numbers never have equal signatures.
   signature_ = call.signature + ++sequence_ * 0x9e3779b97f4a7c15;
   arrays_[group_.rank] = invocation.arrays;
-  // In place, what is overwritten has just been read, and so is cached anyway.
-  streams_output_ = invocation.arrays[0] != invocation.arrays[1] &&
-                    outgrows_caches(invocation.bytes * group_.layout.ranks);
+  streams_output_ = should_stream_output();
 
   Status& status = group_.own().status();
   status.record(sequence_).write(sequence_, {signature_, invocation.heap_offsets}, call.text,
                                  call.text_bytes);
   status.entered.store(sequence_, release);
   if (call.direct) group_.ring_all();  // a peer may be waiting for this record
+}
+
+bool Executor::should_stream_output() const {
+  const auto [input, output] = invocation_->arrays;
+  const auto [input_bytes, output_bytes] = invocation_->bytes;
+  const bool in_place = input < output + output_bytes && output < input + input_bytes;
+  // What a reduction overwrites it has just read, so that is cached anyway.
+  if (in_place && invocation_->call->kernel != copy_kernel) return false;
+  const size_t bytes = in_place ? std::max(input_bytes, output_bytes) : input_bytes + output_bytes;
+  return outgrows_caches(bytes * group_.layout.ranks);
 }
 
 Executor::Result Executor::advance() {
@@ -56,12 +64,11 @@ Executor::Result Executor::advance() {
       rounds_.store(binding_->rounds, relaxed);
       start_round();
     }
-    const auto& ends = binding_->program->stream_ends;
     while (run_streams()) {
       moved = true;
-      if (ends.size() == 1) break;
+      if (cursors_.size() == 1) break;
     }
-    if (cursors_ != ends || !links_.collectives_sent()) {
+    if (!has_run_all_steps() || (group_.spans_hosts() && !links_.collectives_sent())) {
       return moved ? Result::moved : Result::blocked;
     }
     ++epoch_;
@@ -117,9 +124,18 @@ void Executor::start_round() {
   counters_.assign(program.counters, 0);
 }
 
+bool Executor::has_run_all_steps() const {
+  const auto& ends = binding_->program->stream_ends;
+  for (size_t stream = 0; stream < ends.size(); ++stream) {
+    if (cursors_[stream] != ends[stream]) return false;
+  }
+  return true;
+}
+
 bool Executor::run_streams() {
   const Program& program = *binding_->program;
   const bool has_crew = crew_.size() > 1;
+  if (!has_crew && cursors_.size() == 1) return run_stream(0, lanes_[0], Pace::alone);
   bool moved = false;
   ready_.clear();
   for (size_t stream = 0; stream < cursors_.size(); ++stream) {
@@ -163,13 +179,18 @@ bool Executor::run_stream(size_t stream, Lane& lane, Pace pace) {
 void Executor::move_data(const Step& step, Lane& lane, Pace pace) {
   const Binding& binding = *binding_;
   const auto [offset, bytes] = binding.extent(step.block, step.chunk, round_);
-  if (bytes == 0) return;
+  if (bytes == 0) return held_.finish();
   const std::span operands(binding.program->operands.data() + step.first_operand,
                            step.sources + step.destinations);
   auto& pointers = lane.pointers;
   pointers.clear();
+  uint64_t streamed = 0;
   for (const auto [rank, space, index] : operands) {
     if (!group_.is_near(rank)) continue;  // the proof allows that only for scratch being written
+    const size_t destination = pointers.size() - step.sources;  // wraps for a source
+    if (streams_output_ && space == Space::output && destination < 64) {
+      streamed |= uint64_t(1) << destination;
+    }
     pointers.push_back(space == Space::scratch
                            ? slot(rank, index, binding.block_bytes[step.block])
                            : arrays_[rank][size_t(space)] + binding.place_offsets[index] + offset);
@@ -181,15 +202,15 @@ void Executor::move_data(const Step& step, Lane& lane, Pace pace) {
   }
   if (const size_t destinations = pointers.size() - step.sources) {
     const Call& call = *invocation_->call;
-    const Kernel kernel = step.kind == StepKind::copy ? copy_kernel : call.kernel;
     const Operands all{pointers.data(), step.sources, pointers.data() + step.sources,
-                       destinations,    bytes,        step.completes ? call.divisor : 1};
+                       destinations,    bytes,        step.completes ? call.divisor : 1,
+                       streamed};
     if (pace == Pace::alone && crew_.size() > 1 && bytes >= 2 * kShareBytes) {
-      share_out(kernel, all);
-    } else if (streams_output_ && step.kind == StepKind::copy && !goes_far) {
-      copy_past_caches(operands.subspan(1), all);
+      share_out(step.kind == StepKind::copy ? copy_kernel : call.kernel, all);
+    } else if (step.kind == StepKind::copy) {
+      copy(step, all, lane);
     } else {
-      kernel(all);
+      call.kernel(all);
     }
   }
   if (!goes_far) return;
@@ -215,12 +236,29 @@ std::byte* Executor::slot(size_t rank, size_t index, size_t block_bytes) const {
   return group_.members[rank].region.staging(epoch_) + index * binding_->chunk_bytes;
 }
 
-void Executor::copy_past_caches(std::span<const Operand> destinations, Operands one) {
-  one.destination_count = 1;
-  for (const Operand& destination : destinations) {
-    (destination.space == Space::output ? stream_kernel : copy_kernel)(one);
-    ++one.destinations;
+void Executor::copy(const Step& step, const Operands& operands, Lane& lane) {
+  if (held_ && held_.finish_with(operands)) return;
+  if (operands.bytes < Courier::kLeastBytes || step.destinations != 1 ||
+      operands.sources[0] == operands.destinations[0]) {
+    return copy_kernel(operands);
   }
+  const bool fills_slot =
+      binding_->program->operands[step.first_operand + 1].space == Space::scratch;
+  if (fills_slot && !binding_->swaps_staging) {
+    lane.courier.copy(operands.destinations[0], operands.sources[0], operands.bytes);
+  } else if (!fills_slot && may_hold(step)) {
+    held_.hold(operands);
+  } else {
+    copy_kernel(operands);
+  }
+}
+
+// Whether this is the round's last step, and the very next one will be a copy on this thread.
+bool Executor::may_hold(const Step& step) const {
+  const Program& program = *binding_->program;
+  return &step == &program.steps.back() && program.steps.front().kind == StepKind::copy &&
+         program.stream_ends.size() == 1 && round_ + 1 < rounds_.load(relaxed) &&
+         crew_.size() == 1 && !group_.spans_hosts();
 }
 
 void Executor::share_out(Kernel kernel, const Operands& whole) {
@@ -233,7 +271,8 @@ void Executor::share_out(Kernel kernel, const Operands& whole) {
                     whole.destinations + whole.destination_count);
     for (std::byte*& pointer : pointers) pointer += start;
     kernel({pointers.data(), whole.source_count, pointers.data() + whole.source_count,
-            whole.destination_count, std::min(each, whole.bytes - start), whole.divisor});
+            whole.destination_count, std::min(each, whole.bytes - start), whole.divisor,
+            whole.streamed});
   });
 }
 
@@ -251,13 +290,12 @@ void Executor::signal(const Step& step, Lane& lane) {
     lane.written_to.push_back(step.peer);
     return;
   }
-  commit_writes(lane);
+  if (!lane.written_to.empty()) commit_writes(lane);
   group_.members[step.peer].region.flag(epoch_, step.flag).raise(signal);
   if (step.peer != group_.rank) lane.signalled.push_back(step.peer);
 }
 
 void Executor::commit_writes(Lane& lane) {
-  if (lane.written_to.empty()) return;
   const std::lock_guard lock(mutex_);
   for (const uint32_t peer : lane.written_to) links_.to(peer).commit();
   lane.written_to.clear();
@@ -265,7 +303,7 @@ void Executor::commit_writes(Lane& lane) {
 
 // One fence serves a whole run of signals.
 void Executor::ring_signalled(Lane& lane) {
-  commit_writes(lane);
+  if (!lane.written_to.empty()) commit_writes(lane);
   if (lane.signalled.empty()) return;
   Bell::fence();
   for (const uint32_t peer : lane.signalled) group_.members[peer].heap.bell().ring_after_fence();

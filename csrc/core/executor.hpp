@@ -10,7 +10,9 @@
 #include <optional>
 #include <vector>
 
+#include "core/courier.hpp"
 #include "core/crew.hpp"
+#include "core/held_copy.hpp"
 #include "core/links.hpp"
 #include "core/program.hpp"
 #include "core/request.hpp"
@@ -22,7 +24,7 @@ struct Invocation {
   const Call* call = nullptr;
   std::array<std::byte*, 2> arrays{};  // input and output
   std::array<uint64_t, 2> heap_offsets{kPrivate, kPrivate};
-  size_t bytes = 0;  // of the two together
+  std::array<size_t, 2> bytes{};
   Request* request = nullptr;
   Invocation* next = nullptr;
 };
@@ -61,17 +63,21 @@ class Executor {
     std::vector<std::byte*> pointers;
     std::vector<std::byte> outbox;  // for a reduction that goes only to other hosts
     std::vector<uint32_t> signalled, written_to;
+    Courier courier;
   };
   enum class Pace { until_data, alone, beside_others };
 
+  bool should_stream_output() const;
   bool choose_binding();
   bool has_arrays_for_direct(const std::array<uint64_t, 2>& heap_offsets) const;
   void start_round();
+  bool has_run_all_steps() const;
   bool run_streams();
   bool run_stream(size_t stream, Lane& lane, Pace pace);
   void move_data(const Step& step, Lane& lane, Pace pace);
   std::byte* slot(size_t rank, size_t index, size_t block_bytes) const;
-  void copy_past_caches(std::span<const Operand> destinations, Operands operands);
+  void copy(const Step& step, const Operands& operands, Lane& lane);
+  bool may_hold(const Step& step) const;
   void share_out(Kernel kernel, const Operands& operands);
   void signal(const Step& step, Lane& lane);
   bool try_wait(const Step& step);
@@ -88,6 +94,7 @@ class Executor {
   const Binding* binding_ = nullptr;
   uint64_t signature_ = 0;
   bool streams_output_ = false;
+  HeldCopy held_;
   size_t round_ = 0, records_read_ = 0;
   std::atomic<size_t> rounds_{0};
 

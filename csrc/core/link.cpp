@@ -14,10 +14,22 @@ void Link::queue(const Frame& frame, Piece payload, Transfer* owner) {
   sent_messages_ |= owner != nullptr;
 }
 
+void Link::send(const Frame& frame, Piece payload, Transfer* owner) {
+  const Piece pieces[] = {std::as_bytes(std::span(&frame, 1)), payload};
+  const size_t bytes = has_output() || pipe_->prefers_batches() ? 0 : pipe_->write(pieces);
+  moved_ |= bytes > 0;
+  if (bytes < sizeof frame + payload.size()) {
+    queue(frame, payload, owner);
+    mark_written(bytes);
+  } else if (owner) {
+    listener_.on_written(*owner);
+  }
+}
+
 bool Link::advance(bool may_read) {
-  bool any = flush();
+  bool any = has_output() && flush();
   if (may_read && drain()) {
-    flush();  // the answers to what was just read
+    if (has_output()) flush();  // the answers to what was just read
     any = true;
   }
   moved_ |= any;
@@ -72,22 +84,35 @@ bool Link::drain() {
   size_t total = 0;
   while (total < kBytesPerTurn) {
     const bool in_header = header_read_ < sizeof(Frame);
-    const size_t bytes = pipe_->read(
-        in_header ? std::as_writable_bytes(std::span(&incoming_, 1)).subspan(header_read_)
-                  : unread_payload_);
+    const size_t bytes =
+        in_header
+            ? pipe_->read({std::as_writable_bytes(std::span(&incoming_, 1)).subspan(header_read_)})
+            : read_payload();
     if (bytes == 0) break;
     total += bytes;
     if (!in_header) {
-      unread_payload_ = unread_payload_.subspan(bytes);
+      unread_payload_.bytes = unread_payload_.bytes.subspan(bytes);
     } else if ((header_read_ += bytes) == sizeof(Frame)) {
-      unread_payload_ = listener_.on_header(peer_, incoming_);
+      const auto payload = listener_.on_header(peer_, incoming_);
+      // The sender has its copy, and in an exchange each rank has both.
+      unread_payload_ = {payload, outgrows_caches((has_output() ? 4 : 2) * payload.size())};
     }
-    if (header_read_ == sizeof(Frame) && unread_payload_.empty()) {
+    if (header_read_ == sizeof(Frame) && unread_payload_.bytes.empty()) {
       header_read_ = 0;
       listener_.on_payload(peer_, incoming_);
     }
   }
   return total > 0;
+}
+
+size_t Link::read_payload() {
+  if (has_output() && outgoing_.front().header_written == sizeof(Frame)) {
+    if (const size_t bytes = pipe_->trade(unread_payload_, outgoing_.front().payload)) {
+      mark_written(bytes);
+      return bytes;
+    }
+  }
+  return pipe_->read(unread_payload_);
 }
 
 }  // namespace plait

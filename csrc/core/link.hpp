@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/pipe.hpp"
+#include "core/segment.hpp"
 
 namespace plait {
 
@@ -15,7 +16,6 @@ enum class FrameKind : uint32_t {
   offer,   // a large one, announced
   accept,  // its receive is posted
   data,    // its payload
-  taken,   // its payload has been read where it lies, in place of `accept` and `data`
   credit,  // `bytes` of eager messages have been received
   write,   // of a collective, at offset `id` of the staging area
   signal,  // of a collective, to flag `id`
@@ -56,6 +56,9 @@ class Link {
   // The payload must stay until `on_written(*owner)`.
   void queue(const Frame& frame, Piece payload = {}, Transfer* owner = nullptr);
 
+  // The same, but it goes at once if it can, and so may be written before this returns.
+  void send(const Frame& frame, Piece payload = {}, Transfer* owner = nullptr);
+
   // Sends a collective's frames, and keeps a copy of whatever the pipe has no room for. The plan
   // was proved with sources read at once, and this makes it so.
   void commit();
@@ -80,6 +83,7 @@ class Link {
 
   bool flush();
   bool drain();
+  size_t read_payload();
   void mark_written(size_t bytes);
 
   size_t peer_;
@@ -90,7 +94,7 @@ class Link {
   bool sent_messages_ = false, moved_ = false;
   Frame incoming_;
   size_t header_read_ = 0;
-  std::span<std::byte> unread_payload_;
+  Room unread_payload_;
 };
 
 }  // namespace plait

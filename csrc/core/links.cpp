@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/shared_pipe.hpp"
+
 namespace plait {
 namespace {
 

@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "core/group.hpp"
 #include "core/link.hpp"
 #include "core/tcp.hpp"
 

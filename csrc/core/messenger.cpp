@@ -2,10 +2,10 @@
 
 #include <stdexcept>
 
+#include "kernels/kernels.hpp"
+
 namespace plait {
 namespace {
-
-constexpr size_t kFetchBytes = 1 << 20;  // at a time, as nothing else moves meanwhile
 
 size_t credit_cost(const Frame& frame) { return sizeof(Frame) + frame.bytes; }
 
@@ -31,11 +31,12 @@ auto older(auto& entries, auto a, auto b) {
 Messenger::Messenger(Group& group, Links& links)
     : group_(group), links_(links), peers_(group.size()) {
   links.deliver_messages_to(*this);
-  group.own().status().memory.publish();
 }
 
 void Messenger::post(Transfer& transfer) {
-  transfer.place_in_pending = pending_.insert(pending_.end(), &transfer);
+  if (spare_places_.empty()) spare_places_.emplace_back();
+  pending_.splice(pending_.end(), spare_places_, transfer.place_in_pending = spare_places_.begin());
+  pending_.back() = &transfer;
   transfer.sends ? post_send(transfer) : post_receive(transfer);
 }
 
@@ -60,14 +61,13 @@ void Messenger::post_send(Transfer& send) {
                          : !links_.to(to).broken();
   if (listening && frame.bytes <= kEagerBytes && credit_cost(frame) <= peer.credit) {
     peer.credit -= credit_cost(frame);
-    links_.to(to).queue(frame, {send.data, frame.bytes}, &send);
+    links_.to(to).send(frame, {send.data, frame.bytes}, &send);
     return;
   }
   frame.kind = FrameKind::offer;
-  // On one host the id also tells the receiver where to find the payload's address.
-  frame.id = group_.is_near(to) ? reinterpret_cast<uintptr_t>(&send.data) : ++order_;
+  frame.id = ++order_;
   peer.offered.emplace(frame.id, &send);
-  links_.to(to).queue(frame);
+  links_.to(to).send(frame);
 }
 
 void Messenger::post_receive(Transfer& receive) {
@@ -79,7 +79,13 @@ void Messenger::post_receive(Transfer& receive) {
     }
   }
   if (found == arrived_.end()) {
-    posted_.emplace(Key(tag, receive.peer), Posted{++order_, &receive});
+    const Key key(tag, receive.peer);
+    const Posted posted{++order_, &receive};
+    if (spare_posted_.empty()) return void(posted_.emplace(key, posted));
+    auto& node = spare_posted_.back();
+    std::tie(node.key(), node.mapped()) = std::tie(key, posted);
+    posted_.insert(std::move(node));
+    spare_posted_.pop_back();
     return;
   }
   const auto node = arrived_.extract(found);
@@ -89,7 +95,8 @@ void Messenger::post_receive(Transfer& receive) {
 Transfer* Messenger::take_receive(size_t peer, int64_t tag) {
   const auto found =
       older(posted_, first_of(posted_, Key(tag, peer)), first_of(posted_, Key(tag, kAnyPeer)));
-  return found == posted_.end() ? nullptr : posted_.extract(found).mapped().receive;
+  if (found == posted_.end()) return nullptr;
+  return spare_posted_.emplace_back(posted_.extract(found)).mapped().receive;
 }
 
 bool Messenger::match(Transfer& receive, size_t peer, const Frame& frame) {
@@ -104,12 +111,8 @@ void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
                         const std::byte* payload) {
   if (!match(receive, peer, frame)) return;
   if (frame.kind == FrameKind::offer) {
-    // A ring is quicker while the messages are cached. From memory, one copy beats two.
-    if (group_.is_near(peer) && outgrows_caches(4 * frame.bytes)) {
-      fetches_.push_back({&receive, frame.id});
-    } else {
-      accept(receive, frame.id);
-    }
+    peers_[peer].accepted.emplace(frame.id, &receive);
+    links_.to(peer).send({.kind = FrameKind::accept, .id = frame.id});
     return;
   }
   copy_bytes(receive.data, payload, frame.bytes);
@@ -117,40 +120,10 @@ void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
   finish(receive);
 }
 
-void Messenger::accept(Transfer& receive, uint64_t id) {
-  peers_[receive.peer].accepted.emplace(id, &receive);
-  links_.to(receive.peer).queue({.kind = FrameKind::accept, .id = id});
-}
-
-bool Messenger::advance() {
-  if (fetches_.empty()) return false;
-  auto& [receive, id, address, done] = fetches_.front();
-  const Status& sender = group_.status(receive->peer);
-  const size_t bytes = std::min(kFetchBytes, receive->envelope.bytes - done);
-  bool& is_readable = peers_[receive->peer].is_readable;
-  // A sender that has stopped may have given its array to something else before it was read.
-  is_readable =
-      is_readable &&
-      (address || sender.memory.read(id, std::as_writable_bytes(std::span(&address, 1)))) &&
-      sender.memory.read(address + done, {receive->data + done, bytes}) &&
-      sender.state.load() <= State::closing;
-  if (!is_readable) {
-    accept(*receive, id);
-  } else if ((done += bytes) < receive->envelope.bytes) {
-    // The sender sees that its message is moving, and so does not time out.
-    links_.to(receive->peer).queue({.kind = FrameKind::credit});
-    return true;
-  } else {
-    links_.to(receive->peer).queue({.kind = FrameKind::taken, .id = id}, {}, receive);
-  }
-  fetches_.pop_front();
-  return true;
-}
-
 void Messenger::repay(size_t peer, const Frame& frame) {
   size_t& owed = peers_[peer].credit_owed;
   if (peer == group_.rank || (owed += credit_cost(frame)) < kCreditBytes / 4) return;
-  links_.to(peer).queue({.kind = FrameKind::credit, .bytes = std::exchange(owed, 0)});
+  links_.to(peer).send({.kind = FrameKind::credit, .bytes = std::exchange(owed, 0)});
 }
 
 std::span<std::byte> Messenger::on_header(size_t from, const Frame& frame) {
@@ -176,12 +149,10 @@ void Messenger::on_payload(size_t from, const Frame& frame) {
     finish(*receive);
   } else if (frame.kind == FrameKind::credit) {
     peer.credit += frame.bytes;
-  } else if (frame.kind == FrameKind::taken) {
-    finish(*take(peer.offered, frame.id));
   } else if (frame.kind == FrameKind::accept) {
     Transfer& send = *take(peer.offered, frame.id);
-    links_.to(from).queue({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},
-                          {send.data, send.envelope.bytes}, &send);
+    links_.to(from).send({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},
+                         {send.data, send.envelope.bytes}, &send);
   } else if (Transfer* posted = misfit_ ? nullptr : take_receive(from, frame.tag)) {
     deliver(*posted, from, frame, peer.set_aside.data());
   } else {
@@ -191,7 +162,7 @@ void Messenger::on_payload(size_t from, const Frame& frame) {
 }
 
 void Messenger::finish(Transfer& transfer) {
-  pending_.erase(transfer.place_in_pending);
+  spare_places_.splice(spare_places_.begin(), pending_, transfer.place_in_pending);
   ++finished_;
   transfer.request->finish_part();
 }

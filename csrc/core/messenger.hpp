@@ -46,9 +46,6 @@ class Messenger final : Link::Listener {
 
   void post(Transfer& transfer);
 
-  // Reads a piece of a message from its sender's memory. Returns false if there is none to read.
-  bool advance();
-
   const std::list<Transfer*>& pending() const { return pending_; }
   const std::optional<Misfit>& misfit() const { return misfit_; }
   size_t take_finished() { return std::exchange(finished_, 0); }
@@ -66,14 +63,7 @@ class Messenger final : Link::Listener {
     uint64_t order;
     Transfer* receive;
   };
-  struct Fetch {
-    Transfer* receive;
-    uint64_t id;
-    uintptr_t address = 0;
-    size_t done = 0;
-  };
   struct Peer {
-    bool is_readable = true;  // until a read of its memory fails
     size_t credit = kCreditBytes, credit_owed = 0;
     std::unordered_map<uint64_t, Transfer*> offered, accepted;  // by the sender's id
     Transfer* receiving = nullptr;
@@ -90,7 +80,6 @@ class Messenger final : Link::Listener {
   Transfer* take_receive(size_t peer, int64_t tag);
   bool match(Transfer& receive, size_t peer, const Frame& frame);
   void deliver(Transfer& receive, size_t peer, const Frame& frame, const std::byte* payload);
-  void accept(Transfer& receive, uint64_t id);
   void repay(size_t peer, const Frame& frame);
   void finish(Transfer& transfer);
 
@@ -101,7 +90,9 @@ class Messenger final : Link::Listener {
   std::multimap<Key, Posted> posted_;
   std::multimap<Key, Arrival> arrived_;
   std::list<Transfer*> pending_;
-  std::list<Fetch> fetches_;
+  // Nodes are used again, so that a repeated exchange allocates nothing.
+  std::list<Transfer*> spare_places_;
+  std::vector<decltype(posted_)::node_type> spare_posted_;
   uint64_t order_ = 0;
   size_t finished_ = 0;
   std::optional<Misfit> misfit_;

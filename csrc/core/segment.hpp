@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/peer_memory.hpp"
+#include "core/system.hpp"
 
 namespace plait {
 
@@ -68,7 +68,6 @@ struct Status {
   std::atomic<bool> alarm;  // some peer has failed
   uint32_t reason_bytes;    // these two are written once, before the state becomes `failed`
   char reason[kReasonBytes];
-  MemoryKey memory;
   alignas(kCacheLine) Word entered;  // sequence numbers, from 1
   Word finished;
   Word waited_at, waited_for;  // when its wait last came up for air, and the rank it was for
@@ -80,19 +79,20 @@ struct Status {
 struct PipeCounters {
   alignas(kCacheLine) Word written;
   alignas(kCacheLine) Word read;
+  alignas(kCacheLine) Word returned_cells;  // a bit for each, from the reader to the writer
 };
 
 struct Layout {
   size_t ranks;       // on this host
   size_t flags;       // per half
   size_t half_bytes;  // staging has two halves, which rounds use in turn
-  size_t pipe_bytes;  // per sender; a power of two
+  size_t pipe_bytes;  // of each sender's ring, and as many again of cells; a power of two
 
   size_t flags_at() const { return sizeof(Status); }
   size_t counters_at() const { return flags_at() + 2 * flags * sizeof(Flag); }
   size_t staging_at() const { return round_up(counters_at() + ranks * sizeof(PipeCounters), 4096); }
   size_t pipes_at() const { return staging_at() + 2 * half_bytes; }
-  size_t region_bytes() const { return round_up(pipes_at() + ranks * pipe_bytes, page_size()); }
+  size_t region_bytes() const { return round_up(pipes_at() + 2 * ranks * pipe_bytes, page_size()); }
   size_t bytes() const { return ranks * region_bytes(); }
 };
 
@@ -115,7 +115,7 @@ class Region {
   Flag& flag(uint64_t epoch, size_t index) const { return flags_[epoch % 2][index]; }
   std::byte* staging(uint64_t epoch) const { return staging_[epoch % 2]; }
   PipeCounters& pipe_counters(size_t sender) const { return counters_[sender]; }
-  std::byte* pipe(size_t sender) const { return pipes_ + sender * pipe_bytes_; }
+  std::byte* pipe(size_t sender) const { return pipes_ + 2 * sender * pipe_bytes_; }
 
  private:
   Status* status_ = nullptr;

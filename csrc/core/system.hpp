@@ -25,16 +25,15 @@ constexpr size_t divide_up(size_t value, size_t by) { return (value + by - 1) / 
 constexpr size_t round_up(size_t value, size_t to) { return divide_up(value, to) * to; }
 inline size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
+// Not from sysconf, which on AMD's CPUs adds up caches that a core cannot use.
+inline const size_t kLastCacheBytes = [] {
+  size_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
+  return (kibibytes ? kibibytes : 32 << 10) << 10;
+}();
+
 // Whether so many bytes in use at once push each other out of the last-level cache.
-inline bool outgrows_caches(size_t bytes) {
-  // Not sysconf, which on AMD's CPUs adds up caches that a core cannot use.
-  static const size_t kibibytes = [] {
-    size_t size = 0;
-    std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> size;
-    return size ? size : 32 << 10;
-  }();
-  return bytes > kibibytes << 10;
-}
+inline bool outgrows_caches(size_t bytes) { return bytes > kLastCacheBytes / 4 * 3; }
 
 [[noreturn]] inline void throw_errno(const char* what) {
   throw std::system_error(errno, std::generic_category(), what);

@@ -6,6 +6,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "kernels/kernels.hpp"
+
 namespace plait {
 namespace {
 
@@ -35,7 +37,8 @@ size_t TcpPipe::write(std::span<const Piece> pieces) {
   return 0;
 }
 
-size_t TcpPipe::read(std::span<std::byte> into) {
+size_t TcpPipe::read(Room room) {
+  const auto into = room.bytes;
   if (has_buffered()) {
     const size_t bytes = std::min(into.size(), buffered_.size());
     copy_bytes(into.data(), buffered_.data(), bytes);

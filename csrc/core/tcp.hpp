@@ -4,6 +4,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/bell.hpp"
 #include "core/pipe.hpp"
 
 namespace plait {
@@ -15,7 +16,8 @@ class TcpPipe final : public Pipe {
   int fd() const { return socket_.get(); }
 
   size_t write(std::span<const Piece> pieces) override;
-  size_t read(std::span<std::byte> into) override;
+  size_t read(Room room) override;
+  bool prefers_batches() const override { return true; }
   bool broken() const override { return ended_ || write_failed_; }
 
   bool has_buffered() const { return !buffered_.empty(); }

@@ -36,6 +36,6 @@ Kernel find_kernel(std::string_view element, std::string_view op, bool portable)
 }
 
 const Kernel copy_kernel = best_kernels().copy;
-const Kernel stream_kernel = best_kernels().stream;
+const CopiesKernel copy_together = best_kernels().copy_together;
 
 }  // namespace plait

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 namespace plait {
@@ -14,9 +15,22 @@ struct Operands {
   size_t destination_count;
   size_t bytes;
   size_t divisor = 1;  // of a floating-point sum, before it is rounded to the element type
+  // A bit for each destination that would leave the caches before its next use. It is written past
+  // them, without first being read. This is a hint, and changes no result.
+  uint64_t streamed = 0;
 };
 
+struct Copy {
+  std::byte* to;
+  const std::byte* from;
+  bool streams = false;
+};
+constexpr size_t kMaxCopies = 3;
+// Below this a loop's preparations take longer than the library's copy.
+constexpr size_t kLeastLoopBytes = 256;
+
 using Kernel = void (*)(const Operands&);
+using CopiesKernel = void (*)(const Copy* copies, size_t count, size_t bytes);
 
 enum class Element { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64, c64, c128 };
 enum class Op { sum, prod, max, min, bit_and, bit_or, bit_xor };
@@ -29,18 +43,24 @@ Kernel find_kernel(std::string_view element, std::string_view op, bool portable 
 // its source and destination are aligned differently, as an array and a slot usually are.
 extern const Kernel copy_kernel;
 
-inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes) {
-  copy_kernel({&from, 1, &to, 1, bytes});
-}
+// Does equally long copies in one pass, so that their waits for memory overlap. A copy's
+// destination may be the source of an earlier one, if it starts at a cache line.
+extern const CopiesKernel copy_together;
 
-// Like `copy_kernel`, to memory that would leave the caches before its next use. It does not read
-// what it is about to overwrite.
-extern const Kernel stream_kernel;
+inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes, bool streams = false) {
+  if (bytes >= kLeastLoopBytes) {
+    const Copy copy{to, from, streams};
+    copy_together(&copy, 1, bytes);
+  } else if (bytes) {
+    __builtin_memcpy(to, from, bytes);
+  }
+}
 
 // What one instruction set offers.
 struct Kernels {
   Kernel (*reduce)(Element, Op);
-  Kernel copy, stream;
+  Kernel copy;
+  CopiesKernel copy_together;
 };
 extern const Kernels portable_kernels, avx2_kernels;
 

@@ -20,6 +20,14 @@ constexpr size_t kVectorBytes = 32;
 constexpr size_t kVectorBytes = 16;
 #endif
 
+constexpr size_t kLineBytes = 64;
+
+inline size_t bytes_to_next_line(const std::byte* at) {
+  return -reinterpret_cast<uintptr_t>(at) % kLineBytes;
+}
+
+inline bool is_set(uint64_t bits, size_t index) { return index < 64 && bits >> index & 1; }
+
 template <class T, size_t kBytes = kVectorBytes>
 using Vector [[gnu::vector_size(kBytes)]] = T;
 
@@ -37,6 +45,22 @@ V read(const std::byte* from) {
 template <class V>
 void write(std::byte* to, V value) {
   __builtin_memcpy(to, &value, sizeof value);
+}
+
+// Up to a vector's worth, padded with zeros. A lone number is common, and goes straight to a
+// register: a load of what several smaller stores have just written must wait for them all.
+[[gnu::noinline]] Vector<uint8_t> read_few(const std::byte* from, size_t bytes) {
+  if (bytes == 4) return (Vector<uint8_t>)Words{read<uint32_t>(from)};
+  if (bytes == 8) return (Vector<uint8_t>)Vector<uint64_t>{read<uint64_t>(from)};
+  Vector<uint8_t> padded{};
+  __builtin_memcpy(&padded, from, bytes);
+  return padded;
+}
+
+inline void copy_few(std::byte* to, const std::byte* from, size_t bytes) {
+  if (bytes == 4) return write(to, read<uint32_t>(from));
+  if (bytes == 8) return write(to, read<uint64_t>(from));
+  if (bytes) __builtin_memcpy(to, from, bytes);
 }
 
 // Round the caches, where the CPU can. The address must be aligned.

@@ -1,18 +1,14 @@
 // One reduction loop for every type and op, compiled once per instruction set (PLAIT_KERNELS).
 #include <type_traits>
 
+#include "kernels/copy.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/lanes.hpp"
 
 namespace plait {
 namespace {
 
-// Small enough that a source stays in the first-level cache between its destinations.
-constexpr size_t kFanOutBytes = 4 << 10;
-
-constexpr size_t kLineBytes = 64;
-// A slot's lines were last read by another core. Asking for them ahead overlaps their hand-over.
-constexpr size_t kClaimAheadBytes = 1 << 10;
+constexpr size_t kLargestElementBytes = 16, kPageBytes = 4096;
 
 struct Sum {
   static auto apply(auto a, auto b) { return a + b; }
@@ -78,51 +74,93 @@ struct Stride {
       Format::store(values + step * Format::kVectors, to + step * kVectorBytes);
     }
   }
+
+  [[gnu::always_inline]] void stream(std::byte* to) const {
+    std::byte packed[kBytes];
+    store(packed);
+    for (size_t at = 0; at < kBytes; at += kVectorBytes) {
+      write_through(to + at, read<Vector<uint8_t>>(packed + at));
+    }
+  }
 };
 
-// Does the whole strides. With the counts known to the compiler, the pointers stay in registers.
+// Does the whole strides from `at` on, and returns their end. With the counts known to the
+// compiler, the pointers stay in registers.
 template <class Wide, size_t kSources = 0, size_t kDestinations = 0>
-size_t reduce_strides(const Operands& operands) {
-  const auto [sources, any_sources, destinations, any_destinations, bytes, divisor] = operands;
+size_t reduce_strides(const Operands& operands, size_t at, uint64_t streamed) {
+  const auto [sources, any_sources, destinations, any_destinations, bytes, divisor, _] = operands;
   const std::byte* const first[] = {sources[0], sources[kSources > 1]};
   std::byte* const last[] = {destinations[0], destinations[kDestinations > 1]};
   const auto from = kSources ? first : sources;
   const auto to = kDestinations ? last : destinations;
-  size_t at = 0;
   for (; at + Wide::kBytes <= bytes; at += Wide::kBytes) {
     Wide total(from[0] + at);
     for (size_t s = 1; s < (kSources ? kSources : any_sources); ++s) total.combine(from[s] + at);
     total.divide(divisor);
     for (size_t d = 0; d < (kDestinations ? kDestinations : any_destinations); ++d) {
-      total.store(to[d] + at);
+      is_set(streamed, d) ? total.stream(to[d] + at) : total.store(to[d] + at);
     }
   }
   return at;
 }
 
+// The ends go through the same arithmetic, so an element's bits do not depend on its place.
 template <class Format, class Combine>
-void reduce(const Operands& operands) {
-  const auto [sources, source_count, destinations, destination_count, bytes, divisor] = operands;
-  using Wide = Stride<Format, Combine, 4 / Format::kVectors>;
-  size_t at = std::is_same_v<Combine, Sum> && source_count == 2 && destination_count == 2
-                  ? reduce_strides<Wide, 2, 2>(operands)
-                  : reduce_strides<Wide>(operands);
-  // The tail goes through the same arithmetic, so an element's bits do not depend on its place.
-  for (; at < bytes; at += kVectorBytes) {
-    const size_t length = bytes - at < kVectorBytes ? bytes - at : kVectorBytes;
-    std::byte padded[kVectorBytes] = {};
-    __builtin_memcpy(padded, sources[0] + at, length);
+[[gnu::noinline]] void reduce_padded(const Operands& operands, size_t at, size_t end) {
+  const auto [sources, source_count, destinations, destination_count, _, divisor, streamed] =
+      operands;
+  for (; at < end; at += kVectorBytes) {
+    const size_t length = end - at < kVectorBytes ? end - at : kVectorBytes;
+    std::byte padded[kVectorBytes];
+    write(padded, read_few(sources[0] + at, length));
     Stride<Format, Combine, 1> total(padded);
     for (size_t s = 1; s < source_count; ++s) {
-      __builtin_memcpy(padded, sources[s] + at, length);
+      write(padded, read_few(sources[s] + at, length));
       total.combine(padded);
     }
     total.divide(divisor);
     total.store(padded);
     for (size_t d = 0; d < destination_count; ++d) {
-      __builtin_memcpy(destinations[d] + at, padded, length);
+      copy_few(destinations[d] + at, padded, length);
     }
   }
+}
+
+struct Streaming {
+  size_t head = 0;  // before the first whole line
+  uint64_t destinations = 0;
+};
+
+// Several destinations are streamed only if all operands lie alike in their pages; see copy_all.
+Streaming find_streaming(const Operands& operands) {
+  if (!operands.streamed) return {};
+  const std::byte* first = operands.destinations[__builtin_ctzll(operands.streamed)];
+  const size_t head = bytes_to_next_line(first);
+  if (head % kLargestElementBytes || head > operands.bytes) return {};
+  uintptr_t differences = 0;
+  for (size_t s = 0; s < operands.source_count; ++s) {
+    differences |= uintptr_t(first) ^ uintptr_t(operands.sources[s]);
+  }
+  for (size_t d = 0; d < operands.destination_count; ++d) {
+    differences |= uintptr_t(first) ^ uintptr_t(operands.destinations[d]);
+  }
+  const uint64_t only_first = operands.streamed & -operands.streamed;
+  return {head, differences % kPageBytes ? only_first : operands.streamed};
+}
+
+template <class Format, class Combine>
+void reduce(const Operands& operands) {
+  using Wide = Stride<Format, Combine, 4 / Format::kVectors>;
+  if (operands.bytes < Wide::kBytes)
+    return reduce_padded<Format, Combine>(operands, 0, operands.bytes);
+  const auto [head, streamed] = find_streaming(operands);
+  if (head) reduce_padded<Format, Combine>(operands, 0, head);
+  const bool is_pair = operands.source_count == 2 && operands.destination_count == 2;
+  const size_t at = std::is_same_v<Combine, Sum> && is_pair
+                        ? reduce_strides<Wide, 2, 2>(operands, head, streamed)
+                        : reduce_strides<Wide>(operands, head, streamed);
+  if (at < operands.bytes) reduce_padded<Format, Combine>(operands, at, operands.bytes);
+  if (streamed) finish_writing_through();
 }
 
 template <class Ordered, class Wrapping = Ordered>
@@ -160,50 +198,8 @@ Kernel reduce_kernel(Element element, Op op) {
   return kFamilies[static_cast<size_t>(element)](op);
 }
 
-void copy(const Operands& operands) {
-  const auto [sources, _, destinations, destination_count, bytes, divisor] = operands;
-  using Wide = Stride<Plain<uint8_t>, Or, 4>;
-  const std::byte* from = sources[0];
-  const size_t whole = bytes / Wide::kBytes * Wide::kBytes;
-  for (size_t begin = 0; begin < bytes; begin += kFanOutBytes) {
-    const size_t end = begin + kFanOutBytes < whole ? begin + kFanOutBytes : whole;
-    for (size_t d = 0; d < destination_count; ++d) {
-      std::byte* to = destinations[d];
-      if (to == from) continue;
-      for (size_t at = begin; at < end; at += Wide::kBytes) {
-        if (at + kClaimAheadBytes < whole) {
-          for (size_t line = 0; line < Wide::kBytes; line += kLineBytes) {
-            __builtin_prefetch(to + at + kClaimAheadBytes + line, 1);
-          }
-        }
-        Wide(from + at).store(to + at);
-      }
-      if (begin + kFanOutBytes >= bytes) __builtin_memcpy(to + end, from + end, bytes - end);
-    }
-  }
-}
-
-void stream(const Operands& operands) {
-  const auto [sources, _, destinations, destination_count, bytes, divisor] = operands;
-  const std::byte* from = sources[0];
-  for (size_t d = 0; d < destination_count; ++d) {
-    std::byte* to = destinations[d];
-    if (to == from) continue;
-    const size_t to_next_line = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
-    size_t at = to_next_line < bytes ? to_next_line : bytes;
-    __builtin_memcpy(to, from, at);
-    for (; at + kLineBytes <= bytes; at += kLineBytes) {
-      for (size_t part = at; part < at + kLineBytes; part += kVectorBytes) {
-        write_through(to + part, read<Vector<uint8_t>>(from + part));
-      }
-    }
-    __builtin_memcpy(to + at, from + at, bytes - at);
-  }
-  finish_writing_through();
-}
-
 }  // namespace
 
-constinit const Kernels PLAIT_KERNELS{reduce_kernel, copy, stream};
+constinit const Kernels PLAIT_KERNELS{reduce_kernel, copy_to_all, copy_all};
 
 }  // namespace plait

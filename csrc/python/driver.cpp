@@ -24,6 +24,13 @@ Operation::~Operation() {
   for (const uint64_t offset : invocation.heap_offsets) engine.process().heap().retire(offset);
 }
 
+void Operation::adopt_transfers() {
+  for (Transfer& transfer : transfers) {
+    transfer.request = &request;
+    bytes += transfer.envelope.bytes;
+  }
+}
+
 nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background) {
   const auto key = CallKey::of(arguments);
   const CachedCall* cached = key ? cache.find(*key) : nullptr;
@@ -63,19 +70,25 @@ nb::object Driver::run(nb::handle self, nb::handle call, nb::handle input, nb::h
 
 nb::object Driver::exchange(nb::handle self, nb::list items, bool background) {
   auto operation = std::make_unique<Operation>(*engine);
-  submit_items(*operation, items);
-  if (background) return leave_running(self, std::move(operation));
-  wait(*operation);
+  prepare_items(*operation, items);
+  if (background) {
+    operation->adopt_transfers();
+    if (!engine->submit(operation->transfers)) refuse();
+    return leave_running(self, std::move(operation));
+  }
+  finish_transfers(*operation);
   return nb::int_(operation->transfers.empty() ? kAnyPeer : operation->transfers.back().peer);
 }
 
 nb::object Driver::message(bool sends, PyObject* x, PyObject* peer, PyObject* tag) {
   Operation operation(*engine);
+  operation.transfers.swap(spare_transfers_);
   if (!plain_messages.add(operation.transfers, sends, x, peer, tag) || peer == Py_None) {
     return nb::borrow(Py_NotImplemented);
   }
-  submit_transfers(operation);
-  wait(operation);
+  finish_transfers(operation);
+  operation.transfers.clear();
+  operation.transfers.swap(spare_transfers_);
   return sends ? nb::none() : nb::borrow(peer);
 }
 
@@ -85,11 +98,11 @@ nb::object Driver::batch(PyObject* items) {
     return nb::borrow(Py_NotImplemented);
   }
   Operation operation(*engine);
+  operation.transfers.swap(spare_transfers_);
   // A copy, as another thread may change the list while this one waits.
-  const nb::tuple held(nb::handle{items});
-  operation.kept_alive[0] = held;
-  operation.transfers.reserve(held.size());
-  for (const nb::handle item : held) {
+  operation.kept_alive[0] = nb::tuple(nb::handle{items});
+  PyObject* held = operation.kept_alive[0].ptr();
+  for (const nb::handle item : std::span(PySequence_Fast_ITEMS(held), Py_SIZE(held))) {
     const PyTypeObject* type = Py_TYPE(item.ptr());
     const bool sends = type == PlainMessages::send_type;
     const bool is_item = (sends || type == PlainMessages::receive_type) && Py_SIZE(item.ptr()) == 3;
@@ -99,8 +112,9 @@ nb::object Driver::batch(PyObject* items) {
       return nb::borrow(Py_NotImplemented);
     }
   }
-  submit_transfers(operation);
-  wait(operation);
+  finish_transfers(operation);
+  operation.transfers.clear();
+  operation.transfers.swap(spare_transfers_);
   return nb::none();
 }
 
@@ -115,6 +129,7 @@ void Driver::prepare_call(Operation& operation, nb::handle call, nb::handle inpu
                   {arrays[0].size(), arrays[1].size()});
   for (size_t side = 0; side < 2; ++side) {
     invocation.arrays[side] = arrays[side].data();
+    invocation.bytes[side] = arrays[side].size();
     operation.bytes = std::max(operation.bytes, arrays[side].size());
     if (!invocation.call->direct) continue;
     invocation.heap_offsets[side] =
@@ -122,11 +137,10 @@ void Driver::prepare_call(Operation& operation, nb::handle call, nb::handle inpu
             ? kNoArray
             : engine->process().heap().offset_of(arrays[side].data(), arrays[side].size());
   }
-  invocation.bytes = arrays[0].size() + arrays[1].size();
 }
 
 // An item is (sends, array, peer, tag, label of the dtype).
-void Driver::submit_items(Operation& operation, nb::list items) {
+void Driver::prepare_items(Operation& operation, nb::list items) {
   operation.kept_alive[0] = items;
   operation.transfers.reserve(items.size());
   for (nb::handle row : items) {
@@ -137,22 +151,21 @@ void Driver::submit_items(Operation& operation, nb::list items) {
       throw nb::value_error("an item needs an array and a peer");
     }
     const auto label = nb::cast<std::string>(item[4]);
-    operation.transfers.push_back(PlainMessages::make_transfer(sends, item[1], peer, tag));
-    label.copy(operation.transfers.back().envelope.type.data(), sizeof(TypeLabel));
+    Transfer& transfer = PlainMessages::append(operation.transfers, sends, item[1], peer, tag);
+    label.copy(transfer.envelope.type.data(), sizeof(TypeLabel));
     if (repeats_messages && peer != kAnyPeer && size_t(peer) != engine->rank()) {
       plain_messages.allow(peer, reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(item[1]))),
                            label);
     }
   }
-  submit_transfers(operation);
 }
 
-void Driver::submit_transfers(Operation& operation) {
-  for (Transfer& transfer : operation.transfers) {
-    transfer.request = &operation.request;
-    operation.bytes += transfer.envelope.bytes;
-  }
-  if (!engine->submit(operation.transfers)) refuse();
+void Driver::finish_transfers(Operation& operation) {
+  operation.adopt_transfers();
+  const bool is_started = operation.bytes <= kBriefBytes &&
+                          engine->start_at_once(operation.transfers, operation.request);
+  if (!is_started && !engine->submit(operation.transfers)) refuse();
+  wait(operation, !is_started);
 }
 
 nb::object Driver::leave_running(nb::handle self, std::unique_ptr<Operation> operation) {

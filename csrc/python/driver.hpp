@@ -16,6 +16,8 @@ class Operation {
   Operation(const Operation&) = delete;
   ~Operation();
 
+  void adopt_transfers();
+
   Engine& engine;
   Request request;
   Invocation invocation;
@@ -55,10 +57,12 @@ class Driver {
 
  private:
   void prepare_call(Operation& operation, nb::handle call, nb::handle input, nb::handle output);
-  void submit_items(Operation& operation, nb::list items);
-  void submit_transfers(Operation& operation);
+  void prepare_items(Operation& operation, nb::list items);
+  void finish_transfers(Operation& operation);
   nb::object leave_running(nb::handle self, std::unique_ptr<Operation> operation);
   [[noreturn]] void refuse();
+
+  std::vector<Transfer> spare_transfers_;  // empty, but with room: a plain call borrows it
 };
 
 }  // namespace plait

@@ -45,16 +45,21 @@ class PlainMessages {
                            other.data < memory.data() + memory.size();
       if (overlap && !(sends && other.sends)) return false;
     }
-    transfers.push_back(make_transfer(sends, x, rank, tag_number));
-    transfers.back().envelope.type = *label;
+    append(transfers, sends, x, rank, tag_number).envelope.type = *label;
     return true;
   }
 
-  static Transfer make_transfer(bool sends, nb::handle array, int64_t peer, int64_t tag) {
+  static Transfer& append(std::vector<Transfer>& transfers, bool sends, nb::handle array,
+                          int64_t peer, int64_t tag) {
     const auto memory = bytes_of(array);
-    const uint32_t item_bytes = PyArray_ITEMSIZE(as_array(array));
-    return {
-        sends, peer, {.item_bytes = item_bytes, .tag = tag, .bytes = memory.size()}, memory.data()};
+    Transfer& transfer = transfers.emplace_back();
+    transfer.sends = sends;
+    transfer.peer = peer;
+    transfer.data = memory.data();
+    transfer.envelope.item_bytes = PyArray_ITEMSIZE(as_array(array));
+    transfer.envelope.tag = tag;
+    transfer.envelope.bytes = memory.size();
+    return transfer;
   }
 
   // The classes of a batch's items, which are tuples of an array, a peer and a tag.

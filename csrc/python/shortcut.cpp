@@ -31,7 +31,9 @@ struct Shortcut {
   Parameter parameters[kMaxParameters];
 };
 
-PyObject* engine_attribute;
+// The class whose operations these are, and the place of the engine among its `__slots__`.
+PyTypeObject* owner_type = nullptr;
+Py_ssize_t engine_offset = 0;
 
 bool find_arguments(const Shortcut& shortcut, PyObject* const* given, size_t positional,
                     PyObject* keywords, std::array<PyObject*, 6>& arguments) {
@@ -63,11 +65,12 @@ PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* k
   const Shortcut& shortcut = *reinterpret_cast<Shortcut*>(self);
   const size_t count = PyVectorcall_NARGS(flags);
   std::array arguments{shortcut.operation, Py_None, Py_None, Py_None, Py_None, Py_None};
-  if (count && find_arguments(shortcut, given + 1, count - 1, keywords, arguments)) {
-    const nb::object engine = nb::steal(PyObject_GetAttr(given[0], engine_attribute));
-    if (!engine.is_valid()) return nullptr;
+  if (count && owner_type && PyObject_TypeCheck(given[0], owner_type) &&
+      find_arguments(shortcut, given + 1, count - 1, keywords, arguments)) {
+    char* slot = reinterpret_cast<char*>(given[0]) + engine_offset;
+    const nb::object engine = nb::borrow(*reinterpret_cast<PyObject**>(slot));
     static const nb::handle engine_type = nb::type<Driver>();
-    if (engine.type().is(engine_type)) {
+    if (engine.is_valid() && engine.type().is(engine_type)) {
       try {
         nb::object result = repeat(shortcut.kind, engine, arguments);
         if (!result.is(Py_NotImplemented)) return result.release().ptr();
@@ -139,13 +142,20 @@ nb::object decorate(nb::handle type, nb::callable function) {
   return nb::module_::import_("functools").attr("update_wrapper")(object, function);
 }
 
+void set_engine_slot(nb::handle slot) {
+  if (!Py_IS_TYPE(slot.ptr(), &PyMemberDescr_Type)) throw nb::type_error("expected a slot");
+  const auto* member = reinterpret_cast<PyMemberDescrObject*>(slot.inc_ref().ptr());
+  owner_type = PyDescr_TYPE(member);
+  engine_offset = member->d_member->offset;
+}
+
 }  // namespace
 
 void bind_shortcut(nb::module_& module) {
-  engine_attribute = PyUnicode_InternFromString("_engine");
   const nb::handle type = PyType_FromSpec(&kSpec);
-  if (!engine_attribute || !type.is_valid()) throw nb::python_error();
+  if (!type.is_valid()) throw nb::python_error();
   module.def("shortcut", [type](nb::callable function) { return decorate(type, function); });
+  module.def("set_engine_slot", set_engine_slot);
 }
 
 }  // namespace plait

@@ -89,7 +89,7 @@ def test_another_user_is_turned_away():
     assert served == [0]
 
 
-WRITE, SIGNAL, EAGER, DATA, ACCEPT = 6, 7, 0, 3, 2
+WRITE, SIGNAL, EAGER, DATA, ACCEPT = 5, 6, 0, 3, 2
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ ALGORITHMS: dict[str, dict[str, str]] = {
     },
     "broadcast": {
         "star": "star.broadcast",
+        "chunked_star": "star.chunked_broadcast",
         "ring": "ring.broadcast",
         "direct": "direct.broadcast",
         "two_shot": "relayed.two_shot_broadcast",

@@ -17,6 +17,7 @@ DIRECT_BYTES = 8 << 10
 FEW_RANKS = 16  # above, only the best-scaling algorithm of each kind is a candidate
 MESH_RANKS = 64  # the most that signal each other directly on one host
 SMALL_SLICE_BYTES = 512  # below, cutting a vector into a slice per rank cannot pay
+CHUNKED_BYTES = 64 << 10  # below, a chunk is too brief for the executor to time its stores
 LARGE_BYTES = 256 << 10  # above, the number of steps no longer decides
 
 
@@ -77,10 +78,12 @@ class Selector:
         # NB costs what NHR does. So does RHD for a power of two, and it needs half the links.
         log_steps = sliced and several and (far or not mesh) and (few or not levels)
         power_of_two = ranks.bit_count() == 1
+        chunked = collective == "broadcast" and block_bytes >= CHUNKED_BYTES and not far
         unequal = min(sizes) < max(sizes)
         return {
             "one_shot": whole and few,
-            "star": whole and (several or collective != "all_reduce"),
+            "star": whole and (several or collective != "all_reduce") and not chunked,
+            "chunked_star": chunked,
             "tree": whole and several and (far or not few),
             "doubling": whole and several and (far or not few),
             "two_shot": sliced and mesh and (several or collective == "all_reduce"),

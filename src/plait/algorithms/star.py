@@ -6,13 +6,22 @@ All-reduce and barrier go through rank 0 and back, in two steps and 2(p - 1) mes
 from plait.algorithms.job import Job
 from plait.plan import Builder, Plan, Slice, Stream
 
+PIPELINED_CHUNKS = 4
 
-def broadcast(job: Job) -> Plan:
-    plan = job.builder()
-    message = plan.root.send(plan.root.input, to=plan.root.peers)
-    for rank in plan.root.peers:
-        rank.copy(rank.receive(message), rank.output)
+
+def broadcast(job: Job, chunks: int = 1) -> Plan:
+    plan = job.builder(chunks=chunks)
+    root = plan.root
+    for chunk in range(chunks):
+        message = root.send(root.input[chunk], to=root.peers)
+        for rank in root.peers:
+            rank.copy(rank.receive(message), rank.output[chunk])
     return plan.build()
+
+
+def chunked_broadcast(job: Job) -> Plan:
+    """The others copy one chunk out while the root copies the next ones in."""
+    return broadcast(job, PIPELINED_CHUNKS)
 
 
 def reduce(job: Job) -> Plan:

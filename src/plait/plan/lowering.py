@@ -1,7 +1,8 @@
 """Rewrites that fit a plan to the runtime. They come before the proof of what runs."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from functools import cache
+from itertools import chain
 
 from plait.plan.collective import Buffer
 from plait.plan.draft import Draft
@@ -24,26 +25,60 @@ def remote_arrays(plan: Plan) -> set[Buffer]:
 
 def with_meeting(plan: Plan) -> Plan:
     """Add a barrier beside the plan, so that no rank leaves before all have entered."""
+    ranks = plan.ranks
+    if ranks > MESH_MEETING_RANKS or plan.hosts.min() != plan.hosts.max():
+        distances = [1 << k for k in range((ranks - 1).bit_length())]
+        steps = [[(rank, (rank + far) % ranks) for rank in range(ranks)] for far in distances]
+        return _with_steps_beside(plan, steps)
+    known = _signalled_pairs(plan)
+    pairs = ((rank, (rank + far) % ranks) for rank in range(ranks) for far in range(1, ranks))
+    missing = [pair for pair in pairs if pair not in known]
+    if plan.stream_ranks.tolist() != list(range(ranks)):
+        return _with_steps_beside(plan, [missing])
+    # A signal never blocks, and a wait at the very end holds nothing up.
+    draft = Draft.without_tasks(plan)
+    signals, waits = _meeting_step(draft, missing, range(ranks))
+    for task in chain(signals, plan, waits):
+        draft.add_task(task)
+    return draft.build()
+
+
+def _signalled_pairs(plan: Plan) -> set[tuple[int, int]]:
+    """The pairs of ranks of which the second is sure to wait for a signal of the first."""
+    ends: dict[int, tuple[set[int], set[int]]] = {}
+    tasks = plan.tasks
+    rows = zip(tasks.kind.tolist(), tasks.channel.tolist(), task_ranks(plan).tolist(), strict=True)
+    for kind, channel, rank in rows:
+        if kind >= TaskKind.SIGNAL and not plan.channels.initial[channel]:
+            ends.setdefault(channel, (set(), set()))[kind == TaskKind.WAIT].add(rank)
+    return {
+        (min(signallers), waiter)
+        for signallers, waiters in ends.values()
+        if len(signallers) == 1
+        for waiter in waiters
+    }
+
+
+def _with_steps_beside(plan: Plan, steps: list[list[tuple[int, int]]]) -> Plan:
     draft = Draft.without_tasks(plan)
     for task in plan:
         draft.add_task(task)
-    ranks = plan.ranks
-    streams = [draft.add_stream(rank) for rank in range(ranks)]
-    if ranks <= MESH_MEETING_RANKS and plan.hosts.min() == plan.hosts.max():
-        steps = [range(1, ranks)]
-    else:
-        steps = [range(1 << k, (1 << k) + 1) for k in range((ranks - 1).bit_length())]
-    for distances in steps:
-        pairs = [
-            (streams[rank], streams[(rank + distance) % ranks], draft.add_channel())
-            for rank in range(ranks)
-            for distance in distances
-        ]
-        for signaller, _, channel in pairs:
-            draft.add_task(Task(TaskKind.SIGNAL, signaller, channel=channel, origin="meeting"))
-        for _, waiter, channel in pairs:
-            draft.add_task(Task(TaskKind.WAIT, waiter, channel=channel, origin="meeting"))
+    streams = [draft.add_stream(rank) for rank in range(plan.ranks)]
+    for pairs in steps:
+        for task in chain(*_meeting_step(draft, pairs, streams)):
+            draft.add_task(task)
     return draft.build()
+
+
+def _meeting_step(
+    draft: Draft, pairs: list[tuple[int, int]], streams: Sequence[int]
+) -> tuple[list[Task], list[Task]]:
+    signals, waits = [], []
+    for signaller, waiter in pairs:
+        channel = draft.add_channel()
+        signals.append(Task(TaskKind.SIGNAL, streams[signaller], channel=channel, origin="meeting"))
+        waits.append(Task(TaskKind.WAIT, streams[waiter], channel=channel, origin="meeting"))
+    return signals, waits
 
 
 def only_writes_scratch(plan: Plan) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from plait._core import shortcut
+from plait._core import set_engine_slot, shortcut
 from plait.errors import ArgumentError
 from plait.plan import Plan
 from plait.runtime import dispatch, dtypes, machine, objects, operands, scalars
@@ -31,6 +31,8 @@ class Communicator:
     Arrays are NumPy arrays, or DLPack or buffer objects, and are split and joined along axis 0. A
     collective returns its result array; with `async_op=True` it returns a `Work` that will.
     """
+
+    __slots__ = ("__dict__", "__weakref__", "_engine")  # `shortcut` reads it without a look-up
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.rank, self.size = endpoint.rank, endpoint.size
@@ -342,3 +344,6 @@ class Communicator:
             True,
             lambda total: scalars.from_array(total, x),
         )
+
+
+set_engine_slot(vars(Communicator)["_engine"])

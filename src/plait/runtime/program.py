@@ -89,13 +89,14 @@ class Program:
 
     @cached_property
     def ranks_only_trade(self) -> bool:
-        """Whether there are two ranks, and neither writes its own scratch."""
+        """Whether there are two ranks, and each writes the other's scratch and not its own."""
         plan = self.plan
         if plan.ranks != 2:
             return False
         actors = task_ranks(plan).repeat(np.diff(plan.slice_offsets))
-        is_own = (plan.slices.buffer == Buffer.SCRATCH) & (plan.slices.rank == actors)
-        return not (is_own & self._written).any()
+        fills = (plan.slices.buffer == Buffer.SCRATCH) & self._written
+        pairs = zip(actors[fills].tolist(), plan.slices.rank[fills].tolist(), strict=True)
+        return set(pairs) == {(0, 1), (1, 0)}
 
     @property
     def _written(self) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:

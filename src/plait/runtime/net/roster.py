@@ -15,7 +15,7 @@ from plait.runtime.net.meeting import Meeting, Parcel, Venue
 from plait.runtime.settings import Settings
 from plait.runtime.wording import name_ranks
 
-PROTOCOL = 3
+PROTOCOL = 4
 
 
 class Doors:
