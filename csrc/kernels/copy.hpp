@@ -10,65 +10,73 @@ namespace {
 // A slot's lines were last read by another core. Asking for them ahead overlaps their hand-over.
 constexpr size_t kClaimAheadBytes = 1 << 10;
 
-template <size_t kCopies>
+constexpr size_t kStrideBytes = 4 * kVectorBytes;
+
+// Only the first copy may stream. Returns the end of the whole strides from `at` to `end`.
+template <size_t kCopies, bool kStreams, bool kClaims>
+[[gnu::always_inline]] inline size_t copy_strides(const Copy* copies, size_t at, size_t end) {
+  for (; at + kStrideBytes <= end; at += kStrideBytes) {
+#pragma GCC unroll 3
+    for (size_t c = 0; c < kCopies; ++c) {
+      const bool streams = kStreams && c == 0;
+      std::byte* to = copies[c].to + at;
+      for (size_t line = 0; kClaims && !streams && line < kStrideBytes; line += kLineBytes) {
+        __builtin_prefetch(to + kClaimAheadBytes + line, 1);
+      }
+      Vector<uint8_t> values[kStrideBytes / kVectorBytes];
+      for (size_t part = 0; auto& value : values) {
+        value = read<Vector<uint8_t>>(copies[c].from + at + part++ * kVectorBytes);
+      }
+      for (const auto value : values) {
+        streams ? write_through(to, value) : write(to, value);
+        to += kVectorBytes;
+      }
+    }
+  }
+  return at;
+}
+
+template <size_t kCopies, bool kStreams>
 void copy_lines(const Copy* given, size_t bytes) {
   // Each copy starts at its destination's first whole line.
   Copy copies[kCopies];
   size_t heads[kCopies], longest_head = 0;
   for (size_t c = 0; c < kCopies; ++c) {
-    const auto [to, from, streams] = given[c];
-    heads[c] = bytes_to_next_line(to);
-    if (heads[c]) __builtin_memcpy(to, from, heads[c]);
-    copies[c] = {to + heads[c], from + heads[c], streams};
+    heads[c] = bytes_to_next_line(given[c].to);
+    copy_few(given[c].to, given[c].from, heads[c]);
+    copies[c] = {given[c].to + heads[c], given[c].from + heads[c]};
     if (heads[c] > longest_head) longest_head = heads[c];
   }
-  size_t at = 0;
-  for (; at + kLineBytes <= bytes - longest_head; at += kLineBytes) {
-    const bool has_more = at + kClaimAheadBytes < bytes;
-    Vector<uint8_t> lines[kCopies][kLineBytes / kVectorBytes];
-#pragma GCC unroll 3
-    for (size_t c = 0; c < kCopies; ++c) {
-      for (size_t part = 0; part < kLineBytes / kVectorBytes; ++part) {
-        lines[c][part] = read<Vector<uint8_t>>(copies[c].from + at + part * kVectorBytes);
-      }
-    }
-#pragma GCC unroll 3
-    for (size_t c = 0; c < kCopies; ++c) {
-      const auto [to, _, streams] = copies[c];
-      if (!streams && has_more) __builtin_prefetch(to + at + kClaimAheadBytes, 1);
-      for (size_t part = 0; part < kLineBytes / kVectorBytes; ++part) {
-        std::byte* place = to + at + part * kVectorBytes;
-        streams ? write_through(place, lines[c][part]) : write(place, lines[c][part]);
-      }
-    }
-  }
-  bool streamed = false;
+  const size_t end = bytes - longest_head;
+  const size_t claims_end = end > kClaimAheadBytes ? end - kClaimAheadBytes : 0;
+  size_t at = copy_strides<kCopies, kStreams, true>(copies, 0, claims_end);
+  at = copy_strides<kCopies, kStreams, false>(copies, at, end);
   for (size_t c = 0; c < kCopies; ++c) {
-    const auto [to, from, streams] = copies[c];
-    if (const size_t tail = bytes - heads[c] - at) __builtin_memcpy(to + at, from + at, tail);
-    streamed |= streams;
+    copy_few(copies[c].to + at, copies[c].from + at, bytes - heads[c] - at);
   }
-  if (streamed) finish_writing_through();
+  if (kStreams) finish_writing_through();
 }
 
 // Two streaming copies in one loop can take ten times as long, depending on where their operands
-// lie in their pages. So each but the first gets a pass of its own.
+// lie in their pages. So only the first may stream there, and any other gets a pass of its own.
 void copy_all(const Copy* copies, size_t count, size_t bytes) {
-  if (bytes < kLeastLoopBytes) {
+  if (bytes < kLeastLoopBytes || count == 0) {
     for (size_t c = 0; c < count; ++c) copy_few(copies[c].to, copies[c].from, bytes);
     return;
   }
-  Copy joint[kMaxCopies], apart[kMaxCopies];
-  size_t joints = 0, aparts = 0;
-  bool streams = false;
-  for (size_t c = 0; c < count; ++c) {
-    (streams && copies[c].streams ? apart[aparts++] : joint[joints++]) = copies[c];
-    streams |= copies[c].streams;
+  constexpr void (*kLoops[kMaxCopies][2])(const Copy*, size_t) = {
+      {copy_lines<1, false>, copy_lines<1, true>},
+      {copy_lines<2, false>, copy_lines<2, true>},
+      {copy_lines<3, false>, copy_lines<3, true>}};
+  Copy joint[kMaxCopies] = {copies[0]};
+  size_t others = 0;
+  for (size_t c = 1; c < count; ++c) {
+    if (!copies[c].streams) joint[++others] = copies[c];
   }
-  static_assert(kMaxCopies == 3);
-  if (joints)
-    (joints == 1 ? copy_lines<1> : joints == 2 ? copy_lines<2> : copy_lines<3>)(joint, bytes);
-  for (size_t c = 0; c < aparts; ++c) copy_lines<1>(apart + c, bytes);
+  kLoops[others][copies[0].streams](joint, bytes);
+  for (size_t c = 1; c < count; ++c) {
+    if (copies[c].streams) copy_lines<1, true>(copies + c, bytes);
+  }
 }
 
 void copy_to_all(const Operands& operands) {

@@ -87,7 +87,8 @@ struct Stride {
 // Does the whole strides from `at` on, and returns their end. With the counts known to the
 // compiler, the pointers stay in registers.
 template <class Wide, size_t kSources = 0, size_t kDestinations = 0>
-size_t reduce_strides(const Operands& operands, size_t at, uint64_t streamed) {
+[[gnu::always_inline]] inline size_t reduce_strides(const Operands& operands, size_t at,
+                                                    uint64_t streamed) {
   const auto [sources, any_sources, destinations, any_destinations, bytes, divisor, _] = operands;
   const std::byte* const first[] = {sources[0], sources[kSources > 1]};
   std::byte* const last[] = {destinations[0], destinations[kDestinations > 1]};
@@ -156,9 +157,10 @@ void reduce(const Operands& operands) {
   const auto [head, streamed] = find_streaming(operands);
   if (head) reduce_padded<Format, Combine>(operands, 0, head);
   const bool is_pair = operands.source_count == 2 && operands.destination_count == 2;
-  const size_t at = std::is_same_v<Combine, Sum> && is_pair
-                        ? reduce_strides<Wide, 2, 2>(operands, head, streamed)
-                        : reduce_strides<Wide>(operands, head, streamed);
+  const size_t at = !(std::is_same_v<Combine, Sum> && is_pair)
+                        ? reduce_strides<Wide>(operands, head, streamed)
+                    : streamed ? reduce_strides<Wide, 2, 2>(operands, head, streamed)
+                               : reduce_strides<Wide, 2, 2>(operands, 0, 0);
   if (at < operands.bytes) reduce_padded<Format, Combine>(operands, at, operands.bytes);
   if (streamed) finish_writing_through();
 }
