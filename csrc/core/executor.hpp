@@ -10,24 +10,9 @@
 #include <optional>
 #include <vector>
 
-#include "core/courier.hpp"
-#include "core/crew.hpp"
-#include "core/held_copy.hpp"
-#include "core/links.hpp"
-#include "core/program.hpp"
-#include "core/request.hpp"
+#include "core/mover.hpp"
 
 namespace plait {
-
-// One use of a call, on particular arrays.
-struct Invocation {
-  const Call* call = nullptr;
-  std::array<std::byte*, 2> arrays{};  // input and output
-  std::array<uint64_t, 2> heap_offsets{kPrivate, kPrivate};
-  std::array<size_t, 2> bytes{};
-  Request* request = nullptr;
-  Invocation* next = nullptr;
-};
 
 // A peer's signal that does not belong to this rank's call.
 struct Disagreement {
@@ -42,7 +27,11 @@ class Executor {
   enum class Result { blocked, moved, finished };
 
   Executor(Group& group, Links& links, size_t threads)
-      : group_(group), links_(links), crew_(threads), arrays_(group.size()), lanes_(1) {}
+      : group_(group),
+        links_(links),
+        crew_(threads),
+        mover_(group, links, mutex_, crew_),
+        lanes_(1) {}
 
   // Throws std::invalid_argument unless the call stays inside this group's memory and these arrays.
   static void check(const Call& call, const Layout& layout, size_t rank, size_t ranks,
@@ -58,31 +47,19 @@ class Executor {
   std::vector<size_t> awaited() const;
 
  private:
-  // What one thread needs to run a stream. It only grows, so a repeated call allocates nothing.
-  struct Lane {
-    std::vector<std::byte*> pointers;
-    std::vector<std::byte> outbox;  // for a reduction that goes only to other hosts
-    std::vector<uint32_t> signalled, written_to;
-    Courier courier;
-  };
   enum class Pace { until_data, alone, beside_others };
 
-  bool should_stream_output() const;
   bool choose_binding();
   bool has_arrays_for_direct(const std::array<uint64_t, 2>& heap_offsets) const;
   void start_round();
   bool has_run_all_steps() const;
   bool run_streams();
   bool run_stream(size_t stream, Lane& lane, Pace pace);
-  void move_data(const Step& step, Lane& lane, Pace pace);
-  std::byte* slot(size_t rank, size_t index, size_t block_bytes) const;
-  void copy(const Step& step, const Operands& operands, Lane& lane);
-  bool may_hold(const Step& step) const;
-  void share_out(Kernel kernel, const Operands& operands);
   void signal(const Step& step, Lane& lane);
   bool try_wait(const Step& step);
   bool disagree(const Disagreement& disagreement);
   void commit_writes(Lane& lane);
+  void publish(Lane& lane);
   void ring_signalled(Lane& lane);
 
   Group& group_;
@@ -93,18 +70,16 @@ class Executor {
   const Invocation* invocation_ = nullptr;
   const Binding* binding_ = nullptr;
   uint64_t signature_ = 0;
-  bool streams_output_ = false;
-  HeldCopy held_;
-  size_t round_ = 0, records_read_ = 0;
+  size_t streams_ = 0, round_ = 0, records_read_ = 0;
   std::atomic<size_t> rounds_{0};
 
   std::mutex mutex_;  // among streams on threads: for the links, and the disagreement
   std::optional<Disagreement> disagreement_;
   std::atomic<bool> disagreed_{false};
 
-  std::vector<std::array<std::byte*, 2>> arrays_;
+  Mover mover_;
   // The proof orders all uses of one counter, whichever streams they are on.
-  std::vector<uint32_t> cursors_, counters_, ready_;
+  std::vector<uint32_t> cursors_, counters_, ready_;  // the first two may be longer than needed
   std::vector<Lane> lanes_;
 };
 

@@ -22,7 +22,8 @@ struct Group {
       : rank(rank),
         layout(layout),
         segment(segment_fd, 0, layout.bytes()),
-        members(heap_fds.size()) {
+        members(heap_fds.size()),
+        size_(heap_fds.size()) {
     for (size_t peer = 0, seat = 0; peer < size(); ++peer) {
       if (heap_fds[peer] < 0) continue;
       members[peer] = {seat, Region(segment.data() + seat * layout.region_bytes(), layout),
@@ -31,7 +32,7 @@ struct Group {
     }
   }
 
-  size_t size() const { return members.size(); }
+  size_t size() const { return size_; }
   bool is_near(size_t peer) const { return members[peer].seat.has_value(); }
   bool spans_hosts() const { return size() > layout.ranks; }
   const Region& own() const { return members[rank].region; }
@@ -48,6 +49,9 @@ struct Group {
   const Layout layout;
   const Mapping segment;
   std::vector<Member> members;
+
+ private:
+  const size_t size_;
 };
 
 }  // namespace plait

@@ -1,8 +1,6 @@
 #include "core/program.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <span>
 #include <stdexcept>
 
 namespace plait {
@@ -15,10 +13,6 @@ void require(bool condition, const char* what) {
 void raise_to(size_t& count, size_t at_least) { count = std::max(count, at_least); }
 
 bool moves_data(const Step& step) { return step.kind <= StepKind::reduce; }
-
-std::span<const Operand> operands_of(const Program& program, const Step& step) {
-  return {program.operands.data() + step.first_operand, size_t(step.sources) + step.destinations};
-}
 
 }  // namespace
 
@@ -43,8 +37,7 @@ Program::Program(std::vector<Step> all_steps, std::vector<Operand> all_operands,
                 size_t(step.first_operand) + step.sources + step.destinations <= operands.size(),
             "a step is out of range");
     raise_to(blocks, step.block + 1ul);
-    raise_to(fan, size_t(step.sources) + step.destinations);
-    for (const Operand& operand : operands_of(*this, step)) {
+    for (const Operand& operand : operands_of(step)) {
       raise_to(ranks, operand.rank + 1ul);
       raise_to(operand.space == Space::scratch ? slots : places, operand.index + 1ul);
     }
@@ -68,7 +61,7 @@ Binding::Binding(std::shared_ptr<const Program> bound, std::vector<size_t> block
           "a round must take whole grains");
   for (const Step& step : program->steps) {
     if (!moves_data(step)) continue;
-    for (const Operand& operand : operands_of(*program, step)) {
+    for (const Operand& operand : program->operands_of(step)) {
       if (operand.space == Space::scratch) continue;
       raise_to(reach[operand.rank][size_t(operand.space)],
                place_offsets[operand.index] + block_bytes[step.block]);
@@ -84,11 +77,6 @@ Extent Binding::extent(size_t block, size_t chunk, size_t round) const {
   const size_t each = bytes == window ? chunk_bytes : round_up(divide_up(bytes, chunks), grain);
   const size_t start = std::min(chunk * each, bytes);
   return {begin + start, std::min(each, bytes - start)};
-}
-
-Call::Call(uint64_t signature, std::string_view description)
-    : signature(signature), text_bytes(std::min(description.size(), CallRecord::kTextBytes)) {
-  std::memcpy(text.data(), description.data(), text_bytes);
 }
 
 }  // namespace plait

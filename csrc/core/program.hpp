@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -38,12 +39,16 @@ struct Program {
   Program(std::vector<Step> steps, std::vector<Operand> operands, std::vector<uint32_t> stream_ends,
           size_t chunks);
 
+  std::span<const Operand> operands_of(const Step& step) const {
+    return {operands.data() + step.first_operand, size_t(step.sources) + step.destinations};
+  }
+
   std::vector<Step> steps;  // stream after stream
   std::vector<Operand> operands;
   std::vector<uint32_t> stream_ends;
   size_t chunks;  // per block
   // How many there are of each, at least.
-  size_t ranks = 0, slots = 0, places = 0, blocks = 0, flags = 0, counters = 0, fan = 0;
+  size_t ranks = 0, slots = 0, places = 0, blocks = 0, flags = 0, counters = 0;
 };
 
 struct Extent {
@@ -71,11 +76,11 @@ struct Binding {
 
 // All that stays the same when a call is repeated.
 struct Call {
-  Call(uint64_t signature, std::string_view description);
+  Call(uint64_t signature, std::string_view description)
+      : signature(signature), text(description) {}
 
   uint64_t signature;
-  CallRecord::Text text{};
-  size_t text_bytes;
+  CallRecord::Text text;
 
   std::optional<Binding> staged;       // without one, the call only takes a sequence number
   std::optional<Binding> direct;       // runs instead if all ranks' arrays are in their heaps

@@ -34,27 +34,34 @@ struct alignas(kCacheLine) Flag {
   }
 
   Word stamp, signature, rounds, sent, expected;
-  std::byte payload[24];  // the rest of the line; see Executor::slot
+  std::byte payload[24];  // the rest of the line; see Mover::move
 };
 
 // What a rank passed to one call: for peers that look for its arrays, and for error messages.
 class alignas(kCacheLine) CallRecord {
  public:
   static constexpr size_t kTextBytes = 448;
-  using Text = std::array<uint64_t, kTextBytes / 8>;
+
+  struct Text {
+    explicit Text(std::string_view description);
+
+    uint64_t id;  // no other text of this process has it
+    size_t bytes;
+    std::array<uint64_t, kTextBytes / 8> words{};
+  };
 
   struct Contents {
     uint64_t signature;
     std::array<uint64_t, 2> heap_offsets;  // of the input and the output
   };
 
-  void write(uint64_t sequence, const Contents& contents, const Text& text, size_t text_bytes);
+  void write(uint64_t sequence, const Contents& contents, const Text& text);
 
   // Empty unless this records that very call.
   std::optional<Contents> read(uint64_t sequence, std::string* text = nullptr) const;
 
  private:
-  Word sequence_, signature_, input_, output_, text_bytes_;
+  Word sequence_, signature_, input_, output_, text_id_, text_bytes_;
   std::array<Word, kTextBytes / 8> text_;
 };
 

@@ -47,7 +47,8 @@ extern const Kernel copy_kernel;
 // destination may be the source of an earlier one, if it starts at a cache line.
 extern const CopiesKernel copy_together;
 
-inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes, bool streams = false) {
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes,
+                                              bool streams = false) {
   if (bytes >= kLeastLoopBytes) {
     const Copy copy{to, from, streams};
     copy_together(&copy, 1, bytes);

@@ -22,14 +22,19 @@ inline PyArrayObject* as_array(nb::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
 
+inline std::span<std::byte> bytes_of_contiguous(PyArrayObject* array) {
+  size_t bytes = PyArray_ITEMSIZE(array);
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) bytes *= PyArray_DIM(array, axis);
+  return {static_cast<std::byte*>(PyArray_DATA(array)), bytes};
+}
+
 // The memory of a C-contiguous array, or none for None.
 inline std::span<std::byte> bytes_of(nb::handle object) {
   if (object.is_none()) return {};
   if (!PyArray_Check(object.ptr()) || !PyArray_IS_C_CONTIGUOUS(as_array(object))) {
     throw nb::type_error("expected a C-contiguous NumPy array");
   }
-  PyArrayObject* array = as_array(object);
-  return {static_cast<std::byte*>(PyArray_DATA(array)), size_t(PyArray_NBYTES(array))};
+  return bytes_of_contiguous(as_array(object));
 }
 
 void bind_memory(nb::module_& module);

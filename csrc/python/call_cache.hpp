@@ -23,7 +23,8 @@ class CallKey {
     for (const size_t at : {0, 3, 4, 5}) key.add(reinterpret_cast<uintptr_t>(arguments[at]));
     if (!key.add_array(arguments[1]) || !key.add_array(arguments[2])) return std::nullopt;
     if (arguments[1] != Py_None && arguments[2] != Py_None) {
-      const auto x = bytes_of(arguments[1]), out = bytes_of(arguments[2]);
+      const auto x = bytes_of_contiguous(as_array(arguments[1]));
+      const auto out = bytes_of_contiguous(as_array(arguments[2]));
       const auto distance = reinterpret_cast<intptr_t>(out.data()) - intptr_t(x.data());
       const bool overlap = distance < intptr_t(x.size()) && -distance < intptr_t(out.size());
       key.add(overlap);
@@ -78,11 +79,13 @@ struct CachedCall {
   Role input, output, result;
   std::vector<npy_intp> fresh_shape;  // a fresh array has the dtype of x
   std::vector<nb::object> kept_alive;
+  // Of the input and the output, once the call has been checked against arrays of this key.
+  std::optional<std::array<size_t, 2>> bytes;
 };
 
 class CallCache {
  public:
-  const CachedCall* find(const CallKey& key) {
+  CachedCall* find(const CallKey& key) {
     auto& recent = recent_[CallKey::Hash()(key) * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
     if (recent && recent->first == key) return &recent->second;
     const auto found = calls_.find(key);
@@ -112,7 +115,7 @@ class CallCache {
   static constexpr int kRecentBits = 8;
 
   std::unordered_map<CallKey, CachedCall, CallKey::Hash> calls_;
-  std::array<const std::pair<const CallKey, CachedCall>*, 1 << kRecentBits> recent_{};
+  std::array<std::pair<const CallKey, CachedCall>*, 1 << kRecentBits> recent_{};
 };
 
 }  // namespace plait

@@ -33,7 +33,7 @@ void Operation::adopt_transfers() {
 
 nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background) {
   const auto key = CallKey::of(arguments);
-  const CachedCall* cached = key ? cache.find(*key) : nullptr;
+  CachedCall* cached = key ? cache.find(*key) : nullptr;
   if (!cached) return nb::borrow(Py_NotImplemented);
 
   nb::object fresh;
@@ -45,27 +45,28 @@ nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background)
     if (!fresh.is_valid()) throw nb::python_error();
   }
   const nb::handle arrays[] = {Py_None, arguments[1], arguments[2], fresh};
+  const nb::handle input = arrays[size_t(cached->input)], output = arrays[size_t(cached->output)];
   const nb::handle result = arrays[size_t(cached->result)];
-  const nb::object operation = run(self, cached->call, arrays[size_t(cached->input)],
-                                   arrays[size_t(cached->output)], background);
-  return background ? nb::make_tuple(operation, result) : nb::borrow(result);
+  if (background) return nb::make_tuple(run(self, cached->call, input, output, true), result);
+  if (!cached->bytes) cached->bytes = checked_bytes(cached->call, input, output);
+  Operation operation(*engine);
+  prepare_call(operation, cached->call, input, output, *cached->bytes);
+  finish_call(operation);
+  return nb::borrow(result);
 }
 
 nb::object Driver::run(nb::handle self, nb::handle call, nb::handle input, nb::handle output,
                        bool background) {
-  if (background) {
-    auto operation = std::make_unique<Operation>(*engine);
-    prepare_call(*operation, call, input, output);
-    if (!engine->submit(operation->invocation)) refuse();
-    return leave_running(self, std::move(operation));
+  auto operation = std::make_unique<Operation>(*engine);
+  prepare_call(*operation, call, input, output, checked_bytes(call, input, output));
+  if (!background) {
+    finish_call(*operation);
+    return nb::none();
   }
-  Operation operation(*engine);
-  prepare_call(operation, call, input, output);
-  const bool is_started =
-      operation.bytes <= kBriefBytes && engine->start_at_once(operation.invocation);
-  if (!is_started && !engine->submit(operation.invocation)) refuse();
-  wait(operation, !is_started);
-  return nb::none();
+  operation->kept_alive[1] = nb::borrow(input);
+  operation->kept_alive[2] = nb::borrow(output);
+  if (!engine->submit(operation->invocation)) refuse();
+  return leave_running(self, std::move(operation));
 }
 
 nb::object Driver::exchange(nb::handle self, nb::list items, bool background) {
@@ -118,25 +119,38 @@ nb::object Driver::batch(PyObject* items) {
   return nb::none();
 }
 
-void Driver::prepare_call(Operation& operation, nb::handle call, nb::handle input,
-                          nb::handle output) {
-  operation.kept_alive = {nb::borrow(call), nb::borrow(input), nb::borrow(output)};
+std::array<size_t, 2> Driver::checked_bytes(nb::handle call, nb::handle input,
+                                            nb::handle output) const {
+  const std::array bytes{bytes_of(input).size(), bytes_of(output).size()};
+  Executor::check(*nb::inst_ptr<Call>(call), engine->layout(), engine->rank(), engine->ranks(),
+                  bytes);
+  return bytes;
+}
+
+inline void Driver::prepare_call(Operation& operation, nb::handle call, nb::handle input,
+                                 nb::handle output, std::array<size_t, 2> bytes) {
+  const auto data_of = [](nb::handle array) {
+    return array.is_none() ? nullptr : static_cast<std::byte*>(PyArray_DATA(as_array(array)));
+  };
+  operation.kept_alive[0] = nb::borrow(call);
+  operation.bytes = std::max(bytes[0], bytes[1]);
   Invocation& invocation = operation.invocation;
   invocation.call = nb::inst_ptr<Call>(call);
   invocation.request = &operation.request;
-  const std::array arrays{bytes_of(input), bytes_of(output)};
-  Executor::check(*invocation.call, engine->layout(), engine->rank(), engine->ranks(),
-                  {arrays[0].size(), arrays[1].size()});
-  for (size_t side = 0; side < 2; ++side) {
-    invocation.arrays[side] = arrays[side].data();
-    invocation.bytes[side] = arrays[side].size();
-    operation.bytes = std::max(operation.bytes, arrays[side].size());
-    if (!invocation.call->direct) continue;
+  invocation.arrays = {data_of(input), data_of(output)};
+  invocation.bytes = bytes;
+  for (size_t side = 0; invocation.call->direct && side < 2; ++side) {
     invocation.heap_offsets[side] =
-        arrays[side].empty()
-            ? kNoArray
-            : engine->process().heap().offset_of(arrays[side].data(), arrays[side].size());
+        bytes[side] ? engine->process().heap().offset_of(invocation.arrays[side], bytes[side])
+                    : kNoArray;
   }
+}
+
+inline void Driver::finish_call(Operation& operation) {
+  const bool is_started =
+      operation.bytes <= kBriefBytes && engine->start_at_once(operation.invocation);
+  if (!is_started && !engine->submit(operation.invocation)) refuse();
+  if (!operation.request.done()) wait(operation, !is_started);
 }
 
 // An item is (sends, array, peer, tag, label of the dtype).
@@ -150,8 +164,10 @@ void Driver::prepare_items(Operation& operation, nb::list items) {
     if (peer < (sends ? 0 : kAnyPeer) || peer >= int64_t(engine->ranks()) || item[1].is_none()) {
       throw nb::value_error("an item needs an array and a peer");
     }
+    bytes_of(item[1]);  // refuses all but a contiguous array
     const auto label = nb::cast<std::string>(item[4]);
-    Transfer& transfer = PlainMessages::append(operation.transfers, sends, item[1], peer, tag);
+    Transfer& transfer =
+        PlainMessages::append(operation.transfers, sends, as_array(item[1]), peer, tag);
     label.copy(transfer.envelope.type.data(), sizeof(TypeLabel));
     if (repeats_messages && peer != kAnyPeer && size_t(peer) != engine->rank()) {
       plain_messages.allow(peer, reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(item[1]))),

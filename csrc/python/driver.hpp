@@ -56,7 +56,10 @@ class Driver {
   nb::object watch;
 
  private:
-  void prepare_call(Operation& operation, nb::handle call, nb::handle input, nb::handle output);
+  std::array<size_t, 2> checked_bytes(nb::handle call, nb::handle input, nb::handle output) const;
+  void prepare_call(Operation& operation, nb::handle call, nb::handle input, nb::handle output,
+                    std::array<size_t, 2> bytes);
+  void finish_call(Operation& operation);
   void prepare_items(Operation& operation, nb::list items);
   void finish_transfers(Operation& operation);
   nb::object leave_running(nb::handle self, std::unique_ptr<Operation> operation);

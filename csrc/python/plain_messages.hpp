@@ -39,24 +39,24 @@ class PlainMessages {
         !(sends || PyArray_ISWRITEABLE(array))) {
       return false;
     }
-    const auto memory = bytes_of(x);
+    const auto memory = bytes_of_contiguous(array);
     for (const Transfer& other : transfers) {
       const bool overlap = memory.data() < other.data + other.envelope.bytes &&
                            other.data < memory.data() + memory.size();
       if (overlap && !(sends && other.sends)) return false;
     }
-    append(transfers, sends, x, rank, tag_number).envelope.type = *label;
+    append(transfers, sends, array, rank, tag_number).envelope.type = *label;
     return true;
   }
 
-  static Transfer& append(std::vector<Transfer>& transfers, bool sends, nb::handle array,
+  static Transfer& append(std::vector<Transfer>& transfers, bool sends, PyArrayObject* array,
                           int64_t peer, int64_t tag) {
-    const auto memory = bytes_of(array);
+    const auto memory = bytes_of_contiguous(array);
     Transfer& transfer = transfers.emplace_back();
     transfer.sends = sends;
     transfer.peer = peer;
     transfer.data = memory.data();
-    transfer.envelope.item_bytes = PyArray_ITEMSIZE(as_array(array));
+    transfer.envelope.item_bytes = PyArray_ITEMSIZE(array);
     transfer.envelope.tag = tag;
     transfer.envelope.bytes = memory.size();
     return transfer;

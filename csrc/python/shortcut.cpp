@@ -25,9 +25,10 @@ struct Parameter {
 struct Shortcut {
   PyObject_HEAD;
   vectorcallfunc vectorcall;
-  PyObject *attributes, *function, *operation;
+  PyObject *attributes, *function;
+  std::array<PyObject*, 6> defaults;  // by slot; the first is the name of the operation
   Kind kind;
-  size_t positional, count;
+  size_t required, positional, count;
   Parameter parameters[kMaxParameters];
 };
 
@@ -35,23 +36,27 @@ struct Shortcut {
 PyTypeObject* owner_type = nullptr;
 Py_ssize_t engine_offset = 0;
 
+bool assign(const Parameter& parameter, PyObject* value, std::array<PyObject*, 6>& arguments) {
+  if (!parameter.slot) return value == parameter.fallback;
+  arguments[parameter.slot] = value;
+  return true;
+}
+
+// `arguments` holds the defaults. Only leading parameters have none.
 bool find_arguments(const Shortcut& shortcut, PyObject* const* given, size_t positional,
                     PyObject* keywords, std::array<PyObject*, 6>& arguments) {
   if (positional > shortcut.positional) return false;
-  const size_t keyword_count = keywords ? PyTuple_GET_SIZE(keywords) : 0;
-  size_t used = 0;
-  for (size_t at = 0; at < shortcut.count; ++at) {
-    const Parameter& parameter = shortcut.parameters[at];
-    PyObject* value = at < positional ? given[at] : parameter.fallback;
-    for (size_t k = 0; k < keyword_count && at >= positional; ++k) {
-      if (PyTuple_GET_ITEM(keywords, k) != parameter.name) continue;
-      value = given[positional + k];
-      ++used;
-    }
-    if (!value || (!parameter.slot && value != parameter.fallback)) return false;
-    if (parameter.slot) arguments[parameter.slot] = value;
+  for (size_t at = 0; at < positional; ++at) {
+    if (!assign(shortcut.parameters[at], given[at], arguments)) return false;
   }
-  return used == keyword_count;
+  size_t required = std::min(positional, shortcut.required);
+  const std::span others(shortcut.parameters + positional, shortcut.parameters + shortcut.count);
+  for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); ++k) {
+    const auto named = std::ranges::find(others, PyTuple_GET_ITEM(keywords, k), &Parameter::name);
+    if (named == others.end() || !assign(*named, given[positional + k], arguments)) return false;
+    required += !named->fallback;
+  }
+  return required == shortcut.required;
 }
 
 nb::object repeat(Kind kind, nb::handle engine, Arguments arguments) {
@@ -64,7 +69,7 @@ nb::object repeat(Kind kind, nb::handle engine, Arguments arguments) {
 PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
   const Shortcut& shortcut = *reinterpret_cast<Shortcut*>(self);
   const size_t count = PyVectorcall_NARGS(flags);
-  std::array arguments{shortcut.operation, Py_None, Py_None, Py_None, Py_None, Py_None};
+  std::array arguments = shortcut.defaults;
   if (count && owner_type && PyObject_TypeCheck(given[0], owner_type) &&
       find_arguments(shortcut, given + 1, count - 1, keywords, arguments)) {
     char* slot = reinterpret_cast<char*>(given[0]) + engine_offset;
@@ -119,8 +124,9 @@ nb::object decorate(nb::handle type, nb::callable function) {
   Shortcut& shortcut = *reinterpret_cast<Shortcut*>(object.ptr());
   shortcut.vectorcall = call;
   shortcut.function = function.ptr();
-  shortcut.operation = function.attr("__name__").ptr();
-  const std::string_view operation = PyUnicode_AsUTF8(shortcut.operation);
+  shortcut.defaults.fill(Py_None);
+  shortcut.defaults[0] = function.attr("__name__").ptr();
+  const std::string_view operation = PyUnicode_AsUTF8(shortcut.defaults[0]);
   shortcut.kind = operation == "send"              ? Kind::send
                   : operation == "recv"            ? Kind::receive
                   : operation == "batch_send_recv" ? Kind::batch
@@ -134,9 +140,11 @@ nb::object decorate(nb::handle type, nb::callable function) {
     const nb::handle parameter = parameters[at];
     const nb::object name = parameter.attr("name"), fallback = parameter.attr("default");
     const auto keyed = std::ranges::find(slots, nb::str(name).c_str());
-    shortcut.parameters[shortcut.count++] = {
+    const Parameter& added = shortcut.parameters[shortcut.count++] = {
         name.ptr(), fallback.is(parameter.attr("empty")) ? nullptr : fallback.ptr(),
         keyed == slots.end() ? 0 : size_t(keyed - slots.begin())};
+    assign(added, added.fallback, shortcut.defaults);
+    shortcut.required += !added.fallback;
     shortcut.positional += !nb::object(parameter.attr("kind")).is(parameter.attr("KEYWORD_ONLY"));
   }
   return nb::module_::import_("functools").attr("update_wrapper")(object, function);
