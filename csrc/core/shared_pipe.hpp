@@ -43,7 +43,9 @@ class SharedPipe final : public Pipe {
     uint64_t own = 0, other = 0;  // this end's count, and the other's when last seen
   };
 
-  bool deserves_cell(Piece piece) const { return piece.size() >= cell_bytes_ / 2; }
+  bool deserves_cell(Piece piece) const {
+    return piece.size() >= std::min(cell_bytes_ / 2, Courier::kLeastBytes);
+  }
   std::byte* cell(uint32_t index) const;
   std::optional<size_t> room_after_note(size_t wanted);
   void put(Piece piece);

@@ -11,25 +11,7 @@ namespace {
 // Up to this size a call takes less time than handing Python's lock to another thread.
 constexpr size_t kBriefBytes = 128 << 10;
 
-std::string lost(const Engine& engine, const std::string& how) {
-  return "PeerLostError\nrank " + std::to_string(engine.rank()) + " " + how;
-}
-
 }  // namespace
-
-Operation::~Operation() {
-  if (request.done() || !engine.process().is_ours()) return;
-  engine.stop(lost(engine, "abandoned a call"));
-  if (!invocation.call || !invocation.call->direct) return;
-  for (const uint64_t offset : invocation.heap_offsets) engine.process().heap().retire(offset);
-}
-
-void Operation::adopt_transfers() {
-  for (Transfer& transfer : transfers) {
-    transfer.request = &request;
-    bytes += transfer.envelope.bytes;
-  }
-}
 
 nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background) {
   const auto key = CallKey::of(arguments);
@@ -72,24 +54,23 @@ nb::object Driver::run(nb::handle self, nb::handle call, nb::handle input, nb::h
 nb::object Driver::exchange(nb::handle self, nb::list items, bool background) {
   auto operation = std::make_unique<Operation>(*engine);
   prepare_items(*operation, items);
+  const auto& transfers = operation->transfers;
   if (background) {
-    operation->adopt_transfers();
     if (!engine->submit(operation->transfers)) refuse();
     return leave_running(self, std::move(operation));
   }
   finish_transfers(*operation);
-  return nb::int_(operation->transfers.empty() ? kAnyPeer : operation->transfers.back().peer);
+  return nb::int_(transfers.empty() ? kAnyPeer : transfers.back().peer);
 }
 
 nb::object Driver::message(bool sends, PyObject* x, PyObject* peer, PyObject* tag) {
   Operation operation(*engine);
-  operation.transfers.swap(spare_transfers_);
-  if (!plain_messages.add(operation.transfers, sends, x, peer, tag) || peer == Py_None) {
+  operation.trade_room(spare_);
+  if (!plain_messages.add(operation, sends, x, peer, tag) || peer == Py_None) {
     return nb::borrow(Py_NotImplemented);
   }
   finish_transfers(operation);
-  operation.transfers.clear();
-  operation.transfers.swap(spare_transfers_);
+  operation.trade_room(spare_);
   return sends ? nb::none() : nb::borrow(peer);
 }
 
@@ -99,23 +80,17 @@ nb::object Driver::batch(PyObject* items) {
     return nb::borrow(Py_NotImplemented);
   }
   Operation operation(*engine);
-  operation.transfers.swap(spare_transfers_);
-  // A copy, as another thread may change the list while this one waits.
-  operation.kept_alive[0] = nb::tuple(nb::handle{items});
-  PyObject* held = operation.kept_alive[0].ptr();
-  for (const nb::handle item : std::span(PySequence_Fast_ITEMS(held), Py_SIZE(held))) {
-    const PyTypeObject* type = Py_TYPE(item.ptr());
-    const bool sends = type == PlainMessages::send_type;
-    const bool is_item = (sends || type == PlainMessages::receive_type) && Py_SIZE(item.ptr()) == 3;
-    PyObject** fields = is_item ? PySequence_Fast_ITEMS(item.ptr()) : nullptr;
-    if (!fields ||
-        !plain_messages.add(operation.transfers, sends, fields[0], fields[1], fields[2])) {
+  operation.trade_room(spare_);
+  for (PyObject* item : std::span(PySequence_Fast_ITEMS(items), Py_SIZE(items))) {
+    const bool sends = Py_IS_TYPE(item, PlainMessages::send_type);
+    if (!(sends || Py_IS_TYPE(item, PlainMessages::receive_type)) || Py_SIZE(item) != 3 ||
+        !plain_messages.add(operation, sends, PyTuple_GET_ITEM(item, 0), PyTuple_GET_ITEM(item, 1),
+                            PyTuple_GET_ITEM(item, 2))) {
       return nb::borrow(Py_NotImplemented);
     }
   }
   finish_transfers(operation);
-  operation.transfers.clear();
-  operation.transfers.swap(spare_transfers_);
+  operation.trade_room(spare_);
   return nb::none();
 }
 
@@ -155,8 +130,6 @@ inline void Driver::finish_call(Operation& operation) {
 
 // An item is (sends, array, peer, tag, label of the dtype).
 void Driver::prepare_items(Operation& operation, nb::list items) {
-  operation.kept_alive[0] = items;
-  operation.transfers.reserve(items.size());
   for (nb::handle row : items) {
     const auto item = nb::cast<nb::tuple>(row);
     const auto sends = nb::cast<bool>(item[0]);
@@ -166,8 +139,7 @@ void Driver::prepare_items(Operation& operation, nb::list items) {
     }
     bytes_of(item[1]);  // refuses all but a contiguous array
     const auto label = nb::cast<std::string>(item[4]);
-    Transfer& transfer =
-        PlainMessages::append(operation.transfers, sends, as_array(item[1]), peer, tag);
+    Transfer& transfer = operation.add_transfer(sends, as_array(item[1]), peer, tag);
     label.copy(transfer.envelope.type.data(), sizeof(TypeLabel));
     if (repeats_messages && peer != kAnyPeer && size_t(peer) != engine->rank()) {
       plain_messages.allow(peer, reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(item[1]))),
@@ -177,11 +149,10 @@ void Driver::prepare_items(Operation& operation, nb::list items) {
 }
 
 void Driver::finish_transfers(Operation& operation) {
-  operation.adopt_transfers();
   const bool is_started = operation.bytes <= kBriefBytes &&
                           engine->start_at_once(operation.transfers, operation.request);
   if (!is_started && !engine->submit(operation.transfers)) refuse();
-  wait(operation, !is_started);
+  if (!operation.request.done()) wait(operation, !is_started);
 }
 
 nb::object Driver::leave_running(nb::handle self, std::unique_ptr<Operation> operation) {
@@ -209,7 +180,7 @@ void Driver::wait(Operation& operation, bool spin_first) {
     }
   } catch (const nb::python_error& error) {
     const auto name = nb::cast<std::string>(error.type().attr("__name__"));
-    engine->stop(lost(*engine, "was interrupted by " + name));
+    engine->stop(loss_of(*engine, "was interrupted by " + name));
     try {
       watch(true);  // tells ranks on other hosts
     } catch (const nb::python_error&) {

@@ -1,30 +1,10 @@
 // The engine as Python drives it: with its lock, its signal handlers and its objects in mind.
 #pragma once
 
-#include <string>
-
-#include "core/process.hpp"
 #include "python/call_cache.hpp"
 #include "python/plain_messages.hpp"
 
 namespace plait {
-
-// A request with its parts, and the Python objects whose memory they use.
-class Operation {
- public:
-  explicit Operation(Engine& engine) : engine(engine) {}
-  Operation(const Operation&) = delete;
-  ~Operation();
-
-  void adopt_transfers();
-
-  Engine& engine;
-  Request request;
-  Invocation invocation;
-  std::vector<Transfer> transfers;
-  size_t bytes = 0;
-  std::array<nb::object, 4> kept_alive;
-};
 
 class Driver {
  public:
@@ -65,7 +45,7 @@ class Driver {
   nb::object leave_running(nb::handle self, std::unique_ptr<Operation> operation);
   [[noreturn]] void refuse();
 
-  std::vector<Transfer> spare_transfers_;  // empty, but with room: a plain call borrows it
+  Operation::Room spare_;  // a plain message borrows it, and so allocates nothing
 };
 
 }  // namespace plait

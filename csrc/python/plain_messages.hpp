@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/messenger.hpp"
-#include "python/arrays.hpp"
+#include "python/operation.hpp"
 
 namespace plait {
 
@@ -24,8 +23,7 @@ class PlainMessages {
   }
 
   // Returns false for anything else, right or wrong.
-  bool add(std::vector<Transfer>& transfers, bool sends, PyObject* x, PyObject* peer,
-           PyObject* tag) const {
+  bool add(Operation& operation, bool sends, PyObject* x, PyObject* peer, PyObject* tag) const {
     if (!PyLong_CheckExact(tag)) return false;
     int tag_overflow = 0, peer_overflow = 0;
     const int64_t tag_number = PyLong_AsLongLongAndOverflow(tag, &tag_overflow);
@@ -40,26 +38,13 @@ class PlainMessages {
       return false;
     }
     const auto memory = bytes_of_contiguous(array);
-    for (const Transfer& other : transfers) {
+    for (const Transfer& other : operation.transfers) {
       const bool overlap = memory.data() < other.data + other.envelope.bytes &&
                            other.data < memory.data() + memory.size();
       if (overlap && !(sends && other.sends)) return false;
     }
-    append(transfers, sends, array, rank, tag_number).envelope.type = *label;
+    operation.add_transfer(sends, array, rank, tag_number).envelope.type = *label;
     return true;
-  }
-
-  static Transfer& append(std::vector<Transfer>& transfers, bool sends, PyArrayObject* array,
-                          int64_t peer, int64_t tag) {
-    const auto memory = bytes_of_contiguous(array);
-    Transfer& transfer = transfers.emplace_back();
-    transfer.sends = sends;
-    transfer.peer = peer;
-    transfer.data = memory.data();
-    transfer.envelope.item_bytes = PyArray_ITEMSIZE(array);
-    transfer.envelope.tag = tag;
-    transfer.envelope.bytes = memory.size();
-    return transfer;
   }
 
   // The classes of a batch's items, which are tuples of an array, a peer and a tag.

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from plait import _core
+from plait.algorithms.topology import Topology
 from plait.errors import PeerLostError, PlaitError, StallError
 from plait.runtime import machine, process
 from plait.runtime.net.meeting import Meeting, Parcel
@@ -21,7 +22,7 @@ from plait.runtime.watch import Watch, encode
 from plait.runtime.wording import name_ranks
 
 ALL_PIPES_BYTES = 2 << 20  # into one rank
-MIN_PIPE_BYTES, MAX_PIPE_BYTES = 16 << 10, 256 << 10
+MIN_PIPE_BYTES = 16 << 10
 # After a loss at start-up, ranks on other hosts get this long to find the one that went first.
 LINGER_SECONDS = 0.6
 
@@ -36,7 +37,7 @@ class Endpoint:
         self._closing = threading.Lock()
         self._earlier_exception = getattr(sys, "last_value", None)
         near = [peer for peer, host in enumerate(hosts) if host == hosts[rank]]
-        layout = _layout(len(near), self.size, settings)
+        layout = _layout(len(near), roster.topology, settings)
         self.planner = Planner(rank, roster.topology, settings, layout, table=roster.tuning_table)
         with ExitStack() as on_failure:
             self._process = process.acquire()
@@ -187,13 +188,13 @@ def _telling_peers(rank: int, stop: Callable[[str], None]) -> Iterator[None]:
         raise
 
 
-def _layout(near: int, size: int, settings: Settings) -> _core.Layout:
-    pipe_bytes = 1 << (ALL_PIPES_BYTES // near).bit_length() - 1
+def _layout(near: int, topology: Topology, settings: Settings) -> _core.Layout:
+    pipe_bytes = max(MIN_PIPE_BYTES, min(ALL_PIPES_BYTES // near, topology.cache_bytes))
     return _core.Layout(
         ranks=near,
-        flags=max(1024, 4 * size),
+        flags=max(1024, 4 * topology.ranks),
         half_bytes=settings.buffer_size // 8192 * 4096,
-        pipe_bytes=min(max(pipe_bytes, MIN_PIPE_BYTES), MAX_PIPE_BYTES),
+        pipe_bytes=1 << pipe_bytes.bit_length() - 1,
     )
 
 
