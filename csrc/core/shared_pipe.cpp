@@ -63,7 +63,10 @@ size_t SharedPipe::write_to_cell(Piece piece) {
   if (free_cells_.empty() || !room_after_note(0)) return 0;
   const auto [index, was_read_here] = free_cells_.back();
   free_cells_.pop_back();
-  const size_t bytes = std::min(piece.size(), cell_bytes_);
+  // The first cell of a long piece ends at a line of the source. The others are then aligned.
+  const size_t misalignment = reinterpret_cast<uintptr_t>(piece.data()) % kCacheLine;
+  const size_t bytes = piece.size() <= 2 * cell_bytes_ ? std::min(piece.size(), cell_bytes_)
+                                                       : cell_bytes_ - misalignment;
   was_read_here ? copy_bytes(cell(index), piece.data(), bytes)
                 : courier_.copy(cell(index), piece.data(), bytes);
   put(Note{uint32_t(bytes), index});
@@ -105,8 +108,9 @@ size_t SharedPipe::read(Room into) {
 }
 
 size_t SharedPipe::trade(Room into, Piece from) {
-  if (!deserves_cell(from) || !has_note() || note_.cell == kInRing || read_of_note_) return 0;
-  if (note_.bytes > std::min(into.bytes.size(), from.size()) || !room_after_note(0)) return 0;
+  if (std::min(into.bytes.size(), from.size()) < cell_bytes_ || !has_note()) return 0;
+  if (note_.cell == kInRing || note_.bytes != cell_bytes_ || read_of_note_) return 0;
+  if (!room_after_note(0)) return 0;
   std::byte* both = cell(note_.cell);
   const Copy copies[] = {{into.bytes.data(), both, into.streams}, {both, from.data()}};
   copy_together(copies, 2, note_.bytes);

@@ -26,7 +26,7 @@ class SharedPipe final : public Pipe {
   size_t trade(Room into, Piece from) override;
 
  private:
-  static constexpr uint32_t kCellsEach = 8, kInRing = ~0u;
+  static constexpr uint32_t kCellsEach = 4, kInRing = ~0u;
 
   struct Note {
     uint32_t bytes = 0, cell = kInRing;

@@ -16,6 +16,14 @@ constexpr size_t kStrideBytes = 4 * kVectorBytes;
 template <size_t kCopies, bool kStreams, bool kClaims>
 [[gnu::always_inline]] inline size_t copy_strides(const Copy* copies, size_t at, size_t end) {
   for (; at + kStrideBytes <= end; at += kStrideBytes) {
+    // Loads come first: one would wait for an earlier store to the same place in another page.
+    Vector<uint8_t> values[kCopies][kStrideBytes / kVectorBytes];
+#pragma GCC unroll 3
+    for (size_t c = 0; c < kCopies; ++c) {
+      for (size_t part = 0; auto& value : values[c]) {
+        value = read<Vector<uint8_t>>(copies[c].from + at + part++ * kVectorBytes);
+      }
+    }
 #pragma GCC unroll 3
     for (size_t c = 0; c < kCopies; ++c) {
       const bool streams = kStreams && c == 0;
@@ -23,11 +31,7 @@ template <size_t kCopies, bool kStreams, bool kClaims>
       for (size_t line = 0; kClaims && !streams && line < kStrideBytes; line += kLineBytes) {
         __builtin_prefetch(to + kClaimAheadBytes + line, 1);
       }
-      Vector<uint8_t> values[kStrideBytes / kVectorBytes];
-      for (size_t part = 0; auto& value : values) {
-        value = read<Vector<uint8_t>>(copies[c].from + at + part++ * kVectorBytes);
-      }
-      for (const auto value : values) {
+      for (const auto value : values[c]) {
         streams ? write_through(to, value) : write(to, value);
         to += kVectorBytes;
       }

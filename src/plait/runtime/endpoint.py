@@ -189,7 +189,7 @@ def _telling_peers(rank: int, stop: Callable[[str], None]) -> Iterator[None]:
 
 
 def _layout(near: int, topology: Topology, settings: Settings) -> _core.Layout:
-    pipe_bytes = max(MIN_PIPE_BYTES, min(ALL_PIPES_BYTES // near, topology.cache_bytes))
+    pipe_bytes = max(MIN_PIPE_BYTES, min(ALL_PIPES_BYTES // near, topology.cache_bytes // 2))
     return _core.Layout(
         ranks=near,
         flags=max(1024, 4 * topology.ranks),
