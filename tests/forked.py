@@ -45,10 +45,11 @@ class Forked:
     """
 
     def __init__(self, command, environment, descriptors):
-        assert command[:2] == [sys.executable, "-c"], command
+        program = command.index("-c") + 1
+        assert command[0] == sys.executable, command
         self._server = _idle_servers.pop() if _idle_servers else start_server()
         descriptors = {1: 1, 2: 2} | descriptors
-        message = pickle.dumps((command[2:], environment, Path.cwd(), list(descriptors)))
+        message = pickle.dumps((command[program:], environment, Path.cwd(), list(descriptors)))
         socket.send_fds(self._server, [message], list(descriptors.values()))
         self._pid = self.returncode = None
 

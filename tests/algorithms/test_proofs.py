@@ -33,7 +33,8 @@ def test_proved_for_1_to_33_ranks(collective, algorithm):
             report = check_plan(plan)
             assert report.ok, f"root {root}, hosts {hosts}:\n{report}"
             assert report.same_bits
-            assert (plan.collective.layout, plan.collective.lengths) == ("either", "uneven")
+            layout = "separate" if (collective, algorithm) == ("all_to_all", "direct") else "either"
+            assert (plan.collective.layout, plan.collective.lengths) == (layout, "uneven")
             # A round of a vector then moves a good part of a staging half.
             assert plan.scratch_sizes.max() <= 4 * max(ranks, plan.collective.chunks) or (
                 (collective, algorithm) == ("all_to_all", "hierarchical")

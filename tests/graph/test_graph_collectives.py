@@ -2,21 +2,14 @@
 
 import numpy as np
 import pytest
+from reference import UFUNCS
 
 import plait
 from plait import graph as G
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
 
-REDUCTIONS = {
-    "sum": np.add,
-    "prod": np.multiply,
-    "max": np.maximum,
-    "min": np.minimum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
+REDUCTIONS = {op: ufunc for op, ufunc in UFUNCS.items() if op != "avg"}
 WIDE = 420  # Five rows of these are enough for the plans that work on shared arrays.
 
 

@@ -119,8 +119,9 @@ def mixed_script(ranks, seed, hosts=1):
 
 
 def large_script(ranks, hosts, plan):
-    """Steps that threads split, writes that sockets take in parts, and several streams."""
+    """Steps that threads split, writes that sockets take in parts, held copies, several streams."""
     rng, script = np.random.default_rng(0), Script(ranks, hosts, chunk_bytes=80_000)
-    for call in (("all_reduce", "one_shot"), ("all_reduce", "ring"), (plan.collective.name, plan)):
+    calls = [("all_reduce", "one_shot"), ("all_reduce", "ring"), ("all_gather", "mesh")]
+    for call in (*calls, (plan.collective.name, plan)):
         script.collective(*call, rng, limit=200_000)
     return script

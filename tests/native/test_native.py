@@ -76,3 +76,13 @@ def test_every_order_of_messages(stress, tmp_path):
     script.batch(1, [(0, -1, *small), (1, 0, *answer)])
     script.batch(1, [(0, 0, *large)])
     assert passes(stress("asan", "all", script.save(tmp_path / "script"), 50_000)) > 50
+
+
+def test_cells_come_back_however_an_exchange_interleaves(stress, tmp_path):
+    script = Script(2)
+    for sizes in ((70_000, 70_000), (66_000, 3000), (9000, 90_000), (8192, 0), (0, 40_000)):
+        for rank in range(2):
+            peer = 1 - rank
+            script.batch(rank, [(1, peer, 0, rank, sizes[rank]), (0, peer, 0, peer, sizes[peer])])
+    assert passes(stress("asan", "random", script.save(tmp_path / "script"), 200)) == 200
+    assert passes(stress("tsan", "threads", tmp_path / "script", 12)) == 12

@@ -6,6 +6,7 @@ from xml_schedules import GENERATORS
 
 import plait
 from plait.algorithms import ALGORITHMS
+from plait.algorithms.catalog import PAIRWISE
 from plait.plan import Buffer, Channel, Collective, Draft, Slice, Task, TaskKind
 from plait.runtime.binder import Counts, bind, padding_for
 from plait.runtime.program import Program
@@ -85,6 +86,8 @@ def test_bindings_are_right_byte_by_byte(collective, algorithm):
         plan = plait.build_plan(collective, algorithm, ranks)
         for limit in (2, 40, 700):
             blocks = tuple(rng.integers(limit, size=plan.collective.blocks).tolist())
+            if algorithm == "direct" and collective in PAIRWISE:  # Other blocks are staged.
+                blocks = blocks[:1] * len(blocks)
             layout = "separate" if collective == "all_to_all" else "either"
             report = plait.check_plan(unrolled(plan, blocks, layout))
             assert report.ok, (ranks, blocks, report.findings)

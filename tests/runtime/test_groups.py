@@ -15,6 +15,7 @@ import pytest
 from reference import run_random_calls
 
 import plait
+from plait.algorithms import build_plan
 from plait.runtime import machine
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
@@ -95,11 +96,52 @@ def test_split_orders_by_key_then_rank_and_splits_again(transport):
     ]
 
 
-def test_shared_arrays_are_reduced_where_they_lie():
-    def staging_kib():
-        maps = Path("/proc/self/smaps").read_text()
-        return sum(map(int, re.findall(r"plait-staging.*?\nRss:\s*(\d+)", maps, re.DOTALL)))
+def staging_kib():
+    maps = Path("/proc/self/smaps").read_text()
+    return sum(map(int, re.findall(r"plait-staging.*?\nRss:\s*(\d+)", maps, re.DOTALL)))
 
+
+def test_equal_blocks_of_shared_arrays_move_without_staging():
+    def body(comm):
+        whole = np.arange(9 << 17).reshape(3, 3, -1)
+        x, out = comm.empty(whole[0].shape, int), comm.empty(whole[0].shape, int)
+        x[:], rank = whole[comm.rank], comm.rank
+        comm.barrier()
+        before = staging_kib()
+        assert np.array_equal(comm.all_to_all(x), whole[:, rank])
+        comm.all_to_all(x, out=out, send_counts=[1] * 3, recv_counts=[1] * 3)
+        assert np.array_equal(out, whole[:, rank])
+        comm.gather(x[:1], 1, out=out if rank == 1 else None)
+        assert rank != 1 or np.array_equal(out, whole[:, 0])
+        comm.scatter(x if rank == 2 else None, 2, out=out[:1])
+        assert np.array_equal(out[0], whole[2, rank])
+        assert staging_kib() - before < 128
+
+        comm.all_to_all(x, out=out if rank else x)  # One rank in place makes all stage.
+        assert np.array_equal(out if rank else x, whole[:, rank])
+
+    plait.spawn(body, 3)
+
+
+@pytest.mark.parametrize("own_plan", [False, True])
+def test_unequal_blocks_of_shared_arrays_are_found(own_plan):
+    """Rank 0's are all equal, which says nothing of where the others keep theirs."""
+    sizes = np.array([[2, 2, 2], [2, 5, 1], [2, 0, 3]]) << 12
+
+    def body(comm):
+        rank = comm.rank
+        blocks = [[np.full(n, 3 * a + b) for b, n in enumerate(row)] for a, row in enumerate(sizes)]
+        x, out = comm.empty(sizes[rank].sum(), int), comm.empty(sizes[:, rank].sum(), int)
+        x[:] = np.concatenate(blocks[rank])
+        algorithm = build_plan("all_to_all", "direct", 3) if own_plan else None
+        counts = {"send_counts": sizes[rank], "recv_counts": sizes[:, rank]}
+        comm.all_to_all(x, out=out, algorithm=algorithm, **counts)
+        assert np.array_equal(out, np.concatenate([row[rank] for row in blocks]))
+
+    plait.spawn(body, 3)
+
+
+def test_shared_arrays_are_reduced_where_they_lie():
     def body(comm):
         x = comm.empty((5, 1 << 20), "float32")
         x[:] = comm.rank + 1

@@ -51,17 +51,18 @@ ALGORITHMS: dict[str, dict[str, str]] = {
         "direct": "direct.all_gather",
         **_SLICING,
     },
-    "gather": {"star": "star.gather", **_RELAYING},
+    "gather": {"star": "star.gather", "direct": "direct.gather", **_RELAYING},
     "reduce_scatter": {
         "mesh": "mesh.reduce_scatter",
         "ring": "ring.reduce_scatter",
         "direct": "direct.reduce_scatter",
         **_SLICING,
     },
-    "scatter": {"star": "star.scatter", **_RELAYING},
+    "scatter": {"star": "star.scatter", "direct": "direct.scatter", **_RELAYING},
     "all_to_all": {
         "mesh": "mesh.all_to_all",
         "pairwise": "pairwise.all_to_all",
+        "direct": "direct.all_to_all",
         "hierarchical": "hierarchical.all_to_all",
     },
     "barrier": {
@@ -76,7 +77,11 @@ ALGORITHMS: dict[str, dict[str, str]] = {
 # These reduce all ranks' data in one task, in rank order, on any topology.
 IN_RANK_ORDER = ("one_shot", "two_shot", "mesh", "star", "direct")
 # Where only a pair knows the size of its block: the algorithms that need nobody else to.
-PAIRWISE = {"gather": ("star",), "scatter": ("star",), "all_to_all": ("mesh", "pairwise")}
+PAIRWISE = {
+    "gather": ("star", "direct"),
+    "scatter": ("star", "direct"),
+    "all_to_all": ("mesh", "pairwise", "direct"),
+}
 
 _OTHER_NAMES = {
     "one_shot": ("mesh_one_shot",),

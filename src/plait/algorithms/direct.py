@@ -49,6 +49,27 @@ def broadcast(job: Job) -> Plan:
     return _between_meetings(plan, copy_share)
 
 
+def gather(job: Job) -> Plan:
+    plan = job.builder()
+    return _between_meetings(plan, lambda rank: rank.copy(rank.input, plan.root.output[rank.rank]))
+
+
+def scatter(job: Job) -> Plan:
+    plan = job.builder()
+    return _between_meetings(plan, lambda rank: rank.copy(plan.root.input[rank.rank], rank.output))
+
+
+def all_to_all(job: Job) -> Plan:
+    """In place, a rank would overwrite blocks that its peers have yet to fetch."""
+    plan = job.builder(layout="separate")
+
+    def fetch_blocks(rank: Stream) -> None:
+        for peer in (rank, *rank.peers):
+            rank.copy(peer.input[rank.rank], rank.output[peer.rank])
+
+    return _between_meetings(plan, fetch_blocks)
+
+
 def _between_meetings(plan: Builder, share: Callable[[Stream], None]) -> Plan:
     meet(plan)
     for rank in plan.ranks:

@@ -23,6 +23,10 @@ class Counts(NamedTuple):
     def largest(self) -> int:
         return self.each if isinstance(self.each, int) else max(self.each + (self.received or ()))
 
+    @property
+    def are_equal(self) -> bool:
+        return isinstance(self.each, int) or len({*self.each, *(self.received or ())}) == 1
+
     def of(self, block: int, rank: int) -> int:
         if isinstance(self.each, int):
             return self.each

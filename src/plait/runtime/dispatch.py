@@ -55,7 +55,8 @@ def collective(
         dtype = None if array is None else array.dtype
         if name in REDUCING and dtype is not None:
             dtypes.kernel_for(dtype, op)
-        spec = CallSpec(name, operands.counts, dtype, op, root, checked_algorithm(algorithm, name))
+        algorithm = checked_algorithm(algorithm, name)
+        spec = CallSpec(name, operands.counts, dtype, op, root, algorithm, operands.in_place)
         call = endpoint.planner.bound(spec)
     except (ArgumentError, PlanError) as error:
         refuse(owner, endpoint, name, error)

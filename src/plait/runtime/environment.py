@@ -7,11 +7,11 @@ torchrun set the plain variables, which therefore come first; then mpirun; then 
 import os
 import re
 import socket
-import struct
 from typing import Any, NamedTuple
 
 from plait.errors import ArgumentError, PlaitError
 from plait.runtime.arguments import integer
+from plait.runtime.net.sockets import peer_credentials
 
 MAX_RANKS = 1024
 MAX_PORT = 65535
@@ -127,9 +127,9 @@ def _hydra_proxy() -> str:
         link = socket.socket(fileno=descriptor)
     except OSError:  # A script between has closed it.
         return ""
-    credentials = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+    process, _ = peer_credentials(link)
     link.detach()
-    return str(struct.unpack("3i", credentials)[0] or "")
+    return str(process or "")
 
 
 def _in_slurm_step() -> bool:

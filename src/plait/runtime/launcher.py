@@ -3,7 +3,6 @@
 import marshal
 import os
 import select
-import signal
 import socket
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from plait.errors import PlaitError
+from plait.processes import how_it_ended
 from plait.runtime.arguments import integer
 from plait.runtime.binding import divide
 from plait.runtime.environment import MACHINE_SIZE_VARIABLE
@@ -39,10 +39,7 @@ class Exit(NamedTuple):
     stopped: bool  # The launcher had told it to stop, so its end says nothing about the cause.
 
     def describe(self) -> str:
-        if self.code >= 0:
-            return f"exited with status {self.code}"
-        names = {int(member): member.name for member in signal.Signals}
-        return f"was killed by {names.get(-self.code, 'a signal')} (signal {-self.code})"
+        return how_it_ended(self.code)
 
 
 def check_hosts(hosts: int | None, ranks: int) -> None:

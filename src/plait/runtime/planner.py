@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plait import _core
-from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, canonical_name
+from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, PAIRWISE, canonical_name
 from plait.algorithms.selection import DIRECT_BYTES, MESH_RANKS, Selector
 from plait.algorithms.topology import Topology
 from plait.check import check_plan, prove
@@ -38,6 +38,7 @@ class CallSpec(NamedTuple):
     op: str | None
     root: int | None
     algorithm: str | Plan | None
+    in_place: bool = False
 
 
 class BoundCall(NamedTuple):
@@ -108,7 +109,11 @@ class Planner:
     def _choose(self, spec: CallSpec, block_bytes: int) -> tuple[Plan, Plan | None, str]:
         """The plan for private arrays, perhaps one for when all ranks' are shared, and why."""
         collective, asked = spec.collective, spec.algorithm
-        can_share = "direct" in ALGORITHMS[collective] and not self.topology.spans_hosts
+        # A rank that knows only its own blocks' sizes can find another's only if all are equal.
+        can_locate = collective not in PAIRWISE or spec.counts.are_equal
+        can_share = (
+            "direct" in ALGORITHMS[collective] and can_locate and not self.topology.spans_hosts
+        )
         strict = self._strict and collective in REDUCING and _rounds_off(spec.dtype)
         if isinstance(asked, Plan):
             self._check_purpose(asked, spec)
@@ -128,7 +133,8 @@ class Planner:
         pays = 1 < self._ranks <= MESH_RANKS and block_bytes >= DIRECT_BYTES
         if can_share and self._chooser.shares(collective, asked, pays):
             direct = self.selector.plan(collective, "direct", spec.root)
-            return plan, direct, f"{choice}, or direct if all ranks' arrays are shared"
+            if not (spec.in_place and direct.collective.layout == "separate"):
+                return plan, direct, f"{choice}, or direct if all ranks' arrays are shared"
         return plan, None, choice
 
     def _check_purpose(self, plan: Plan, spec: CallSpec) -> None:

@@ -13,12 +13,11 @@ from typing import Any, BinaryIO
 import cloudpickle
 
 from plait.errors import ArgumentError, PeerLostError, PlaitError
+from plait.processes import command_for
 from plait.runtime import spawn_rank
 from plait.runtime.launcher import Exit, Launch, Process, rank_environments
 from plait.runtime.spawn_report import Failure, read_failure, read_result
 
-# The path is set first because it may be what makes Plait importable.
-PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; import plait.runtime.spawn_rank as r; r.main()"
 DEPTH_VARIABLE = "PLAIT_SPAWN_DEPTH"
 MAX_DEPTH = 2
 
@@ -39,13 +38,12 @@ def run_ranks(function: Callable[..., Any], ranks: int, args: tuple[object, ...]
     with ExitStack() as files:
         call = files.enter_context(os.fdopen(os.memfd_create("plait-call"), "wb"))
         write_call(call, function, args)
-        path = [entry for entry in sys.path if isinstance(entry, str)]
         reports, processes = [], []
         for environment in rank_environments(ranks):
             reports.append(os.memfd_create("plait-report"))
             files.callback(os.close, reports[-1])
             descriptors = call.fileno(), reports[-1]
-            command = [sys.executable, "-c", PROGRAM, *map(str, descriptors), *path]
+            command = command_for(spawn_rank.main, *map(str, descriptors))
             environment[DEPTH_VARIABLE] = str(depth + 1)
             processes.append(Process(command, environment, descriptors=descriptors))
 

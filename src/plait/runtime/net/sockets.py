@@ -56,9 +56,15 @@ def is_deserted(place: str) -> bool:
         return sock.connect_ex(_unix_name(place)) == errno.ECONNREFUSED
 
 
-def is_same_user(sock: socket.socket) -> bool:
+def peer_credentials(sock: socket.socket) -> tuple[int, int]:
+    """The ids of the process at the other end of a Unix socket, and of its user."""
     credentials = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
-    return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
+    process, user, _ = struct.unpack("iII", credentials)
+    return process, user
+
+
+def is_same_user(sock: socket.socket) -> bool:
+    return peer_credentials(sock)[1] == os.geteuid()
 
 
 def listen_on(host: str, port: int) -> socket.socket:

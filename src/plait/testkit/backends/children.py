@@ -17,13 +17,13 @@ from typing import Any, NamedTuple, NoReturn
 import msgspec
 
 from plait.errors import PlaitError
+from plait.processes import how_it_ended
 from plait.testkit import tensor_file
 from plait.testkit.backends import tasks
 from plait.testkit.backends.interface import Backend, Execution, Request
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig
 from plait.testkit.job import Job
-from plait.testkit.processes import how_it_ended
 from plait.testkit.results import OutputInfo, Run
 
 # When a rank dies, its peers may report a broken connection before its death is noticed.
@@ -204,4 +204,5 @@ def _receive(connection: Connection) -> Any:
 def _death(child: Child) -> str:
     ending = os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
     assert ending is not None
-    return how_it_ended(ending.si_status if ending.si_code == os.CLD_EXITED else -ending.si_status)
+    code = ending.si_status if ending.si_code == os.CLD_EXITED else -ending.si_status
+    return how_it_ended(code, guess_why=True)

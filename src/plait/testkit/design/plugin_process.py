@@ -16,8 +16,8 @@ from typing import BinaryIO, NoReturn
 import msgspec
 
 from plait.errors import ArgumentError, PlaitError
+from plait.processes import REPEATABLE, command_for, how_it_ended
 from plait.testkit.design.writing import Expansion, Request, plugin_line, write_cases
-from plait.testkit.processes import REPEATABLE, command_for, how_it_ended
 
 REQUEST, CASES, ANSWER = "request", "cases", "answer"
 GRACE_SECONDS = 5
@@ -36,7 +36,11 @@ def write_cases_apart(request: Request, out: BinaryIO) -> Expansion:
             check=False,
         ).returncode
         if not (folder / ANSWER).exists():
-            how = f"it {how_it_ended(status)}" if status < 0 else f"exit code {status}"
+            how = (
+                f"it {how_it_ended(status, guess_why=True)}"
+                if status < 0
+                else f"exit code {status}"
+            )
             raise PlaitError(f"the generator's process ended before its last case: {how}")
         answer: Expansion | str = msgspec.json.decode(
             (folder / ANSWER).read_bytes(), type=Expansion | str

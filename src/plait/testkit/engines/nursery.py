@@ -16,7 +16,7 @@ from shutil import rmtree
 from tempfile import mkdtemp
 
 from plait.errors import PlaitError
-from plait.testkit.processes import REPEATABLE, command_for
+from plait.processes import REPEATABLE, command_for
 
 NUMBER = struct.Struct("i")
 FORK = 0  # Any other request is a worker to reap.

@@ -10,11 +10,11 @@ from multiprocessing.connection import Connection, wait
 import msgspec
 
 from plait.errors import ArgumentError, PlaitError
+from plait.processes import how_it_ended
 from plait.testkit import chain
 from plait.testkit.chain import Order, Place, Report, Step
 from plait.testkit.engines.nursery import Nursery
 from plait.testkit.job import LONGEST_TIMEOUT, Job
-from plait.testkit.processes import how_it_ended
 
 START_SECONDS = 600  # Plugins may load much, and torch.compile builds its first kernel.
 DYING_SECONDS = 30  # A process that is stuck in a device's driver may never end.
@@ -116,7 +116,7 @@ class Worker:
         code = self.stop()
         if is_late:
             return chain.ended(order.step, "timeout", f"no result after {seconds:g} s", printed)
-        how = "died" if code is None else how_it_ended(code)
+        how = "died" if code is None else how_it_ended(code, guess_why=True)
         return chain.ended(order.step, "crash", f"the worker {how}", printed)
 
     def _reply(self) -> Report | None:

@@ -1,4 +1,4 @@
-"""What the kit's helper processes share: how they start, and how their end is put into words."""
+"""How Plait starts another Python, and how a process's end is put into words."""
 
 import signal
 import sys
@@ -19,10 +19,10 @@ def command_for(function: Callable[[], object], *arguments: str) -> list[str]:
     return [sys.executable, "-u", "-c", program, *arguments, *path]
 
 
-def how_it_ended(code: int) -> str:
+def how_it_ended(code: int, *, guess_why: bool = False) -> str:
     """`code` is the exit status, or minus the signal's number."""
     if code >= 0:
         return f"exited with status {code}"
     names = {each.value: each.name for each in signal.Signals}
-    hint = ", perhaps for lack of memory" if -code == signal.SIGKILL else ""
-    return f"was killed by {names.get(-code, f'signal {-code}')}{hint}"
+    guess = ", perhaps for lack of memory" if guess_why and -code == signal.SIGKILL else ""
+    return f"was killed by {names.get(-code, 'a signal')} (signal {-code}){guess}"
