@@ -24,9 +24,8 @@ def unaligned(size, offset, empty=np.empty):
     frame = empty(size + 8192, np.uint8)
     frame[:] = 0
     start = 1 + (offset - frame.ctypes.data - 1) % 4096
-    return frame[
-        start : start + size
-    ], lambda: not frame[:start].any() | frame[start + size :].any()
+    before, middle, after = np.split(frame, [start, start + size])
+    return middle, lambda: not (before.any() or after.any())
 
 
 def test_messages_beyond_the_caches():

@@ -36,11 +36,8 @@ def write_cases_apart(request: Request, out: BinaryIO) -> Expansion:
             check=False,
         ).returncode
         if not (folder / ANSWER).exists():
-            how = (
-                f"it {how_it_ended(status, guess_why=True)}"
-                if status < 0
-                else f"exit code {status}"
-            )
+            ending = how_it_ended(status, guess_why=True)
+            how = f"it {ending}" if status < 0 else f"exit code {status}"
             raise PlaitError(f"the generator's process ended before its last case: {how}")
         answer: Expansion | str = msgspec.json.decode(
             (folder / ANSWER).read_bytes(), type=Expansion | str
