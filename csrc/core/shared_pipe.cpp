@@ -30,7 +30,12 @@ size_t SharedPipe::write(std::span<const Piece> pieces) {
   size_t wanted = 0;
   for (const Piece part : small) wanted += part.size();
   size_t bytes = wanted ? write_to_ring(small, wanted) : 0;
-  if (bytes == wanted && large != pieces.end()) bytes += write_to_cell(*large);
+  if (bytes == wanted && large != pieces.end()) {
+    const size_t in_cell = write_to_cell(*large);
+    // While the ring has room, a small send need not wait for its receiver to return a cell.
+    const bool takes_ring = !in_cell && large->size() <= cell_bytes_;
+    bytes += takes_ring ? write_to_ring({large, 1}, large->size()) : in_cell;
+  }
   if (bytes) publish();
   return bytes;
 }

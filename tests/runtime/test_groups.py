@@ -5,17 +5,19 @@ import os
 import re
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
+from process_checks import eventually
 from reference import run_random_calls
 
 import plait
 from plait.algorithms import build_plan
+from plait.plan import Builder
 from plait.runtime import machine
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
@@ -141,6 +143,24 @@ def test_unequal_blocks_of_shared_arrays_are_found(own_plan):
     plait.spawn(body, 3)
 
 
+def test_a_plan_that_hears_of_a_wrong_count_too_late_writes_nothing_astray():
+    def body(comm):
+        plan = Builder("gather", 3, root=0)
+        for ranks in (plan.ranks, plan.ranks[::-1]):
+            for earlier, later in pairwise(ranks):
+                earlier.signal(later)
+                later.wait(earlier)
+            for rank in ranks if ranks is plan.ranks else ():
+                rank.copy(rank.input, plan.root.output[rank.rank])
+        frame, x = comm.empty(4096, "u1"), comm.empty(1000 if comm.rank == 2 else 100, "u1")
+        frame[:], x[:] = 0, 1
+        with pytest.raises(plait.MismatchError):
+            comm.gather(x, 0, out=None if comm.rank else frame[:300], algorithm=plan.build())
+        assert not frame[300:].any()
+
+    plait.spawn(body, 3)
+
+
 def test_shared_arrays_are_reduced_where_they_lie():
     def body(comm):
         x = comm.empty((5, 1 << 20), "float32")
@@ -213,7 +233,7 @@ def test_500_groups_leave_nothing_behind(transport):
                 group.close()
         comm.all_reduce(np.ones(1 << 20), async_op=True).wait()
         comm.close()
-        time.sleep(0.1)  # a thread that has been joined takes a moment to leave the kernel's list
+        eventually(lambda: holdings() == before, 1.5)  # a joined thread takes a moment to go
         assert holdings() == before
 
     plait.spawn(body, 2)

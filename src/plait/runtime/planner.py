@@ -82,6 +82,9 @@ class Planner:
         direct, needs = None, set()
         if direct_plan is not None:
             needs = remote_arrays(direct_plan)
+            if spec.collective in ("gather", "scatter"):
+                # Else a rank with a private array could not start before the root's are known.
+                needs = {Buffer.INPUT, Buffer.OUTPUT}
             direct_program = self._fitted(_program(direct_plan, self._rank), spec)
             direct = bind(direct_program, spec.counts, item_bytes, DIRECT_CHUNK_BYTES, half_bytes)
 
@@ -109,11 +112,11 @@ class Planner:
     def _choose(self, spec: CallSpec, block_bytes: int) -> tuple[Plan, Plan | None, str]:
         """The plan for private arrays, perhaps one for when all ranks' are shared, and why."""
         collective, asked = spec.collective, spec.algorithm
-        # A rank that knows only its own blocks' sizes can find another's only if all are equal.
-        can_locate = collective not in PAIRWISE or spec.counts.are_equal
-        can_share = (
-            "direct" in ALGORITHMS[collective] and can_locate and not self.topology.spans_hosts
-        )
+        can_share = "direct" in ALGORITHMS[collective] and not self.topology.spans_hosts
+        if collective in PAIRWISE:
+            # A rank finds another's blocks by its own sizes. So all must be equal, and every pair
+            # must have compared them before any data moves, as in the built-in plan.
+            can_share &= spec.counts.are_equal and not isinstance(asked, Plan)
         strict = self._strict and collective in REDUCING and _rounds_off(spec.dtype)
         if isinstance(asked, Plan):
             self._check_purpose(asked, spec)
