@@ -65,6 +65,7 @@ def test_the_command_names_where_plait_came_from(tmp_path, monkeypatch):
     (wheel := tmp_path / "my files.whl").touch()
     assert requirement(url=wheel.as_uri()) == f"{wheel}[image]"
     git = {"vcs": "git", "commit_id": "12ab"}
-    assert requirement(url="file:///src", vcs_info=git) == "plait[image] @ git+file:///src@12ab"
+    local = "plait[image] @ git+file://localhost/src@12ab"
+    assert requirement(url="file:///src", vcs_info=git) == local
     wheel.unlink()
     assert requirement(url=wheel.as_uri()) == requirement() != "plait[image]"

@@ -34,7 +34,9 @@ def _requirement(extra: str) -> str:
     for installed in distributions(name="plait"):
         origin = json.loads(installed.read_text("direct_url.json") or "{}")
         if version_control := origin.get("vcs_info"):
-            url = f"{version_control['vcs']}+{origin['url']}@{version_control['commit_id']}"
+            # Older pips refuse a URL without a host.
+            place = origin["url"].replace("file:///", "file://localhost/", 1)
+            url = f"{version_control['vcs']}+{place}@{version_control['commit_id']}"
             return f"plait[{extra}] @ {url}"
         if url := origin.get("url"):
             if urlsplit(url).scheme != "file":
