@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from process_checks import eventually
 from soak_cases import KINDS, Case
 
 import plait
@@ -118,6 +119,14 @@ def leaks(before, after, allowed):
     ]
 
 
+def remains(unused):
+    """What has not come back, now that every communicator is closed."""
+    # A joined thread takes a moment to leave the kernel's list. An idle one would stay for 2 s.
+    eventually(lambda: len(list(Path("/proc/self/task").iterdir())) <= unused["threads"], 1.5)
+    # The allocator keeps arenas and stacks for later threads, so these two do not come back.
+    return leaks(unused, holdings(), {"resident KiB": np.inf, "mappings": np.inf})
+
+
 def run_rank(spawned, transport, seed, calls, deck, seconds):
     """Play decks until every rank has made `calls` calls, or the time is up."""
     rank, started = spawned.rank, time.monotonic()
@@ -138,10 +147,8 @@ def run_rank(spawned, transport, seed, calls, deck, seconds):
             history.append(holdings())
             enough = made["calls"] >= calls or time.monotonic() - started > seconds
             done = comm.all_reduce(enough, "min")
-    closed = holdings()
-    # The allocator keeps arenas and stacks for later threads, so these two do not come back.
-    remains = leaks(unused, closed, {"resident KiB": np.inf, "mappings": np.inf})
-    faults = leaks(history[0], history[-1], GROWTH) + [f"after close, {each}" for each in remains]
+    faults = leaks(history[0], history[-1], GROWTH)
+    faults += [f"after close, {each}" for each in remains(unused)]
     return {"made": made, "history": history, "faults": faults}
 
 

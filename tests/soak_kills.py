@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 from forked import Forked
-from soak_calls import Deck, holdings, join, leaks, play
+from soak_calls import Deck, holdings, join, play, remains
 
 import plait
 
@@ -101,7 +101,7 @@ def run_rank():
     except plait.PlaitError as error:
         say(in_roll_call="in roll_call" in traceback.format_exc())
         say(ending=type(error).__name__, text=str(error), failed_at=time.monotonic())
-    say(leaks=leaks(unused, holdings(), {"resident KiB": np.inf, "mappings": np.inf}))
+    say(leaks=remains(unused))
 
 
 def run_trial(trial):
