@@ -11,10 +11,13 @@ import numpy as np
 
 from plait import Communicator
 from plait.algorithms.catalog import ALGORITHMS, PAIRWISE
+from plait.plan.collective import JOINING, ROOTED, SPLITTING
 from plait.runtime.tuning import Choices
 
-# gather and scatter have only one algorithm that serves every call.
-TUNED = [name for name in ALGORITHMS if len(PAIRWISE.get(name, ALGORITHMS[name])) > 1]
+# gather and scatter have only one staged algorithm that serves every call.
+TUNED = [
+    name for name in ALGORITHMS if len({*PAIRWISE.get(name, ALGORITHMS[name])} - {"direct"}) > 1
+]
 ELEMENT = np.dtype(np.float32)
 SAMPLE_SECONDS = 0.01
 MIN_CALLS, MAX_CALLS = 3, 200
@@ -33,7 +36,7 @@ def measure(
 ) -> Iterator[Measurement]:
     """`sizes` are those of the largest array. All ranks get the same figures."""
     names = _distinct_algorithms(comm, collective)
-    blocks = 1 if collective in ("all_reduce", "reduce", "broadcast") else comm.size
+    blocks = comm.size if collective in JOINING | SPLITTING else 1
     counts = {max(1, size // blocks // ELEMENT.itemsize) for size in sizes}
     for count in [0] if collective == "barrier" else sorted(counts):
         call = _prepare(comm, collective, count)
@@ -81,12 +84,12 @@ def _distinct_algorithms(comm: Communicator, collective: str) -> list[str]:
 def _prepare(comm: Communicator, collective: str, count: int) -> Callable[..., object]:
     if collective == "barrier":
         return comm.barrier
-    inputs = comm.size if collective in ("reduce_scatter", "all_to_all") else 1
-    outputs = comm.size if collective in ("all_gather", "all_to_all") else 1
+    inputs = comm.size if collective in SPLITTING else 1
+    outputs = comm.size if collective in JOINING else 1
     # Written once, so that the pages exist; and zeros stay zeros however often they are summed.
     x, out = (np.full(blocks * count, 0, ELEMENT) for blocks in (inputs, outputs))
     method = getattr(comm, collective)
-    if collective in ("reduce", "broadcast"):
+    if collective in ROOTED:
         return partial(method, x, 0)
     return partial(method, x) if collective == "all_reduce" else partial(method, x, out=out)
 
