@@ -34,6 +34,22 @@ def test_messages_may_be_received_out_of_order():
     prove(plan.build())
 
 
+@pytest.mark.parametrize("ranks", [1, 2, 5])
+def test_meeting_all_peers_is_meeting_each_in_turn(ranks):
+    at_once, in_turn = Builder("barrier", ranks), Builder("barrier", ranks)
+    for rank in at_once.ranks:
+        rank.signal_peers()
+        rank.wait_for_peers()
+    for rank in in_turn.ranks:
+        for distance in range(1, ranks):
+            rank.signal(rank.peer(distance))
+        for distance in range(1, ranks):
+            rank.wait(rank.peer(distance))
+    plan = at_once.build()
+    assert plan.digest == in_turn.build().digest
+    assert all(task.origin.startswith("test_plan_builder.py:") for task in plan)
+
+
 def test_numpy_integers_give_the_same_plan():
     plain = Builder("reduce", 2, chunks=3, root=1).build()
     assert (

@@ -79,10 +79,8 @@ def barrier(job: Job) -> Plan:
 def meet(plan: Builder) -> None:
     """No rank passes this point before all have reached it."""
     for rank in plan.ranks:
-        for peer in rank.peers:
-            rank.signal(peer)
-        for peer in rank.peers:
-            rank.wait(peer)
+        rank.signal_peers()
+        rank.wait_for_peers()
 
 
 def _deal(plan: Builder) -> dict[tuple[Stream, Stream], Message]:

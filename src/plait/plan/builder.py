@@ -109,7 +109,8 @@ class Stream:
     @property
     def peers(self) -> list["Stream"]:
         """The main streams of all other ranks, from the next rank on."""
-        return [self.peer(distance) for distance in range(1, len(self._builder.ranks))]
+        ranks = self._builder.ranks
+        return ranks[self.rank + 1 :] + ranks[: self.rank]
 
     def stream(self) -> "Stream":
         """Another stream of this rank. It runs from the start of the call, beside this one."""
@@ -121,17 +122,13 @@ class Stream:
         return self._draft.add_scratch(self.rank, like)
 
     def copy(self, source: Slice, *destinations: Slice) -> None:
-        self.reduce([source], *destinations)
+        self._checked_move((source,), destinations, self._builder._origin())
 
     def reduce(self, sources: Iterable[Slice], *destinations: Slice) -> None:
         """Combine the sources from left to right. A single source is copied."""
         if isinstance(sources, Slice):
             raise _misuse("reduce takes a list of sources: reduce([a, b], destination)")
-        operands = tuple(sources)
-        _require_slices("a copy or reduce", *operands, *destinations)
-        if not (operands and destinations):
-            raise _misuse("a copy or reduce needs a source and a destination")
-        self._move(operands, destinations, self._builder._origin())
+        self._checked_move(tuple(sources), destinations, self._builder._origin())
 
     def signal(self, to: "Stream | int") -> None:
         self._require_partner("signal", to)
@@ -142,6 +139,17 @@ class Stream:
         self._require_partner("wait", on)
         channel = on if isinstance(on, int) else self._builder._channel_between(on, self)
         self._wait(channel, self._builder._origin())
+
+    def signal_peers(self) -> None:
+        """`signal` to each of `peers`, without the checks that a mesh would pay ranks² times."""
+        builder, origin = self._builder, self._builder._origin()
+        for peer in self.peers:
+            self._signal(builder._channel_between(self, peer), origin)
+
+    def wait_for_peers(self) -> None:
+        builder, origin = self._builder, self._builder._origin()
+        for peer in self.peers:
+            self._wait(builder._channel_between(peer, self), origin)
 
     def send(
         self,
@@ -200,17 +208,25 @@ class Stream:
     def __repr__(self) -> str:
         return f"<Stream {self.index} of rank {self.rank}>"
 
+    def _checked_move(
+        self, sources: tuple[Slice, ...], destinations: tuple[Slice, ...], origin: int
+    ) -> None:
+        _require_slices("a copy or reduce", *sources, *destinations)
+        if not (sources and destinations):
+            raise _misuse("a copy or reduce needs a source and a destination")
+        self._move(sources, destinations, origin)
+
     def _move(self, sources: Sequence[Slice], destinations: Sequence[Slice], origin: int) -> None:
         kind = _COPY if len(sources) == 1 else _REDUCE
         self._draft.add_row(kind, self.index, sources, destinations, NO_CHANNEL, origin)
 
     def _signal(self, channel: int, origin: int) -> None:
         self._builder._signals[channel] += 1
-        self._draft.add_row(_SIGNAL, self.index, (), (), channel, origin)
+        self._draft.add_channel_row(_SIGNAL, self.index, channel, origin)
 
     def _wait(self, channel: int, origin: int) -> None:
         self._builder._waits[channel] += 1
-        self._draft.add_row(_WAIT, self.index, (), (), channel, origin)
+        self._draft.add_channel_row(_WAIT, self.index, channel, origin)
 
     def _is_partner(self, other: object) -> bool:
         return isinstance(other, Stream) and other._builder is self._builder

@@ -3,6 +3,8 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -43,6 +45,7 @@ class Draft:
         self._tasks = array("q")
         self._slices = array("q")
         self._origins: dict[str, int] = {}
+        self._array_size = cache(collective.size)
 
     @classmethod
     def without_tasks(cls, plan: Plan) -> "Draft":
@@ -94,6 +97,10 @@ class Draft:
         for part in destinations:
             self._slices.fromlist([part.rank, part.buffer, part.start, part.length])
 
+    def add_channel_row(self, kind: int, stream: int, channel: int, origin: int) -> None:
+        """`add_row` for a signal or a wait."""
+        self._tasks.fromlist([kind, stream, channel, 0, 0, origin])
+
     def build(self, terms: Terms = OWN_TERMS) -> Plan:
         return Plan(
             self.name,
@@ -102,7 +109,7 @@ class Draft:
             np.array(self.scratch_sizes, np.int64),
             np.frombuffer(b"".join(self.scratch_symbols), np.int64),
             np.array(self.stream_ranks, np.int64),
-            ChannelTable(*_columns(self.channels, 3)),
+            ChannelTable(*_columns(array("q", chain.from_iterable(self.channels)), 3)),
             TaskTable(*_columns(self._tasks, 6)),
             SliceTable(*_columns(self._slices, 4)),
             tuple(self._origins),
@@ -113,7 +120,9 @@ class Draft:
         collective, start, stop = self.collective, part.start, part.start + part.length
         in_scratch = part.buffer == _SCRATCH
         size = (
-            self.scratch_sizes[part.rank] if in_scratch else collective.size(part.rank, part.buffer)
+            self.scratch_sizes[part.rank]
+            if in_scratch
+            else self._array_size(part.rank, part.buffer)
         )
         if not 0 <= start <= stop <= size:
             raise PlanError(f"{part} leaves its buffer of {size} units")
