@@ -5,6 +5,7 @@ from functools import lru_cache
 from importlib import import_module
 
 from plait.algorithms.job import Job
+from plait.algorithms.topology import numbered
 from plait.errors import ArgumentError
 from plait.plan import Plan
 from plait.plan.collective import ROOTED, Collective
@@ -147,9 +148,7 @@ def build_plan(
     if root is None and collective in ROOTED:
         root = 0
     hosts = (0,) * ranks if hosts is None else tuple(hosts)
-    numbers: dict[tuple[int, int], int] = {}
-    pairs = zip(hosts, hosts if nodes is None else nodes, strict=True)
-    nodes = tuple(numbers.setdefault(pair, len(numbers)) for pair in pairs)
+    nodes = numbered(zip(hosts, hosts if nodes is None else nodes, strict=True))
     return _build(Job(collective, name, hosts, nodes, root))
 
 

@@ -80,7 +80,7 @@ class Model:
         tasks, slices = plan.tasks, plan.slices
         handling, latency, per_byte = np.array(LINKS).T
 
-        owners = np.repeat(np.arange(len(plan)), tasks.sources + tasks.destinations)
+        owners = plan.slice_tasks()
         rates = per_byte[self._distances(self._actors[owners], slices.rank)]
         self._per_byte = _totals(owners, rates * slices.length, len(plan))
 

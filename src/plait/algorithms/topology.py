@@ -1,5 +1,6 @@
 """Where a communicator's ranks are. All ranks have the same description."""
 
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 
@@ -37,3 +38,9 @@ class Topology(NamedTuple):
         if self.spans_hosts or self.crowding > 1:
             return self.cache_bytes
         return self.cache_bytes // 8 * self.threads
+
+
+def numbered(groups: Iterable[Hashable]) -> tuple[int, ...]:
+    """Each one's number, by first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return tuple(numbers.setdefault(group, len(numbers)) for group in groups)

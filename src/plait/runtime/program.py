@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plait import _core
+from plait.algorithms.catalog import PAIRWISE
 from plait.check import prove
 from plait.errors import PlanError
 from plait.plan import Buffer, Plan, Task, TaskKind
@@ -85,7 +86,8 @@ class Program:
 
     @cached_property
     def writes_input(self) -> bool:
-        return bool((self.plan.slices.buffer[self._written] == Buffer.INPUT).any())
+        plan = self.plan
+        return bool((plan.slices.buffer[~plan.slice_is_source()] == Buffer.INPUT).any())
 
     @cached_property
     def ranks_only_trade(self) -> bool:
@@ -93,17 +95,10 @@ class Program:
         plan = self.plan
         if plan.ranks != 2:
             return False
-        actors = task_ranks(plan).repeat(np.diff(plan.slice_offsets))
-        fills = (plan.slices.buffer == Buffer.SCRATCH) & self._written
+        actors = task_ranks(plan)[plan.slice_tasks()]
+        fills = (plan.slices.buffer == Buffer.SCRATCH) & ~plan.slice_is_source()
         pairs = zip(actors[fills].tolist(), plan.slices.rank[fills].tolist(), strict=True)
         return set(pairs) == {(0, 1), (1, 0)}
-
-    @property
-    def _written(self) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
-        """Which of the plan's slices are destinations."""
-        plan = self.plan
-        first_destination = plan.slice_offsets[:-1] + plan.tasks.sources
-        return np.arange(len(plan.slices)) >= first_destination.repeat(np.diff(plan.slice_offsets))
 
     @cached_property
     def is_pairwise(self) -> bool:
@@ -112,7 +107,9 @@ class Program:
         Then nobody else needs to know a block's size, and the pair can compare it in a signal.
         """
         plan, collective = self.plan, self.plan.collective
-        if collective.name not in ("all_to_all", "gather", "scatter"):
+        if collective.name not in PAIRWISE:
+            return False
+        if collective.lengths != "uneven" or plan.channels.initial.any():
             return False
         heard = set(zip(self._signallers, self._waiters, strict=True))
         pairs = {
@@ -120,8 +117,6 @@ class Program:
             for rank in range(plan.ranks)
             for block in collective.blocks_in(rank, Buffer.OUTPUT)
         }
-        if collective.lengths != "uneven" or plan.channels.initial.any():
-            return False
         if any(pair[0] != pair[1] and pair not in heard for pair in pairs.values()):
             return False
         moves = plan.tasks.sources > 0

@@ -1,6 +1,4 @@
-"""`plait.spawn`. `import plait` loads this file, so the work is in modules loaded on first use."""
-
-from __future__ import annotations
+"""`plait.spawn`. The work is in `spawn_parent` and `spawn_rank`, which load on the first call."""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -1,1 +1,1 @@
-"""How ranks find each other, and the connections that carry everything but array data."""
+"""How ranks find each other, and open the connections between hosts. The engine moves the data."""

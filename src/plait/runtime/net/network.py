@@ -17,6 +17,7 @@ from plait.runtime.net.meeting import ASK_SECONDS, LONGEST_ASK_SECONDS, left_ear
 from plait.runtime.net.reactor import READABLE, Reactor, Task, ready, sleep
 from plait.runtime.net.roster import Roster
 from plait.runtime.peers import State, own_report
+from plait.runtime.watch import encode
 from plait.runtime.wording import name_ranks
 
 # A link is cut if the peer's kernel has been silent for half the timeout, within these limits.
@@ -105,7 +106,9 @@ class Network:
                 reactor.step()
                 self._report_if_due()
         except Exception as error:
-            self._engine.stop(f"PeerLostError\nrank {self._rank} lost its network: {error!r}")
+            self._engine.stop(
+                encode(PeerLostError(f"rank {self._rank} lost its network: {error!r}"))
+            )
         try:
             self._schedule_report(False)
             self._report_if_due()

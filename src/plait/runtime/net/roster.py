@@ -3,10 +3,10 @@
 import math
 import os
 import socket
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from plait.algorithms.topology import Topology
+from plait.algorithms.topology import Topology, numbered
 from plait.errors import ArgumentError
 from plait.runtime import machine, tuning
 from plait.runtime.net import sockets
@@ -137,11 +137,6 @@ def describe_topology(cards: Sequence[Card], machines: Sequence[int]) -> Topolog
         min(card["cache"] for card in cards),
         min(card["threads"] for card in cards),
     )
-
-
-def numbered(groups: Iterable[Hashable]) -> tuple[int, ...]:
-    numbers: dict[Hashable, int] = {}
-    return tuple(numbers.setdefault(group, len(numbers)) for group in groups)
 
 
 def _crowding(cards: list[Card]) -> float:
