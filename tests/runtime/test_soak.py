@@ -134,8 +134,8 @@ def test_a_receive_from_any_rank_hears_of_a_death_beyond_ranks_that_have_left(st
 
 def test_many_ranks_do_not_plan_a_mesh_in_case_their_arrays_are_shared():
     def choice(ranks):
-        settings = read_settings()
-        planner = Planner(0, Topology.one_host(ranks), settings, _layout(ranks, ranks, settings))
+        settings, topology = read_settings(), Topology.one_host(ranks)
+        planner = Planner(0, topology, settings, _layout(ranks, topology, settings))
         spec = CallSpec("broadcast", Counts(2048), np.dtype("float32"), None, 0, None)
         return planner.bound(spec).choice
 
