@@ -139,3 +139,10 @@ def test_torn_lines_are_reported(tmp_path):
 def test_a_torn_heading_is_reported():
     text = "\n".join(example_log()).replace("[71]CcuInstrInfo: start", "[71]CcuInstrInfo: st[info]")
     assert "heading is missing" in log.listings(text)[-1].damage
+
+
+@pytest.mark.parametrize("name", ["assemble", "disassemble"])
+@pytest.mark.parametrize("text", ["", "no microcode\n"])
+def test_a_file_in_no_form_is_wrong_usage(tmp_path, name, text):
+    (path := tmp_path / "in").write_text(text)
+    assert isinstance(command(name, path).exception, ArgumentError)

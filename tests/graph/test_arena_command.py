@@ -122,3 +122,7 @@ def test_a_bad_file_is_refused_with_its_cause(data, words, monkeypatch):
     monkeypatch.setattr(table, "MAX_ROWS", 3)
     with pytest.raises(ArgumentError, match=words):
         table.read_table(data, "f")
+
+
+def test_one_buffer_is_singular(arena):
+    assert "1 buffer in 1 byte " in arena("lower,upper,size\n0,1,1\n")[2]

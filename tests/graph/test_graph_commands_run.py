@@ -154,7 +154,7 @@ def test_skipped_files_are_named_and_leave_no_row(run, graph, output):
     Image.new("RGB", (17, 8)).save("in/f.jpg")
     os.mkfifo("in/g.jpg")
     Path("in/h.jpg").symlink_to("absent")
-    status, out, err = run(graph, "--on-error", "skip")
+    status, out, err = run(graph, "--on-error", "Skip")
     assert status == 1 and "4 images in" in out and "5 skipped" in out
     assert files_of(output) == [*NAMES[1:4], "e.jpg"]
     batches = json.loads(Path("out/manifest.json").read_text())["batches"]

@@ -97,7 +97,7 @@ def chosen(file: Path, rank: int | None, pid: int | None, program: int | None) -
     try:
         found = programs_in(read_bytes(Path("/dev/stdin") if str(file) == "-" else file))
     except PlanError as error:
-        raise PlanError(f"{file}: {error}") from None
+        raise ArgumentError(f"{file}: {error}") from None
     listings = [one for one in found if rank in (None, one.rank) and pid in (None, one.pid)]
     if program is not None:
         listings = listings[program : program + 1]

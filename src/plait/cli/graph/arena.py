@@ -12,6 +12,7 @@ from plait.cli.progress import progress_bar
 from plait.errors import ArgumentError, PlanError
 from plait.files import require_writable, write_atomically
 from plait.sizes import parse_size
+from plait.wording import counted
 
 if TYPE_CHECKING:
     from plait.graph.arena import Placement
@@ -70,8 +71,9 @@ def arena(
         typer.echo(text, nl=False)
     is_minimal = placement.proved or placement.top == placement.lower_bound
     typer.echo(
-        f"{len(table.buffers)} buffers in {placement.top} bytes{' (the minimum)' * is_minimal}; "
-        f"lower bound {placement.lower_bound}; {placement.steps} steps",
+        f"{counted(len(table.buffers), 'buffer')} in {counted(placement.top, 'byte')}"
+        f"{' (the minimum)' * is_minimal}; "
+        f"lower bound {placement.lower_bound}; {counted(placement.steps, 'step')}",
         err=True,
     )
 

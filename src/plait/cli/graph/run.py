@@ -32,7 +32,11 @@ def run(
     ],
     ranks: Ranks = 1,
     on_error: Annotated[
-        Policy, typer.Option(help="For a bad file: stop, or leave it out and exit with status 1.")
+        Policy,
+        typer.Option(
+            case_sensitive=False,
+            help="For a bad file: stop, or leave it out and exit with status 1.",
+        ),
     ] = Policy.RAISE,
     output: Annotated[
         Path | None,
