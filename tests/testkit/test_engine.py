@@ -164,6 +164,9 @@ def test_interrupted_run_keeps_its_results_and_leaves_nothing(kit, tmp_path, end
         (["a=cpu", "b=cpu"], ["--timeout", "0"], "--timeout is 0"),
         (["a=cpu", "b=cpu"], ["--html", "absent/report.html"], "writable directory"),
         (["a=cpu", "b=cpu"], ["--junit", "cases.json"], "would replace an input"),
+        (["a=cpu", "b=cpu"], ["--html", "plugin.py"], "would replace an input"),
+        (["a=aclnn:op.so", "b=cpu"], ["--xlsx", "op.so"], "would replace an input"),
+        (["a=cpu", "b=cpu"], ["--html", "./report.json"], "--json and --html are both"),
     ],
 )
 def test_refused_before_anything_runs(kit, nodes, arguments, complaint):

@@ -2,8 +2,12 @@ import json
 from math import prod
 
 import pytest
+import torch
 
-from plait.testkit.shrink import MAX_TRIALS, smallest_failing
+from plait.testkit.job import Job
+from plait.testkit.node_option import parse_node
+from plait.testkit.results import CaseResult, Run
+from plait.testkit.shrink import MAX_TRIALS, shrinker, smallest_failing
 
 
 def broadcasts(first, second):
@@ -35,6 +39,22 @@ def test_gives_up_within_its_budget():
     assert len(trials) == len(set(trials)) == MAX_TRIALS
 
 
+@pytest.mark.parametrize(
+    ("reference", "fields"),
+    [
+        ("b=saved:old", {}),
+        ("b=timings:old.json", {}),
+        ("b=cpu", {"benchmark_outputs": "old"}),
+        ("b=cpu", {"input_folder": "old"}),
+    ],
+)
+def test_no_other_shape_is_tried_against_saved_data(reference, fields):
+    job = Job(case_file="c.json", nodes=(parse_node("a=cpu"), parse_node(reference)), **fields)
+    case = json.dumps({"id": 0, "inputs": [{"type": "tensor", "shape": [9]}]})
+    failure = CaseResult(id=0, name="", status="fail", runs=[Run(node="a")])
+    assert shrinker(job)(case, failure, pytest.fail) == ""
+
+
 WRONG_TAIL = """
 from atk.tasks.api_execute import register
 from atk.tasks.api_execute.base_api import BaseApi
@@ -54,8 +74,12 @@ def test_shrunk_case_is_saved_and_still_fails(kit, tmp_path):
     tensor = {"type": "tensor", "dtype": "fp32", "range_values": [-1, 1]}
     inputs = [tensor | {"name": "x", "shape": [6, 33, 77]}, tensor | {"name": "y", "shape": [77]}]
     case = {"id": 4, "name": "add", "api_type": "wrong_tail", "inputs": inputs}
-    run = kit([case], "--shrink", plugin=WRONG_TAIL)
+    run = kit([case], "--shrink", "--save", "input,input_final,output", plugin=WRONG_TAIL)
     saved = "plait_output/shrunk/cases_4.json"
     assert (run.exit, run.cases[4]["shrunk"]) == (1, f"x [1], y [9]; saved as {saved}")
     assert "x [1], y [9]" in run.output
+    for name in ("input", "input_final/dut"):
+        x, _ = torch.load(tmp_path / "plait_output" / name / "cases/4/input.bin")
+        assert x.shape == (6, 33, 77)
+    assert torch.load(tmp_path / "plait_output/output/ref/cases/4/output_0.pt").shape == x.shape
     assert kit(json.loads((tmp_path / saved).read_text()), plugin=WRONG_TAIL).statuses == ["fail"]

@@ -11,7 +11,6 @@ import typer
 from plait.cli.options import panel, size_if_given
 from plait.errors import ArgumentError
 from plait.extras import require_extra
-from plait.files import require_writable
 
 # They say which cases run and where results go, so a command for one case leaves them out.
 NOT_REPRODUCED = ("--id", "--skip", "--sample", "--json", "--junit", "--xlsx", "--html")
@@ -122,8 +121,7 @@ def test(
     chain.require_sound(job)
     asked = {"json": json, "junit": junit, "xlsx": xlsx, "html": html}
     destinations = {form: path for form, path in asked.items() if path is not None}
-    for form, path in destinations.items():
-        require_writable(f"--{form}", path, sources=[cases])
+    reports.require_destinations(job, destinations)
     case_file = CaseFile(cases)
     selection = Selection(
         keep=parse_ids("--id", ids) if ids else None,

@@ -43,6 +43,7 @@ class Order(Struct):
     key: str = ""  # names the case's tensors in the store
     case: str = ""  # as JSON
     earlier: list[Report] = []
+    is_trial: bool = False  # see Ticket
 
 
 class Ticket(NamedTuple):
@@ -52,6 +53,7 @@ class Ticket(NamedTuple):
     name: str
     case: str  # as JSON
     wants_benchmark: bool
+    is_trial: bool = False  # a variant made by shrinking, which must not replace the saved tensors
 
 
 def stages(job: Job, turn: int, wants_benchmark: bool) -> list[list[Step]]:

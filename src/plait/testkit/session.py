@@ -100,7 +100,8 @@ class Session:
         for result in islice(self.failures(), MAX_SHRUNK_CASES):
 
             def evaluate(text: str, case_id: int = result.id) -> CaseResult:
-                [(ticket, reports)] = engine.run([self._ticket(case_id, text)])
+                trial = self._ticket(case_id, text)._replace(is_trial=True)
+                [(ticket, reports)] = engine.run([trial])
                 return chain.conclusion(ticket, reports)
 
             if not result.shrunk:

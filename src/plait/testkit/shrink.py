@@ -21,7 +21,7 @@ def shrinker(job: Job) -> Callable[[str, CaseResult, Evaluate], str]:
     def shrink(text: str, failure: CaseResult, evaluate: Evaluate) -> str:
         case = json.loads(text)
         tensors = list(_tensors(case))
-        if not tensors or job.input_folder is not None or not any(r.node for r in failure.runs):
+        if not tensors or _rests_on_saved_data(job) or not any(r.node for r in failure.runs):
             return ""
 
         def reshape(shapes: Shapes) -> str:
@@ -58,6 +58,13 @@ def smallest_failing(shapes: Shapes, fails: Callable[[Shapes], bool]) -> Shapes:
                     break
         else:
             return shapes
+
+
+def _rests_on_saved_data(job: Job) -> bool:
+    """It holds for the case's own shapes, so against it every other shape would fail."""
+    deciding = [job.nodes[0], *(node for node in job.nodes[1:] if node.compares)]
+    folders = (job.input_folder, job.benchmark_outputs)
+    return any(folder is not None for folder in folders) or not all(n.runs for n in deciding)
 
 
 def _smaller(shapes: Shapes) -> Iterator[Shapes]:

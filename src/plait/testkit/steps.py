@@ -15,9 +15,10 @@ from plait.testkit.cases.data import make_inputs
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig, parse_case
 from plait.testkit.chain import Order, Place, Report
-from plait.testkit.job import Job
+from plait.testkit.job import Job, SavedItem
 from plait.testkit.judge import Evidence, judge, require_judgeable
 from plait.testkit.plugins import load_plugins
+from plait.testkit.readiness import require_ready
 from plait.testkit.results import OutputInfo, Run
 from plait.testkit.saved import cases as saved
 from plait.testkit.store import Store
@@ -53,7 +54,9 @@ class Performer:
 
     def _start(self, order: Order) -> Report:
         load_plugins(self._job.plugins)
-        if self._place.node is not None:
+        if self._place.node is None:
+            require_ready(self._job, self._place)
+        else:
             node = chain.node_at(self._job, self._place)
             self._backend = open_backend(self._job, node, self._place.device)
         return chain.ended(order.step, "ok")
@@ -69,7 +72,7 @@ class Performer:
             with self._store.reading(order.key, INPUTS) as file:
                 assert isinstance(file, io.BufferedReader)
                 report.inputs_digest = hashlib.file_digest(file, "blake2b").hexdigest()
-        if "input" in job.save:
+        if self._saves("input", order):
             saved.save_inputs(job, case, inputs)
         return report
 
@@ -89,11 +92,14 @@ class Performer:
             travels = node.host != job.nodes[0].host
             with self._store.writing(order.key, self._item(run), travels) as file:
                 tensor_file.dump(outputs, file)
-        if run.outcome == "ok" and "output" in job.save:
+        if run.outcome == "ok" and self._saves("output", order):
             saved.save_outputs(job, case, run, outputs)
-        if "input_final" in job.save:
+        if self._saves("input_final", order):
             saved.save_final_inputs(job, case, run, inputs)
         return Report(step, run)
+
+    def _saves(self, item: SavedItem, order: Order) -> bool:
+        return item in self._job.save and not order.is_trial
 
     def _reference(self, order: Order, case: CaseConfig) -> list[OutputInfo] | None:
         for node in self._job.nodes:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from plait.files import require_writable
 from plait.testkit import reports
 from plait.testkit.atk_cli.jobs import make_job, make_selection
 from plait.testkit.atk_cli.nodes import is_loaded, node_commands
@@ -36,8 +35,7 @@ def run_task(commands: list[Command]) -> int:
     job, resume = make_job(task, nodes), task.switch("resume")
     is_verbose = task.choice("log", LOG_LEVELS) == "debug"
     extras = {form: Path(text) for form in EXTRA_REPORTS if (text := task.text(form))}
-    for form, path in extras.items():
-        require_writable(f"--{form}", path, sources=[job.case_file])
+    reports.require_destinations(job, extras)
     cases = CaseFile(Path(job.case_file))
     selected = select(cases, make_selection(task, job))
     folder = RunFolder(_root(nodes), job, task.switch("need_time", True), resume)

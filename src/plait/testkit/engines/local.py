@@ -48,10 +48,10 @@ class LocalEngine:
         done: SimpleQueue[tuple[Flight, Future[Report]]] = SimpleQueue()
 
         def advance(flight: Flight) -> None:
-            steps = next(flight.stages, [])
+            ticket, steps = flight.ticket, next(flight.stages, [])
             flight.awaited = len(steps)
             for step in steps:
-                order = Order(step, flight.key, flight.ticket.case, list(flight.reports))
+                order = Order(step, flight.key, ticket.case, list(flight.reports), ticket.is_trial)
                 self._submit(order).add_done_callback(lambda future: done.put((flight, future)))
 
         while True:

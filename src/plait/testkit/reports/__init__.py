@@ -5,8 +5,23 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from plait.errors import ArgumentError
+from plait.files import require_writable
+from plait.testkit.job import Job
+
 if TYPE_CHECKING:
     from plait.testkit.session import Session
+
+
+def require_destinations(job: Job, destinations: Mapping[str, Path]) -> None:
+    """Before the run: no report may replace what the job reads, or another report."""
+    operators = [path for node in job.nodes for path in (node.library, node.header) if path]
+    forms: dict[Path, str] = {}
+    for form, path in destinations.items():
+        require_writable(f"--{form}", path, sources=[job.case_file, *job.plugins, *operators])
+        first = forms.setdefault(path.resolve(), form)
+        if first != form and not path.is_char_device():
+            raise ArgumentError(f"--{first} and --{form} are both {str(path)!r}; give each a file")
 
 
 def write(session: "Session", destinations: Mapping[str, Path]) -> None:

@@ -42,6 +42,7 @@ class Charge(msgspec.Struct):
     case: str
     stages: list[list[Step]]
     grant: tuple[int, int]
+    is_trial: bool = False
 
     @property
     def steps(self) -> list[Step]:

@@ -151,7 +151,8 @@ class CeleryEngine:
             and (ticket is None or (layout.workers[place.host], place) not in self._started)
         ]
         stages = [stage for stage in (starts, *(stages if ticket else ())) if stage]
-        charge = Charge(layout.job, ticket.case if ticket else "", stages, self._grant.address)
+        case, is_trial = (ticket.case, ticket.is_trial) if ticket else ("", False)
+        charge = Charge(layout.job, case, stages, self._grant.address, is_trial)
         key = f"{self._presence.id}-{next(self._serials)}"
         self._flights[key] = Flight(errand, layout, charge.steps)
         Dossier(self._broker, key).open(charge)

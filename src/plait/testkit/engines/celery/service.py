@@ -97,7 +97,8 @@ class Service:
         step = charge.steps[number]
         stage = next(stage for stage in charge.stages if step in stage)
         earlier = case.reports(charge.steps.index(stage[0]))
-        order = Order(step, case.key, charge.case, [r for r in earlier if r.step.action != "start"])
+        earlier = [report for report in earlier if report.step.action != "start"]
+        order = Order(step, case.key, charge.case, earlier, charge.is_trial)
         try:
             return self._lane(case.run, charge, step.place).perform(case, number, order)
         except (PlaitError, OSError) as error:
