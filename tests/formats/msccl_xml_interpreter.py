@@ -133,8 +133,11 @@ class Run:
 
     def compare(self, memory):
         everyone = range(self.ranks)
-        for rank in [self.root] if self.xml.coll == "reduce" else everyone:
-            for chunk in range(self.sizes["o"]):
+        receivers, chunks = [self.root] if self.xml.coll == "reduce" else everyone, self.sizes["o"]
+        if any(self.cell(r, "o", chunk) not in memory for r in receivers for chunk in range(chunks)):
+            raise FaultError("uninitialized")
+        for rank in receivers:
+            for chunk in range(chunks):
                 peer, part = divmod(chunk, self.share)
                 wanted = {
                     "allreduce": [(each, chunk) for each in everyone],
@@ -144,5 +147,5 @@ class Run:
                     "reducescatter": [(each, rank * self.share + chunk) for each in everyone],
                     "alltoall": [(peer, rank * self.share + part)],
                 }[self.xml.coll]
-                if memory.get(self.cell(rank, "o", chunk)) != Counter(wanted):
+                if memory[self.cell(rank, "o", chunk)] != Counter(wanted):
                     raise FaultError("wrong-result")

@@ -133,16 +133,16 @@ def _word(plan: Plan, outcome: Outcome, group: list[Wrong]) -> Finding:
     if len(contributors) > 1:
         within_rank = wanted.removeprefix(f"rank {contributors[0]}").lstrip(", ")
         wanted = f"the reduction of {within_rank} of all {len(contributors)} ranks"
-    problem = "it is never written"
+    kind, problem = plan.terms.unwritten_output, "it is never written"
     if result.tree != UNWRITTEN:
-        problem = _difference(plan, _leaves(plan, outcome, result), group[0])
+        kind, problem = "wrong-result", _difference(plan, _leaves(plan, outcome, result), group[0])
     message = f"{_output(plan, result)} should hold {wanted}, but {problem}"
     if len(group) > 1:
         others = named_ranks({wrong.result.rank for wrong in group[1:]})
         message += f" (and {counted(len(group) - 1, 'more range')} like it, on {others})"
     if result.writer == NO_TASK:
-        return Finding("wrong-result", message, (f"rank {result.rank}, exit",))
-    return finding(plan, "wrong-result", message, result.writer)
+        return Finding(kind, message, (f"rank {result.rank}, exit",))
+    return finding(plan, kind, message, result.writer)
 
 
 def _difference(plan: Plan, leaves: Counter[tuple[int, int]] | None, wrong: Wrong) -> str:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from plait.plan.collective import Buffer, Collective
-from plait.plan.finding import Finding
+from plait.plan.finding import Finding, Kind
 from plait.wording import counted
 
 Column = np.ndarray[Any, np.dtype[np.int64]]
@@ -91,6 +91,7 @@ class Terms:
     """What messages and pictures call a plan's parts. A reader gives those of its format."""
 
     unit = "unit"
+    unwritten_output: Kind = "wrong-result"
 
     def task(self, plan: "Plan", row: int) -> str:
         """The subject of a sentence. It begins with the rank."""

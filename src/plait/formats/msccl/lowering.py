@@ -21,6 +21,8 @@ Strays = dict[Slice, Address]  # what stands in the plan for ranges that leave t
 
 
 class XmlTerms(FileTerms):
+    unwritten_output = "uninitialized"
+
     def __init__(
         self, streams: Sequence[str], channels: Sequence[str], homes: list[Homes], strays: Strays
     ) -> None:

@@ -103,6 +103,8 @@ class Buffers:
 
 
 class ChunkTerms(FileTerms):
+    unwritten_output = "uninitialized"
+
     def __init__(self, streams: Sequence[str], channels: Sequence[str], buffers: Buffers) -> None:
         super().__init__(streams, channels, "chunk")
         self._buffers = buffers
