@@ -253,7 +253,7 @@ def test_pipelines_are_proved_for_one_round_and_for_several():
     once = local(filler, "sem_acquire 0; nop; copy s0 > o0", sizes=(1, 1, 1), semaphores=[0])
     assert check(once).findings[0].message.startswith("with 3 pipeline rounds")
     assert primary(once | {"max_message_size": 1 << 22}) == "ok"
-    assert primary(local("[copy i0:2 > o0:2]")) == "wrong-result"
+    assert primary(local("[copy i0:2 > o0:2]")) == "uninitialized"
 
 
 def test_reused_scratch_needs_a_way_to_hold_the_filler_back():
