@@ -90,12 +90,27 @@ std::unique_lock<std::mutex> Engine::lock_if_idle() {
   return lock;
 }
 
+inline void Engine::start(const Invocation& invocation) {
+  machinery_->executor.start(invocation);
+  alarm_heard_ = false;
+  stall_.moved();
+}
+
 bool Engine::start_at_once(Invocation& invocation) {
   const auto lock = lock_if_idle();
   if (!lock) return false;
+  // Until it has to wait for long, no other thread need learn of it.
+  try {
+    start(invocation);
+    const int polls = may_spin() ? kPollsPerClockRead : 0;
+    if (machinery_->executor.advance(polls) == Executor::Result::finished) return true;
+  } catch (const std::exception& error) {
+    fault_ = error.what();
+    troubled_ = true;
+  }
+  running_ = &invocation;
   invocation.request->unfinished.store(1, relaxed);
   ++unfinished_;
-  invocations_.push(invocation);
   spin_locked(*invocation.request, true);
   return true;
 }
@@ -132,11 +147,7 @@ bool Engine::advance_locked(bool thorough) {
   try {
     moved = take_submissions();
     while (Transfer* transfer = transfers_.pop()) messenger.post(*transfer);
-    if (!running_ && (running_ = invocations_.pop())) {
-      executor.start(*running_);
-      alarm_heard_ = false;
-      stall_.moved();
-    }
+    if (!running_ && (running_ = invocations_.pop())) start(*running_);
     if (running_) {
       const auto result = executor.advance();
       if (result != Executor::Result::blocked) {

@@ -133,6 +133,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::unique_lock<std::mutex> lock_if_idle();
   static PeerStatus read_status(const Status& status);
   bool knows(size_t peer) const;
+  void start(const Invocation& invocation);
   bool advance_locked(bool thorough);
   bool spin_locked(const Request& request, bool wait_for_peers);
   bool take_submissions();

@@ -40,8 +40,7 @@ void Executor::start(const Invocation& invocation) {
   if (call.direct) group_.ring_all();  // a peer may be waiting for this record
 }
 
-Executor::Result Executor::advance() {
-  bool moved = false;
+Executor::Result Executor::advance(int polls) {
   if (invocation_->call->staged) {
     if (disagreement_) return Result::blocked;
     if (!binding_) {
@@ -49,12 +48,18 @@ Executor::Result Executor::advance() {
       rounds_.store(binding_->rounds, relaxed);
       start_round();
     }
-    while (run_streams()) {
-      moved = true;
-      if (streams_ == 1) break;
-    }
-    if (!has_run_all_steps() || (group_.spans_hosts() && !links_.collectives_sent())) {
-      return moved ? Result::moved : Result::blocked;
+    if (brief_round_) {
+      const uint32_t first = cursors_[0];
+      if (!run_brief_round(polls)) return cursors_[0] != first ? Result::moved : Result::blocked;
+    } else {
+      bool moved = false;
+      while (run_streams()) {
+        moved = true;
+        if (streams_ == 1) break;
+      }
+      if (!has_run_all_steps() || (group_.spans_hosts() && !links_.collectives_sent())) {
+        return moved ? Result::moved : Result::blocked;
+      }
     }
     ++epoch_;
     if (++round_ < rounds_.load(relaxed)) {
@@ -101,16 +106,20 @@ inline bool Executor::choose_binding() {
 }
 
 inline void Executor::start_round() {
+  mover_.start_round(*binding_, epoch_, round_);
+  cursors_[0] = 0;
+  streams_ = 1;
+  const bool is_brief = binding_->brief_round && round_ == 0 && !group_.spans_hosts();
+  brief_round_ = is_brief ? &*binding_->brief_round : nullptr;
+  if (is_brief) return;
   const Program& program = *binding_->program;
   streams_ = program.stream_ends.size();
-  if (cursors_.size() <= streams_) cursors_.resize(streams_ + 1);
+  if (cursors_.size() < streams_) cursors_.resize(streams_);
   if (counters_.size() < program.counters) counters_.resize(program.counters);
-  cursors_[0] = 0;
   for (size_t stream = 1; stream < streams_; ++stream) {
     cursors_[stream] = program.stream_ends[stream - 1];
   }
   std::fill_n(counters_.begin(), program.counters, 0);
-  mover_.start_round(*binding_, epoch_, round_);
 }
 
 bool Executor::has_run_all_steps() const {
@@ -152,7 +161,8 @@ bool Executor::run_stream(size_t stream, Lane& lane, Pace pace) {
     if (step.kind == StepKind::signal) {
       signal(step, lane);
     } else if (step.kind == StepKind::wait) {
-      if (!try_wait(step)) break;
+      if (!has_arrived(step, counters_[step.counter])) break;
+      ++counters_[step.counter];
     } else if (pace == Pace::until_data || disagreed_.load(relaxed) || crew_.cancelled()) {
       break;
     } else {
@@ -166,12 +176,43 @@ bool Executor::run_stream(size_t stream, Lane& lane, Pace pace) {
   return at != first;
 }
 
-inline void Executor::signal(const Step& step, Lane& lane) {
+// Returns whether it has reached the end. Sleepers are woken only afterwards, which is soon.
+inline bool Executor::run_brief_round(int polls) {
+  const auto& cues = brief_round_->cues;
+  const BriefRound::Cue *const first = cues.data() + cursors_[0], *const end =
+                                                                      cues.data() + cues.size();
+  const BriefRound::Cue* cue = first;
+  while (cue != end) {
+    if (cue->kind == StepKind::signal) {
+      group_.members[cue->peer]
+          .region.flag(epoch_, cue->flag)
+          .raise(signal_of(*cue, cue->earlier_uses));
+    } else if (cue->kind != StepKind::wait) {
+      mover_.move(*cue, brief_round_->addresses.data(), lanes_[0]);
+    } else if (!has_arrived(*cue, cue->earlier_uses)) {
+      if (polls-- == 0 || disagreement_) break;
+      cpu_pause();
+      continue;
+    }
+    ++cue;
+  }
+  if (cue != first) Bell::fence();
+  for (const Step& step : std::span(first, cue)) {
+    if (step.kind == StepKind::signal) group_.members[step.peer].heap.bell().ring_after_fence();
+  }
+  cursors_[0] = cue - cues.data();
+  return cue == end;
+}
+
+inline Signal Executor::signal_of(const Step& step, uint32_t earlier_signals) const {
   const Call& call = *invocation_->call;
   const bool counted = !call.sent.empty();
-  const Signal signal{epoch_ << Program::kCountBits | ++counters_[step.counter], signature_,
-                      rounds_.load(relaxed), counted ? call.sent[step.peer] : 0,
-                      counted ? call.expected[step.peer] : 0};
+  return {epoch_ << Program::kCountBits | (earlier_signals + 1), signature_, rounds_.load(relaxed),
+          counted ? call.sent[step.peer] : 0, counted ? call.expected[step.peer] : 0};
+}
+
+inline void Executor::signal(const Step& step, Lane& lane) {
+  const Signal signal = signal_of(step, counters_[step.counter]++);
   if (!group_.is_near(step.peer)) {
     // It goes out with the writes before it. What it lets its receiver write here lands only after
     // this turn, and so after they are committed.
@@ -203,28 +244,26 @@ void Executor::ring_signalled(Lane& lane) {
   lane.signalled.clear();
 }
 
-inline bool Executor::try_wait(const Step& step) {
-  uint32_t& waits = counters_[step.counter];
-  if (waits >= step.initial) {
-    const size_t peer = step.peer;
-    const Flag& flag = group_.own().flag(epoch_, step.flag);
-    // Wraps, and so is large, for the stamp of an earlier round.
-    const uint64_t signals = flag.stamp.load(acquire) - (epoch_ << Program::kCountBits);
-    if (signals >> Program::kCountBits || signals <= waits - step.initial) return false;
-    if (flag.signature.load(relaxed) != signature_) return disagree({.peer = peer});
-    if (const Call& call = *invocation_->call; !call.sent.empty()) {
-      const uint64_t sent = flag.sent.load(relaxed), expected = flag.expected.load(relaxed);
-      if (sent != call.expected[peer] || expected != call.sent[peer]) {
-        return disagree({peer, true, sent, expected, call.sent[peer], call.expected[peer]});
-      }
-      // The plan synchronises, so after one round every rank knows the largest number.
-      const size_t theirs = flag.rounds.load(relaxed);
-      for (size_t known = rounds_;
-           known < theirs && !rounds_.compare_exchange_weak(known, theirs);) {
-      }
-    }
+[[gnu::always_inline]] inline bool Executor::has_arrived(const Step& step, uint32_t earlier_waits) {
+  if (earlier_waits < step.initial) return true;
+  const Flag& flag = group_.own().flag(epoch_, step.flag);
+  // Wraps, and so is large, for the stamp of an earlier round.
+  const uint64_t signals = flag.stamp.load(acquire) - (epoch_ << Program::kCountBits);
+  if (signals >> Program::kCountBits || signals <= earlier_waits - step.initial) return false;
+  if (flag.signature.load(relaxed) != signature_) return disagree({.peer = step.peer});
+  return invocation_->call->sent.empty() || agrees_on_counts(step.peer, flag);
+}
+
+bool Executor::agrees_on_counts(size_t peer, const Flag& flag) {
+  const Call& call = *invocation_->call;
+  const uint64_t sent = flag.sent.load(relaxed), expected = flag.expected.load(relaxed);
+  if (sent != call.expected[peer] || expected != call.sent[peer]) {
+    return disagree({peer, true, sent, expected, call.sent[peer], call.expected[peer]});
   }
-  ++waits;
+  // The plan synchronises, so after one round every rank knows the largest number.
+  const size_t theirs = flag.rounds.load(relaxed);
+  for (size_t known = rounds_; known < theirs && !rounds_.compare_exchange_weak(known, theirs);) {
+  }
   return true;
 }
 

@@ -31,6 +31,7 @@ class Executor {
         links_(links),
         crew_(threads),
         mover_(group, links, mutex_, crew_),
+        cursors_(1),
         lanes_(1) {}
 
   // Throws std::invalid_argument unless the call stays inside this group's memory and these arrays.
@@ -39,8 +40,9 @@ class Executor {
 
   void start(const Invocation& invocation);
 
-  // Goes on until every stream is blocked, or to the end of the round.
-  Result advance();
+  // Goes on until every stream is blocked, or to the end of the round. A brief round looks up to
+  // `polls` more times for what it lacks.
+  Result advance(int polls = 0);
 
   uint64_t sequence() const { return sequence_; }
   const std::optional<Disagreement>& disagreement() const { return disagreement_; }
@@ -55,8 +57,11 @@ class Executor {
   bool has_run_all_steps() const;
   bool run_streams();
   bool run_stream(size_t stream, Lane& lane, Pace pace);
+  bool run_brief_round(int polls);
+  Signal signal_of(const Step& step, uint32_t earlier_signals) const;
   void signal(const Step& step, Lane& lane);
-  bool try_wait(const Step& step);
+  bool has_arrived(const Step& step, uint32_t earlier_waits);
+  bool agrees_on_counts(size_t peer, const Flag& flag);
   bool disagree(const Disagreement& disagreement);
   void commit_writes(Lane& lane);
   void publish(Lane& lane);
@@ -69,6 +74,7 @@ class Executor {
 
   const Invocation* invocation_ = nullptr;
   const Binding* binding_ = nullptr;
+  const BriefRound* brief_round_ = nullptr;  // while it is the round under way
   uint64_t signature_ = 0;
   size_t streams_ = 0, round_ = 0, records_read_ = 0;
   std::atomic<size_t> rounds_{0};

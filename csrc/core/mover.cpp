@@ -12,10 +12,20 @@ Mover::Mover(Group& group, Links& links, std::mutex& links_mutex, Crew& crew)
       links_(links),
       links_mutex_(links_mutex),
       crew_(crew),
-      is_pair_(group.size() == 2 && !group.spans_hosts()),
-      bases_(group.size()) {
+      bases_(group.size() * size_t(Base::count)) {
+  const bool is_pair = group.size() == 2 && !group.spans_hosts();
   for (size_t rank = 0; rank < group.size(); ++rank) {
-    if (group.is_near(rank)) bases_[rank].staging = group.members[rank].region.staging(0);
+    if (!group.is_near(rank)) continue;
+    const Region& region = group.members[rank].region;
+    for (size_t phase = 0; phase < kPhases; ++phase) {
+      const auto base = [&](Base it) -> auto& { return bases_[Address(rank, it, 0).base][phase]; };
+      base(Base::staging) = base(Base::traded_staging) = base(Base::tiny_slot) =
+          region.staging(phase);
+      if (!is_pair) continue;
+      base(Base::traded_staging) = group.members[rank ^ (phase / 2)].region.staging(phase);
+      // Between two ranks the first slot is announced by the first flag.
+      base(Base::tiny_slot) = region.flag(phase, 0).payload;
+    }
   }
 }
 
@@ -23,23 +33,10 @@ inline std::span<const Operand> Mover::operands_of(const Step& step) const {
   return binding_->program->operands_of(step);
 }
 
-// For scratch, any rule will do that gives each unit bytes of its own in this round's half, and
-// that all who use the unit apply alike: they know its block's size.
-inline std::byte* Mover::locate(const Operand& operand, size_t offset, bool rides_flag) const {
-  const auto [rank, space, index] = operand;
-  if (space != Space::scratch) {
-    return bases_[rank].arrays[size_t(space)] + binding_->place_offsets[index] + offset;
-  }
-  if (rides_flag && index == 0) return group_.members[rank].region.flag(epoch_, 0).payload;
-  return bases_[rank ^ swap_].staging + half_offset_ + index * binding_->chunk_bytes;
-}
-
 void Mover::move(const Step& step, Lane& lane, bool has_crew, bool has_next_round) {
   const auto [offset, bytes] = binding_->extent(step.block, step.chunk, round_);
   if (bytes < kLargeBytes) held_.finish();
   if (bytes == 0) return;
-  // Between two ranks the first slot is announced by the first flag, so they travel as one line.
-  const bool rides_flag = is_pair_ && binding_->block_bytes[step.block] <= sizeof(Flag::payload);
   const auto operands = operands_of(step);
   if (lane.pointers.size() < operands.size()) lane.pointers.resize(operands.size());
   std::byte** const sources = lane.pointers.data();
@@ -47,7 +44,7 @@ void Mover::move(const Step& step, Lane& lane, bool has_crew, bool has_next_roun
   std::byte** end = sources;
   for (const Operand& operand : operands) {
     // The proof allows another host's memory only for scratch that is being written.
-    if (bases_[operand.rank].staging) *end++ = locate(operand, offset, rides_flag);
+    if (group_.is_near(operand.rank)) *end++ = locate(binding_->address(step, operand, offset));
   }
   const bool goes_far = end != sources + operands.size();
   if (goes_far && end == destinations && step.kind == StepKind::reduce) {
@@ -128,7 +125,7 @@ void Mover::share_out(Kernel kernel, const Operands& whole) {
   const std::lock_guard lock(links_mutex_);
   for (const auto [rank, space, index] : operands_of(step).subspan(step.sources)) {
     if (group_.is_near(rank)) continue;
-    links_.write(rank, half_offset_ + index * binding_->chunk_bytes, data);
+    links_.write(rank, phase_ % 2 * group_.layout.half_bytes + index * binding_->chunk_bytes, data);
     lane.written_to.push_back(rank);
   }
 }

@@ -30,18 +30,17 @@ class Mover {
 
   // `has_crew`: no other stream is using it. `has_next_round`: so far as is known yet.
   void move(const Step& step, Lane& lane, bool has_crew, bool has_next_round);
+  void move(const BriefRound::Cue& cue, const Address* addresses, Lane& lane);
 
  private:
   // Nothing below this size is streamed, held, timed or shared out.
   static constexpr size_t kLargeBytes = Courier::kLeastBytes;
 
-  struct Bases {
-    std::array<std::byte*, 2> arrays;
-    std::byte* staging;  // null on another host
-  };
+  // The halves of the staging take turns, and a pair trades them after each turn.
+  static constexpr size_t kPhases = 4;
 
   std::span<const Operand> operands_of(const Step& step) const;
-  std::byte* locate(const Operand& operand, size_t offset, bool rides_flag) const;
+  std::byte* locate(const Address& address) const;
   void move_large(const Step& step, Operands operands, Lane& lane, bool has_crew,
                   bool has_next_round);
   uint64_t streamed_destinations(const Step& step) const;
@@ -53,13 +52,11 @@ class Mover {
   Links& links_;
   std::mutex& links_mutex_;
   Crew& crew_;
-  const bool is_pair_;  // of ranks on one host
 
-  std::vector<Bases> bases_;  // by rank
+  std::vector<std::array<std::byte*, kPhases>> bases_;  // by `Address::base`
   const Invocation* invocation_ = nullptr;
   const Binding* binding_ = nullptr;
-  uint64_t epoch_ = 0;
-  size_t round_ = 0, half_offset_ = 0, swap_ = 0;
+  size_t round_ = 0, phase_ = 0;
   HeldCopy held_;
 };
 
@@ -69,15 +66,30 @@ inline void Mover::start(const Invocation& invocation) {
 }
 
 inline void Mover::place_arrays(size_t rank, std::array<std::byte*, 2> arrays) {
-  bases_[rank].arrays = arrays;
+  bases_[Address(rank, Base::input, 0).base].fill(arrays[0]);
+  bases_[Address(rank, Base::output, 0).base].fill(arrays[1]);
 }
 
 inline void Mover::start_round(const Binding& binding, uint64_t epoch, size_t round) {
   binding_ = &binding;
-  epoch_ = epoch;
   round_ = round;
-  half_offset_ = epoch % 2 * group_.layout.half_bytes;
-  swap_ = is_pair_ && binding.swaps_staging ? epoch / 2 % 2 : 0;
+  phase_ = epoch % kPhases;
+}
+
+inline std::byte* Mover::locate(const Address& address) const {
+  return bases_[address.base][phase_] + address.offset;
+}
+
+inline void Mover::move(const BriefRound::Cue& cue, const Address* addresses, Lane& lane) {
+  if (cue.bytes == 0) return;
+  const size_t operands = cue.sources + cue.destinations;
+  if (lane.pointers.size() < operands) lane.pointers.resize(operands);
+  std::byte** const pointers = lane.pointers.data();
+  for (size_t at = 0; at < operands; ++at) pointers[at] = locate(addresses[cue.first_operand + at]);
+  const Call& call = *invocation_->call;
+  (cue.kind == StepKind::copy ? copy_kernel : call.kernel)(
+      {pointers, cue.sources, pointers + cue.sources, cue.destinations, cue.bytes,
+       cue.completes ? call.divisor : 1});
 }
 
 }  // namespace plait

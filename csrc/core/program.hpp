@@ -55,6 +55,31 @@ struct Extent {
   size_t offset, bytes;
 };
 
+// Where a rank's operands are counted from. The last two are its staging, but for a pair of ranks
+// on one host: they may trade their staging, and a tiny first slot lies in the line of its flag.
+enum class Base : uint8_t { input, output, staging, traded_staging, tiny_slot, count };
+
+struct Address {
+  Address(size_t rank, Base base, size_t offset)
+      : base(rank * size_t(Base::count) + size_t(base)), offset(offset) {}
+
+  size_t base, offset;
+};
+
+// A first round of one stream that moves little. Working out its steps would take longer than
+// running them, so that is done once.
+struct BriefRound {
+  static constexpr size_t kMostSteps = 256, kMostBytes = 12 << 10;
+
+  struct Cue : Step {
+    uint32_t bytes;         // of a copy or reduction
+    uint32_t earlier_uses;  // of the counter of a signal or wait
+  };
+
+  std::vector<Cue> cues;
+  std::vector<Address> addresses;  // a cue's `first_operand` counts in these
+};
+
 // A call runs its program in rounds. Each takes the next `chunks * chunk_bytes` of every block.
 struct Binding {
   Binding(std::shared_ptr<const Program> program, std::vector<size_t> block_bytes,
@@ -63,6 +88,8 @@ struct Binding {
 
   // The part of its block that a chunk is in a round. Chunks are whole grains, but for the last.
   Extent extent(size_t block, size_t chunk, size_t round) const;
+  // `offset` is that of the step's extent.
+  Address address(const Step& step, const Operand& operand, size_t offset) const;
 
   std::shared_ptr<const Program> program;
   std::vector<size_t> block_bytes, place_offsets;
@@ -72,7 +99,19 @@ struct Binding {
   // Two ranks that only write each other's slots trade them after every use: each then writes the
   // lines that it has just read, and that its core already holds.
   bool swaps_staging;
+  std::optional<BriefRound> brief_round;
 };
+
+// For scratch, any rule will do that gives each unit bytes of its own in this round's half, and
+// that all who use the unit apply alike: they know its block's size.
+inline Address Binding::address(const Step& step, const Operand& operand, size_t offset) const {
+  const auto [rank, space, index] = operand;
+  if (space != Space::scratch) return {rank, Base(space), place_offsets[index] + offset};
+  if (index == 0 && block_bytes[step.block] <= sizeof(Flag::payload)) {
+    return {rank, Base::tiny_slot, 0};
+  }
+  return {rank, swaps_staging ? Base::traded_staging : Base::staging, index * chunk_bytes};
+}
 
 // All that stays the same when a call is repeated.
 struct Call {

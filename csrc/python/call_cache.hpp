@@ -20,55 +20,69 @@ class CallKey {
   // Empty for arguments that are not worth a key: they take the long way.
   static std::optional<CallKey> of(Arguments arguments) {
     CallKey key;
-    for (const size_t at : {0, 3, 4, 5}) key.add(reinterpret_cast<uintptr_t>(arguments[at]));
-    if (!key.add_array(arguments[1]) || !key.add_array(arguments[2])) return std::nullopt;
-    if (arguments[1] != Py_None && arguments[2] != Py_None) {
-      const auto x = bytes_of_contiguous(as_array(arguments[1]));
-      const auto out = bytes_of_contiguous(as_array(arguments[2]));
-      const auto distance = reinterpret_cast<intptr_t>(out.data()) - intptr_t(x.data());
-      const bool overlap = distance < intptr_t(x.size()) && -distance < intptr_t(out.size());
-      key.add(overlap);
-      key.add(overlap ? distance : 0);
-    }
-    return key;
+    const auto add = [&](uintptr_t word) { return key.words_[key.size_++] = word, true; };
+    return spell(arguments, add) ? std::optional(key) : std::nullopt;
   }
 
-  bool operator==(const CallKey& other) const {
-    uintptr_t difference = size_ ^ other.size_;
-    for (size_t at = 0; at < std::min(size_, other.size_); ++at) {
-      difference |= words_[at] ^ other.words_[at];
-    }
-    return difference == 0;
+  // The same as `of(arguments) == *this`, in a third of the time.
+  bool is_of(Arguments arguments) const {
+    const uintptr_t* next = words_.data();
+    return spell(arguments, [&](uintptr_t word) { return *next++ == word; });
   }
+
+  // Tells most calls of a program apart, from a few of their words.
+  static size_t glance(Arguments arguments) {
+    size_t sum = word_of(arguments[0]) + word_of(arguments[3]) + 3 * word_of(arguments[4]);
+    if (!PyArray_CheckExact(arguments[1])) return sum;
+    PyArrayObject* x = as_array(arguments[1]);
+    return sum + word_of(PyArray_DESCR(x)) + (PyArray_NDIM(x) ? PyArray_DIM(x, 0) : 0);
+  }
+
+  bool operator==(const CallKey&) const = default;
 
   struct Hash {
-    size_t operator()(const CallKey& key) const noexcept { return key.hash_; }
+    size_t operator()(const CallKey& key) const noexcept {
+      size_t hash = 0;
+      for (const uintptr_t word : std::span(key.words_).first(key.size_)) hash = hash * 31 + word;
+      return hash;
+    }
   };
 
  private:
   static constexpr int kMaxAxes = 8;
 
-  CallKey() {}
+  static uintptr_t word_of(const void* object) { return reinterpret_cast<uintptr_t>(object); }
 
-  void add(uintptr_t word) {
-    words_[size_++] = word;
-    hash_ = hash_ * 31 + word;
+  // Stops at the first word that `take` refuses. No key is the start of another.
+  [[gnu::always_inline]] static bool spell(Arguments arguments, auto take) {
+    for (const size_t at : {0, 3, 4, 5}) {
+      if (!take(word_of(arguments[at]))) return false;
+    }
+    if (!spell_array(arguments[1], take) || !spell_array(arguments[2], take)) return false;
+    if (arguments[1] == Py_None || arguments[2] == Py_None) return true;
+    const auto x = bytes_of_contiguous(as_array(arguments[1]));
+    const auto out = bytes_of_contiguous(as_array(arguments[2]));
+    const auto distance = intptr_t(word_of(out.data()) - word_of(x.data()));
+    const bool overlap = distance < intptr_t(x.size()) && -distance < intptr_t(out.size());
+    return take(overlap) && take(overlap ? distance : 0);
   }
 
-  bool add_array(PyObject* object) {
-    if (object == Py_None) return add(0), true;
+  [[gnu::always_inline]] static bool spell_array(PyObject* object, auto take) {
+    if (object == Py_None) return take(0);
     if (!PyArray_CheckExact(object)) return false;
     PyArrayObject* array = as_array(object);
     const int axes = PyArray_NDIM(array);
     if (!PyArray_IS_C_CONTIGUOUS(array) || axes > kMaxAxes) return false;
-    add(reinterpret_cast<uintptr_t>(PyArray_DESCR(array)));
-    add(axes * 2 + bool(PyArray_ISWRITEABLE(array)));
-    for (int axis = 0; axis < axes; ++axis) add(PyArray_DIM(array, axis));
+    if (!take(word_of(PyArray_DESCR(array)))) return false;
+    if (!take(axes * 2 + bool(PyArray_ISWRITEABLE(array)))) return false;
+    for (int axis = 0; axis < axes; ++axis) {
+      if (!take(PyArray_DIM(array, axis))) return false;
+    }
     return true;
   }
 
-  std::array<uintptr_t, 6 + 2 * (2 + kMaxAxes)> words_;
-  size_t size_ = 0, hash_ = 0;
+  std::array<uintptr_t, 6 + 2 * (2 + kMaxAxes)> words_{};
+  size_t size_ = 0;
 };
 
 // Which array plays a part in a call.
@@ -85,10 +99,11 @@ struct CachedCall {
 
 class CallCache {
  public:
-  CachedCall* find(const CallKey& key) {
-    auto& recent = recent_[CallKey::Hash()(key) * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
-    if (recent && recent->first == key) return &recent->second;
-    const auto found = calls_.find(key);
+  CachedCall* find(Arguments arguments) {
+    auto& recent = recent_[CallKey::glance(arguments) * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
+    if (recent && recent->first.is_of(arguments)) return &recent->second;
+    const auto key = CallKey::of(arguments);
+    const auto found = key ? calls_.find(*key) : calls_.end();
     return found == calls_.end() ? nullptr : &(recent = &*found)->second;
   }
 

@@ -14,8 +14,7 @@ constexpr size_t kBriefBytes = 128 << 10;
 }  // namespace
 
 nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background) {
-  const auto key = CallKey::of(arguments);
-  CachedCall* cached = key ? cache.find(*key) : nullptr;
+  CachedCall* cached = cache.find(arguments);
   if (!cached) return nb::borrow(Py_NotImplemented);
 
   nb::object fresh;

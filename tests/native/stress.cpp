@@ -29,13 +29,15 @@ void expect(bool condition, const char* what) {
 // An action under way.
 class Running {
  public:
-  Running(const Action& action, Engine& engine) : action_(action) {
+  // `at_once`: as a small blocking call starts, if the engine is idle.
+  Running(const Action& action, Engine& engine, bool at_once = false) : action_(action) {
     if (action.call) {
       invocation_ = {.call = &*action.call, .request = &request};
       place(0, action.input, engine);
       place(1, Bytes(action.expected.size(), 0xee), engine);
       Executor::check(*action.call, engine.layout(), engine.rank(), engine.ranks(),
                       {action.input.size(), action.expected.size()});
+      if (at_once && engine.start_at_once(invocation_)) return;
       expect(engine.submit(invocation_), "the engine takes a call");
       return;
     }
@@ -47,6 +49,7 @@ class Running {
                             .data = reinterpret_cast<std::byte*>(data.data()),
                             .request = &request});
     }
+    if (at_once && engine.start_at_once(transfers_, request)) return;
     expect(engine.submit(transfers_), "the engine takes a batch");
   }
 
@@ -142,7 +145,7 @@ void run_rank(Engine& engine, const std::vector<Action>& actions, unsigned seed)
     }
   };
   for (const Action& action : actions) {
-    running.emplace_back(action, engine);
+    running.emplace_back(action, engine, random() % 2);
     if (random() % 8 == 0) {
       const size_t peer = random() % engine.ranks();
       engine.snapshot();
