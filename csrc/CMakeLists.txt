@@ -7,6 +7,10 @@ find_package(Threads REQUIRED)
 target_link_libraries(plait_core PUBLIC Threads::Threads)
 target_include_directories(plait_core PUBLIC .)
 target_compile_options(plait_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # GCC would copy and clear a few bytes with `rep`, which takes longer to start than a call does.
+  target_compile_options(plait_core PUBLIC -mstringop-strategy=libcall)
+endif()
 
 # No fused multiply-add: every CPU must give the same bits.
 function(add_kernels isa)
