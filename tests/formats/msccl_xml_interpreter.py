@@ -134,7 +134,9 @@ class Run:
     def compare(self, memory):
         everyone = range(self.ranks)
         receivers, chunks = [self.root] if self.xml.coll == "reduce" else everyone, self.sizes["o"]
-        if any(self.cell(r, "o", chunk) not in memory for r in receivers for chunk in range(chunks)):
+        if any(
+            self.cell(r, "o", chunk) not in memory for r in receivers for chunk in range(chunks)
+        ):
             raise FaultError("uninitialized")
         for rank in receivers:
             for chunk in range(chunks):
