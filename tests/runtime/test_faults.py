@@ -272,17 +272,25 @@ def test_a_link_that_is_cut_names_both_ends(start, which):
 
 
 @pytest.mark.parametrize("start", ["tcp"], indirect=True)
-def test_data_that_a_cut_destroys_is_missed_although_its_sender_has_finished(start):
+def test_data_that_a_cut_destroys_is_missed_although_its_sender_has_finished(start, tmp_path):
     ranks = start(
         2,
-        """
+        f"""
+        # Rank 0 holds its data back, or rank 1's previous call may read ahead and take it.
+        idle = {str(tmp_path / "idle")!r}
         if rank == 1:
-            time.sleep(0.5)  # rank 0's data arrives
+            os.mkdir(idle)
+        while not os.path.exists(idle):
+            time.sleep(0.01)
+        is_cut = False
+        while rank == 1 and not is_cut:
+            time.sleep(0.01)
             for fd in range(3, 100):
-                if "socket:" in os.path.realpath(f"/proc/self/fd/{fd}"):
+                if "socket:" in os.path.realpath(f"/proc/self/fd/{{fd}}"):
                     with socket.socket(fileno=os.dup(fd)) as link, contextlib.suppress(OSError):
                         if len(link.recv(8000, socket.MSG_PEEK | socket.MSG_DONTWAIT)) > 4000:
                             link.shutdown(socket.SHUT_WR)
+                            is_cut = True
         comm.all_reduce(x, algorithm="one_shot")
         comm.close()
         """,
