@@ -18,6 +18,7 @@ if(SKBUILD)
 endif()
 
 add_subdirectory(csrc)
+add_subdirectory(csrc/system)
 add_subdirectory(csrc/prover)
 add_subdirectory(csrc/pixels)
 add_subdirectory(csrc/arena)

@@ -18,6 +18,7 @@ import reference  # noqa: F401
 
 import plait.graph.program
 import plait.runtime.spawn_rank  # noqa: F401
+from plait.exit_notice import exit_notice
 
 MESSAGE_BYTES = 1 << 17
 
@@ -37,12 +38,12 @@ def serve(channel):
 
 
 def watch(child, channel):
-    pidfd = os.pidfd_open(child)
+    notice = exit_notice(child)
     channel.send(b"%d" % child)
-    if pidfd not in select.select([pidfd, channel], [], [])[0]:  # The tests are gone.
+    if notice not in select.select([notice, channel], [], [])[0]:  # The tests are gone.
         os.killpg(child, signal.SIGKILL)
         os._exit(0)
-    os.close(pidfd)
+    os.close(notice)
     channel.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 
 

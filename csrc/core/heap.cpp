@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "system/calls.hpp"
+
 namespace plait {
 
 Heap::Block::Block(Heap& heap, uint64_t offset, size_t bytes)
@@ -15,8 +17,7 @@ Heap::Block::~Block() {
 }
 
 Heap::Heap()
-    : file_(memfd_create("plait-heap", MFD_CLOEXEC), "cannot make the shared heap"),
-      file_size_(page_size()) {
+    : file_(create_memfd("plait-heap"), "cannot make the shared heap"), file_size_(page_size()) {
   if (ftruncate(fd(), off_t(file_size_)) != 0) throw_errno("cannot make the shared heap");
   first_page_ = Mapping(fd(), 0, file_size_);
 }

@@ -11,6 +11,7 @@ import pytest
 
 import plait
 from plait import _core
+from plait._system import memfd_create
 from plait.runtime.net import channel, sockets
 from plait.runtime.net.reactor import Reactor
 from plait.runtime.net.roster import describe_topology
@@ -107,7 +108,7 @@ WRITE, SIGNAL, EAGER, DATA, ACCEPT = 5, 6, 0, 3, 2
 )
 def test_what_the_wire_says_is_checked(kind, number, size, text):
     process, layout = _core.Process(), _core.Layout(1, flags=8, half_bytes=4096, pipe_bytes=4096)
-    with open(os.memfd_create("segment"), "wb") as segment:  # noqa: PTH123
+    with open(memfd_create("segment"), "wb") as segment:  # noqa: PTH123
         segment.truncate(layout.bytes)
         engine = _core.Engine(process, 0, layout, segment.fileno(), [process.heap_fd, -1], False, 1)
     ours, theirs = socket.socketpair()

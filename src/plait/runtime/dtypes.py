@@ -1,5 +1,6 @@
 """What can be done with each dtype."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -24,6 +25,9 @@ _KERNELS = {
     ),
     **dict.fromkeys(("complex64", "complex128"), _COMPLEX),
 }
+
+# The names that only ml_dtypes has. It takes long to import.
+_ML_DTYPES = re.compile(r"bfloat|float\d+_e|int[124]\b|bcomplex|complex32")
 
 _DLPACK_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _DLPACK_BYTES = {6: "bool"} | {
@@ -70,7 +74,7 @@ def kernel_for(dtype: DType, op: object) -> tuple[str, str]:
 
 def as_dtype(dtype: Any) -> DType:
     """Like `np.dtype`, and it also knows the names of ml_dtypes, such as "bfloat16"."""
-    if isinstance(dtype, str):
+    if isinstance(dtype, str) and _ML_DTYPES.search(dtype):
         import ml_dtypes  # noqa: F401 (importing registers the names)
     try:
         result: DType = np.dtype(dtype)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from plait import _core
+from plait._system import memfd_create
 from plait.algorithms.topology import Topology
 from plait.errors import PeerLostError, PlaitError, StallError
 from plait.runtime import machine, process
@@ -63,16 +64,14 @@ class Endpoint:
         with doors.unix, Meeting(venue, self.rank, near, self.settings.timeout, {}) as meeting:
 
             def share(parcels: list[Parcel]) -> Parcel:
-                segment = os.memfd_create("plait-staging")
+                segment = memfd_create("plait-staging")
                 meeting.callback(os.close, segment)
                 os.ftruncate(segment, layout.bytes)
                 card = {"identities": [parcel.card["identity"] for parcel in parcels]}
                 return Parcel(card, [segment, *(fd for parcel in parcels for fd in parcel.fds)])
 
-            pidfd = os.pidfd_open(os.getpid())
-            meeting.callback(os.close, pidfd)
-            native = self._process.native
-            own = Parcel({"identity": self._process.identity}, [native.heap_fd, pidfd])
+            native, lifeline = self._process.native, self._process.lifeline
+            own = Parcel({"identity": self._process.identity}, [native.heap_fd, lifeline.fileno()])
             card, (segment, *fds) = meeting.swap(own, share)
             heaps = dict(zip(near, fds[0::2], strict=True))
             engine = _core.Engine(

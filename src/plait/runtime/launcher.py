@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from plait._system import Lifeline, memfd_create
 from plait.errors import PlaitError
 from plait.processes import how_it_ended
 from plait.runtime.arguments import integer
@@ -113,13 +114,13 @@ class Launch:
                     outputs.append(writer)
                 inherited = [*outputs, *descriptors]
                 rows.append((list(command), environment, stdin, list(cores), inherited))
-            description = lent.enter_context(os.fdopen(os.memfd_create("plait-job"), "wb"))
+            description = lent.enter_context(os.fdopen(memfd_create("plait-job"), "wb"))
             description.write(marshal.dumps(rows))
             description.flush()
             # A forked child would keep our socket open after our death, but not this.
-            lifeline = os.pidfd_open(os.getpid())
-            lent.callback(os.close, lifeline)
-            arguments = [wardens_control.fileno(), lifeline, description.fileno()]
+            lifeline = Lifeline()
+            kept.callback(lifeline.close)
+            arguments = [wardens_control.fileno(), lifeline.fileno(), description.fileno()]
             self._warden = subprocess.Popen(
                 [sys.executable, "-I", "-S", WARDEN, *map(str, arguments)],
                 stdin=None if any(process.stdin for process in processes) else subprocess.DEVNULL,

@@ -6,19 +6,20 @@ import threading
 import weakref
 
 from plait import _core
+from plait._system import Lifeline
 from plait.runtime.progress import ProgressThread
 
 
 class PeerProcess:
-    """Watched by pidfd: a forked child would keep a dead rank's sockets open."""
+    """Watched by its lifeline: a forked child would keep a dead rank's sockets open."""
 
-    def __init__(self, pidfd: int) -> None:
-        self._pidfd = os.dup(pidfd)
-        self.close = weakref.finalize(self, os.close, self._pidfd)
+    def __init__(self, lifeline: int) -> None:
+        self._lifeline = os.dup(lifeline)
+        self.close = weakref.finalize(self, os.close, self._lifeline)
         self.close.atexit = False  # communicators still look at it while they close
 
     def fileno(self) -> int:
-        return self._pidfd
+        return self._lifeline
 
 
 def exited(processes: dict[int, PeerProcess]) -> set[int]:
@@ -34,14 +35,16 @@ class Process:
     def __init__(self) -> None:
         self.identity = os.urandom(8).hex()
         self.native = _core.Process()
+        self.lifeline = Lifeline()
         self.progress = ProgressThread(self.native)
         self.peers: weakref.WeakValueDictionary[str, PeerProcess] = weakref.WeakValueDictionary()
         self.users = 0
 
-    def peer(self, identity: str, pidfd: int) -> PeerProcess:
+    def peer(self, identity: str, lifeline: int) -> PeerProcess:
         """One descriptor per peer, however many communicators it is in."""
         with _lock:
-            return self.peers.get(identity) or self.peers.setdefault(identity, PeerProcess(pidfd))
+            known = self.peers.get(identity)
+            return known or self.peers.setdefault(identity, PeerProcess(lifeline))
 
 
 _lock = threading.RLock()  # garbage collection may close a communicator at any point
@@ -66,6 +69,7 @@ def release(process: Process) -> None:
             _current = None
     process.progress.stop()
     process.native.disown()
+    process.lifeline.close()
 
 
 def _forget_in_child() -> None:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
+from plait._system import memfd_create
 from plait.errors import ArgumentError, PeerLostError, PlaitError
 from plait.processes import command_for
 from plait.runtime import spawn_rank
@@ -36,11 +37,11 @@ def run_ranks(function: Callable[..., Any], ranks: int, args: tuple[object, ...]
             'module calls it on import, put the call under `if __name__ == "__main__":`'
         )
     with ExitStack() as files:
-        call = files.enter_context(os.fdopen(os.memfd_create("plait-call"), "wb"))
+        call = files.enter_context(os.fdopen(memfd_create("plait-call"), "wb"))
         write_call(call, function, args)
         reports, processes = [], []
         for environment in rank_environments(ranks):
-            reports.append(os.memfd_create("plait-report"))
+            reports.append(memfd_create("plait-report"))
             files.callback(os.close, reports[-1])
             descriptors = call.fileno(), reports[-1]
             command = command_for(spawn_rank.main, *map(str, descriptors))

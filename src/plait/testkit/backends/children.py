@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, NoReturn
 import msgspec
 
 from plait.errors import PlaitError
+from plait.exit_notice import exit_notice
 from plait.processes import how_it_ended
 from plait.testkit import tensor_file
 from plait.testkit.backends import tasks
@@ -49,7 +50,7 @@ class Children:
             ours, theirs = (Connection(end.detach()) for end in socket.socketpair())
             with theirs:
                 pid = self._fork(index, ours, theirs)
-            self._children.append(Child(pid, ours, os.pidfd_open(pid)))
+            self._children.append(Child(pid, ours, exit_notice(pid)))
         if (failure := first_failure(self._collect())) is not None:
             raise PlaitError(self.named(*failure).message)
 

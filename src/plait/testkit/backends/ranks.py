@@ -8,6 +8,7 @@ import msgspec
 import torch
 import torch.distributed as dist
 
+from plait._system import memfd_create
 from plait.errors import PlaitError
 from plait.testkit import executors
 from plait.testkit.backends.children import Children, first_failure
@@ -27,7 +28,7 @@ class RanksBackend:
         names = [f"rank {rank}" for rank in range(len(node.devices))]
         self._ranks = Children(job, names, self._join)
         # The ranks meet through a file with no name, so a killed worker leaves nothing behind.
-        self._meeting = os.memfd_create("plait-ranks")
+        self._meeting = memfd_create("plait-ranks")
         self._ranks.start()
 
     def execute(self, request: Request) -> Execution:

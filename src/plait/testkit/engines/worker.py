@@ -9,7 +9,9 @@ from multiprocessing.connection import Connection, wait
 
 import msgspec
 
+from plait._system import memfd_create
 from plait.errors import ArgumentError, PlaitError
+from plait.exit_notice import exit_notice
 from plait.processes import how_it_ended
 from plait.testkit import chain
 from plait.testkit.chain import Order, Place, Report, Step
@@ -81,7 +83,7 @@ class Worker:
         with ExitStack() as resources:
             ours, theirs = socket.socketpair()
             self._connection = resources.enter_context(Connection(ours.detach()))
-            self._output = os.memfd_create("plait-worker-output")
+            self._output = memfd_create("plait-worker-output")
             resources.callback(os.close, self._output)
             try:
                 with theirs:
@@ -89,7 +91,7 @@ class Worker:
             except PlaitError as error:
                 return chain.ended(step, "crash", str(error))
             # Not the end of the connection, which a child of the worker may hold open.
-            self._exit_notice = os.pidfd_open(pid)
+            self._exit_notice = exit_notice(pid)
             resources.callback(os.close, self._exit_notice)
             self._resources, self._pid = resources.pop_all(), pid
         if self._is_closed:

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from plait._system import memfd_create
 from plait.errors import ArgumentError
 from plait.testkit.job import Job, Node
 
@@ -20,7 +21,7 @@ class Grant:
     """A run's job and folder, in a memory file that others of its user can open through /proc."""
 
     def __init__(self, run: str, job: Job) -> None:
-        self._file = os.fdopen(os.memfd_create(f"plait-grant-{run}"), "wb")
+        self._file = os.fdopen(memfd_create(f"plait-grant-{run}"), "wb")
         os.fchmod(self._file.fileno(), 0o400)
         self._file.write(msgspec.json.encode((os.fsencode(Path.cwd()), _unplaced(job))))
         self._file.flush()

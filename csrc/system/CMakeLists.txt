@@ -1,0 +1,5 @@
+nanobind_add_module(_system module.cpp)
+target_include_directories(_system PRIVATE ..)
+find_package(Threads REQUIRED)
+target_link_libraries(_system PRIVATE Threads::Threads)
+install(TARGETS _system LIBRARY DESTINATION plait)
