@@ -3,6 +3,10 @@
 #include <stdexcept>
 #include <string>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "kernels/kernels.hpp"
 
 namespace plait {
@@ -13,10 +17,21 @@ constexpr std::array<std::string_view, 14> kElements = {
     "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"};
 constexpr std::array<std::string_view, 7> kOps = {"sum", "prod", "max", "min", "and", "or", "xor"};
 
+#if defined(__x86_64__)
+// Older Clangs' __builtin_cpu_supports has no name for it. Asked once: a virtual machine traps it.
+bool has_f16c() {
+  static const bool found = [] {
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+  }();
+  return found;
+}
+#endif
+
 const Kernels& best_kernels() {
 #if defined(__x86_64__)
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("f16c")) return avx2_kernels;
+  if (__builtin_cpu_supports("avx2") && has_f16c()) return avx2_kernels;
 #endif
   return portable_kernels;
 }

@@ -17,10 +17,10 @@ struct Prod {
   static auto apply(auto a, auto b) { return a * b; }
 };
 struct Max {
-  static auto apply(auto a, auto b) { return (a >= b) | (a != a) ? a : b; }
+  static auto apply(auto a, auto b) { return ((a >= b) | (a != a)) ? a : b; }
 };
 struct Min {
-  static auto apply(auto a, auto b) { return (a <= b) | (a != a) ? a : b; }
+  static auto apply(auto a, auto b) { return ((a <= b) | (a != a)) ? a : b; }
 };
 struct And {
   static auto apply(auto a, auto b) { return a & b; }
