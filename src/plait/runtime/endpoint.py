@@ -70,10 +70,10 @@ class Endpoint:
                 card = {"identities": [parcel.card["identity"] for parcel in parcels]}
                 return Parcel(card, [segment, *(fd for parcel in parcels for fd in parcel.fds)])
 
-            native, lifeline = self._process.native, self._process.lifeline
-            own = Parcel({"identity": self._process.identity}, [native.heap_fd, lifeline.fileno()])
+            native = self._process.native
+            own = Parcel({"identity": self._process.identity}, [native.heap_fd])
             card, (segment, *fds) = meeting.swap(own, share)
-            heaps = dict(zip(near, fds[0::2], strict=True))
+            heaps = dict(zip(near, fds, strict=True))
             engine = _core.Engine(
                 native,
                 self.rank,
@@ -86,9 +86,13 @@ class Endpoint:
             if len(machine.numa_nodes()) > 1:  # else it would only cost time and memory
                 engine.touch_staging()
             with _telling_peers(self.rank, engine.stop):
-                meeting.swap(Parcel({}), lambda _: Parcel({}))  # no rank begins before all have
-            processes = map(self._process.peer, card["identities"], fds[1::2])
-            watched = dict(zip(near, processes, strict=True))
+                # No rank begins before all have. The heaps are closed before the lifelines come.
+                own = Parcel({}, [self._process.lifeline.fileno()])
+                lifelines = meeting.swap(own, lambda all: Parcel({}, [p.fds[0] for p in all])).fds
+                watched = {}
+                for peer, identity, fd in zip(near, card["identities"], lifelines, strict=True):
+                    watched[peer] = self._process.peer(identity, fd)
+                    meeting.discard(fd)
         return engine, Peers(engine, self.rank, self.size, watched, self.settings.timeout)
 
     def _meet_other_hosts(self, doors: Doors) -> None:

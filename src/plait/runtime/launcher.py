@@ -6,6 +6,7 @@ import select
 import socket
 import subprocess
 import sys
+from array import array
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from plait.errors import PlaitError
 from plait.processes import how_it_ended
 from plait.runtime.arguments import integer
 from plait.runtime.binding import divide
+from plait.runtime.descriptors import make_room
 from plait.runtime.environment import MACHINE_SIZE_VARIABLE
 from plait.runtime.relay import Relay, standard_relays
 
@@ -23,6 +25,7 @@ WARDEN = Path(__file__).with_name("warden.py")
 GRACE = 0  # As in the warden, which is a script and not imported.
 READ_BYTES = 1 << 20
 FLUSH_MILLISECONDS = 50
+SPARE_DESCRIPTORS = 10
 
 
 class Process(NamedTuple):
@@ -46,6 +49,11 @@ class Exit(NamedTuple):
 def check_hosts(hosts: int | None, ranks: int) -> None:
     if hosts is not None:
         integer("--simulate-hosts", hosts, 1, ranks, ", the number of ranks")
+
+
+def make_room_for(ranks: int, more_for_each: int = 0) -> None:
+    """A launcher holds two pipes for each rank. Refuses before any rank has started."""
+    make_room((2 + more_for_each) * ranks + SPARE_DESCRIPTORS, f"starting {ranks} ranks")
 
 
 def rank_environments(ranks: int, hosts: int | None = None) -> list[dict[str, str]]:
@@ -98,45 +106,58 @@ class Launch:
         self._listener = listener
         self._relays: dict[int, Relay] = dict(enumerate(standard_relays(), 1)) if echo else {}
         self._pipes: dict[int, tuple[int, int]] = {}  # Descriptor to (rank, 1 or 2).
-        with ExitStack() as kept, ExitStack() as lent:
-            self._control, wardens_control = socket.socketpair()
-            kept.enter_context(self._control)
-            lent.enter_context(wardens_control)
-            rows = []
-            for rank, (command, environment, stdin, descriptors, cores) in enumerate(processes):
-                outputs = []
-                for stream in (1, 2):
-                    reader, writer = os.pipe()
-                    kept.callback(os.close, reader)
-                    lent.callback(os.close, writer)
-                    os.set_blocking(reader, False)
-                    self._pipes[reader] = rank, stream
-                    outputs.append(writer)
-                inherited = [*outputs, *descriptors]
-                rows.append((list(command), environment, stdin, list(cores), inherited))
-            description = lent.enter_context(os.fdopen(memfd_create("plait-job"), "wb"))
+        make_room_for(self._size)
+        with ExitStack() as self._resources:
+            self._pipe_ends = self._resources.enter_context(ExitStack())  # They outlast the ranks.
+            self._start_warden(processes)
+            for rank in range(self._size):
+                self._send_pipes(rank)
+            self._resources = self._resources.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._resources.close()
+
+    def _start_warden(self, processes: Sequence[Process]) -> None:
+        rows = [
+            (list(command), environment, stdin, list(cores), list(descriptors))
+            for command, environment, stdin, descriptors, cores in processes
+        ]
+        # A forked child would keep our socket open after our death, but not this.
+        lifeline = Lifeline()
+        self._resources.callback(lifeline.close)
+        self._control, wardens_control = socket.socketpair()
+        self._resources.enter_context(self._control)
+        with wardens_control, os.fdopen(memfd_create("plait-job"), "wb") as description:
             description.write(marshal.dumps(rows))
             description.flush()
-            # A forked child would keep our socket open after our death, but not this.
-            lifeline = Lifeline()
-            kept.callback(lifeline.close)
             arguments = [wardens_control.fileno(), lifeline.fileno(), description.fileno()]
-            self._warden = subprocess.Popen(
+            warden = subprocess.Popen(
                 [sys.executable, "-I", "-S", WARDEN, *map(str, arguments)],
                 stdin=None if any(process.stdin for process in processes) else subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=arguments + [descriptor for row in rows for descriptor in row[-1]],
                 start_new_session=True,
             )
-            self._resources = kept.pop_all()
+        self._resources.callback(warden.wait)
+        self._resources.callback(self._control.shutdown, socket.SHUT_RDWR)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        with self._resources:
-            self._control.shutdown(socket.SHUT_RDWR)
-            self._warden.wait()
+    def _send_pipes(self, rank: int) -> None:
+        """Rank by rank, so that this process never holds both ends of all of them."""
+        with ExitStack() as lent:
+            writers = []
+            for stream in (1, 2):
+                reader, writer = os.pipe()
+                self._pipe_ends.callback(os.close, reader)
+                lent.callback(os.close, writer)
+                os.set_blocking(reader, False)
+                self._pipes[reader] = rank, stream
+                writers.append(writer)
+            rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", writers)
+            with suppress(ConnectionError):  # `wait` reports the warden's end.
+                self._control.sendmsg([b"\0"], [rights], socket.MSG_NOSIGNAL)
 
     def send_signal(self, number: int) -> None:
         """Signal every process. After SIGINT, SIGHUP or SIGTERM, stronger signals follow."""

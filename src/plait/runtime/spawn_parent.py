@@ -16,7 +16,7 @@ from plait._system import memfd_create
 from plait.errors import ArgumentError, PeerLostError, PlaitError
 from plait.processes import command_for
 from plait.runtime import spawn_rank
-from plait.runtime.launcher import Exit, Launch, Process, rank_environments
+from plait.runtime.launcher import Exit, Launch, Process, make_room_for, rank_environments
 from plait.runtime.spawn_report import Failure, read_failure, read_result
 
 DEPTH_VARIABLE = "PLAIT_SPAWN_DEPTH"
@@ -36,6 +36,7 @@ def run_ranks(function: Callable[..., Any], ranks: int, args: tuple[object, ...]
             "ranks of plait.spawn are calling plait.spawn again, which would never end; if a "
             'module calls it on import, put the call under `if __name__ == "__main__":`'
         )
+    make_room_for(ranks, more_for_each=1)  # A report.
     with ExitStack() as files:
         call = files.enter_context(os.fdopen(memfd_create("plait-call"), "wb"))
         write_call(call, function, args)

@@ -9,6 +9,7 @@ from typing import Any
 from plait.errors import ArgumentError
 from plait.runtime.arguments import integer
 from plait.runtime.communicator import Communicator
+from plait.runtime.descriptors import naming_shortage, raise_limit
 from plait.runtime.endpoint import Endpoint, finalize_all
 from plait.runtime.environment import MAX_RANKS, Launch, agent_store, read_launch
 from plait.runtime.net import sockets
@@ -70,7 +71,9 @@ def init(
         store = agent_store(launch, settings.timeout)
     venue = _venue(launch, size, settings) if store is None else StoreVenue(store, rank, address)
 
-    with ExitStack() as on_failure:
+    if size > 1:
+        raise_limit()
+    with naming_shortage(f"rank {rank}"), ExitStack() as on_failure:
         doors = Doors()
         on_failure.callback(doors.close)
         roster = roll_call(venue, rank, size, settings, own, doors)

@@ -4,10 +4,12 @@ It is a process of its own because a launcher that gets SIGKILL can clean up not
 subreaper it inherits every orphan below it, even one that started its own session. It is run by
 path, without site-packages, and imports little: every job waits for it to start.
 
-The launcher describes the processes in a file, then sends bytes, each a signal number. The warden
-answers with a line per exit: index, return code, time, and whether it had been told to stop.
+The launcher describes the processes in a file, sends each one's stdout and stderr, and then sends
+bytes, each a signal number. The warden answers with a line per exit: index, return code, time, and
+whether it had been told to stop.
 """
 
+import _socket
 import ctypes
 import marshal
 import os
@@ -36,23 +38,38 @@ def prctl(option: int, value: int) -> None:
         raise OSError(ctypes.get_errno(), "prctl failed")
 
 
+def receive_outputs(control: int, launcher: int) -> list[int]:
+    poll = select.poll()
+    for descriptor in (control, launcher):
+        poll.register(descriptor, select.POLLIN)
+    rights: list[tuple[int, int, bytes]] = []
+    if launcher not in dict(poll.poll()):
+        link = _socket.socket(fileno=control)
+        _, rights, *_ = link.recvmsg(1, _socket.CMSG_SPACE(8), _socket.MSG_CMSG_CLOEXEC)
+        link.detach()
+    if not rights:
+        raise ConnectionError
+    return list(memoryview(rights[0][2]).cast("i"))
+
+
 def start(
+    outputs: list[int],
     command: list[str],
     environment: dict[str, str],
     stdin: bool,
     cores: list[int],
     descriptors: list[int],
 ) -> int:
-    """Start a process in a group of its own. `descriptors` are stdout, stderr and any to keep."""
+    """Start a process in a group of its own. It gets `outputs` and keeps `descriptors`."""
     warden = os.getpid()
     if pid := os.fork():
         return pid
     try:
-        os.dup2(descriptors[0], 1)
-        os.dup2(descriptors[1], 2)
+        os.dup2(outputs[0], 1)
+        os.dup2(outputs[1], 2)
         if not stdin:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        for descriptor in descriptors[2:]:
+        for descriptor in descriptors:
             os.set_inheritable(descriptor, True)
         if cores:  # Before the program starts, so that its memory and threads are placed too.
             os.sched_setaffinity(0, cores)
@@ -148,7 +165,12 @@ def main(control: int, launcher: int, description: int) -> None:
     for descriptor in (control, launcher, description, *lent):
         os.set_inheritable(descriptor, False)
     try:
-        running = {start(*process): index for index, process in enumerate(processes)}
+        running = {}
+        for index, process in enumerate(processes):
+            outputs = receive_outputs(control, launcher)
+            running[start(outputs, *process)] = index
+            for descriptor in outputs:
+                os.close(descriptor)
         for descriptor in lent:
             os.close(descriptor)
         watch(running, control, launcher)

@@ -1,5 +1,6 @@
 """JSON messages over a connection, and the check of who is at its other end."""
 
+import errno
 import json
 import math
 import os
@@ -8,7 +9,7 @@ import time
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
-from plait.errors import PlaitError
+from plait.runtime.descriptors import SHORTAGES, ShortageError
 from plait.runtime.net import sockets
 from plait.runtime.net.reactor import READABLE, WRITABLE, Reactor, Task, ready, sleep
 
@@ -19,6 +20,8 @@ MAX_FDS = 200  # in one message; the kernel takes 253
 # A stranger gets this long to prove itself, and beyond this many the oldest makes room.
 HANDSHAKE_SECONDS = 10.0
 MAX_STRANGERS = 128
+# Another thread may be about to close some files.
+SHORTAGE_SECONDS = 0.25
 
 GREETING = b"plait\0\0\1"
 NONCE_BYTES = PROOF_BYTES = 32
@@ -60,6 +63,13 @@ class Channel:
                 del self._unsent[:sent]
             except BlockingIOError:
                 await ready(self.socket, WRITABLE, self.deadline)
+            except OSError as error:
+                if error.errno != errno.ETOOMANYREFS:
+                    raise
+                # All of the user's descriptors in flight count against this process's limit.
+                if time.monotonic() > self.deadline:
+                    raise ShortageError from None
+                await sleep(0.01)
 
     async def send(self, card: Card, fds: Sequence[int] = ()) -> None:
         self.post(card)
@@ -116,7 +126,7 @@ class Channel:
             for fd in fds:
                 os.set_inheritable(fd, False)
             if flags & socket.MSG_CTRUNC:
-                raise PlaitError("this process has too many open files; raise `ulimit -n`")
+                raise ShortageError
             if not part:
                 raise ConnectionResetError("the connection was closed")
             data += part
@@ -134,13 +144,22 @@ async def call(address: sockets.Address, secret: bytes, deadline: float) -> Chan
     return channel
 
 
+def _give_up(shortage: ShortageError) -> None:
+    raise shortage
+
+
 async def admit(
     reactor: Reactor,
     listener: socket.socket,
     secret: bytes,
     serve: Callable[[Channel, Card], Coroutine[Any, Any, None]],
+    on_shortage: Callable[[ShortageError], None] = _give_up,
 ) -> None:
     """Hand each caller who has proved itself to `serve`, with its first message."""
+    # The kernel vouches at once for a caller on a Unix socket, so only on TCP are any dropped.
+    is_tcp = listener.family != socket.AF_UNIX
+    patience = HANDSHAKE_SECONDS if is_tcp else math.inf
+    short_since = math.inf
     strangers: dict[Channel, Task] = {}
 
     async def greet(channel: Channel) -> None:
@@ -161,11 +180,19 @@ async def admit(
             await ready(listener, READABLE, math.inf)
             try:
                 sock = sockets.adopt(listener.accept()[0])
-                channel = Channel(sock, time.monotonic() + HANDSHAKE_SECONDS)
-            except OSError:  # it has gone again, or we have no descriptor to spare just now
+                channel = Channel(sock, time.monotonic() + patience)
+            except OSError as error:  # it has gone again, or we have no descriptor to spare
+                if error.errno in SHORTAGES:
+                    short_since = min(short_since, time.monotonic())
+                    if time.monotonic() > short_since + SHORTAGE_SECONDS:
+                        if is_tcp and strangers:
+                            reactor.cancel(next(iter(strangers.values())))
+                        else:
+                            on_shortage(ShortageError(code=error.errno))
                 await sleep(0.01)
                 continue
-            if len(strangers) >= MAX_STRANGERS:
+            short_since = math.inf
+            if is_tcp and len(strangers) >= MAX_STRANGERS:
                 reactor.cancel(next(iter(strangers.values())))
             strangers[channel] = greet(channel)
             reactor.spawn(strangers[channel])

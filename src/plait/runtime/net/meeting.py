@@ -1,6 +1,7 @@
 """Ranks connect to one of them, the leader, which hears from all and then answers all."""
 
 import math
+import os
 import socket
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -9,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from plait import errors
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
+from plait.runtime.descriptors import ShortageError, naming_shortage
 from plait.runtime.net.channel import MAX_FDS, Card, Channel, admit
 from plait.runtime.net.reactor import READABLE, Reactor, ready
 from plait.runtime.wording import contrast, name_ranks
@@ -51,6 +53,10 @@ def left_early(ranks: Collection[int]) -> PeerLostError:
     return PeerLostError(f"{name_ranks(ranks)} left during start-up")
 
 
+def _refusal(error: PlaitError) -> Card:
+    return {"error": type(error).__name__, "message": str(error)}
+
+
 class Meeting(ExitStack):
     """Closes its connections, and the descriptors that came through them, on leaving its block."""
 
@@ -67,6 +73,9 @@ class Meeting(ExitStack):
         self._leader: Channel | None = None
         self._guests: dict[Channel, Card] = {}
         self._lost: set[int] = set()
+        self._shortage: ShortageError | None = None
+        self._received: set[int] = set()
+        self.callback(self._discard_all)
 
     def channels(self) -> dict[int, Channel]:
         """This rank's connections, by the rank at their other end."""
@@ -75,7 +84,30 @@ class Meeting(ExitStack):
         return {hello["rank"]: channel for channel, hello in self._guests.items()}
 
     def swap(self, own: Parcel, decide: Decide) -> Parcel:
-        """Give the leader's `decide` all ranks' parcels in order, and all ranks its result."""
+        """Give the leader's `decide` all ranks' parcels in order, and all ranks its result.
+
+        The descriptors that came with the previous result are closed first.
+        """
+        self._discard_all()
+        with naming_shortage(f"rank {self._rank}"):
+            return self._swap(own, decide)
+
+    def discard(self, fd: int) -> None:
+        """Close a descriptor early, if it came from another rank."""
+        if fd in self._received:
+            self._received.remove(fd)
+            os.close(fd)
+
+    def _discard_all(self) -> None:
+        while self._received:
+            os.close(self._received.pop())
+
+    def _parcel(self, card: Card, channel: Channel) -> Parcel:
+        fds, channel.fds = channel.fds, []
+        self._received.update(fds)
+        return Parcel(card, fds)
+
+    def _swap(self, own: Parcel, decide: Decide) -> Parcel:
         if len(self._ranks) == 1:
             return decide([own])
         if self._guests:
@@ -121,15 +153,17 @@ class Meeting(ExitStack):
         while len(leader.fds) < answer["fds"]:
             await leader.receive()
             await leader.send({})
-        return Parcel(answer["card"], leader.fds)
+        return self._parcel(answer["card"], leader)
 
     def _lead(self, own: Parcel, decide: Decide, listen: Callable[[], None]) -> Parcel:
         try:
-            listen()
-            guests = sorted(self._guests.items(), key=lambda guest: guest[1]["rank"])
-            result = decide([own, *(Parcel(hello["card"], link.fds) for link, hello in guests)])
+            with naming_shortage(f"rank {self._rank}"):
+                listen()
+                guests = sorted(self._guests.items(), key=lambda guest: guest[1]["rank"])
+                parcels = [self._parcel(hello["card"], link) for link, hello in guests]
+                result = decide([own, *parcels])
         except PlaitError as error:
-            self._reactor.run(self._tell({"error": type(error).__name__, "message": str(error)}))
+            self._reactor.run(self._tell(_refusal(error)))
             raise
         self._reactor.run(self._tell({"card": result.card, "fds": len(result.fds)}, result.fds))
         return result
@@ -157,8 +191,9 @@ class Meeting(ExitStack):
         try:
             while len(self._guests) < expected and time.monotonic() < self._deadline:
                 if listener is not None:
+                    secret = self._venue.secret
                     self._reactor.spawn(
-                        admit(self._reactor, listener, self._venue.secret, self._seat)
+                        admit(self._reactor, listener, secret, self._seat, self._run_short)
                     )
                 self._reactor.step(min(self._deadline, time.monotonic() + LOOK_SECONDS))
                 waited = time.monotonic() - self._started
@@ -174,6 +209,8 @@ class Meeting(ExitStack):
             self._reactor.cancel_all()
             if listener is not None:
                 listener.close()
+        if self._shortage:
+            raise self._shortage
         if conflict := self._conflict():
             raise conflict
         if self._lost:
@@ -188,12 +225,26 @@ class Meeting(ExitStack):
         is_twin = hello["rank"] not in self._missing()
         self._guests[channel] = hello
         self._deadline = min(self._deadline, time.monotonic() + hello["seconds"])
-        if is_twin or hello["agreed"] != self._agreed:
+        if self._shortage:
+            await self._dismiss(channel, self._shortage)
+        elif is_twin or hello["agreed"] != self._agreed:
             self._end_soon()
         else:
             await ready(channel.socket, READABLE, math.inf)  # a guest has nothing more to say
             self._lost.add(hello["rank"])
             self._end_soon()
+
+    def _run_short(self, shortage: ShortageError) -> None:
+        """Send the guests away with the cause, which makes room to tell the next ones."""
+        self._shortage = ShortageError(f"rank {self._rank}", shortage.code)
+        self._end_soon()
+        for channel in self._guests:
+            self._reactor.spawn(self._dismiss(channel, self._shortage))
+
+    async def _dismiss(self, channel: Channel, error: PlaitError) -> None:
+        with suppress(OSError):
+            await channel.send(_refusal(error))
+        channel.close()
 
     def _end_soon(self) -> None:
         self._deadline = min(self._deadline, time.monotonic() + GRACE_SECONDS)

@@ -15,7 +15,7 @@ from plait.runtime.net.meeting import Meeting, Parcel, Venue
 from plait.runtime.settings import Settings
 from plait.runtime.wording import name_ranks
 
-PROTOCOL = 4
+PROTOCOL = 5
 
 
 class Doors:
@@ -164,8 +164,4 @@ def _listening_address(meeting: Meeting, rank: int, own: Whereabouts, outside: s
 
 def _first_reachable(cards: Sequence[Card], rank: int) -> int:
     """Two ranks are on one machine if a Unix socket joins them, whatever their names say."""
-    for peer in range(rank):
-        if sock := sockets.knock(cards[peer]["place"]):
-            sock.close()
-            return peer
-    return rank
+    return next((peer for peer in range(rank) if sockets.is_here(cards[peer]["place"])), rank)

@@ -14,6 +14,7 @@ from plait.runtime.net.reactor import WRITABLE, ready
 Address = tuple[str, int]
 
 LOOPBACK = "127.0.0.1"
+BACKLOG = 4096  # The kernel may allow less. socket.SOMAXCONN is 128 in some builds of Python.
 _SIOCGIFADDR = 0x8915
 
 _live: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
@@ -37,17 +38,33 @@ def listen_at(place: str) -> socket.socket:
     except OSError:
         sock.close()
         raise
-    sock.listen(socket.SOMAXCONN)
+    sock.listen(BACKLOG)
     return sock
 
 
 def knock(place: str) -> socket.socket | None:
-    """Connect to this user's Unix socket, if it exists on this host."""
+    """Connect to this user's Unix socket, if it exists on this host.
+
+    BlockingIOError says that it does exist, but that its backlog is full just now.
+    """
     sock = adopt(socket.socket(socket.AF_UNIX))
-    if sock.connect_ex(_unix_name(place)) == 0 and is_same_user(sock):
+    if (code := sock.connect_ex(_unix_name(place))) == 0 and is_same_user(sock):
         return sock
     sock.close()
+    if code == errno.EAGAIN:
+        raise BlockingIOError(code, os.strerror(code))
     return None
+
+
+def is_here(place: str) -> bool:
+    """Whether somebody on this host listens there."""
+    try:
+        sock = knock(place)
+    except BlockingIOError:
+        return True
+    if sock is not None:
+        sock.close()
+    return sock is not None
 
 
 def is_deserted(place: str) -> bool:
@@ -73,9 +90,7 @@ def listen_on(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
     try:
         return adopt(
-            socket.create_server(
-                (host, port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=both
-            )
+            socket.create_server((host, port), family=family, backlog=BACKLOG, dualstack_ipv6=both)
         )
     except OSError as error:
         raise ArgumentError(

@@ -27,6 +27,7 @@ class HostVenue:
 
     def __init__(self, place: str) -> None:
         self._place = place
+        self._is_near = False  # at the last attempt, even if the leader's backlog was full
 
     def open(self) -> socket.socket | None:
         try:
@@ -40,7 +41,12 @@ class HostVenue:
         return None
 
     async def reach(self, waited: float, deadline: float) -> Channel | None:
-        sock = sockets.knock(self._place)
+        try:
+            sock = sockets.knock(self._place)
+        except BlockingIOError:
+            self._is_near = True
+            return None
+        self._is_near = sock is not None
         return None if sock is None else Channel(sock)
 
     def departed(self, ranks: Collection[int]) -> set[int]:
@@ -79,7 +85,7 @@ class AddressVenue(HostVenue):
 
     async def reach(self, waited: float, deadline: float) -> Channel | None:
         channel = await super().reach(waited, deadline)
-        if channel or waited < LOCAL_SECONDS:
+        if self._is_near or waited < LOCAL_SECONDS:
             return channel
         if self.secret:
             try:
@@ -149,9 +155,10 @@ class StoreVenue(HostVenue):
         if self._asked != self._place:
             # A near rank answers too, since the leader's `get` may block until it does.
             self._asked = self._place
-            answer = {"far": not channel, "address": None if channel else self._own_address()}
+            is_far = not self._is_near
+            answer = {"far": is_far, "address": self._own_address() if is_far else None}
             self._write(f"plait/{self._place}/{self._rank}", answer)
-        if channel or "port" not in note:
+        if self._is_near or "port" not in note:
             return channel
         self.hint = f" at {note['host']}, port {note['port']}; PLAIT_INTERFACE picks its address"
         try:
