@@ -114,6 +114,24 @@ def test_a_module_runs_a_collective(tmp_path):
     assert (result.returncode, result.stdout) == (0, "15\n" * 3)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["-np", "2", "python", "job.py"],
+        ["--np=2", "python3", "-u", "-m", "job"],
+        ["-n2", sys.executable, "job.py"],
+    ],
+)
+def test_mpiruns_way_of_writing_it(tmp_path, words):
+    (tmp_path / "job.py").write_text(
+        "import os, sys\nprint(os.environ['WORLD_SIZE'], sys.argv[1:])"
+    )
+    result = finish(
+        [*PLAIT, "run", *words, "-np", "5"], cwd=tmp_path, env=os.environ | {"PATH": ""}
+    )
+    assert (result.returncode, result.stdout) == (0, "2 ['-np', '5']\n" * 2)
+
+
 def test_only_rank_0_reads_stdin(command):
     source = "time.sleep(0.2 * (rank == 0)); print(rank, repr(sys.stdin.read()))"
     result = finish(command(2, source), input="text")
@@ -228,6 +246,9 @@ def test_suspending_the_launcher_suspends_the_ranks(command, start):
         (["-n", "2", "[/absent].py"], "SCRIPT is '[/absent].py'; allowed"),
         (["-n", "2", "-m", "absent_module"], "the module is 'absent_module'; allowed"),
         (["-n", "2", "-m", "__main__"], "the module is '__main__'; allowed"),
+        (["-np", "2", "python", "absent.py"], "SCRIPT is 'absent.py'; allowed"),
+        (["-np", "2", "python"], "nothing follows 'python'; allowed"),
+        (["-np", "2", "/absent/python", __file__], "the Python is '/absent/python'; allowed"),
         (["-n", "0", __file__], "Invalid value"),
         ([__file__], "Missing option"),
     ],

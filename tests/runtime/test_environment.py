@@ -1,12 +1,17 @@
 import os
 import socket
+import subprocess
+from pathlib import Path
 
 import pytest
+from process_checks import eventually
 
 import plait
 from plait import ArgumentError
+from plait.runtime import inheritance
 from plait.runtime.environment import SLURM_PORTS, Launch, read_launch
 from plait.runtime.launcher import rank_environments
+from plait.runtime.net import meeting
 
 PLAIN = "RANK=1 WORLD_SIZE=3 MASTER_ADDR=alder MASTER_PORT=29400"
 TORCHRUN = f"{PLAIN} LOCAL_WORLD_SIZE=3 TORCHELASTIC_RUN_ID=none TORCHELASTIC_USE_AGENT_STORE=True"
@@ -14,11 +19,13 @@ OPEN_MPI = (
     "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=5 OMPI_COMM_WORLD_LOCAL_SIZE=4 PMIX_NAMESPACE=a@1"
 )
 HYDRA = "PMI_RANK=3 PMI_SIZE=6 MPI_LOCALNRANKS=6"
+BY_PORT = "PMI_PORT=elm:4000 PMI_ID=1 MPI_LOCALNRANKS=2"
 BATCH = "SLURM_JOB_ID=812 SLURM_PROCID=0 SLURM_NTASKS=16 SLURM_NODEID=0"
 SRUN = (
     f"{BATCH} SLURM_STEP_ID=4 SLURM_PROCID=9 SLURM_STEP_NUM_TASKS=11 SLURM_NODEID=2 "
     "SLURM_STEP_NODELIST=n[08-09,15] SLURM_STEP_TASKS_PER_NODE=4(x2),3"
 )
+ALL_GIVEN = {"store": {}, "rank": 0, "size": 1}
 
 
 @pytest.fixture
@@ -42,6 +49,12 @@ def read(monkeypatch):
         (f"{OPEN_MPI} MASTER_ADDR=b MASTER_PORT=7", Launch(2, 5, 4, "b", 7, "ompi-a@1")),
         (f"{HYDRA} I_MPI_HYDRA_UUID=u", Launch(3, 6, 6, job="hydra-u")),
         (f"{HYDRA} PMI_FD=99999", Launch(3, 6, 6)),
+        (f"{BY_PORT} WORLD_SIZE=2", Launch(1, 2, 2, job="hydra-elm:4000")),
+        (f"{BY_PORT} WORLD_SIZE=4", Launch(1, 4)),
+        (f"{BY_PORT} {PLAIN}", Launch(1, 3, None, "alder", 29400)),
+        ("PMIX_RANK=0", Launch()),
+        ("PALS_RANKID=0 WORLD_SIZE=2", Launch(0, 2)),
+        (f"{BATCH} SLURM_STEP_ID=4294967290 PMIX_RANK=1", Launch()),
     ],
 )
 def test_each_launcher(read, variables, launch):
@@ -119,9 +132,71 @@ def test_simulated_hosts_under_torchrun_are_a_job_of_their_own_on_one_machine(re
     ],
 )
 def test_arguments_of_init_stand_in_for_unset_variables(monkeypatch, variable, value, arguments):
-    monkeypatch.setenv(variable, value)
+    monkeypatch.setattr(os, "environ", {variable: value})
     with plait.init(**arguments) as comm:
         assert (comm.rank, comm.size) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("variables", "arguments"),
+    [
+        ("RANK=1500 WORLD_SIZE=2048", ALL_GIVEN),
+        ("RANK=-1 WORLD_SIZE=-1 MASTER_PORT=0", ALL_GIVEN),
+        (f"{TORCHRUN} RANK=0 WORLD_SIZE=1", ALL_GIVEN),
+        (BY_PORT, ALL_GIVEN),
+        (f"{SRUN} SLURM_STEP_NODELIST=n[1-", ALL_GIVEN),
+        ("OMPI_COMM_WORLD_SIZE=4096", ALL_GIVEN),
+        ("RANK=0 WORLD_SIZE=1 MASTER_PORT=tcp://elm:1 LOCAL_WORLD_SIZE=8", {"store": {}}),
+        ("RANK=-1 WORLD_SIZE=1", {"store": {}, "rank": 0}),
+        (f"{TORCHRUN} RANK=0 WORLD_SIZE=-1", {"store": {}, "size": 1}),
+        ("RANK=-1 WORLD_SIZE=-1 MASTER_PORT=0", {"rank": 0, "size": 1}),
+    ],
+)
+def test_init_ignores_variables_that_it_does_not_need(monkeypatch, variables, arguments):
+    monkeypatch.setattr(os, "environ", dict(each.split("=") for each in variables.split()))
+    with plait.init(**arguments) as comm:
+        assert (comm.rank, comm.size) == (0, 1)
+
+
+@pytest.mark.parametrize("outer", [PLAIN, f"{PLAIN} PLAIT_JOB=j", TORCHRUN, OPEN_MPI, HYDRA, SRUN])
+def test_variables_belong_to_the_process_that_has_joined(read, monkeypatch, outer):
+    launch = read(outer)
+    inheritance.claim()
+    assert read_launch() == launch
+    monkeypatch.setattr(os, "getpid", lambda: 1)
+    assert (read_launch().size, read_launch().is_subprocess) == (None, True)
+    # A job that the rank starts is one of its own, even with a launcher that is listed later.
+    os.environ.update(OMPI_COMM_WORLD_RANK="1", OMPI_COMM_WORLD_SIZE="2", PMIX_NAMESPACE="inner")
+    os.environ.update(OMPI_COMM_WORLD_LOCAL_SIZE="2")
+    for _ in range(2):
+        inner = read_launch()
+        assert (inner.rank, inner.size, inner.local_size, inner.job) == (1, 2, 2, "ompi-inner")
+        inheritance.claim()
+
+
+@pytest.mark.parametrize(
+    ("command", "has_terminal", "size"),
+    [(["sh"], True, None), (["sh"], False, 11), (["sh", "-c", "read x"], True, 11)],
+)
+def test_only_the_shell_of_srun_pty_is_a_world_of_one(read, command, has_terminal, size):
+    ends = os.openpty() if has_terminal else os.pipe()[::-1]
+    with subprocess.Popen(command, stdin=ends[1], stderr=subprocess.DEVNULL) as task:
+        try:
+            eventually(Path(f"/proc/{task.pid}/cmdline").read_bytes)
+            variables = f"{SRUN} SLURM_PROCID=0 SLURM_PTY_PORT=4000 SLURM_TASK_PID={task.pid}"
+            assert read(variables).size == read(f"{variables} PMI_RANK=0 PMI_SIZE=11").size == size
+        finally:
+            task.kill()
+    for end in ends:
+        os.close(end)
+
+
+def test_a_task_that_is_alone_under_srun_pty_says_why(read, monkeypatch, capsys):
+    read(f"{SRUN} SLURM_PROCID=0 SLURM_PTY_PORT=4 SLURM_STEP_NODELIST=n SLURM_JOB_ID={os.getpid()}")
+    monkeypatch.setattr(meeting, "DOUBT_SECONDS", 0)
+    with pytest.raises(plait.StallError, match="under `srun --pty` only task 0"):
+        plait.init(0.2)
+    assert capsys.readouterr().err.count("srun --pty") == 1
 
 
 @pytest.mark.parametrize(
@@ -134,6 +209,10 @@ def test_arguments_of_init_stand_in_for_unset_variables(monkeypatch, variable, v
         (f"{PLAIN} WORLD_SIZE=two", "WORLD_SIZE is 'two'; allowed: an integer from 1 to 1024"),
         (f"{PLAIN} MASTER_PORT=70000", "MASTER_PORT is 70000; allowed: an integer from 1 to 65535"),
         (f"{OPEN_MPI} OMPI_COMM_WORLD_RANK=-1", "OMPI_COMM_WORLD_RANK is -1; allowed"),
+        (BY_PORT, "since PMI_ID is set, but Hydra with -pmi-port does not say how many ranks"),
+        (f"{BY_PORT} PMI_ID=0", "WORLD_SIZE is not set"),
+        (f"{SRUN} {BY_PORT}", "-pmi-port"),
+        ("PMIX_RANK=1", "since PMIX_RANK is set, but a PMIx launcher does not say"),
         ("PMI_SIZE=2", "PMI_RANK is not set; allowed"),
         (f"{SRUN} SLURM_STEP_NODELIST=n[1-", "SLURM_STEP_NODELIST is 'n[1-'; allowed"),
         (f"{SRUN} SLURM_STEP_TASKS_PER_NODE=4x3", "SLURM_STEP_TASKS_PER_NODE is '4x3'; allowed"),

@@ -177,6 +177,44 @@ def test_a_batch_script_is_a_world_of_one(start, script):
     succeed(1, start(sys.executable, script, SLURM_JOB_ID=5, SLURM_PROCID=0, SLURM_NTASKS=8))
 
 
+FAMILY = """
+import multiprocessing, os, subprocess, sys
+import plait
+
+def total(_=None):
+    with plait.init(20) as comm:
+        return comm.all_reduce(1)
+
+def helper(**options):
+    return int(subprocess.check_output([sys.executable, __file__, "helper"], **options))
+
+if sys.argv[1] == "wrapper":
+    sys.exit(subprocess.call([sys.executable, __file__, "rank"]))
+if sys.argv[1] == "helper":
+    sys.exit(print(total()))
+early_pool, early_copy = multiprocessing.get_context("fork").Pool(1), dict(os.environ)
+with plait.init() as comm, early_pool:
+    found = [helper(), helper(env=early_copy), early_pool.apply(total)]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        found.append(pool.apply(total))
+print(*found, helper(), total(), plait.spawn(lambda comm: comm.size, 2)[0])
+"""
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        lambda rank: {"RANK": rank, "WORLD_SIZE": 2, "PLAIT_JOB": os.getpid()},
+        lambda rank: srun(rank, 2, SLURM_STEP_NODELIST="n07.invalid"),
+    ],
+    ids=["plain", "srun"],
+)
+def test_a_wrapper_passes_the_rank_on_and_the_rank_does_not(start, script, variables):
+    script.write_text(FAMILY)
+    for rank in [start(sys.executable, script, "wrapper", **variables(rank)) for rank in (0, 1)]:
+        assert rank.communicate(timeout=120) == ("1 1 1 1 1 2 2\n", "")
+
+
 def test_a_rank_table_gives_the_hosts_and_the_addresses(start, script, tmp_path):
     ports = free_ports(3)
     devices = [

@@ -1,6 +1,7 @@
 """`plait run`: start a script's ranks on this machine."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,14 +18,21 @@ if TYPE_CHECKING:
 
 # Everything after SCRIPT belongs to the script, even what looks like an option of ours.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+PYTHON = re.compile(r"python(3(\.\d+t?)?)?")
 
 
 def run(
     script: Annotated[
-        str, typer.Argument(metavar="SCRIPT", help="A Python script, or with -m a module.")
+        str,
+        typer.Argument(
+            metavar="SCRIPT", help="A Python script, with -m a module, or the word python."
+        ),
     ],
     ranks: Annotated[
-        int, typer.Option("-n", "--ranks", min=1, max=MAX_RANKS, help="How many ranks to start.")
+        int,
+        typer.Option(
+            "-n", "-np", "--np", "--ranks", min=1, max=MAX_RANKS, help="How many ranks to start."
+        ),
     ],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[ARGS]...", help="Passed on to the script.")
@@ -40,16 +48,39 @@ def run(
     """Start the ranks of a job on this machine."""
     from plait.runtime.launcher import Process, rank_environments
 
-    if module:
-        require_module(script)
+    if not module and PYTHON.fullmatch(Path(script).name) and not is_package(script):
+        command = python_command(script, arguments or [])
     else:
-        require_script(script)
-    command = [sys.executable, "-m" if module else "--", script, *(arguments or [])]
+        (require_module if module else require_script)(script)
+        command = [sys.executable, "-m" if module else "--", script, *(arguments or [])]
     processes = [
         Process(command, environment, stdin=rank == 0)
         for rank, environment in enumerate(rank_environments(ranks, hosts))
     ]
     run_to_end(bind_to_cores(processes) if bind else processes)
+
+
+def python_command(python: str, arguments: list[str]) -> list[str]:
+    """For mpirun's way of writing it. A plain `python` is this one, which surely has Plait."""
+    import shutil
+
+    is_own = python in ("python", "python3", "python{}.{}".format(*sys.version_info))
+    if not (program := sys.executable if is_own else shutil.which(python)):
+        raise ArgumentError(f"the Python is {python!r}; allowed: one that exists and can be run")
+    match arguments:
+        case []:
+            raise ArgumentError(
+                f"nothing follows {python!r}; allowed: a script, or -m and a module"
+            )
+        case ["-m", name, *_] if is_own:
+            require_module(name)
+        case [script, *_] if not script.startswith("-"):
+            require_script(script)
+    return [program, *arguments]
+
+
+def is_package(path: str) -> bool:
+    return Path(path, "__main__.py").exists()
 
 
 def run_to_end(processes: list["Process"]) -> None:

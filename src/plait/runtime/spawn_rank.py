@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from plait.errors import PlaitError
+from plait.runtime import inheritance
 from plait.runtime.spawn_report import describe_failure, write_report
 from plait.runtime.startup import init
 
@@ -17,6 +18,7 @@ def main() -> None:
     call_descriptor, report_descriptor = map(int, sys.argv[1:3])
     os.set_inheritable(report_descriptor, False)
     pid = os.getpid()
+    inheritance.claim()  # Loading the call imports modules, which may start processes.
     comm = None
     try:
         function, args = load_call(call_descriptor)

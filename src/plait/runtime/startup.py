@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from plait.errors import ArgumentError
+from plait.runtime import inheritance
 from plait.runtime.arguments import integer
 from plait.runtime.communicator import Communicator
 from plait.runtime.descriptors import naming_shortage, raise_limit
@@ -57,19 +58,24 @@ def init(
         host=host,
         log=log,
     )
-    launch = read_launch(need_rank=rank is None, need_size=size is None)
+    need_address = store is None and not (isinstance(size, int) and size == 1)
+    launch = read_launch(need_rank=rank is None, need_size=size is None, need_address=need_address)
     if store is None and rank is size is launch.rank is None:
         rank, size = 0, 1
     size = _number("size", size, launch.size, 1, MAX_RANKS)
     rank = _number("rank", rank, launch.rank, 0, size - 1)
+    if (rank, size) == (launch.rank, launch.size):
+        inheritance.claim()
 
     address = settings.interface and sockets.interface_address(settings.interface)
     own = Whereabouts(settings.host, address, 0, launch.local_size or 0)
-    if settings.rank_table and (store is None or rank_table is not None):
+    is_launchers_job = store is None and not launch.is_subprocess
+    if settings.rank_table and (is_launchers_job or rank_table is not None):
         launch, own = _with_rank_table(settings.rank_table, rank, size, launch, own)
     if store is None and launch.has_agent_store and launch.local_size != size:
         store = agent_store(launch, settings.timeout)
     venue = _venue(launch, size, settings) if store is None else StoreVenue(store, rank, address)
+    venue.doubt = launch.doubt if size == launch.size else ""
 
     if size > 1:
         raise_limit()

@@ -3,6 +3,7 @@
 import math
 import os
 import socket
+import sys
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
@@ -18,6 +19,7 @@ from plait.runtime.wording import contrast, name_ranks
 # After an error the leader stays a little for latecomers, so that they hear the cause too.
 GRACE_SECONDS = 1.0
 LOOK_SECONDS = 0.02
+DOUBT_SECONDS = 3.0
 # The leader first asks after missing ranks when it has waited this long, and then ever more rarely.
 ASK_SECONDS, LONGEST_ASK_SECONDS = 0.1, 2.0
 
@@ -35,6 +37,7 @@ class Venue(Protocol):
 
     secret: bytes  # for TCP
     hint: str  # why a rank might not have come
+    doubt: str  # why no rank at all might come
 
     def open(self) -> socket.socket | None:
         """The leader's Unix socket; None if another leader has it."""
@@ -187,7 +190,7 @@ class Meeting(ExitStack):
                 raise left_early([hello["rank"]]) from None
 
     def _gather(self, listener: socket.socket | None) -> None:
-        expected, next_ask = len(self._ranks) - 1, ASK_SECONDS
+        expected, next_ask, doubt = len(self._ranks) - 1, ASK_SECONDS, self._venue.doubt
         try:
             while len(self._guests) < expected and time.monotonic() < self._deadline:
                 if listener is not None:
@@ -198,6 +201,9 @@ class Meeting(ExitStack):
                 self._reactor.step(min(self._deadline, time.monotonic() + LOOK_SECONDS))
                 waited = time.monotonic() - self._started
                 listener = self._venue.open_to_others(self._missing(), waited)
+                if doubt and waited > DOUBT_SECONDS and not self._guests:
+                    print(f"plait: no other rank has joined yet; {doubt}", file=sys.stderr)
+                    doubt = ""
                 if waited > next_ask:
                     next_ask = waited + min(waited, LONGEST_ASK_SECONDS)
                     if departed := self._venue.departed(self._missing()):
@@ -216,7 +222,9 @@ class Meeting(ExitStack):
         if self._lost:
             raise left_early(self._lost)
         if missing := self._missing():
-            raise StallError(f"{name_ranks(missing)} did not join {self._within}{self._venue.hint}")
+            is_alone = self._venue.doubt and not self._guests
+            hint = f"; {self._venue.doubt}" if is_alone else self._venue.hint
+            raise StallError(f"{name_ranks(missing)} did not join {self._within}{hint}")
 
     async def _seat(self, channel: Channel, hello: Card) -> None:
         self.callback(channel.close)

@@ -23,7 +23,7 @@ class HostVenue:
     """A Unix socket alone."""
 
     secret = b""
-    hint = ""
+    hint = doubt = ""
 
     def __init__(self, place: str) -> None:
         self._place = place
