@@ -1,36 +1,50 @@
 """The process group. Its methods take what PyTorch's C++ and Python sides pass."""
 
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed.constants import default_pg_timeout
 
 import plait
 from plait.torch import functional, moves, reductions
 from plait.torch.errors import translated
 from plait.torch.naming import NamedGroup
+from plait.torch.operation import Backlog, Operation
 from plait.torch.options import NO_TIMEOUT, Options, read_options
-from plait.torch.tensors import flat, is_viewable, memory_of, view
-from plait.torch.work import Operation, Work
+from plait.torch.own_messages import OwnMessages
+from plait.torch.tensors import flat, is_viewable, memory_of
+from plait.torch.tracing import may_be_traced, never_compiled, require_untraced
+from plait.torch.work import Work
 
 Tensors = Sequence[Tensor]
 
 
+@never_compiled
 class ProcessGroupPlait(NamedGroup):
     """Only a group's members make it, so each group meets through its own store."""
 
     def __init__(self, store: Any, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(store, rank, size)
+        # PyTorch passes this very object if the user gave no timeout.
+        limit: dict[str, Any] = (
+            {} if timeout is default_pg_timeout else {"timeout": _seconds(timeout)}
+        )
         try:
-            self.communicator = plait.init(_seconds(timeout), store=store, rank=rank, size=size)
+            self.communicator = plait.init(**limit, store=store, rank=rank, size=size)
         except plait.PlaitError as error:
             raise translated(error) from None
         functional.register_kernels()
         self._nothing_to_do = Operation(self.communicator, blocking=True)
         self._coalesced: list[Work] | None = None
+        self._backlog, self._own_messages = Backlog(), OwnMessages(rank)
+        # At shutdown, or else when the program ends.
+        self._require_received = weakref.finalize(self, self._own_messages.require_all_received)
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None, **more: Any) -> Work:
         # The plain blocking call, for which the general way would take longer than the exchange.
@@ -40,11 +54,18 @@ class ProcessGroupPlait(NamedGroup):
             and opts.timeout == NO_TIMEOUT
             and type(tensors) is list
             and len(tensors) == 1
+            and not may_be_traced()
             and is_viewable(tensors[0])
             and (op := reductions.plain_op(opts.reduceOp, tensors[0]))
         ):
             try:
-                self.communicator.all_reduce(memory_of(tensors[0]), op)
+                array = memory_of(tensors[0])
+            except BaseException as error:
+                self._refuse("all_reduce", error)
+            try:
+                self.communicator.all_reduce(array, op)
+                if op == "avg":
+                    torch._C._increment_version(tensors)
                 return Work(self._nothing_to_do, tensors)
             except plait.PlaitError as error:
                 raise translated(error) from None
@@ -54,6 +75,7 @@ class ProcessGroupPlait(NamedGroup):
             options,
             given,
             lambda o: reductions.all_reduce(o, _one(given), options.op),
+            versioned=reductions.scales(options.op),
         )
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
@@ -63,6 +85,7 @@ class ProcessGroupPlait(NamedGroup):
             options,
             tensors,
             lambda o: reductions.all_reduce_coalesced(o, tensors, options.op),
+            versioned=True,
         )
 
     def reduce(self, tensors: Tensors | Tensor, opts: Any = None, *rest: Any, **more: Any) -> Work:
@@ -72,6 +95,7 @@ class ProcessGroupPlait(NamedGroup):
             options,
             given,
             lambda o: reductions.reduce(o, _one(given), options.root, options.op),
+            versioned=reductions.scales(options.op),
         )
 
     def broadcast(self, tensors: Tensors | Tensor, opts: Any = None, **more: Any) -> Work:
@@ -87,6 +111,7 @@ class ProcessGroupPlait(NamedGroup):
             read_options(opts, **more),
             _joined(lists),
             lambda o: moves.all_gather(o, self._per_rank(_one(lists)), _one(given)),
+            versioned=True,
         )
 
     def allgather_coalesced(
@@ -102,7 +127,9 @@ class ProcessGroupPlait(NamedGroup):
             for source, targets in zip(inputs, zip(*by_rank, strict=True), strict=True):
                 moves.all_gather(operation, targets, source)
 
-        return self._call("all_gather", read_options(opts), _joined(outputs), gather_each)
+        return self._call(
+            "all_gather", read_options(opts), _joined(outputs), gather_each, versioned=True
+        )
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         return self.all_gather_single_coalesced([output], [input], opts)
@@ -114,7 +141,7 @@ class ProcessGroupPlait(NamedGroup):
             for output, source in zip(outputs, inputs, strict=True):
                 moves.all_gather_single(operation, output, source)
 
-        return self._call("all_gather", read_options(opts), outputs, gather_each)
+        return self._call("all_gather", read_options(opts), outputs, gather_each, versioned=True)
 
     def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None, **more: Any) -> Work:
         given, lists, options = _listed(outputs), _nested(inputs), read_options(opts, **more)
@@ -125,6 +152,7 @@ class ProcessGroupPlait(NamedGroup):
             lambda o: reductions.reduce_scatter(
                 o, _one(given), self._per_rank(_one(lists)), options.op
             ),
+            versioned=True,
         )
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
@@ -139,7 +167,7 @@ class ProcessGroupPlait(NamedGroup):
             for output, source in zip(outputs, inputs, strict=True):
                 reductions.reduce_scatter_single(operation, output, source, options.op)
 
-        return self._call("reduce_scatter", options, outputs, reduce_each)
+        return self._call("reduce_scatter", options, outputs, reduce_each, versioned=True)
 
     def gather(self, outputs: Any, inputs: Any, opts: Any = None, **more: Any) -> Work:
         lists, given, options = _nested(outputs), _listed(inputs), read_options(opts, **more)
@@ -148,6 +176,7 @@ class ProcessGroupPlait(NamedGroup):
             options,
             _joined(lists),
             lambda o: moves.gather(o, self._at_root(lists, options), _one(given), options.root),
+            versioned=True,
         )
 
     def scatter(self, outputs: Any, inputs: Any, opts: Any = None, **more: Any) -> Work:
@@ -165,6 +194,7 @@ class ProcessGroupPlait(NamedGroup):
             read_options(opts),
             outputs,
             lambda o: moves.all_to_all(o, self._per_rank(outputs), self._per_rank(inputs)),
+            versioned=True,
         )
 
     def all_to_all_single(
@@ -192,9 +222,11 @@ class ProcessGroupPlait(NamedGroup):
     alltoall_base = all_to_all_single
 
     def barrier(self, opts: Any = None, **more: Any) -> Work:
-        return self._call(
-            "barrier", read_options(opts, **more), [], lambda o: o.run(o.comm.barrier)
-        )
+        def follow_backlog(operation: Operation) -> None:
+            self._backlog.hand_to(operation)
+            operation.add_collective(operation.comm.barrier)
+
+        return self._call("barrier", read_options(opts, **more), [], follow_backlog)
 
     def monitored_barrier(
         self, timeout: timedelta | None = None, wait_all_ranks: bool = False
@@ -203,10 +235,22 @@ class ProcessGroupPlait(NamedGroup):
         self.barrier(timeout=timeout).wait()
 
     def send(self, tensors: Tensors, dstRank: int, tag: int = 0) -> Work:
-        return self._message(tensors, lambda o, x: o.start(o.comm.send, flat(x), dstRank, tag))
+        work = self._message(
+            tensors, lambda o, x: o.add_message(o.comm.send, flat(x), dstRank, tag)
+        )
+        if dstRank == self.communicator.rank:
+            work.check = self._own_messages.add_send(tag)
+        return work
 
     def recv(self, tensors: Tensors, srcRank: Any, tag: int = 0) -> Work:
-        return self._message(tensors, lambda o, x: o.start(o.comm.recv, view(x), srcRank, tag))
+        work = self._message(
+            tensors, lambda o, x: o.add_message(o.comm.recv, o.flat_output(x), srcRank, tag)
+        )
+        if srcRank is plait.ANY:
+            self._own_messages.add_receive_from_any(tag, work._operation.works[0])
+        elif srcRank == self.communicator.rank:
+            self._own_messages.add_receive(tag)
+        return work
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
         return self.recv(tensors, plait.ANY, tag)
@@ -222,12 +266,21 @@ class ProcessGroupPlait(NamedGroup):
         self.communicator.timeout = _seconds(timeout)
 
     def shutdown(self) -> None:
+        # Closing alone would drop the receives of which the list collectives are made.
+        earlier = Operation(self.communicator, blocking=False)
+        self._backlog.hand_to(earlier)
         try:
-            self.communicator.close()
+            try:
+                earlier.wait()
+            finally:
+                self.communicator.close()
+            self._require_received()
         except plait.PlaitError as error:
             raise translated(error) from None
 
     def abort(self) -> None:
+        self._require_received.detach()
+        self._backlog = Backlog()
         self.communicator.abort()
 
     def _message(self, given: Tensors, post: Callable[[Operation, Tensor], None]) -> Work:
@@ -239,22 +292,45 @@ class ProcessGroupPlait(NamedGroup):
         collective: str | None,
         options: Options,
         result: Tensors,
-        body: Callable[[Operation], None],
+        prepare: Callable[[Operation], None],
+        versioned: bool = False,
     ) -> Work:
-        comm = self.communicator
-        operation = Operation(comm, options.blocking and options.seconds is None)
+        """`versioned` raises the results' version counters. It is set where Gloo raises them.
+
+        Raising them elsewhere would make autograd refuse programs that run on Gloo.
+        """
+        operation = Operation(self.communicator, options.blocking and options.seconds is None)
         try:
-            body(operation)
+            require_untraced()
+            prepare(operation)
+            if versioned:
+                torch._C._increment_version(result)
+        except BaseException as error:
+            self._refuse(collective, error)
+        try:
+            operation.start()
         except plait.PlaitError as error:
-            if collective and isinstance(error, plait.ArgumentError) and not operation.begun:
-                comm.refuse(collective, error)
             raise translated(error) from None
         work = Work(operation, list(result), options.seconds, collective is not None)
         if self._coalesced is not None:
             self._coalesced.append(work)
-        if options.blocking:
+        if options.blocking or operation.blocking:
             work.wait()
+        elif collective is not None:
+            self._backlog.add(operation)
+        elif operation.afterwards:
+            operation.when_done(operation.finish)
         return work
+
+    def _refuse(self, collective: str | None, error: BaseException) -> NoReturn:
+        """Use up a collective's sequence number, so that the next cannot stand in for it."""
+        is_plaits = isinstance(error, plait.PlaitError)
+        if collective is not None:
+            with suppress(plait.PlaitError):  # A communicator that has failed counts nothing.
+                self.communicator.refuse(collective, error if is_plaits else repr(error))
+        if isinstance(error, plait.PlaitError):
+            raise translated(error) from None
+        raise error
 
     def _per_rank(self, items: Sequence[Any]) -> Sequence[Any]:
         if len(items) != self.communicator.size:

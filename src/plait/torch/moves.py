@@ -1,4 +1,4 @@
-"""PyTorch's collectives that only move data, in Plait's terms."""
+"""PyTorch's collectives that only move data. Arrays are flat, as only element counts must agree."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,53 +7,59 @@ import torch
 
 import plait
 from plait.torch import tensors
+from plait.torch.operation import Operation
 from plait.torch.reductions import PACKED_BYTES
 from plait.torch.tensors import Array
-from plait.torch.work import Operation
 
 # The list forms send each tensor as a message, so as not to copy it. PyTorch's tags have 32 bits.
 LIST_TAG = 1 << 40
 
 
 def broadcast(operation: Operation, tensor: torch.Tensor, root: int) -> None:
-    operation.run(operation.comm.broadcast, tensors.view(tensor), root)
+    comm = operation.comm
+    array = tensors.flat(tensor) if root == comm.rank else operation.flat_output(tensor)
+    operation.add_collective(comm.broadcast, array, root)
 
 
 def all_gather_single(operation: Operation, output: torch.Tensor, source: torch.Tensor) -> None:
-    operation.run(
+    operation.add_collective(
         operation.comm.all_gather, tensors.flat(source), out=operation.flat_output(output)
     )
 
 
 def all_gather(operation: Operation, outputs: Sequence[torch.Tensor], source: torch.Tensor) -> None:
     comm, own = operation.comm, tensors.flat(source)
-    targets = [tensors.view(tensor) for tensor in outputs]
+    targets = [operation.flat_output(tensor) for tensor in outputs]
     _require_like(f"the output for rank {comm.rank}", targets[comm.rank], own)
+    if odd := [target.dtype for target in targets if target.dtype != own.dtype]:
+        raise plait.ArgumentError(
+            f"an output has dtype {odd[0]}; allowed: {own.dtype}, as its input"
+        )
     if sum(target.nbytes for target in targets) < PACKED_BYTES:
         counts = [target.size for target in targets]
         joined = np.empty(sum(counts), own.dtype)
         operation.copy_later(joined, targets)
-        operation.run(comm.all_gather, own, out=joined, counts=counts)
+        operation.add_collective(comm.all_gather, own, out=joined, counts=counts)
         return
-    targets[comm.rank][...] = own.reshape(targets[comm.rank].shape)
+    targets[comm.rank][...] = own
     for root, target in enumerate(targets):
-        operation.run(comm.broadcast, target, root)
+        operation.add_collective(comm.broadcast, target, root)
 
 
 def gather(
     operation: Operation, outputs: Sequence[torch.Tensor], source: torch.Tensor, root: int
 ) -> None:
     own = tensors.flat(source)
-    operation.start(operation.comm.gather, own[:0], root)  # so that a mismatch is found
-    _exchange(operation, {root: own}, dict(enumerate(map(tensors.view, outputs))))
+    operation.add_collective(operation.comm.gather, own[:0], root)  # so that a mismatch is found
+    _exchange(operation, {root: own}, dict(enumerate(map(operation.flat_output, outputs))))
 
 
 def scatter(
     operation: Operation, output: torch.Tensor, sources: Sequence[torch.Tensor], root: int
 ) -> None:
-    target = tensors.view(output)
+    target = operation.flat_output(output)
     nothing = np.empty(0, target.dtype)
-    operation.start(operation.comm.scatter, nothing, root, out=nothing)
+    operation.add_collective(operation.comm.scatter, nothing, root, out=nothing)
     _exchange(operation, dict(enumerate(map(tensors.flat, sources))), {root: target})
 
 
@@ -61,8 +67,8 @@ def all_to_all(
     operation: Operation, outputs: Sequence[torch.Tensor], sources: Sequence[torch.Tensor]
 ) -> None:
     sent = dict(enumerate(map(tensors.flat, sources)))
-    operation.start(operation.comm.all_to_all, sent[0][:0])
-    _exchange(operation, sent, dict(enumerate(map(tensors.view, outputs))))
+    operation.add_collective(operation.comm.all_to_all, sent[0][:0])
+    _exchange(operation, sent, dict(enumerate(map(operation.flat_output, outputs))))
 
 
 def all_to_all_single(
@@ -76,11 +82,11 @@ def all_to_all_single(
     x, out = tensors.flat(source), operation.flat_output(output)
     if not output_splits and not source_splits:
         _elements("input", source, source_splits, comm.size)
-        operation.run(comm.all_to_all, x, out=out)
+        operation.add_collective(comm.all_to_all, x, out=out)
         return
     sent = _elements("input", source, source_splits, comm.size)
     received = _elements("output", output, output_splits, comm.size)
-    operation.run(comm.all_to_all, x, out=out, send_counts=sent, recv_counts=received)
+    operation.add_collective(comm.all_to_all, x, out=out, send_counts=sent, recv_counts=received)
 
 
 def _elements(name: str, tensor: torch.Tensor, splits: Sequence[int], ranks: int) -> list[int]:
@@ -103,11 +109,11 @@ def _exchange(operation: Operation, sent: dict[int, Array], received: Mapping[in
     if comm.rank in sent and comm.rank in received:
         own, target = sent[comm.rank], received[comm.rank]
         _require_like(f"the output for rank {comm.rank}", target, own)
-        target[...] = own.reshape(target.shape)
+        target[...] = own
     for method, arrays in ((comm.recv, received), (comm.send, sent)):
         for peer, array in arrays.items():
             if peer != comm.rank:
-                operation.start(method, array, peer, LIST_TAG)
+                operation.add_message(method, array, peer, LIST_TAG)
 
 
 def _require_like(name: str, target: Array, source: Array) -> None:

@@ -5,7 +5,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from plait.torch.tracing import never_compiled
 
+
+@never_compiled
 class NamedGroup(dist.ProcessGroup):
     def __init__(self, store: Any, rank: int, size: int) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]

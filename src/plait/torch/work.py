@@ -1,4 +1,4 @@
-"""One call of PyTorch's, made of any number of Plait's, and its handle."""
+"""The handle of a call, as PyTorch knows it."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
 import torch
 import torch.distributed as dist
 
 import plait
-from plait.torch import tensors
 from plait.torch.errors import translated
-from plait.torch.tensors import Array
+from plait.torch.operation import Operation
+from plait.torch.tracing import never_compiled
 
 
 class _Resolving(threading.local):
@@ -23,49 +22,7 @@ class _Resolving(threading.local):
 _resolving = _Resolving()
 
 
-class Operation:
-    """Collects Plait's calls, and what is left to do once they are all done.
-
-    That is done with NumPy, on whichever thread gets there: autograd and inference mode belong to
-    a thread, and would refuse some of it.
-    """
-
-    def __init__(self, comm: plait.Communicator, blocking: bool) -> None:
-        self.comm, self.blocking = comm, blocking
-        self.begun = False  # whether the communicator has seen any of it
-        self.works: list[plait.Work[Any]] = []
-        self.afterwards: list[Callable[[], object]] = []
-
-    def run(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> None:
-        self.begun = True
-        if self.blocking and not self.works:
-            method(*arguments, **options)
-        else:
-            self.start(method, *arguments, **options)
-
-    def start(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> None:
-        self.begun = True
-        self.works.append(method(*arguments, **options, async_op=True))
-
-    def flat_output(self, tensor: torch.Tensor) -> Array:
-        """A tensor that is written, as one axis: its own memory if that is contiguous."""
-        array = tensors.view(tensor)
-        if array.flags.c_contiguous:
-            return array.reshape(-1)
-        stand_in = np.empty(array.size, array.dtype)
-        self.copy_later(stand_in, [array])
-        return stand_in
-
-    def copy_later(self, joined: Array, targets: Sequence[Array]) -> None:
-        def copy() -> None:
-            start = 0
-            for target in targets:
-                target[...] = joined[start : start + target.size].reshape(target.shape)
-                start += target.size
-
-        self.afterwards.append(copy)
-
-
+@never_compiled
 class Work(dist.Work):
     def __init__(
         self,
@@ -78,6 +35,7 @@ class Work(dist.Work):
         super().__init__()
         self._operation, self._result = operation, result
         self._seconds, self._is_collective = seconds, is_collective
+        self.check: Callable[[], None] | None = None  # raises if a wait would be in vain
         self._lock = threading.RLock()
         self._future: torch.futures.Future[Any] | None = None
 
@@ -85,33 +43,37 @@ class Work(dist.Work):
     def of_all(cls, comm: plait.Communicator, parts: Sequence["Work"]) -> "Work":
         operation = Operation(comm, blocking=False)
         operation.works = [work for part in parts for work in part._operation.works]
-        operation.afterwards = [part.wait for part in parts]
-        return cls(operation, [tensor for part in parts for tensor in part._result])
+        operation.afterwards = [part._operation.wait for part in parts]
+        whole = cls(operation, [tensor for part in parts for tensor in part._result])
+
+        def check_each() -> None:
+            for part in parts:
+                if part.check is not None:
+                    part.check()
+
+        whole.check = check_each
+        return whole
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         if timeout and timeout.total_seconds() > 0 and not self._done_within(timeout):
             seconds = timeout.total_seconds()
             raise translated(plait.StallError(f"the wait timed out after {seconds:g} s"))
-        if not (self._operation.works or self._operation.afterwards):
-            return True
         try:
-            if self._operation.works:
-                with self._own_timeout():
-                    for work in self._operation.works:
-                        work.wait()
-        except plait.PlaitError as error:
-            raise translated(error) from None
-        with self._lock:
-            afterwards = self._operation.afterwards
-            while afterwards:
-                afterwards.pop()()  # last first, so a stand-in is complete before it is copied
+            self._finished()
+        finally:  # Not so for a future, at which nobody may ever look.
+            self._operation.is_error_seen = self._operation.error is not None
+        if self.check is not None:
+            try:
+                self.check()
+            except plait.PlaitError as error:
+                raise translated(error) from None
         return True
 
     def is_completed(self) -> bool:
         """Also true if it has failed."""
         if not all(work.done() for work in self._operation.works):
             return False
-        self._error()
+        self._operation.finish()
         return True
 
     def is_success(self) -> bool:
@@ -139,33 +101,34 @@ class Work(dist.Work):
                 return self._future
             done: torch.futures.Future[None] = torch.futures.Future()
             # Only an exception in `then` puts a future into the error state that C++ can see.
-            self._future = done.then(lambda _: self.result())
+            self._future = done.then(lambda _: self._finished())
         if self._is_collective and _resolving.depth:
             # A callback, such as PowerSGD's, may wait for this future on the very thread that would
             # resolve it.
             self._error()
-        self._when_done(lambda: _resolve(done))
+        self._operation.when_done(lambda: _resolve(done))
         return self._future
+
+    def _finished(self) -> list[torch.Tensor]:
+        operation = self._operation
+        if operation.works or operation.afterwards or operation.error:
+            try:
+                with self._own_timeout():
+                    operation.wait()
+            except plait.PlaitError as error:
+                raise translated(error) from None
+        return self._result
 
     def _error(self) -> plait.PlaitError | None:
         try:
-            self.wait()
+            self._finished()
         except plait.PlaitError as error:
             return error
         return None
 
-    def _when_done(self, callback: Callable[[], object]) -> None:
-        unfinished = next(
-            (work for work in reversed(self._operation.works) if not work.done()), None
-        )
-        if unfinished is None:
-            callback()
-        else:
-            unfinished.add_done_callback(lambda _: self._when_done(callback))
-
     def _done_within(self, timeout: timedelta) -> bool:
         done = threading.Event()
-        self._when_done(done.set)
+        self._operation.when_done(done.set)
         return done.wait(min(timeout.total_seconds(), threading.TIMEOUT_MAX))
 
     @contextmanager

@@ -1,0 +1,49 @@
+"""The messages that a rank sends to itself. The communicator keeps one that nobody receives."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import plait
+from plait.torch.operation import has_failed
+
+
+class OwnMessages:
+    """Counts them and their receives, by tag."""
+
+    def __init__(self, rank: int) -> None:
+        self._rank = rank
+        self._sent: Counter[int] = Counter()
+        self._received: Counter[int] = Counter()
+        self._reported: Counter[int] = Counter()
+
+    def add_send(self, tag: int) -> Callable[[], None]:
+        """Returns the check that this one has its receive."""
+        self._sent[tag] += 1
+        number = self._sent[tag]
+        return lambda: self._require_received(tag, number)
+
+    def add_receive(self, tag: int) -> None:
+        self._received[tag] += 1
+
+    def add_receive_from_any(self, tag: int, work: "plait.Work[Any]") -> None:
+        """It counts until it has taken another rank's message."""
+
+        def settle(_: object) -> None:
+            if not has_failed(work) and work.wait() != self._rank:
+                self._received[tag] -= 1
+
+        self.add_receive(tag)
+        work.add_done_callback(settle)
+
+    def require_all_received(self) -> None:
+        for tag, number in (self._sent - self._reported).items():
+            self._require_received(tag, self._reported[tag] + number)
+
+    def _require_received(self, tag: int, number: int) -> None:
+        if number > self._received[tag]:
+            self._reported[tag] = max(number, self._reported[tag])
+            raise plait.MismatchError(
+                f"rank {self._rank} sent itself a message with tag {tag}, and has posted no "
+                "receive for it; post the irecv before waiting for the isend"
+            )

@@ -1,0 +1,60 @@
+"""Keeps tracers from dropping a call. They see only PyTorch's operators, and a call is none."""
+
+import sys
+import traceback
+from types import FunctionType
+from typing import TypeVar
+
+import torch
+from torch.fx import _symbolic_trace
+
+import plait
+
+Class = TypeVar("Class", bound=type)
+
+
+def never_compiled(cls: Class) -> Class:
+    """Makes torch.compile run a class's methods, and all that they call, as plain Python.
+
+    `torch.compiler.disable` would import the compiler, which takes seconds, and slow every call.
+    """
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    for member in vars(cls).values():
+        if isinstance(member, FunctionType):
+            frames.set_code_exec_strategy(member.__code__, skip)
+    return cls
+
+
+def may_be_traced() -> bool:
+    """A quick test, which is true under every tracer and sometimes under none."""
+    return bool(
+        torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or _symbolic_trace._is_fx_tracing_flag
+    )
+
+
+def require_untraced() -> None:
+    if may_be_traced() and (tracer := _tracer()):
+        raise plait.ArgumentError(
+            f"the call is being traced by {tracer}, which cannot record it for the plait backend; "
+            "allowed: a call outside the trace, or one of torch.distributed._functional_collectives"
+        )
+
+
+def _tracer() -> str | None:
+    """A tracer steps aside while an operator that it has recorded runs, and so is not found."""
+    from torch.fx.experimental.proxy_tensor import PythonKeyTracer, get_proxy_mode
+
+    if torch._C._is_tracing():
+        return "torch.jit.trace"
+    is_paused = torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python)
+    if get_proxy_mode() is not None and not is_paused:
+        return "make_fx or torch.export"
+    if _symbolic_trace._is_fx_tracing_flag:  # It is set for all threads, and by make_fx too.
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if frame.f_code is _symbolic_trace.Tracer.trace.__code__:
+                is_make_fx = isinstance(frame.f_locals["self"], PythonKeyTracer)
+                return None if is_make_fx else "torch.fx.symbolic_trace"
+    return None
