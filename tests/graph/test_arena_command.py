@@ -126,3 +126,26 @@ def test_a_bad_file_is_refused_with_its_cause(data, words, monkeypatch):
 
 def test_one_buffer_is_singular(arena):
     assert "1 buffer in 1 byte " in arena("lower,upper,size\n0,1,1\n")[2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN + "Total,,,11\n",
+        CLEAN + '\nGrand total:,-,-,"1,100"\n',
+        CLEAN + "TOTAL,3,9,11\n",
+        CLEAN + "Sum,0,4,11\n",
+        CLEAN + ",,Total,11\n",
+        CLEAN.replace("\na,", "\nTotal,0,4,11\na,"),
+        CLEAN.replace("\nc,", "\nSubtotal,1,5,8\nc,") + "Subtotal,2,4,3\nTotal,3,9,11\n",
+    ],
+)
+def test_a_row_of_totals_is_no_buffer(arena, text):
+    status, out, err = arena(text)
+    assert (status, out) == arena(CLEAN)[:2] and "of totals" in err
+
+
+@pytest.mark.parametrize("row", ["total,0,4,2", "sum,3,4,11", "concat,0,4,11"])
+def test_a_buffer_may_be_named_or_sized_like_a_total(arena, row):
+    status, out, err = arena(f"{CLEAN}{row}\n")
+    assert status == 0 and row in out and err.startswith("4 buffers")

@@ -55,6 +55,9 @@ def arena(
     source = "standard input" if file == "-" else file
     with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
         table = read_table(stream.read(MAX_BYTES + 1), source)
+    if table.totals:
+        totals = counted(len(table.totals), "row")
+        typer.echo(f"{source}: left out {totals} of totals, from line {table.totals[0]}", err=True)
 
     with progress_bar(source, "Placing") if sys.stderr.isatty() else nullcontext() as progress:
         steps = None if budget is None else int(budget)

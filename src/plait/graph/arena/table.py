@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from plait.errors import ArgumentError
 from plait.graph.arena.buffers import Buffer
+from plait.graph.arena.totals import is_named_total, totals_among
 
 MAX_BYTES = 32 << 20
 MAX_ROWS = 200_000
@@ -26,6 +27,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     buffers: list[Buffer]
+    totals: list[int]  # the lines that were left out, as they only add up others
 
     def with_offsets(self, offsets: Sequence[int]) -> str:
         names = list(map(_name, self.header))
@@ -52,21 +54,35 @@ def read_table(data: bytes, source: str) -> Table:
         io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
     )
     filled = (row for row in lines if any(map(str.strip, row)))
+    named: dict[int, int] = {}  # the lines of the buffers that are named like totals
     try:
-        table = Table(next(filled, []), [], [])
+        table = Table(next(filled, []), [], [], [])
         columns = _columns(table.header)
         is_inclusive = table.header[columns["upper"]].strip().lower() == "end"
         for row in filled:
+            cells = _fitted(row, table.header)
+            fields = {name: cells[at].strip() for name, at in columns.items()}
+            if is_named_total(cells):
+                times = fields["lower"], fields["upper"]
+                if is_named_total(times) or not any(map(INTEGER.fullmatch, times)):
+                    table.totals.append(lines.line_num)
+                    continue
+                named[len(table.rows)] = lines.line_num
             if len(table.rows) == MAX_ROWS:
                 raise ValueError(f"the file has more than {MAX_ROWS} buffers")
-            table.rows.append(cells := _fitted(row, table.header))
-            fields = {name: cells[at].strip() for name, at in columns.items()}
+            table.rows.append(cells)
             table.buffers.append(_buffer(fields, is_inclusive))
     except csv.Error as error:
         raise ArgumentError(f"{source}, line {lines.line_num}: {error}; check the quotes") from None
     except ValueError as error:
         raise ArgumentError(f"{source}, line {max(lines.line_num, 1)}: {error}") from None
-    return table
+    totals = totals_among(table.buffers, named.keys())
+    return Table(
+        table.header,
+        [row for at, row in enumerate(table.rows) if at not in totals],
+        [buffer for at, buffer in enumerate(table.buffers) if at not in totals],
+        sorted([*table.totals, *(named[at] for at in totals)]),
+    )
 
 
 def _name(heading: str) -> str:
