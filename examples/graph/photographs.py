@@ -11,16 +11,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 BUNDLED = ("astronaut", "camera", "chelsea", "coffee", "hubble_deep_field", "retina", "rocket")
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 
 
 def names(folder: str | None) -> list[str]:
     if folder is None:
         if find_spec("skimage") is None:
-            sys.exit("name a folder of JPEG files, or run: pip install scikit-image")
+            sys.exit("name a folder of images, or run: pip install scikit-image")
         return list(BUNDLED)
     files = sorted(Path(folder).rglob("*"))
-    found = [str(file) for file in files if file.suffix.lower() in (".jpg", ".jpeg")]
-    return found or sys.exit(f"there is no JPEG file in {folder}")
+    found = [str(file) for file in files if file.suffix.lower() in SUFFIXES]
+    return found or sys.exit(f"there is no image file in {folder}")
 
 
 def read(name: str) -> bytes:

@@ -30,10 +30,15 @@ def with_sampling(factors):
     return bytes(jpeg)
 
 
-def with_orientation(orientation):
+def with_orientation(orientation, kind="JPEG"):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    return encoded(37, 50, exif=exif)
+    return saved_as(kind, exif=exif)
+
+
+def saved_as(kind, mode="RGB", **options):
+    Image.open(BytesIO(PLAIN)).convert(mode).save(file := BytesIO(), kind, **options)
+    return file.getvalue()
 
 
 def decode(jpeg, max_size=(64, 64), *arguments, **options):
@@ -59,10 +64,16 @@ SOUND = {
     "trailing bytes": PLAIN + b"more",
     "stray bytes in the header": PLAIN[:SCAN] + b"\0\0\0" + PLAIN[SCAN:],
     "stray bytes at the end": PLAIN[:-2] + b"stray" * 9 + PLAIN[-2:],
+    **{f"PNG {mode}": saved_as("PNG", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")},
+    **{kind: saved_as(kind) for kind in ("BMP", "GIF", "PPM", "TGA", "TIFF", "WEBP", "ICO")},
+    "TIFF CMYK": saved_as("TIFF", "CMYK", compression="tiff_lzw"),
+    "animated": saved_as("GIF", save_all=True, append_images=[Image.new("RGB", (50, 37))]),
 }
 BROKEN = {
     "is empty": b"",
     "begins b'.x89PNG": b"\x89PNG\r\n\x1a\n" + bytes(40),
+    "PNG file is corrupt": SOUND["PNG RGB"][:-300],
+    "its format is EPS": saved_as("EPS"),
     "header is corrupt": PLAIN[:FRAME],
     "corrupt or cut short": PLAIN[:-300],
     "cut short": SOUND["CMYK"][:-300],
@@ -77,8 +88,9 @@ def test_pillows_pixels(kind, mode):
 
 
 @pytest.mark.parametrize("orientation", range(10))
-def test_exif_rotation(orientation):
-    jpeg = with_orientation(orientation)
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+def test_exif_rotation(orientation, kind):
+    jpeg = with_orientation(orientation, kind)
     expected = np.asarray(ImageOps.exif_transpose(Image.open(BytesIO(jpeg))))
     assert_same(decode(jpeg, expected.shape[:2], exif_rotation=True), expected)
     with pytest.raises(G.InputError, match="max_size"):
@@ -105,6 +117,12 @@ def test_size_is_refused_from_the_header_alone(kind):
         decode(bytes(jpeg))
 
 
+@pytest.mark.parametrize(("side", "words"), [(5000, r"\(5000, 5000\)"), (60000, "exceeds limit")])
+def test_other_formats_are_refused_from_the_header_too(side, words):
+    with pytest.raises(G.InputError, match=words):
+        decode(f"P6 {side} {side} 255 ".encode())
+
+
 @pytest.mark.parametrize("kind", ["420", "CMYK"])
 def test_strict_refuses_what_pillow_fills_in(kind):
     patched = SOUND[kind][:-300] + b"\xff\xd9"
@@ -115,7 +133,7 @@ def test_strict_refuses_what_pillow_fills_in(kind):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("kind", ["420", "progressive", "grey", "rotated"])
+@pytest.mark.parametrize("kind", ["420", "progressive", "grey", "rotated", "PNG P", "GIF"])
 def test_damage_is_decoded_as_by_pillow_or_refused(kind):
     random, refused = np.random.default_rng(0), 0
     program = decoder(lambda x: G.decode(x, 128), on_error="skip")
@@ -129,7 +147,7 @@ def test_damage_is_decoded_as_by_pillow_or_refused(kind):
                 assert found is None
                 continue
             expected = decoded(jpeg)
-        except (OSError, Image.DecompressionBombError):
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
             continue
         assert_same(found, expected)
     assert 0 < refused < 150

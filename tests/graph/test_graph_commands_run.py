@@ -139,6 +139,20 @@ def test_every_file_makes_one_row_in_order(run, count, ranks):
     assert sorted(files_of("../backwards")) == NAMES[:count]
 
 
+def test_images_are_taken_whatever_their_format_and_name(run):
+    formats = {"a.PNG": "PNG", "b.jpg": "WEBP", "c": "JPEG", "d.dat": "BMP", "e.tif": "TIFF"}
+    make(formats)
+    for name, kind in formats.items():
+        Image.open(Path("in", name)).copy().save(Path("in", name), kind)
+    Path("in/cut.png").write_bytes(Path("in/a.PNG").read_bytes()[:60])
+    Path("in/labels.csv").write_text("BMW,1\nP1 car,2\n" * 9)
+    Path("in/model.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
+    os.mkfifo("in/pipe")
+    status, out, err = run("gathered", "--on-error", "skip")
+    assert status == 1 and "1 skipped; 3 other files ignored" in out and "cut.png" in err
+    assert files_of("total") == list(formats)
+
+
 @pytest.mark.parametrize(("graph", "output"), [("single", "all"), ("uneven", "own")])
 def test_other_ways_to_batch_lose_no_file(run, graph, output):
     make(NAMES)
@@ -190,7 +204,7 @@ def test_a_graph_that_cannot_run_says_why(run, arguments, status, message):
 
 
 def test_an_empty_folder_and_earlier_results_are_refused(run):
-    assert run("alone") == (2, "", "plait: there is no .jpg or .jpeg file in or below in\n")
+    assert run("alone") == (2, "", "plait: there is no image file in or below in\n")
     make(NAMES[:1])
     Path("out").mkdir()
     Path("out/manifest.json").write_text("earlier")

@@ -98,7 +98,7 @@ def test_bench_fails_on_other_pixels(bench, monkeypatch):
     assert status == 1 and "pixels differ" in err
 
 
-@pytest.mark.parametrize(("content", "message"), [(None, "No such file"), (b"GIF89a", "no JPEG")])
+@pytest.mark.parametrize(("content", "message"), [(None, "No such file"), (b"GIF89a", "no image")])
 def test_bench_names_a_bad_file(bench, tmp_path, content, message):
     if content:
         (tmp_path / "a.jpg").write_bytes(content)

@@ -28,7 +28,7 @@ class Policy(StrEnum):
 def run(
     graph: GraphArgument,
     folder: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="Its JPEG files are taken, at any depth.")
+        Path, typer.Argument(metavar="FOLDER", help="Its image files are taken, at any depth.")
     ],
     ranks: Ranks = 1,
     on_error: Annotated[

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from plait.errors import ArgumentError
 from plait.graph.errors import InputError
+from plait.graph.image.formats import image_suffixes, is_image_file
 
-SUFFIXES = (".jpg", ".jpeg")
 MAX_DEPTH = 128
 
 
@@ -30,8 +30,17 @@ def walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterat
             yield prefix + name
 
 
-def is_image(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES)
+def is_image(path: Path) -> bool:
+    """One that is named like an image is taken unread, so that it is reported if it is bad."""
+    if path.suffix.lower() in image_suffixes():
+        return True
+    try:
+        if not path.is_file():  # Opening a pipe would wait for ever.
+            return False
+        with path.open("rb") as file:
+            return is_image_file(file)
+    except OSError:
+        return False
 
 
 def deal(names: Sequence[str], capacities: Sequence[int]) -> list[Sequence[str]]:

@@ -30,7 +30,7 @@ def _entry(batch: list[dict[str, Any]]) -> dict[str, Any]:
     for rank, share in enumerate(batch):
         for array in share["arrays"]:
             files = [seated[seat] for seat in map(tuple, array.pop("seats")) if seat in seated]
-            # The rows are more if a file was skipped in one branch of the graph, but not in this.
+            # The rows are fewer if an operator gave no result for a file.
             by_row = array["by_row"] and array["shape"][0] == len(files)
             path = f"{ARRAYS}/{array['path']}"
             arrays.append(array | {"path": path, "rank": rank, "by_row": by_row, "files": files})

@@ -10,10 +10,11 @@ import numpy as np
 
 import plait
 from plait.errors import ArgumentError
-from plait.graph.folder.files import SUFFIXES, is_image, walk
+from plait.graph.folder.files import is_image, walk
 from plait.graph.folder.job import Job
 from plait.graph.folder.manifest import ARRAYS, MANIFEST, write_manifest
 from plait.graph.folder.rank import run_rank
+from plait.graph.image.layouts import require_image_extra
 from plait.graph.loading import GraphFile
 from plait.graph.planning import Options
 
@@ -62,16 +63,17 @@ def prepared(
 
 def _list_images(folder: Path, path: Path) -> tuple[int, int]:
     """Returns how many images there are, and how many other files."""
+    require_image_extra("PIL")
     images = others = 0
     with path.open("w") as listing:
         for name in walk(folder):
-            if is_image(name):
+            if is_image(folder / name):
                 print(json.dumps(name), file=listing)
                 images += 1
             else:
                 others += 1
     if not images:
-        raise ArgumentError(f"there is no {' or '.join(SUFFIXES)} file in or below {folder}")
+        raise ArgumentError(f"there is no image file in or below {folder}")
     return images, others
 
 

@@ -1,4 +1,4 @@
-"""JPEG files to pixels. simplejpeg decodes straight into the arena; Pillow takes the rare files."""
+"""Image files to pixels. simplejpeg decodes most JPEGs into the arena; Pillow takes all else."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +12,13 @@ from plait.graph.attributes import choice, pair
 from plait.graph.building import Value, apply
 from plait.graph.errors import InputError
 from plait.graph.image.cropping import crop
+from plait.graph.image.formats import open_image
 from plait.graph.image.layouts import require_image_extra
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import Dim, Spec
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
     from PIL.JpegImagePlugin import JpegImageFile
 
 CHANNELS = {"RGB": 3, "BGR": 3, "L": 1}
@@ -64,11 +66,9 @@ class Decode(Operator):
 
     def run(self, context: Context, *operands: Array) -> Array:
         [data] = operands
-        if (start := data[:8].tobytes())[:2] != START_OF_IMAGE:
-            raise InputError(
-                f"it is no JPEG file: it {f'begins {start!r}' if start else 'is empty'}"
-            )
-        orientation = _orientation(data) if self.exif_rotation else None
+        if data[:2].tobytes() != START_OF_IMAGE:
+            return self._other_format(context, data)
+        orientation = _orientation(_open(data)) if self.exif_rotation else None
         pixels = self._by_simplejpeg(context, data, orientation)
         return self._by_pillow(context, data, orientation) if pixels is None else pixels
 
@@ -102,8 +102,6 @@ class Decode(Operator):
         return None
 
     def _by_pillow(self, context: Context, data: Array, orientation: int | None) -> Array:
-        from PIL import Image
-
         file = _open(data)
         reduction = self._reduction(file.height, file.width, orientation)
         try:
@@ -112,14 +110,35 @@ class Decode(Operator):
             image = file.convert("L" if self.mode == "L" else "RGB")
         except PILLOW_ERRORS as error:
             raise InputError(f"the JPEG file is corrupt or cut short: {error}") from None
+        return self._upright(context, image, orientation)
+
+    def _other_format(self, context: Context, data: Array) -> Array:
+        file = open_image(BytesIO(data.data))
+        # The orientation may follow the pixels, so at first the picture may fit either way round.
+        height, width = self.max_size
+        if not (self.exif_rotation and file.width <= height and file.height <= width):
+            self._require_fit(file.height, file.width, None)
+        try:
+            image = file.convert("L" if self.mode == "L" else "RGB")
+        except MemoryError:
+            raise
+        except Exception as error:  # Each of Pillow's formats has its own.
+            raise InputError(f"the {file.format} file is corrupt or cut short: {error}") from None
+        orientation = _orientation(file) if self.exif_rotation else None
+        self._require_fit(image.height, image.width, orientation)
+        return self._upright(context, image, orientation)
+
+    def _upright(self, context: Context, image: "Image", orientation: int | None) -> Array:
+        from PIL.Image import Transpose
+
         if orientation is not None:
-            image = image.transpose(Image.Transpose[UPRIGHT[orientation]])
+            image = image.transpose(Transpose[UPRIGHT[orientation]])
         pixels = context.output((image.height, image.width, CHANNELS[self.mode]))
         pixels.reshape(-1)[:] = np.frombuffer(image.tobytes("raw", self.mode), np.uint8)
         return pixels
 
-    def _reduction(self, height: int, width: int, orientation: int | None) -> int:
-        """By what factor to shrink a file of this size. It refuses one that is too large."""
+    def _require_fit(self, height: int, width: int, orientation: int | None) -> tuple[int, int]:
+        """Returns the upright size."""
         if orientation in SIDEWAYS:
             height, width = width, height
         if not (0 < height <= self.max_size[0] and 0 < width <= self.max_size[1]):
@@ -127,6 +146,11 @@ class Decode(Operator):
                 f"the image's height and width are {(height, width)}; "
                 f"allowed: up to max_size, which is {self.max_size}"
             )
+        return height, width
+
+    def _reduction(self, height: int, width: int, orientation: int | None) -> int:
+        """By what factor to shrink a JPEG file of this size. It refuses one that is too large."""
+        height, width = self._require_fit(height, width, orientation)
         if self.reduce_to is None:
             return 1
         room = min(height // self.reduce_to[0], width // self.reduce_to[1])
@@ -143,9 +167,8 @@ def _open(data: Array) -> "JpegImageFile":
         raise InputError(f"the JPEG file's header is corrupt or cut short: {error}") from None
 
 
-def _orientation(data: Array) -> int | None:
+def _orientation(file: "Image") -> int | None:
     """None if the picture is upright, or if its metadata is too damaged to say."""
-    file = _open(data)
     try:
         orientation = file.getexif().get(ORIENTATION_TAG)
     except PILLOW_ERRORS:
@@ -162,9 +185,9 @@ def decode(
     reduce_to: Size | None = None,
     strict: bool = False,
 ) -> Value:
-    """A JPEG file's pixels, as uint8 in HWC. `max_size` bounds their height and width.
+    """The pixels of any file that Pillow reads, as uint8 in HWC, of at most `max_size`.
 
-    `reduce_to` is a shortcut that changes pixels: a file is decoded at 1/2, 1/4 or 1/8 of its size
+    `reduce_to` is a shortcut that changes pixels: a JPEG is decoded at 1/2, 1/4 or 1/8 of its size
     if that leaves at least this size. `strict` also refuses damage that Pillow passes over.
     """
     least = None if reduce_to is None else pair("reduce_to", reduce_to)
