@@ -13,10 +13,13 @@ from plait.graph.errors import InputError
 from plait.graph.interface import Array
 from plait.graph.sizing import Node
 from plait.graph.spec import Spec
+from plait.wording import counted
 
 
 class Parameters:
-    def __init__(self, inputs: list[Node]) -> None:
+    def __init__(self, inputs: list[Node], groups: list[list[str]]) -> None:
+        """The lists of each of the `groups` must be equally long."""
+        self._groups = groups
         self._declared = [node.maker for node in inputs if isinstance(node.maker, Declared)]
         self._names = {declared.name for declared in self._declared}
         self._counts = Counter(each.name for each in self._declared if each.position is not None)
@@ -30,6 +33,13 @@ class Parameters:
         for name, count in self._counts.items():
             if not isinstance(given[name], list | tuple) or len(given[name]) > count:
                 raise ArgumentError(f"input {name} must be a list of up to {count} items")
+        for first, *others in self._groups:
+            for name in others:
+                if len(given[name]) != len(given[first]):
+                    raise ArgumentError(
+                        f"input {name} has {counted(len(given[name]), 'item')}, but {first} has "
+                        f"{len(given[first])}; allowed: lists of equal length, an item per sample"
+                    )
         return [_item(given[each.name], each.position) for each in self._declared]
 
 

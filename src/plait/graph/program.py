@@ -1,45 +1,45 @@
 """A compiled graph: its arena, and the running of its steps."""
 
+import os
+import pickle
 import threading
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import numpy as np
 
 from plait.errors import ArgumentError, PlaitError
 from plait.graph.arguments import Parameters, as_operand
-from plait.graph.building import Declared, Graph
+from plait.graph.building import Graph
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array, Context, World
 from plait.graph.planning import GraphPlan, Options, Slot, plan_graph
+from plait.graph.samples import Samples
 from plait.graph.sizing import Node
+from plait.graph.skipping import Skipped, Skipping, input_labels
 from plait.graph.spec import ALIGNMENT
 
 if TYPE_CHECKING:
     from plait import Communicator
 
 
-class Skipped(NamedTuple):
-    inputs: tuple[str, ...]  # those that the data came from, such as "jpeg[3]"
-    reason: str
-
-
 class Results(dict[str, Any]):
-    """The outputs by name; a missing one is None. `skipped` is what this rank left out."""
+    """The outputs by name; a missing one is None."""
 
-    skipped: list[Skipped]
+    skipped: list[Skipped]  # what this rank left out
+    kept: dict[str, list[int]]  # by list, the positions of the samples that it did not
 
 
 class Run:
     """The state of one call."""
 
-    def __init__(self, steps: int, is_threaded: bool) -> None:
+    def __init__(self, samples: Samples) -> None:
         self.values: dict[Node, Array | None] = {}
-        self.skipped: list[Skipped] = []
+        self.skipping = Skipping(samples)
         self.failure: BaseException | None = None
         self.may_communicate = True
-        self.done = [threading.Event() for _ in range(steps if is_threaded else 0)]
+        self.done: list[threading.Event] = []  # by step, if there are several threads
 
 
 def compile_graph(
@@ -59,46 +59,65 @@ def compile_graph(
 
 
 class Program:
-    """Call it with the graph's inputs, by name. Calls from several threads take turns."""
+    """Call it with the graph's inputs, by name. Calls from several threads take turns.
+
+    Unless it has collectives, it also works in a forked child, and can be pickled.
+    """
 
     def __init__(
         self, plan: GraphPlan, comm: "Communicator | None", arena_bytes: int, views: bool
     ) -> None:
-        self.plan, self.arena = plan, _allocate(arena_bytes, comm)
-        self._views, self._parameters = views, Parameters(plan.inputs)
-        self._contexts = [
-            Context(step.node.spec, self._memory(step.output), self._memory(step.workspace), comm)
-            for step in plan.steps
-        ]
+        self.plan, self._views, self._samples = plan, views, Samples(plan)
+        self._parameters = Parameters(plan.inputs, self._samples.groups)
         by_thread: dict[int, list[int]] = {}
         for number, step in enumerate(plan.steps):
-            self._contexts[number].operands = step.node.operand_specs
             by_thread.setdefault(step.turn.thread, []).append(number)
         # The caller's thread takes the last lane, so that Ctrl-C reaches a collective that waits.
         *self._side_lanes, self._own_lane = [by_thread[t] for t in sorted(by_thread)] or [[]]
-        self._pool = ThreadPoolExecutor(len(self._side_lanes) or 1, "plait-lane")
-        self._lock = threading.Lock()
         self._roll_call = None
         if comm is not None and any(step.operator.lane == "communication" for step in plan.steps):
             from plait.graph.team import RollCall
 
             self._roll_call = RollCall(comm, plan)
+        self._lock = threading.Lock()
+        self._set_up(comm, arena_bytes)
+        _programs.add(self)
 
     def __call__(self, /, **inputs: Any) -> Results:
         with self._lock:
-            run = Run(len(self.plan.steps), bool(self._side_lanes))
+            if self._is_inherited:
+                self._require_local("run in a forked child", GraphError)
+                self._set_up(None, self.plan.arena_bytes)
+            run = Run(self._samples)
             self._take(run, inputs)
-            lanes = [self._pool.submit(self._run_lane, run, lane) for lane in self._side_lanes]
-            try:
-                self._run_lane(run, self._own_lane)
-            finally:
-                if lanes:
-                    wait(lanes)  # Nothing may still be writing to the arena at the next call.
-            if self._roll_call is not None and run.may_communicate:
-                self._roll_call.hold(run.failure)
-            if run.failure is not None:
-                raise run.failure
-            return self._results(run)
+            while self._run_pass(run):
+                run.skipping.begin_pass()
+            return self._results(run, inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By cloudpickle, as a user's operators are often closures. The arena is left behind."""
+        import cloudpickle
+
+        self._require_local("be pickled or copied", TypeError)
+        return _restored, (cloudpickle.dumps(self.plan), self._views)
+
+    def _set_up(self, comm: "Communicator | None", arena_bytes: int) -> None:
+        """What belongs to one process. A child has no lanes' threads, and may share the arena."""
+        self.arena = _allocate(arena_bytes, comm)
+        self._contexts = []
+        for node, _, _, output, workspace in self.plan.steps:
+            context = Context(node.spec, self._memory(output), self._memory(workspace), comm)
+            context.operands = node.operand_specs
+            self._contexts.append(context)
+        self._pool = ThreadPoolExecutor(len(self._side_lanes) or 1, "plait-lane")
+        self._is_inherited = False
+
+    def _require_local(self, action: str, error: type[Exception]) -> None:
+        if self._roll_call is not None:
+            raise error(
+                f"a program with collectives belongs to its rank's process, and cannot {action}; "
+                "compile the steps before the collectives as a program of their own"
+            )
 
     def _take(self, run: Run, inputs: dict[str, Any]) -> None:
         try:
@@ -111,6 +130,24 @@ class Program:
                 run.values[node] = as_operand(data, node.spec)
             except Exception as error:
                 self._note(run, node, error)
+            if data is None:
+                run.skipping.note_missing(node)
+
+    def _run_pass(self, run: Run) -> bool:
+        """Run every step. Returns whether any rank needs another pass to leave a sample out."""
+        run.done = [threading.Event() for _ in self.plan.steps] if self._side_lanes else []
+        lanes = [self._pool.submit(self._run_lane, run, lane) for lane in self._side_lanes]
+        try:
+            self._run_lane(run, self._own_lane)
+        finally:
+            if lanes:
+                wait(lanes)  # Nothing may still be writing to the arena at the next call.
+        again = run.skipping.end_pass()
+        if self._roll_call is not None and run.may_communicate:
+            again = self._roll_call.hold(run.failure, again) is None
+        if run.failure is not None:
+            raise run.failure
+        return again
 
     def _run_lane(self, run: Run, numbers: list[int]) -> None:
         try:
@@ -133,34 +170,48 @@ class Program:
         node, operator = step.node, step.operator
         operands = [run.values.get(operand) for operand in node.operands]
         run.values[node] = None
+        skipping = run.skipping
+        if node in skipping.bad:
+            return
+        if samples := self._samples.of_operands.get(node):
+            operands = skipping.whole(samples, operands)
+        is_stale = node in self._samples.after_join and skipping.is_stale()
         if operator.lane == "communication":
             context.shapes = [None if operands[0] is None else operands[0].shape]
             if self._roll_call is not None and run.may_communicate:
                 try:
-                    context.shapes = self._roll_call.hold(run.failure, context.shapes[0])
+                    shapes = self._roll_call.hold(run.failure, is_stale, context.shapes[0])
                 except Exception as error:
                     run.failure, run.may_communicate = error, False
                     return
-            elif run.failure is not None:
+                if shapes is None:
+                    skipping.is_stale_elsewhere = True
+                    return
+                context.shapes = shapes
+            elif run.failure is not None or is_stale:
                 return
             # Past the roll call the others are in the collective, whatever another lane finds.
             if not operator.takes_missing and None in context.shapes:
                 return
-        elif run.failure is not None or not (
-            operator.takes_missing or all(operand is not None for operand in operands)
+        elif (
+            run.failure is not None
+            or is_stale
+            or not (operator.takes_missing or all(operand is not None for operand in operands))
         ):
             return
         try:
             run.values[node] = context.settle(operator.run(context, *operands))
+            if run.values[node] is None:
+                skipping.note_missing(node)
         except Exception as error:
             self._note(run, node, error)
 
     def _note(self, run: Run, node: Node, error: Exception) -> None:
-        sources = tuple(_input_labels(node))
         if isinstance(error, InputError) and self.plan.options.on_error == "skip":
             run.values[node] = None
-            run.skipped.append(Skipped(sources, str(error)))
+            run.skipping.note_bad(node, str(error))
             return
+        sources = tuple(input_labels(node))
         place = f"{node}, on {sources[0]}" if node.operands and len(sources) == 1 else str(node)
         if isinstance(error, InputError):
             error.inputs = sources
@@ -170,12 +221,19 @@ class Program:
             error.add_note(f"in {place}")
         run.failure = run.failure or error
 
-    def _results(self, run: Run) -> Results:
-        results = Results()
+    def _results(self, run: Run, inputs: dict[str, Any]) -> Results:
+        results, samples, lost = Results(), self._samples, run.skipping.lost
         for name, node in self.plan.outputs.items():
             value = run.values[node]
+            if lost:
+                [value] = run.skipping.whole([samples.of_outputs[node]], [value])
             results[name] = None if value is None else value.view() if self._views else value.copy()
-        results.skipped = run.skipped
+        results.skipped = run.skipping.report()
+        results.kept = {
+            name: [at for at in range(len(inputs[name])) if not lost & samples.at(name, at)]
+            for group in samples.groups
+            for name in group
+        }
         return results
 
     def _memory(self, slot: Slot) -> Array:
@@ -191,10 +249,16 @@ def _allocate(size: int, comm: "Communicator | None") -> Array:
     return memory[start : start + size]
 
 
-def _input_labels(node: Node) -> Iterable[str]:
-    pending, seen = [node], {node}
-    for each in pending:
-        if isinstance(each.maker, Declared):
-            yield each.maker.label
-        pending += [operand for operand in dict.fromkeys(each.operands) if operand not in seen]
-        seen.update(each.operands)
+def _restored(pickled_plan: bytes, views: bool) -> Program:
+    plan = pickle.loads(pickled_plan)
+    return Program(plan, None, plan.arena_bytes, views)
+
+
+def _after_fork() -> None:
+    for program in _programs:
+        # Another of the parent's threads may have held the lock.
+        program._lock, program._is_inherited = threading.Lock(), True
+
+
+_programs: WeakSet[Program] = WeakSet()
+os.register_at_fork(after_in_child=_after_fork)

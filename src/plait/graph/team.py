@@ -15,6 +15,7 @@ from plait.graph.planning import GraphPlan
 from plait.graph.spec import MAX_DIMS
 
 MISSING = -1
+WELL, STALE, FAILED = range(3)
 
 Result = TypeVar("Result")
 
@@ -77,7 +78,7 @@ class RollCall:
     def __init__(self, comm: Communicator, plan: GraphPlan) -> None:
         self._comm = comm
         self._program = crc32("\n".join(collectives(plan)).encode())
-        # The program, whether the rank has failed, its operand's number of dims, and their extents.
+        # The program, the rank's state, its operand's number of dims, and their extents.
         self._own = np.zeros((1, 3 + MAX_DIMS), np.int64)
         self._all = np.zeros((comm.size, 3 + MAX_DIMS), np.int64)
 
@@ -86,22 +87,29 @@ class RollCall:
         self._comm.abort()
 
     def hold(
-        self, failure: BaseException | None, shape: tuple[int, ...] | None = None
-    ) -> list[tuple[int, ...] | None]:
-        """Returns every rank's shape. Raises on all ranks if any has failed."""
-        own = (failure is not None, MISSING if shape is None else len(shape), *(shape or ()))
+        self, failure: BaseException | None, is_stale: bool, shape: tuple[int, ...] | None = None
+    ) -> list[tuple[int, ...] | None] | None:
+        """Returns every rank's shape, or None if any rank has to run its steps again.
+
+        It raises on all ranks if any has failed.
+        """
+        state = FAILED if failure is not None else STALE if is_stale else WELL
+        own = (state, MISSING if shape is None else len(shape), *(shape or ()))
         self._own[0, : 1 + len(own)] = (self._program, *own)
         self._comm.all_gather(self._own, out=self._all)
         programs, rows = self._all[:, 0].tolist(), self._all[:, 1:].tolist()
         if len(set(programs)) > 1:
             rank = next(rank for rank, each in enumerate(programs) if each != programs[0])
             raise MismatchError(f"rank 0 and rank {rank} are running different programs")
-        if not any(row[0] for row in rows):
+        worst = max(row[0] for row in rows)
+        if worst == STALE:
+            return None
+        if worst == WELL:
             return [None if row[1] == MISSING else tuple(row[2 : 2 + row[1]]) for row in rows]
         causes = self._comm.all_gather_object((_cause(failure), isinstance(failure, InputError)))
         if failure is not None:
             raise failure
-        rank = next(rank for rank, row in enumerate(rows) if row[0])
+        rank = next(rank for rank, row in enumerate(rows) if row[0] == FAILED)
         message, is_bad_input = causes[rank]
         text = f"on rank {rank}: {message}"
         error: InputError | GraphError = InputError(text) if is_bad_input else GraphError(text)
