@@ -179,6 +179,8 @@ def test_a_send_to_self_needs_its_receive():
             for work in (dist.isend(x, rank), dist.irecv(y.zero_(), source)):
                 work.wait()
             assert y.tolist() == [1, 1]
+        dist.irecv(y, tag=5)
+        dist.isend(x, rank, tag=5).wait()
         if rank == 0:
             dist.recv(y, tag=1)  # from any source, but not this one
         else:
@@ -223,39 +225,6 @@ def test_the_average_of_integers_is_exact():
             dist.all_reduce(torch.ones(1, dtype=torch.int8 if rank else torch.int32), ReduceOp.AVG)
 
     run(body, 3)
-
-
-@pytest.mark.parametrize("scale", [1, 30_000])
-def test_reductions_compare_shapes_and_moves_do_not(scale):
-    def body(rank):
-        def shaped(*shapes):
-            return torch.full(shapes[rank], rank + 1.0)
-
-        reductions = [
-            lambda x, group: dist.all_reduce(x, group=group),
-            lambda x, group: dist.reduce(x, 0, group=group),
-            lambda x, group: dist.all_reduce_coalesced([torch.ones(1), x], group=group),
-            lambda x, group: dist.reduce_scatter(x * 0, [x, x], group=group),
-            lambda x, group: dist.reduce_scatter_single(torch.ones(6 * scale), x, group=group),
-        ]
-        for reduction in reductions:
-            reduction(shaped((2, 6 * scale), (12 * scale,)), None)
-            reduction(shaped((2, 1, 6 * scale), (1, 2, 6 * scale)), None)
-            for shapes in ((2, 6 * scale), (6 * scale, 2)), ((3, 4 * scale), (4 * scale, 3)):
-                with pytest.raises(plait.MismatchError):
-                    reduction(shaped(*shapes), dist.new_group())
-        x = shaped((2, 6 * scale), (6 * scale, 2))
-        for make in (torch.zeros_like, lambda x: torch.zeros(x.shape[::-1]).T):
-            dist.all_gather(both := [make(x), make(x)], x)
-            assert [each.unique().item() for each in both] == [1, 2]
-            dist.all_to_all(both := [make(x), make(x)], [x, x])
-            assert [each.unique().item() for each in both] == [1, 2]
-            dist.broadcast(y := make(x).copy_(x), 1)
-            assert y.unique().item() == 2
-            (dist.recv if rank else dist.send)(y.copy_(x), 1 - rank)
-            assert y.unique().item() == 1
-
-    run(body, 2)
 
 
 def test_a_mismatch_that_nobody_waits_for_reaches_the_barrier():

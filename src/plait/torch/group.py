@@ -18,7 +18,7 @@ from plait.torch.naming import NamedGroup
 from plait.torch.operation import Backlog, Operation
 from plait.torch.options import NO_TIMEOUT, Options, read_options
 from plait.torch.own_messages import OwnMessages
-from plait.torch.tensors import flat, is_viewable, memory_of
+from plait.torch.tensors import flat, is_viewable, memory_of, writable
 from plait.torch.tracing import may_be_traced, never_compiled, require_untraced
 from plait.torch.work import Work
 
@@ -235,16 +235,18 @@ class ProcessGroupPlait(NamedGroup):
         self.barrier(timeout=timeout).wait()
 
     def send(self, tensors: Tensors, dstRank: int, tag: int = 0) -> Work:
+        if to_self := dstRank == self.communicator.rank:
+            self._own_messages.watch_receives_from_any(tag)
         work = self._message(
             tensors, lambda o, x: o.add_message(o.comm.send, flat(x), dstRank, tag)
         )
-        if dstRank == self.communicator.rank:
+        if to_self:
             work.check = self._own_messages.add_send(tag)
         return work
 
     def recv(self, tensors: Tensors, srcRank: Any, tag: int = 0) -> Work:
         work = self._message(
-            tensors, lambda o, x: o.add_message(o.comm.recv, o.flat_output(x), srcRank, tag)
+            tensors, lambda o, x: o.add_message(o.comm.recv, writable(x), srcRank, tag)
         )
         if srcRank is plait.ANY:
             self._own_messages.add_receive_from_any(tag, work._operation.works[0])
@@ -318,8 +320,6 @@ class ProcessGroupPlait(NamedGroup):
             work.wait()
         elif collective is not None:
             self._backlog.add(operation)
-        elif operation.afterwards:
-            operation.when_done(operation.finish)
         return work
 
     def _refuse(self, collective: str | None, error: BaseException) -> NoReturn:

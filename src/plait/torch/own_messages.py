@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakSet
 
 import plait
 from plait.torch.operation import has_failed
@@ -16,6 +17,7 @@ class OwnMessages:
         self._sent: Counter[int] = Counter()
         self._received: Counter[int] = Counter()
         self._reported: Counter[int] = Counter()
+        self._unwatched: dict[int, WeakSet[plait.Work[Any]]] = {}
 
     def add_send(self, tag: int) -> Callable[[], None]:
         """Returns the check that this one has its receive."""
@@ -27,14 +29,23 @@ class OwnMessages:
         self._received[tag] += 1
 
     def add_receive_from_any(self, tag: int, work: "plait.Work[Any]") -> None:
-        """It counts until it has taken another rank's message."""
+        self._unwatched.setdefault(tag, WeakSet()).add(work)
+        if self._sent[tag]:
+            self.watch_receives_from_any(tag)
 
-        def settle(_: object) -> None:
+    def watch_receives_from_any(self, tag: int) -> None:
+        """Each counts until it has taken another rank's message. Call this before a send.
+
+        They are not watched sooner, as a receive that is watched fails when its peers leave.
+        """
+
+        def settle(work: "plait.Work[Any]") -> None:
             if not has_failed(work) and work.wait() != self._rank:
                 self._received[tag] -= 1
 
-        self.add_receive(tag)
-        work.add_done_callback(settle)
+        for work in self._unwatched.pop(tag, ()):
+            self.add_receive(tag)
+            work.add_done_callback(settle)
 
     def require_all_received(self) -> None:
         for tag, number in (self._sent - self._reported).items():
