@@ -9,7 +9,8 @@ from plait.errors import ArgumentError
 
 CPU_TORCH_ADVICE = (
     "\nThat brings PyTorch, whose usual build has gigabytes of CUDA that Plait does not need. "
-    "To avoid them, install its CPU build first; see docs/quick-start.md."
+    "To avoid them, install its CPU build first, by the same pip with the arguments: "
+    "install torch --index-url https://download.pytorch.org/whl/cpu"
 )
 
 
