@@ -199,3 +199,49 @@ def test_too_much_input_is_refused():
 def test_an_invalid_input_is_named(wrong, message):
     with pytest.raises(PlaitError, match=rf"^inputs\[1\]{message}"):
         make(entry(name="first"), wrong)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (entry([2, 0, 1], "int", "attr_tuple"), (2, 0, 1)),
+        (entry([3, 3], "int", "attr_tuple"), (3, 3)),
+        (entry([], "int", "attr_tuple"), ()),
+        (entry(4, "int", "attr_tuple"), (4,)),
+        (entry([0.5, 2], "double", "attrs"), [0.5, 2]),
+        (entry([1, 2, 3], "int32", "scalar_tuple"), (1, 2, 3)),
+        ([entry([2, 0, 1], "int", "attr_tuple")], (2, 0, 1)),
+        ([entry(["a", "b"], "string", "attr_tuple")], ("a", "b")),
+        ([entry([3, 3], "int", "attr_tuple")], (3,)),
+    ],
+)
+def test_a_list_in_one_input_keeps_all_its_values(given, expected):
+    assert make(given).args == [expected]
+
+
+@pytest.mark.parametrize(
+    ("case", "more", "message"),
+    [
+        ({"backwards": True}, {}, "'backwards'; did you mean 'backward'"),
+        ({"backwards": True, "backward": False}, {}, "did you mean 'backward'"),
+        ({"Standard": {"acc": "exact"}}, {}, "did you mean 'standard'"),
+        ({"expected_error": "x"}, {}, "did you mean 'expected_error_msg'"),
+        ({"seed": 3}, {}, "did you mean 'default_seed'"),
+        ({"nmae": "x"}, {}, "did you mean 'name'"),
+        ({"standard": {"accuracy": "exact"}}, {}, "standard: .*'accuracy'; did you mean 'acc'"),
+        ({"standard": {"rtol": 1}}, {}, "standard: unknown key 'rtol'; allowed: acc"),
+        ({}, {"outliers": [1]}, r"inputs\[0\]: .*did you mean 'outlier_values'"),
+        ({}, {"align32b": True}, "did you mean 'align_32B'"),
+        ({}, {"range_values": {"name": "nd", "stdev": 1}}, "range_values: .*did you mean 'std'"),
+    ],
+)
+def test_a_misspelt_key_is_named(case, more, message):
+    with pytest.raises(PlaitError, match=message):
+        make(entry(**more), case=case)
+
+
+def test_other_keys_are_left_to_plugins():
+    remarks = {"note": "", "_level": 1, "case_name": "a", "aclnn_json": "b", "owner": "c"}
+    fields = {"inputs": [entry(format="ND", shapes=[1])], **remarks}
+    case = parse_case(json.dumps(fields), Job(case_file="cases.json", nodes=()))
+    assert (case.owner, case._ignored_keys) == ("c", ["owner", "shapes"])

@@ -22,7 +22,7 @@ from plait.testkit.engines.celery.broker import Broker
 from plait.testkit.job import Job
 from plait.testkit.node_option import parse_node
 
-PASSWORD = "open-sesame"
+PASSWORD = "open;sesame"  # Celery takes a ";" for the end of a URL.
 APART = ("dut=cpu,host=box1,devices=0,1", "ref=cpu,host=box2")
 PLAIT = [sys.executable, "-m", "plait"]
 PLUGIN = """
@@ -228,7 +228,15 @@ def test_outputs_travel_in_chunks_and_inputs_do_not(kit, farm):
     assert run.statuses == ["pass", "fail"], run.errors
     assert run.cases[1]["comparisons"][0]["outputs"][0]["worst"]["index"] == [size - 1]
     sent = farm.broker.redis.info("stats")["total_net_input_bytes"] - before
-    assert 2 * 4 * size < sent < 2.2 * 4 * size
+    assert 2 * (4 + 8) * size < sent < 2.2 * (4 + 8) * size  # the reference's, and the benchmark's
+
+
+def test_resume_sees_a_plugin_that_a_worker_loads_anew(kit, farm):
+    options = cases("fine"), "--broker", farm.url, "--resume"
+    assert kit(*options, plugin=PLUGIN).statuses == ["pass"]
+    assert "1 from the earlier run" in kit(*options, plugin=PLUGIN).output
+    edited = PLUGIN.replace("x * 2", 'x * (2 + (self.name == "dut"))')
+    assert kit(*options, plugin=edited).statuses == ["fail"]
 
 
 def test_outputs_too_large_for_the_broker_cost_their_case(kit, farm):

@@ -49,7 +49,9 @@ def test_a_broken_node_is_named_and_that_under_test_comes_first(outcome):
         assert (result.status, result.message) == (outcome, "ref: gone")
     assert verdict(ran("dut", outcome="crash", message="SEGV"), broken).message == "dut: SEGV"
     benchmark = ran("ref", outcome=outcome, is_benchmark=True)
-    assert "benchmark run" in verdict(ran("dut"), ran("ref"), benchmark).message
+    runs = ran("dut"), ran("ref"), benchmark
+    assert "benchmark run" in verdict(*runs, standard="double_benchmark").message
+    assert verdict(*runs).status == "pass"  # The default standard can do without.
 
 
 def test_a_node_without_a_verdict_decides_nothing_but_is_mentioned():

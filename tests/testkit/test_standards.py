@@ -94,7 +94,10 @@ def double_loop(dtype, ours, theirs, truth):
         ("single_bm", relative_loop),
         (TYPED, typed_loop({HALF: 2**-11, BRAIN: 2**-8, SINGLE: 2**-14})),
         ("high_performance", typed_loop({HALF: 2**-7, BRAIN: 2**-6, SINGLE: 2**-11})),
-        ("default", mixed_loop({HALF: (1.95e-3, 1.95e-3, 0.1), BRAIN: (1.56e-2, 1.56e-2, 1)})),
+        (
+            "mixed_tolerance_bm",
+            mixed_loop({HALF: (1.95e-3, 1.95e-3, 0.1), BRAIN: (1.56e-2, 1.56e-2, 1)}),
+        ),
         (
             "mixed_tolerance_bm_v2",
             mixed_loop({HALF: (1e-3, 1e-3, 0.1), BRAIN: (7.8e-3, 7.8e-3, 0.1)}),

@@ -14,6 +14,11 @@ def typed(function):
     return call
 
 
+def divide(a, b):
+    """As in NumPy, integers give float64."""
+    return torch.divide(a if a.is_floating_point() else a.double(), b)
+
+
 def total(x, axis=None, keepdims=False):
     return x.sum(axis, keepdim=keepdims)
 
@@ -22,9 +27,10 @@ def transpose(x, axes=None, layout=None):
     return x.permute(axes) if axes else x.movedim(*((-1, -3) if "CH" in layout else (-3, -1)))
 
 
-ELEMENTWISE = "add subtract multiply divide minimum maximum negative sqrt square"
+ELEMENTWISE = "add subtract multiply minimum maximum negative sqrt square"
 FUNCTIONS = {
     **{name: typed(getattr(torch, name)) for name in ELEMENTWISE.split()},
+    "divide": typed(divide),
     "cast": typed(torch.clone),
     "sum": typed(total),
     "count": lambda x, axis=None: total(torch.ones_like(x, dtype=torch.int64), axis).max(),

@@ -4,7 +4,7 @@ import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +17,16 @@ NOT_REPRODUCED = ("--id", "--skip", "--sample", "--json", "--junit", "--xlsx", "
 NOT_REPRODUCED_FLAGS = ("--resume", "--shrink", "--boundary", "--no-boundary")
 Many = list[str] | None
 
+
+def _refusing_stray_urls(broker: str | None) -> str | None:
+    from plait.testkit.job_options import require_no_stray_url
+
+    require_no_stray_url(sys.argv[1:])
+    return broker
+
+
+# Eager, so that it comes before Typer's own complaints, which quote their argument.
+GUARDS_URL: dict[str, Any] = {"callback": _refusing_stray_urls, "is_eager": True}
 
 _which, _data, _judging = panel("Which cases"), panel("Data"), panel("Standards and tasks")
 _running, _results = panel("Running"), panel("Results")
@@ -64,7 +74,8 @@ def test(
     timeout: Annotated[float, _running(help="Seconds for one case on one node.")] = 650,
     max_memory: Annotated[str | None, _running(metavar="SIZE", help="Per worker.")] = None,
     broker: Annotated[
-        str | None, _running(metavar="URL", help="Run on `plait worker`s, through this Redis.")
+        str | None,
+        _running(metavar="URL", help="Run on `plait worker`s, through this Redis.", **GUARDS_URL),
     ] = None,
     resume: Annotated[bool, _running("--resume", help="Keep this job's earlier results.")] = False,
     verbose: Annotated[bool, _running("--verbose", "-v", help="Show what plugins print.")] = False,

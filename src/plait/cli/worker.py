@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from plait.cli.test import GUARDS_URL
 from plait.errors import ArgumentError, PlaitError
 from plait.extras import require_extra
 
@@ -16,7 +17,9 @@ Paths = list[Path] | None
 
 
 def worker(
-    broker: Annotated[str, typer.Option(metavar="URL", help="Such as redis://HOST:6379.")],
+    broker: Annotated[
+        str, typer.Option(metavar="URL", help="Such as redis://HOST:6379.", **GUARDS_URL)
+    ],
     host: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="What nodes call it; by default, the machine's name."),

@@ -7,8 +7,10 @@ from msgspec import Struct
 from plait.errors import ArgumentError
 from plait.testkit.job import Job, Node
 from plait.testkit.results import CaseResult, Outcome, Run
+from plait.testkit.sources import Source
 
 BENCHMARK = "benchmark"
+SPARE = f"({BENCHMARK})"  # the name of a node that serves only the high-precision run
 
 
 class Place(Struct, frozen=True):
@@ -32,6 +34,8 @@ class Report(Struct):
     run: Run  # how the step itself ended, whatever its action
     inputs_digest: str = ""
     result: CaseResult | None = None
+    inputs: list[str] = []  # in words
+    sources: list[Source] = []  # the files that the worker has come to depend on meanwhile
     printed: str = ""  # the end of what the worker wrote meanwhile
     parcels: dict[str, bytes] = {}  # see ParcelStore
 
@@ -76,11 +80,20 @@ def stages(job: Job, turn: int, wants_benchmark: bool) -> list[list[Step]]:
 
 
 def conclusion(ticket: Ticket, reports: list[Report]) -> CaseResult:
+    result = _outcome(ticket, reports)
+    if result.is_failure:
+        result.inputs = next((report.inputs for report in reports if report.inputs), [])
+    return result
+
+
+def _outcome(ticket: Ticket, reports: list[Report]) -> CaseResult:
     """The comparison's result, or else that of the first step that went wrong."""
     for report in reports:
         if report.result is not None:
             return report.result
-    step, run = next((r.step, r.run) for r in reports if r.run.outcome not in ("ok", "skipped"))
+    broken = (report for report in reports if report.run.outcome not in ("ok", "skipped"))
+    first = min(broken, key=lambda report: report.step.is_benchmark)  # It may not have been needed.
+    step, run = first.step, first.run
     stage = {"make_data": "preparing the case", "compare": "comparing"}.get(step.action, run.node)
     assert run.outcome != "ok"
     return CaseResult(
@@ -119,17 +132,40 @@ def node_at(job: Job, place: Place) -> Node:
 
 
 def benchmark_node(job: Job) -> Node:
-    """The last node that suits, if possible on the main machine; else one made for the purpose."""
-    main = job.nodes[0]
+    """The last other node that suits, or else one made for the purpose, in a reference's role."""
+    main, *others = job.nodes
     suited = [
         node
-        for node in reversed(job.nodes)
-        if node.runs
-        and (node.group is None) == (main.group is None)
-        and node.backend in (job.benchmark_backend, "dist")
+        for node in reversed(others)
+        if node.runs and node.backend in (job.benchmark_backend, "dist")
     ]
-    spare = Node(name=f"({BENCHMARK})", backend=job.benchmark_backend, host=main.host)
-    return min(suited, key=lambda node: node.host != main.host, default=spare)
+
+    def drawbacks(node: Node) -> tuple[bool, ...]:
+        has_other_ranks = (node.group is None) != (main.group is None)
+        return not node.compares, has_other_ranks, node.host != main.host
+
+    if suited:
+        return min(suited, key=drawbacks)
+    if main.runs and main.group and main.backend in (job.benchmark_backend, "dist"):
+        return main  # No other node has the ranks.
+    role = next((node for node in others if node.compares), main)
+    return Node(
+        name=SPARE,
+        backend=job.benchmark_backend,
+        plugin_name=None if role is main else role.plugin_name or role.name,
+        host=main.host,
+        is_baseline=role.is_baseline,
+    )
+
+
+def has_independent_benchmark(job: Job) -> bool:
+    """Whether that run takes a reference's code: a kernel must not be its own truth."""
+    main, node = job.nodes[0], benchmark_node(job)
+    if node.name != SPARE:
+        return node is not main and node.compares
+    role = next((other for other in job.nodes[1:] if other.compares), None)
+    is_rival = main.runs and main.backend == job.benchmark_backend
+    return role is not None and role.runs and role.group is None and not is_rival
 
 
 def require_sound(job: Job) -> None:

@@ -66,5 +66,10 @@ class Job(Struct, frozen=True, kw_only=True):
         """Then only one step may run on a machine at a time."""
         return "performance" in self.tasks
 
+    @property
+    def loads_code(self) -> bool:
+        """Whether it runs any of the user's own."""
+        return bool(self.plugins) or any(node.backend == "aclnn" for node in self.nodes)
+
     def node(self, name: str) -> Node:
         return next(node for node in self.nodes if node.name == name)

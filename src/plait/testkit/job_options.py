@@ -39,4 +39,14 @@ def benchmark(text: str) -> tuple[Backend, str | None]:
 
 
 def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@]*):.*@", r"\1:***@", text)
+    """Of a URL in any state of repair. A lone word before the @ may be meant as the password."""
+    text = re.sub(r"(://(?:[\w.-]*:)?).*@", r"\1***@", text, flags=re.DOTALL)
+    return re.sub(r"([?&]\w*password=).*", r"\1***", text, flags=re.DOTALL | re.IGNORECASE)
+
+
+def require_no_stray_url(arguments: Sequence[str]) -> None:
+    """Any other complaint about a URL that is not the value of --broker would quote it."""
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        is_broker = before == "--broker" or word.startswith("--broker=")
+        if not is_broker and re.search(r"rediss?://", word, re.IGNORECASE):
+            raise ArgumentError("a Redis URL is out of place; give it as --broker URL")

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -13,8 +14,10 @@ import msgspec
 import platformdirs
 
 from plait.errors import ArgumentError
+from plait.testkit import sources
 from plait.testkit.job import Job
 from plait.testkit.results import CaseResult
+from plait.testkit.sources import Source
 
 HEADER = b'{"format":"plait-test-journal","version":1}\n'
 KEPT_SECONDS = 30 * 24 * 3600
@@ -23,6 +26,7 @@ KEPT_SECONDS = 30 * 24 * 3600
 class Line(msgspec.Struct):
     case: str  # a digest, so that a case that was edited since is run again
     result: CaseResult
+    sources: list[Source] | None = None  # those that no earlier line has; None in old journals
 
 
 class Journal:
@@ -32,10 +36,33 @@ class Journal:
         self._file = _opened(_path(job), resume)
         self._offsets: dict[int, int] = {}
         self._lines = msgspec.json.Decoder(Line)
-        end = self._index() if resume else 0
-        self._file.truncate(end)  # A killed run may have left half a line.
-        if not end:
-            self._append(HEADER)
+        self._sources: set[Source] = set()
+        self._unwritten: list[Source] = []
+        self._last_written = os.fstat(self._file.fileno()).st_mtime
+        if not (end := self._index() if resume else 0):
+            self._clear()
+        elif end < self._file.seek(0, os.SEEK_END):
+            self._file.truncate(end)  # A killed run may have left half a line.
+
+    def drop_if_outdated(self, started: list[Source]) -> Path | None:
+        """Empties itself if a file that its results depend on has changed, and gives that path."""
+        if not self._offsets:
+            changed = None
+        elif self._sources:
+            changed = sources.first_change(self._sources, set(started))
+        else:
+            changed = sources.first_newer(started, self._last_written)
+        if changed is not None:
+            self._clear()
+        self.note(started)
+        return changed
+
+    def note(self, found: Iterable[Source]) -> None:
+        """They are written with the next result."""
+        for source in found:
+            if source not in self._sources and sources.is_checkable(source):
+                self._sources.add(source)
+                self._unwritten.append(source)
 
     def find(self, case_id: int, case: str) -> CaseResult | None:
         if (offset := self._offsets.get(case_id)) is None:
@@ -45,11 +72,16 @@ class Journal:
         return line.result if line.case == _digest(case.encode()) else None
 
     def add(self, case: str, result: CaseResult) -> None:
-        line = msgspec.json.encode(Line(_digest(case.encode()), result)) + b"\n"
-        self._offsets[result.id] = self._append(line)
+        line = msgspec.json.encode(Line(_digest(case.encode()), result, self._unwritten)) + b"\n"
+        self._offsets[result.id], self._unwritten = self._append(line), []
 
     def close(self) -> None:
         self._file.close()
+
+    def _clear(self) -> None:
+        self._offsets, self._sources = {}, set()
+        self._file.truncate(0)
+        self._append(HEADER)
 
     def _append(self, line: bytes) -> int:
         offset = self._file.seek(0, os.SEEK_END)
@@ -66,9 +98,22 @@ class Journal:
         end = len(HEADER)
         with suppress(msgspec.DecodeError):
             while (line := self._file.readline()).endswith(b"\n"):
-                self._offsets[self._lines.decode(line).result.id] = end
+                entry = self._lines.decode(line)
+                self._sources.update(entry.sources or ())
+                if entry.sources is not None or not _used_former_default(entry.result):
+                    self._offsets[entry.result.id] = end
                 end += len(line)
         return end
+
+
+def _used_former_default(result: CaseResult) -> bool:
+    """Before sources were kept, `default` was a rule that passed wrong kernels."""
+    return any(
+        check.metrics.get("max_abs_error") != 0
+        for comparison in result.comparisons
+        if comparison.standard.partition(" ")[0] in ("default", "stand_quantize")
+        for check in comparison.outputs
+    )
 
 
 def _path(job: Job) -> Path:

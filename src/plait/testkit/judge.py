@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from plait.errors import PlaitError
 from plait.testkit.cases.model import CaseConfig
-from plait.testkit.job import Job
+from plait.testkit.executors import BaseApi
+from plait.testkit.job import Job, Node
+from plait.testkit.registries import EXECUTORS
 from plait.testkit.results import CaseResult, Comparison, Run, Status
 from plait.testkit.standards import accuracy, catalog, costs
+from plait.testkit.standards.output_dtypes import Setting, named_dtypes
 from plait.testkit.values import Outputs
 
 
@@ -36,10 +39,12 @@ def judge(job: Job, case: CaseConfig, evidence: list[Evidence]) -> CaseResult:
     tested = nodes[job.nodes[0].name].run
     runs = sorted((each.run for each in evidence), key=lambda run: run is not tested)
     result = CaseResult(id=case.id, name=case.name or "", status="pass", runs=runs)
+    result.ignored_keys = case._ignored_keys
     # A node that does not compare decides nothing, unless another was skipped for want of it.
     is_blocked = any(run.outcome == "skipped" for run in runs)
     silent = [] if is_blocked else [node.name for node in job.nodes[1:] if not node.compares]
-    deciding = [run for run in runs if run.is_benchmark or run.node not in silent]
+    needs_benchmark = "accuracy" in job.tasks and _needs_benchmark(job, case)
+    deciding = [r for r in runs if (needs_benchmark if r.is_benchmark else r.node not in silent)]
     problems = [f"{_name(run)}: {fault}" for run in deciding for fault in run.faults]
     status: Status = "pass"
     if broken := _first_broken(deciding, case.expected_error_msg is not None):
@@ -57,8 +62,14 @@ def judge(job: Job, case: CaseConfig, evidence: list[Evidence]) -> CaseResult:
     for run in runs:
         if not run.is_benchmark and run.node in silent and (run.outcome != "ok" or run.faults):
             problems.append(f"{run.node}, which gets no verdict: {run.message or run.faults[0]}")
+        if run.is_benchmark and not needs_benchmark:
+            run.details = ""  # An operator need not exist in a higher precision.
     result.message = "; ".join(problems)
     return result
+
+
+def _needs_benchmark(job: Job, case: CaseConfig) -> bool:
+    return catalog.choose(job, case.standard.acc).needs_benchmark
 
 
 def _name(run: Run) -> str:
@@ -109,11 +120,15 @@ def _comparisons(
     references = [(node, nodes[node.name]) for node in job.nodes[1:] if node.compares]
     if "accuracy" in job.tasks:
         actual, load_benchmark = tested.load_outputs(), _benchmark_loader(evidence)
+        serves_all = job.benchmark_outputs is not None or _needs_benchmark(job, case)
         for node, reference in references:
             if node.saved_timings is None:
-                yield accuracy.compare_outputs(
-                    job, case, actual, (node.name, reference.load_outputs()), load_benchmark
-                )
+                # Today's code in high precision says nothing about outputs that were saved.
+                load = load_benchmark if node.runs or serves_all else _benchmark_loader([])
+                expected, setting = (node.name, reference.load_outputs()), _setting(job, case, node)
+                comparison = accuracy.compare_outputs(job, case, actual, expected, load, setting)
+                _check_inputs(comparison, tested.run, reference.run)
+                yield comparison
     if "determinism" in job.tasks:
         difference = tested.run.unrepeatable
         message = "the operator was not repeated" if difference is None else difference
@@ -127,12 +142,32 @@ def _comparisons(
             yield costs.compare_memory(limit, tested.run, reference.run)
 
 
+def _setting(job: Job, case: CaseConfig, reference: Node) -> Setting:
+    executors = (EXECUTORS.get(name) for name in (case.api_type, case.dist_api_type))
+    is_built_in = all(getattr(kind, "__module__", "") == BaseApi.__module__ for kind in executors)
+    return Setting(
+        inputs=named_dtypes(case),
+        is_reference_binding=is_built_in and reference.runs and job.nodes[0].runs,
+        is_preallocated=job.nodes[0].backend == "aclnn",
+    )
+
+
+def _check_inputs(comparison: Comparison, tested: Run, reference: Run) -> None:
+    if tested.changed_inputs is None or reference.changed_inputs is None:
+        return
+    if labels := [each for each in tested.changed_inputs if each not in reference.changed_inputs]:
+        problem = f"changed input: {tested.node} overwrote {', '.join(labels)}"
+        problems = [comparison.message, f"{problem}, and {reference.node} did not"]
+        comparison.passed, comparison.message = False, "; ".join(filter(None, problems))
+
+
 def _benchmark_loader(evidence: list[Evidence]) -> Callable[[], Outputs]:
     loaded: list[Outputs] = []
 
     def load() -> Outputs:
         if not loaded:
-            loaded.extend(each.load_outputs() for each in evidence if each.run.is_benchmark)
+            done = (each for each in evidence if each.run.is_benchmark and each.run.outcome == "ok")
+            loaded.extend(each.load_outputs() for each in done)
         if not loaded:
             raise PlaitError("the standard needs a high-precision run, but there was none")
         return loaded[0]

@@ -46,6 +46,7 @@ class Run(Record):
     peak_bytes: int | None = None
     implementation: str = ""  # such as the library that the operator was found in
     seconds: float = 0
+    changed_inputs: list[str] | None = None  # those that the call overwrote; None if not known
 
 
 class Element(Record):
@@ -65,6 +66,10 @@ class OutputCheck(Record):
     error_histogram: list[int] = []  # elements by decade of error
     error_profile: list[float] = []  # the largest error in each stretch of the flattened output
     dtype: str = ""  # of the output under test, such as float32
+    is_identical: bool = False  # to the reference, bit for bit
+    is_all_nan: bool = False
+    zeros_would_pass: bool = False  # it passed, but so would an output of zeros
+    lacks_benchmark: bool = False  # the default standard judged it without a high-precision run
 
 
 class Comparison(Record):
@@ -92,6 +97,8 @@ class CaseResult(Record):
     comparisons: list[Comparison] = []
     reproduce: str = ""  # a shell command
     shrunk: str = ""  # the smallest shapes found to fail, and where that case is saved
+    inputs: list[str] = []  # of a case that went wrong: each with its dtype, shape and values
+    ignored_keys: list[str] = []  # those of the case that mean nothing to Plait
 
     @property
     def is_failure(self) -> bool:

@@ -1,12 +1,14 @@
 """One run of a job: which cases are left, their way through an engine, and their results."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import islice
 
 from plait.testkit import chain
+from plait.testkit.cases.description import describe_inputs
 from plait.testkit.cases.reading import CaseFile
 from plait.testkit.chain import Report, Ticket
 from plait.testkit.engines import Engine
@@ -14,6 +16,7 @@ from plait.testkit.job import Job
 from plait.testkit.journal import Journal
 from plait.testkit.results import CaseResult, Status
 from plait.testkit.standards.catalog import wants_benchmark
+from plait.wording import printable
 
 MAX_SHRUNK_CASES = 20
 
@@ -46,7 +49,10 @@ class Session:
     def results(self) -> Iterator[CaseResult]:
         """Those of the finished cases, in the order of the file. Each call reads them anew."""
         for case_id in self.selected:
-            if (result := self._journal.find(case_id, self.cases.text(case_id))) is not None:
+            text = self.cases.text(case_id)
+            if (result := self._journal.find(case_id, text)) is not None:
+                if result.is_failure and not result.inputs:  # They were never made.
+                    result.inputs = describe_inputs(text)
                 yield result
 
     def failures(self) -> Iterator[CaseResult]:
@@ -61,15 +67,13 @@ class Session:
     ) -> None:
         """`shrink` gets a failed case and says what it came to."""
         start = time.perf_counter()
-        if not self.unfinished and shrink is None:
-            return
         try:
-            with closing(open_engine()) as engine:
-                engine.start()
+            with self._started(open_engine) as engine:
                 for ticket, reports in engine.run(self._tickets()):
                     result = chain.conclusion(ticket, reports)
                     if result.is_failure:
                         result.reproduce = reproduce(ticket.id)
+                    self._journal.note(each for report in reports for each in report.sources)
                     self._journal.add(ticket.case, result)
                     self.counts[result.status] += 1
                     watch(result, reports)
@@ -84,6 +88,19 @@ class Session:
 
     def close(self) -> None:
         self._journal.close()
+
+    @contextmanager
+    def _started(self, open_engine: Callable[[], Engine]) -> Iterator[Engine]:
+        """Earlier results count only once the workers have shown that their code is the same."""
+        earlier, self.counts = self.counts, Counter()
+        with closing(open_engine()) as engine:
+            if (changed := self._journal.drop_if_outdated(engine.start())) is None:
+                self.counts = earlier
+            else:
+                self.resumed = 0
+                notice = f"plait: {changed} is not as in the earlier run, so every case runs again"
+                print(printable(notice), file=sys.stderr)
+            yield engine
 
     def _tickets(self) -> Iterator[Ticket]:
         for case_id in self.selected:
@@ -102,6 +119,7 @@ class Session:
             def evaluate(text: str, case_id: int = result.id) -> CaseResult:
                 trial = self._ticket(case_id, text)._replace(is_trial=True)
                 [(ticket, reports)] = engine.run([trial])
+                self._journal.note(each for report in reports for each in report.sources)
                 return chain.conclusion(ticket, reports)
 
             if not result.shrunk:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from plait.files import write_atomically
+from plait.testkit.cases.fields import tensor_fields
 from plait.testkit.job import Job
 from plait.testkit.results import CaseResult
 from plait.testkit.session import Evaluate
@@ -115,17 +116,13 @@ def _symptom(result: CaseResult) -> object:
     troubles = [
         (run.node, run.outcome, run.message.partition(":")[0] if run.outcome == "error" else "")
         for run in result.runs
-        if run.outcome != "ok"
+        if run.outcome != "ok" and not run.is_benchmark
     ]
     return result.status, sorted(troubles)
 
 
 def _tensors(case: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    entries = [case.get("tensor_input"), *(case.get("inputs") or ())]
-    for entry in entries + (case.get("method_inputs") or []):
-        for item in entry if isinstance(entry, list) else [entry]:
-            if not (isinstance(item, dict) and str(item.get("type")).lower().startswith("tensor")):
-                continue
-            shape = item.get("shape")
-            if isinstance(shape, list) and all(type(extent) is int for extent in shape):
-                yield item
+    for item in tensor_fields(case):
+        shape = item.get("shape")
+        if isinstance(shape, list) and all(type(extent) is int for extent in shape):
+            yield item

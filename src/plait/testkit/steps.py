@@ -5,13 +5,17 @@ import io
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+
+import torch
 
 from plait.errors import PlaitError
-from plait.testkit import chain, tensor_file
+from plait.testkit import chain, sources, tensor_file
 from plait.testkit.backends import open_backend
 from plait.testkit.backends.interface import Backend, Request
 from plait.testkit.backends.tasks import failed
-from plait.testkit.cases.data import make_inputs
+from plait.testkit.cases.data import make_inputs, parameter_values
+from plait.testkit.cases.description import describe_inputs
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig, parse_case
 from plait.testkit.chain import Order, Place, Report
@@ -50,14 +54,18 @@ class Performer:
             failure = failed(error)
             report = chain.ended(step, "error", failure.message, failure.details)
         report.run.seconds = time.perf_counter() - start
+        report.sources = sources.take(with_loaded=self._job.loads_code)
         return report
 
     def _start(self, order: Order) -> Report:
+        sources.begin()
         load_plugins(self._job.plugins)
+        sources.note([torch.__file__, *(p for p in self._job.plugins if Path(p).is_file())])
         if self._place.node is None:
             require_ready(self._job, self._place)
         else:
             node = chain.node_at(self._job, self._place)
+            sources.note(path for path in (node.library, node.header) if path)
             self._backend = open_backend(self._job, node, self._place.device)
         return chain.ended(order.step, "ok")
 
@@ -68,6 +76,8 @@ class Performer:
         with self._store.writing(order.key, INPUTS, travels=False) as file:
             tensor_file.dump(vars(inputs), file)
         report = chain.ended(order.step, "ok")
+        made = list(parameter_values(case, inputs))
+        report.inputs = describe_inputs(order.case, made, is_drawn=job.input_folder is None)
         if len({node.host for node in job.nodes if node.runs}) > 1:
             with self._store.reading(order.key, INPUTS) as file:
                 assert isinstance(file, io.BufferedReader)
@@ -130,6 +140,9 @@ class Performer:
                 if node.saved_timings is not None:
                     run.timing = saved.load_timing(job, case, node)
                     run.implementation = node.saved_timings
+                    sources.note([node.saved_timings], is_code=False)
+                elif "accuracy" in job.tasks and (node.compares or node is job.nodes[0]):
+                    run.changed_inputs = saved.load_changed_inputs(job, case, node)
                 evidence.append(Evidence(run, partial(saved.load_outputs, job, case, node)))
         if job.benchmark_outputs is not None:
             run = Run(node=chain.BENCHMARK, is_benchmark=True, implementation=job.benchmark_outputs)

@@ -82,6 +82,9 @@ class AclnnCall:
         self._outputs = first_outputs
         return found
 
+    def changed_inputs(self) -> None:
+        """Here that is a fault, whatever the reference does."""
+
     def close(self) -> None:
         self._arena.close()
 

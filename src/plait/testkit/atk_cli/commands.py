@@ -5,6 +5,7 @@ import textwrap
 import plait
 from plait.testkit.atk_cli.options import COMMANDS, Option
 from plait.testkit.atk_cli.parsing import parse
+from plait.testkit.job_options import require_no_stray_url
 
 WRONG_USAGE = 2
 USAGE = """\
@@ -26,6 +27,7 @@ def run(arguments: list[str]) -> int:
         named = [word for word in arguments if word in COMMANDS]
         print(USAGE, *map(_options_help, named[-1:] or ["node", "task", "case"]), sep="\n\n")
         return 0 if arguments else WRONG_USAGE
+    require_no_stray_url(arguments)
     commands = parse(arguments)
     if commands[0].name == "case":
         from plait.testkit.atk_cli.designs import generate

@@ -19,6 +19,7 @@ from plait.testkit.cases.selection import select
 from plait.testkit.driver import PASSED, drive
 from plait.testkit.job import Job
 from plait.testkit.job_options import without_password
+from plait.testkit.reports.cautions import cautions
 from plait.testkit.reports.terminal import failure_lines
 from plait.testkit.session import Session
 
@@ -69,6 +70,8 @@ def run_task(commands: list[Command]) -> int:
             raise
         for result in session.failures():
             folder.log("\n".join(failure_lines(result)), "ERROR")
+        for line in cautions(session):
+            folder.log(line, "WARNING")
         for line in closing_lines(session):
             announce(line)
     announce("atk task success!" if status == PASSED else "atk task failed!")

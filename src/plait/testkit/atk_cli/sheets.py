@@ -6,7 +6,7 @@ from pathlib import Path
 from plait.testkit.atk_cli import verdicts
 from plait.testkit.atk_cli.verdicts import Ratios, Tally, verdict
 from plait.testkit.job import Job
-from plait.testkit.reports.phrases import standard_label
+from plait.testkit.reports.phrases import notes, standard_label
 from plait.testkit.reports.workbook import Cell, open_workbook
 from plait.testkit.results import CaseResult, Timing
 from plait.testkit.session import Session
@@ -22,7 +22,7 @@ NODE_HEADINGS = (
     "peak bytes",
     "memory ratio",
 )
-OUR_HEADINGS = ("status", "name", "reproduce")
+OUR_HEADINGS = ("status", "name", "reproduce", "notes")
 SUMMARY_HEADINGS = (
     *("名称", "总用例数", "执行成功用例个数", "执行失败用例个数", "通过用例个数"),
     *("错误信息匹配用例个数", "通过率", "精度是否达标"),
@@ -70,7 +70,7 @@ def _case_row(job: Job, result: CaseResult, case: str) -> list[Cell]:
         ]
         row += [speed.device_ratio, speed.ratio] if speed else [None, None]
         row += [peaks.get(name), memory.ratio if memory else None]
-    return [*row, result.status, result.name, result.reproduce]
+    return [*row, result.status, result.name, result.reproduce, "; ".join(notes(result))]
 
 
 def _accuracy_details(result: CaseResult) -> str | None:

@@ -19,13 +19,14 @@ import msgspec
 from plait.errors import PlaitError
 from plait.exit_notice import exit_notice
 from plait.processes import how_it_ended
-from plait.testkit import tensor_file
+from plait.testkit import sources, tensor_file
 from plait.testkit.backends import tasks
 from plait.testkit.backends.interface import Backend, Execution, Request
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig
 from plait.testkit.job import Job
 from plait.testkit.results import OutputInfo, Run
+from plait.testkit.values import Outputs
 
 # When a rank dies, its peers may report a broken connection before its death is noticed.
 GRACE_SECONDS = 0.25
@@ -99,7 +100,8 @@ class Children:
                 match _receive(child.connection) if child.connection.poll() else None:
                     case float(vote):
                         votes.append(vote)
-                    case [run, outputs, final_inputs]:
+                    case [run, outputs, final_inputs, found]:
+                        sources.adopt(found)
                         done[index] = Execution(msgspec.convert(run, Run), outputs)
                         if index == 0 and inputs is not None:
                             vars(inputs).update(final_inputs)
@@ -150,10 +152,10 @@ class Children:
             try:
                 backend = self._open_one(index)
             except Exception as error:
-                _send(connection, [msgspec.to_builtins(tasks.failed(error)), {}, {}])
+                self._reply(connection, tasks.failed(error), {}, {})
                 connection.poll(None)  # To leave now would make the others fail as well.
             else:
-                _send(connection, [msgspec.to_builtins(Run(node="")), {}, {}])
+                self._reply(connection, Run(node=""), {}, {})
                 while self._serve(backend, connection):
                     pass
         except BaseException:
@@ -170,10 +172,14 @@ class Children:
         try:
             run, outputs = backend.execute(request)
             final = vars(request.inputs) if "input_final" in self._job.save else {}
-            _send(connection, [msgspec.to_builtins(run), outputs, final])
+            self._reply(connection, run, outputs, final)
         except BaseException as error:  # A plugin may even call sys.exit.
-            _send(connection, [msgspec.to_builtins(tasks.failed(error)), {}, {}])
+            self._reply(connection, tasks.failed(error), {}, {})
         return True
+
+    def _reply(self, connection: Connection, run: Run, outputs: Outputs, final: object) -> None:
+        found = sources.take(with_loaded=self._job.loads_code)
+        _send(connection, [msgspec.to_builtins(run), outputs, final, found])
 
 
 def first_failure(done: dict[int, Execution]) -> tuple[int, Run] | None:

@@ -7,6 +7,7 @@ import torch
 
 from plait.testkit import executors, values
 from plait.testkit.backends import devices, gradients
+from plait.testkit.backends.input_watch import InputWatch, arrays_of
 from plait.testkit.backends.interface import Execution, Request
 from plait.testkit.backends.tasks import blaming_the_operator, perform_tasks
 from plait.testkit.callables import CaseError
@@ -34,10 +35,16 @@ class EagerBackend:
             is_built_in = kind.__module__ == executors.__name__
             dtypes = _raised_dtypes(inputs, is_built_in) if request.is_benchmark else {}
             values.change_inputs(partial(self._placed, dtypes, is_built_in), inputs)
+        is_compared = "accuracy" in job.tasks or "output" in job.save
+        is_watched = is_compared and inputs is request.inputs and not request.is_benchmark
+        given = arrays_of(inputs) if is_watched else None
         if prepare := getattr(executor, "init_by_input_data", None):
             prepare(inputs)
         devices.synchronize(self._device)
-        return EagerCall(job, case, self._callable(executor), inputs, self._device)
+        call = EagerCall(job, case, self._callable(executor), inputs, self._device)
+        if given is not None:
+            call.watch = InputWatch(given, arrays_of(inputs))
+        return call
 
     def _callable(self, executor: Any) -> Any:
         return executor
@@ -58,6 +65,7 @@ class EagerCall:
         self._sources = gradients.sources(case, inputs) if case.backward else []
         self._inputs, self._given = inputs, _shallow_copy(inputs)
         self._has_run = False
+        self.watch: InputWatch | None = None
         self._result: Any = None
 
     def run(self) -> None:
@@ -79,6 +87,9 @@ class EagerCall:
 
     def faults(self) -> list[str]:
         return []
+
+    def changed_inputs(self) -> list[str] | None:
+        return None if self.watch is None else self.watch.changed()
 
     def close(self) -> None:
         self._result = None

@@ -38,4 +38,7 @@ class Call(Protocol):
     def faults(self) -> list[str]:
         """What the backend has seen go wrong, such as a write beyond an output."""
 
+    def changed_inputs(self) -> list[str] | None:
+        """Those that differ since the call was made ready; None if that was not watched."""
+
     def close(self) -> None: ...

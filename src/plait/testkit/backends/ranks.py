@@ -94,6 +94,9 @@ def _merged(runs: list[Run]) -> Run:
     """A node is as slow as its slowest rank, and as large as its largest."""
     merged = Run(node="", implementation=runs[0].implementation)
     merged.faults = [f"rank {n}: {fault}" for n, run in enumerate(runs) for fault in run.faults]
+    if runs[0].changed_inputs is not None:
+        changed = (label for run in runs for label in run.changed_inputs or ())
+        merged.changed_inputs = list(dict.fromkeys(changed))
     if runs[0].unrepeatable is not None:
         told = (f"rank {n}: {run.unrepeatable}" for n, run in enumerate(runs) if run.unrepeatable)
         merged.unrepeatable = next(told, "")

@@ -66,7 +66,10 @@ def perform_tasks(
         with fresh_call(inputs) as call:
             with blaming_the_operator():
                 call.run()
-            return call.outputs()
+            outputs = call.outputs()
+            if inputs is not None:
+                run.changed_inputs = call.changed_inputs()
+            return outputs
 
     try:
         outputs = outputs_of(request.inputs)

@@ -12,15 +12,14 @@ from plait.errors import PlaitError
 from plait.sizes import format_size
 from plait.testkit.cases.budget import default_case_bytes
 from plait.testkit.cases.drawing import stream
-from plait.testkit.cases.dtypes import SINGLE_TYPES
+from plait.testkit.cases.dtypes import SINGLE_TYPES, TEXT_DTYPES
+from plait.testkit.cases.fields import INPUT_GROUPS, input_label
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import (
-    INPUT_GROUPS,
     CaseConfig,
     InputCaseConfig,
     Parameter,
     elements,
-    input_label,
 )
 from plait.testkit.cases.values import make_value
 from plait.testkit.job import Job
@@ -113,15 +112,30 @@ def _drawn(case: CaseConfig, seed: int) -> InputDataset:
 
 def _argument(parameter: Parameter, key: tuple[int, ...]) -> Any:
     """Each element has a stream of its own, so that editing one input leaves the others alone."""
-    configs = elements(parameter)
+    configs = _spread(parameter)
     values = [_element(config, (*key, index)) for index, config in enumerate(configs)]
     if not isinstance(parameter, list) and parameter.type in SINGLE_TYPES:
         return values[0]
-    if all(config.is_range_default() for config in configs):
+    if configs and all(config.is_range_default() for config in configs):
         return None
     if len(configs) == 1 and configs[0].is_range_null() and not configs[0].is_tensor():
         values = []
-    return tuple(values) if configs[0].type.endswith("_tuple") else values
+    return tuple(values) if elements(parameter)[0].type.endswith("_tuple") else values
+
+
+def _spread(parameter: Parameter) -> list[InputCaseConfig]:
+    """A list of attrs or scalars may be written as one input that holds all its values.
+
+    In an array of inputs, a pair is the range of one element, as ATK's generator writes it.
+    """
+    [first, *others] = configs = elements(parameter)
+    given = first.range_values
+    if others or first.is_tensor() or first.type in SINGLE_TYPES or not isinstance(given, list):
+        return configs
+    is_range = isinstance(parameter, list) and len(given) == 2
+    if first.dtype in DATATYPE_REGISTRY or (is_range and first.dtype.lower() not in TEXT_DTYPES):
+        return configs
+    return [first.model_copy(update={"range_values": item}) for item in given]
 
 
 def _element(config: InputCaseConfig, key: tuple[int, ...]) -> Any:
@@ -145,17 +159,23 @@ def _strided(value: Any) -> Any:
     return view.copy_(value.detach()).detach()
 
 
-def _described(case: CaseConfig, inputs: InputDataset) -> Iterator[tuple[InputCaseConfig, Any]]:
+def parameter_values(case: CaseConfig, inputs: InputDataset) -> Iterator[Any]:
+    """In the order of `case.parameters()`."""
     positional = {group: iter(_containers(inputs, group)[0]) for group in INPUT_GROUPS}
     for group, _, parameter in case.parameters():
-        configs = elements(parameter)
         if group == "tensor_input":
-            value = inputs.tensor_args
-        elif name := configs[0].name:
-            value = _containers(inputs, group)[1].get(name)
+            yield inputs.tensor_args
+        elif name := elements(parameter)[0].name:
+            yield _containers(inputs, group)[1].get(name)
         else:
-            value = next(positional[group], None)
-        yield from zip(configs, value if isinstance(value, list | tuple) else [value], strict=False)
+            yield next(positional[group], None)
+
+
+def _described(case: CaseConfig, inputs: InputDataset) -> Iterator[tuple[InputCaseConfig, Any]]:
+    pairs = zip(case.parameters(), parameter_values(case, inputs), strict=True)
+    for (*_, parameter), value in pairs:
+        items = value if isinstance(value, list | tuple) else [value]
+        yield from zip(elements(parameter), items, strict=False)
 
 
 def _is_differentiable(value: Any) -> bool:

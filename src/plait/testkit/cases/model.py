@@ -21,9 +21,10 @@ from pydantic import (
 
 from plait.errors import PlaitError
 from plait.testkit.cases.dtypes import INPUT_TYPES, TENSOR_TYPES, element_size
+from plait.testkit.cases.fields import INPUT_GROUPS, input_label
+from plait.testkit.cases.keys import ignored_keys
 from plait.testkit.job import Job
 
-INPUT_GROUPS = ("inputs", "method_inputs", "tensor_input")
 MAX_DIMENSIONS = 64
 ALIGNMENT = 32
 
@@ -133,6 +134,7 @@ class CaseConfig(_Model):
     xrun_cs_name: Any = None
     xrun_data: Any = None
     strategy: Any = None
+    _ignored_keys: list[str] = []
 
     @field_validator(
         *(
@@ -204,15 +206,21 @@ def output_keys(outputs: Any) -> list[str]:
     return [key for each in outputs for key in output_keys(each)]
 
 
-def input_label(group: str, position: int, name: object) -> str:
-    place = group if group == "tensor_input" else f"{group}[{position}]"
-    return f"{place} ({name})" if name else place
-
-
 def parse_case(text: str, job: Job) -> CaseConfig:
-    case = validated(json.loads(text))
-    case.save_name = _stem(job.case_file)
+    fields = json.loads(text)
+    ignored = ignored_keys(fields, *map(_defaults, (CaseConfig, InputCaseConfig, StandardConfig)))
+    case = validated(fields)
+    case.save_name, case._ignored_keys = _stem(job.case_file), ignored
     return case
+
+
+@cache
+def _defaults(model: type[BaseModel]) -> dict[str, Any]:
+    """None for a key that has no plain default."""
+    return {
+        key: None if field.is_required() or field.default_factory else field.default
+        for key, field in model.model_fields.items()
+    }
 
 
 def validated(fields: dict[str, Any]) -> CaseConfig:

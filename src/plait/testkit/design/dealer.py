@@ -5,7 +5,8 @@ from random import Random
 from typing import Any
 
 from plait.testkit.cases.dtypes import SINGLE_TYPES
-from plait.testkit.cases.model import INPUT_GROUPS, CaseConfig, elements
+from plait.testkit.cases.fields import INPUT_GROUPS
+from plait.testkit.cases.model import CaseConfig, elements
 from plait.testkit.design.boundary import BoundaryCase, plan_boundary_cases, push_to_boundary
 from plait.testkit.design.sampling import InputSampler
 from plait.testkit.design.schema import Design

@@ -12,6 +12,7 @@ from plait.testkit.chain import Order, Place, Report, Step, Ticket
 from plait.testkit.engines.nursery import Nursery
 from plait.testkit.engines.worker import Assignment, Worker, require_started
 from plait.testkit.job import Job
+from plait.testkit.sources import Source
 from plait.testkit.store import FolderStore
 
 
@@ -37,10 +38,11 @@ class LocalEngine:
         self._workers: dict[Place, tuple[Worker, ThreadPoolExecutor]] = {}
         self._turns = count()
 
-    def start(self) -> None:
+    def start(self) -> list[Source]:
         starts = [self._submit(Order(Step("start", place))) for place in chain.places(self._job)]
         for start in starts:
             require_started(start.result())
+        return [source for start in starts for source in start.result().sources]
 
     def run(self, tickets: Iterable[Ticket]) -> Iterator[tuple[Ticket, list[Report]]]:
         job, waiting, in_flight = self._job, iter(tickets), 0

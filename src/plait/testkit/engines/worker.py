@@ -44,8 +44,10 @@ class Worker:
         """Blocks. Only one thread may call it at a time."""
         if self._pid is not None and self._events.poll(0):
             self.stop()  # It was killed between two steps, which is no case's fault.
+        loaded = []
         if self._pid is None:
             report = self._start()
+            loaded = report.sources
             if order.step.action == "start":
                 return report
             if report.run.outcome != "ok":
@@ -56,6 +58,7 @@ class Worker:
         # The limit is for a node's run. Plait's own steps get it too, but never less than this.
         timeout = self._assignment.job.timeout
         report = self._exchange(order, timeout if order.step.action == "run" else max(timeout, 120))
+        report.sources += loaded
         if self._may_be_harmed(report):
             self.stop()
         return report

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from plait.files import replacing
 from plait.testkit.reports import phrases
+from plait.testkit.reports.cautions import cautions
 from plait.testkit.results import STATUSES, CaseResult, Comparison, OutputCheck, Run
 from plait.testkit.session import Session
 from plait.testkit.standards.spread import BAR_LABELS, NOT_FINITE
@@ -31,6 +32,7 @@ def write(session: Session, path: Path) -> None:
         facts=[phrases.nodes(session), ", ".join(session.job.tasks), f"{session.seconds:.1f} s"],
         tally=phrases.tally(session),
         incompleteness=phrases.incompleteness(session),
+        cautions=[printable(line) for line in cautions(session)],
         statuses=[(status, n) for status in STATUSES if (n := session.counts[status])],
         scales={"bars": BAR_LABELS, "notFinite": NOT_FINITE},
         cases=marker,
@@ -54,6 +56,8 @@ def _case(result: CaseResult) -> Row:
         status=result.status,
         message=result.message or ("raised the expected error" if result.matched_error else ""),
         standard=", ".join(phrases.standards(result)),
+        inputs="\n".join(result.inputs),
+        notes="; ".join(phrases.notes(result)),
         shrunk=result.shrunk,
         reproduce=result.reproduce,
         outputs=[_output(each, check, shapes.get(check.name)) for each, check in checks],

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from plait.files import write_json_rows
+from plait.testkit.reports.cautions import cautions
 from plait.testkit.results import REPORT_FORMAT, REPORT_VERSION, STATUSES
 from plait.testkit.session import Session
 
@@ -18,6 +19,7 @@ def write(session: Session, path: Path) -> None:
         "selected": len(session.selected),
         "counts": {status: session.counts[status] for status in STATUSES},
         "seconds": round(session.seconds, 3),
+        "cautions": cautions(session),
         "job": msgspec.to_builtins(session.job),
     }
     write_json_rows(path, head, "cases", map(msgspec.json.encode, session.results()))

@@ -25,6 +25,29 @@ def standards(result: CaseResult) -> list[str]:
     return list(dict.fromkeys(standard_label(c) for c in result.comparisons if c.standard))
 
 
+def checks(result: CaseResult) -> list[OutputCheck]:
+    return [check for comparison in result.comparisons for check in comparison.outputs]
+
+
+def notes(result: CaseResult) -> list[str]:
+    """What weakens the verdict."""
+    all_checks, has_passed = checks(result), result.status == "pass"
+    marked = {
+        "zeros would have passed too": [c for c in all_checks if c.zeros_would_pass and has_passed],
+        "all NaN": [c for c in all_checks if c.is_all_nan],
+        "judged with no high-precision run": [c for c in all_checks if c.lacks_benchmark],
+    }
+    found = [
+        f"{', '.join(dict.fromkeys(check.name for check in listed))}: {phrase}"
+        for phrase, listed in marked.items()
+        if listed
+    ]
+    if any(check.lacks_benchmark for check in all_checks):
+        broken = [run for run in result.runs if run.is_benchmark and run.outcome != "ok"]
+        found += [f"that run ended in {run.message.partition(chr(10))[0]}" for run in broken]
+    return found + [f"ignored keys: {', '.join(result.ignored_keys)}"] * bool(result.ignored_keys)
+
+
 def failed_outputs(result: CaseResult) -> Iterator[tuple[Comparison, OutputCheck]]:
     for comparison in result.comparisons:
         yield from ((comparison, check) for check in comparison.outputs if not check.passed)
@@ -42,6 +65,8 @@ def worst_elements(result: CaseResult) -> Iterator[str]:
 def facts(result: CaseResult, most_elements: int | None = None) -> list[tuple[str, str]]:
     """What a reader needs to know of a failure, beside its message."""
     found = [("worst element", text) for text in worst_elements(result)][:most_elements]
+    found += [("input", text) for text in result.inputs]
+    found += [("note", "; ".join(notes(result)))]
     found += [("standard", ", ".join(standards(result))), ("shrunk", result.shrunk)]
     return [(name, text) for name, text in [*found, ("reproduce", result.reproduce)] if text]
 
@@ -60,8 +85,7 @@ def incompleteness(session: Session) -> str:
 
 def largest_metric(result: CaseResult, name: str) -> float | None:
     """Over all outputs and references. One that is not finite counts as infinite."""
-    checks = (check for comparison in result.comparisons for check in comparison.outputs)
-    values = (check.metrics[name] for check in checks if name in check.metrics)
+    values = (check.metrics[name] for check in checks(result) if name in check.metrics)
     return max((math.inf if value is None else value for value in values), default=None)
 
 

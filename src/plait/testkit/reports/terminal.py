@@ -3,6 +3,7 @@
 from collections import Counter
 
 from plait.testkit.reports import phrases
+from plait.testkit.reports.cautions import cautions
 from plait.testkit.results import CaseResult
 from plait.testkit.session import Session
 from plait.wording import printable
@@ -37,7 +38,7 @@ def summary_lines(session: Session) -> list[str]:
         f"The rule of {name} is inferred, not published by ATK; cases judged by it: {count}."
         for name, count in inferred.items()
     ]
-    lines += libraries
+    lines += [*libraries, *cautions(session)]
     if troubled:
         lines.append(f"Passed cases in which a node that gets no verdict went wrong: {troubled}.")
     if session.unfinished:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plait.testkit.reports import phrases
+from plait.testkit.reports.cautions import cautions
 from plait.testkit.reports.workbook import Cell, open_workbook
 from plait.testkit.results import STATUSES, CaseResult
 from plait.testkit.session import Session
@@ -23,6 +24,8 @@ CASES = {
     "worst element": 50,
     "shrunk": 30,
     "reproduce": 70,
+    "inputs": 70,
+    "notes": 50,
 }
 OUTPUTS = {
     "id": 8,
@@ -85,6 +88,8 @@ def _summary_rows(session: Session) -> Iterator[list[Cell]]:
     yield ["tasks", ", ".join(session.job.tasks)]
     yield ["format", FORMAT]
     yield ["version", VERSION]
+    for caution in cautions(session):
+        yield ["caution", caution]
 
 
 def _case_row(result: CaseResult) -> list[Cell]:
@@ -101,6 +106,8 @@ def _case_row(result: CaseResult) -> list[Cell]:
         "\n".join(phrases.worst_elements(result)),
         result.shrunk,
         result.reproduce,
+        "\n".join(result.inputs),
+        "; ".join(phrases.notes(result)),
     ]
 
 

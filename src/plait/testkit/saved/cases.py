@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -15,6 +15,7 @@ import torch
 
 from plait.errors import PlaitError
 from plait.files import replacing, write_atomically
+from plait.testkit import sources
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig, elements
 from plait.testkit.job import Job, Node
@@ -31,6 +32,11 @@ class _Info(msgspec.Struct):
     dtype: str
     shape: list[int]
     name: str | None = None  # ATK's have none, and go by position
+
+
+class _Changes(msgspec.Struct):
+    version: Literal[1]
+    changed_inputs: list[str]
 
 
 def save_inputs(job: Job, case: CaseConfig, inputs: InputDataset) -> None:
@@ -50,6 +56,9 @@ def save_outputs(job: Job, case: CaseConfig, run: Run, outputs: Outputs) -> None
         for name, tensor in outputs.items():
             _save(folder / f"{name}.pt", tensor)
         write_atomically(folder / folders.OUTPUT_INFO, json.dumps(infos).encode())
+        if run.changed_inputs is not None:
+            changes = msgspec.json.encode(_Changes(1, run.changed_inputs))
+            write_atomically(folder / folders.CHANGED_INPUTS, changes)
 
 
 def load_inputs(job: Job, case: CaseConfig) -> InputDataset:
@@ -71,6 +80,17 @@ def load_outputs(job: Job, case: CaseConfig, node: Node) -> Outputs:
     if node.saved_outputs is None:
         raise PlaitError(f"node {node.name} has saved timings only, and no outputs")
     return _load_outputs(folders.find_outputs(job, node.saved_outputs, node.name) / str(case.id))
+
+
+def load_changed_inputs(job: Job, case: CaseConfig, node: Node) -> list[str] | None:
+    """None if the run that saved the outputs did not record them."""
+    folder = folders.find_outputs(job, str(node.saved_outputs), node.name) / str(case.id)
+    if not (path := folder / folders.CHANGED_INPUTS).exists():
+        return None
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=_Changes).changed_inputs
+    except msgspec.DecodeError as error:
+        raise PlaitError(f"{path} is not a list of changed inputs: {error}") from None
 
 
 def load_benchmark_outputs(job: Job, case: CaseConfig) -> Outputs:
@@ -164,6 +184,7 @@ def _load_arguments(path: Path, parameters: Any) -> tuple[list[Any], dict[str, A
 
 
 def _existing(path: Path) -> Path:
+    sources.note([path], is_code=False)
     if not path.exists():
         raise PlaitError(f"{path} is missing from the saved data")
     return path
@@ -178,6 +199,7 @@ def _load_outputs(folder: Path) -> Outputs:
     is_short = len(files) < len(infos) and not any(info.name for info in infos)
     outputs: Outputs = {}
     for name, path in files.items():
+        sources.note([path], is_code=False)
         if path.suffix == ".bin" and not zipfile.is_zipfile(path):
             if (info := described.get(name)) is None:
                 raise PlaitError(f"{path} is raw data, and {folders.OUTPUT_INFO} lacks its shape")

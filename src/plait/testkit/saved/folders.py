@@ -14,6 +14,7 @@ BENCHMARK_SUFFIX = "_benchmark"
 CASE_ID = re.compile(r"-?[0-9]+")
 OUTPUT_FILE = re.compile(r"output_(grad_)?([0-9]+)\.(?:pt|bin)")
 OUTPUT_INFO = "output_info.json"
+CHANGED_INPUTS = "changed_inputs.json"
 INPUT_FILES = ("input.bin", "method_input.bin", "tensor_input.bin")
 MAX_DEPTH = 6
 MAX_FOLDERS = 20_000

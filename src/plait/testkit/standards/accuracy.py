@@ -15,8 +15,9 @@ from plait.testkit.registries import ACCURACY_REGISTRY
 from plait.testkit.results import Comparison, OutputCheck
 from plait.testkit.standards import catalog
 from plait.testkit.standards.options import as_number
-from plait.testkit.standards.outputs import ERROR_TO_LIMIT, Pair, measure, mismatch
-from plait.testkit.standards.thresholds import FORMATS
+from plait.testkit.standards.output_dtypes import Setting, is_right_dtype
+from plait.testkit.standards.outputs import ERROR_TO_LIMIT, Gauge, Pair, mismatch
+from plait.testkit.standards.thresholds import FORMATS, Rule
 from plait.testkit.standards.values import Values
 from plait.testkit.values import Outputs
 
@@ -28,36 +29,72 @@ class Match(NamedTuple):
     position: int  # among the outputs of its rank
     actual: Values
     reference: Values
+    is_identical: bool
     load_benchmark: Callable[[], Values]
 
 
 class BuiltIn:
-    def __init__(self, choice: catalog.Choice) -> None:
-        self._standard = catalog.built_in(choice)
+    def __init__(self, choice: catalog.Choice, setting: Setting) -> None:
+        self._standard, self._setting = catalog.built_in(choice), setting
         self.label, self.is_inferred = self._standard.label, self._standard.kind.is_inferred
 
     def check(self, match: Match) -> OutputCheck:
-        standard, (name, position, actual, reference, _) = self._standard, match
-        if problem := mismatch(actual, reference, standard.kind.needs_same_dtype):
+        standard, (name, _, actual, reference, is_identical, _) = self._standard, match
+        row = self._row(match)
+        if problem := mismatch(actual, reference, not self._takes_dtype(match)):
             return OutputCheck(name=name, dtype=actual.torch_dtype, passed=False, message=problem)
-        if actual.is_identical(reference):
-            metrics: dict[str, float | None] = {ERROR_TO_LIMIT: 0, "max_abs_error": 0}
-            return OutputCheck(name=name, dtype=actual.torch_dtype, passed=True, metrics=metrics)
-        row = actual.dtype
-        if row in FORMATS:
-            row = standard.output_dtypes.get(str(position), row)
         rule = standard.rule_for(row)
-        benchmark = match.load_benchmark() if rule == "double" else None
-        if benchmark is not None and (problem := mismatch(benchmark, reference)):
-            raise PlaitError(f"{name} of the benchmark run cannot serve: {problem}")
-        return measure(name, Pair(rule, actual, reference, benchmark), standard, row)
+        benchmark = self._benchmark(match, rule)
+        if rule == "double" and benchmark is None:
+            benchmark = reference
+        gauge = Gauge(rule, standard.limits.get(row, {}), row, reference, benchmark)
+        if is_identical:
+            metrics: dict[str, float | None] = {ERROR_TO_LIMIT: 0, "max_abs_error": 0}
+            check = OutputCheck(name=name, dtype=actual.torch_dtype, passed=True, metrics=metrics)
+        else:
+            check = gauge.check(name, actual)
+            check.lacks_benchmark = rule == "default" and benchmark is None
+        if check.passed and actual.stored.size:
+            check.zeros_would_pass = gauge.passes(actual.zeros())
+        return check
+
+    def _row(self, match: Match) -> str:
+        """The dtype whose thresholds apply."""
+        standard, dtype = self._standard, match.actual.dtype
+        if dtype not in FORMATS:
+            return dtype
+        is_hf32 = dtype == "fp32" and "hf32" in (self._setting.inputs or ())
+        usual = "hf32" if is_hf32 and standard.rule_for(dtype) == "default" else dtype
+        return standard.output_dtypes.get(str(match.position), usual)
+
+    def _takes_dtype(self, match: Match) -> bool:
+        kind, actual = self._standard.kind, match.actual
+        if kind.needs_same_dtype or kind.rule == "equal":
+            return not kind.needs_same_dtype
+        is_declared = self._standard.output_dtypes.get(str(match.position)) == actual.dtype
+        is_strict = kind.rule == "default"
+        return is_declared or is_right_dtype(actual, match.reference, self._setting, is_strict)
+
+    def _benchmark(self, match: Match, rule: Rule) -> Values | None:
+        is_default = self._standard.kind.rule == "default"
+        if not (rule in ("double", "default") or (is_default and rule == "integer")):
+            return None
+        try:
+            benchmark = match.load_benchmark()
+            if problem := mismatch(benchmark, match.reference):
+                raise PlaitError(f"{match.name} of the benchmark run cannot serve: {problem}")
+        except PlaitError:
+            if is_default or match.is_identical:
+                return None
+            raise
+        return benchmark
 
 
 class FromPlugin:
     is_inferred = False
 
     def __init__(self, choice: catalog.Choice, case: Any) -> None:
-        self.label, self._wants_benchmark = choice.label(choice.name), "benchmark" in choice.name
+        self.label, self._wants_benchmark = choice.label(choice.name), choice.needs_benchmark
         options = {
             key: _plain(value)
             for key, value in ((choice.case_options or {}) | choice.job_options).items()
@@ -65,7 +102,7 @@ class FromPlugin:
         self._comparer = ACCURACY_REGISTRY[choice.name](case, **options)
 
     def check(self, match: Match) -> OutputCheck:
-        name, _, actual, reference, _ = match
+        name, _, actual, reference, *_ = match
         check = OutputCheck(name=name, dtype=actual.torch_dtype, passed=False)
         if actual.shape != reference.shape:
             check.message = mismatch(actual, reference)
@@ -109,10 +146,12 @@ def compare_outputs(
     actual: Outputs,
     reference: tuple[str, Outputs],
     load_benchmark: Callable[[], Outputs],
+    setting: Setting = Setting(),  # noqa: B008
 ) -> Comparison:
     """`reference` has the node's name."""
     choice, (node, expected) = catalog.choose(job, case.standard.acc), reference
-    standard = FromPlugin(choice, case) if choice.name in ACCURACY_REGISTRY else BuiltIn(choice)
+    is_plugin = choice.name in ACCURACY_REGISTRY
+    standard = FromPlugin(choice, case) if is_plugin else BuiltIn(choice, setting)
     if not (actual or expected):
         raise PlaitError(
             "the operator gave no outputs to compare; for one that works in place, "
@@ -126,15 +165,16 @@ def compare_outputs(
             raise PlaitError(f"the benchmark run cannot serve as a reference: {problem}")
         return Values(benchmark[pairs[name][1]])
 
+    def checked(name: str, position: int, other: str) -> OutputCheck:
+        ours, theirs = Values(actual[name]), Values(expected[other])
+        is_identical = ours.shape == theirs.shape and ours.is_identical(theirs)
+        benchmark = partial(benchmark_for, name)
+        check = standard.check(Match(name, position, ours, theirs, is_identical, benchmark))
+        check.is_identical, check.is_all_nan = is_identical, ours.is_all_nan()
+        return check
+
     pairs, problem = _paired(actual, expected)
-    checks = [
-        standard.check(
-            Match(
-                name, n, Values(actual[name]), Values(expected[other]), partial(benchmark_for, name)
-            )
-        )
-        for name, (n, other) in pairs.items()
-    ]
+    checks = [checked(name, position, other) for name, (position, other) in pairs.items()]
     failed = [check for check in checks if not check.passed]
     if failed and not problem:
         more = f"; {len(failed) - 1} more of {len(checks)} outputs failed" if failed[1:] else ""

@@ -6,7 +6,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from plait.errors import PlaitError
-from plait.testkit.cases.dtypes import INTEGERS
+from plait.testkit import chain
+from plait.testkit.cases.dtypes import INTEGERS, find_dtype
+from plait.testkit.cases.fields import tensor_fields
 from plait.testkit.job import Job
 from plait.testkit.standards import thresholds
 from plait.testkit.standards.costs import COST_OPTIONS
@@ -23,7 +25,7 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "default": Kind("mixed", thresholds.MIXED),
+    "default": Kind("default", thresholds.DEFAULT),
     "mixed_tolerance_bm": Kind("mixed", thresholds.MIXED),
     "mixed_tolerance_bm_v2": Kind("mixed", thresholds.MIXED_V2),
     "single_bm": Kind("relative", thresholds.RELATIVE),
@@ -31,7 +33,7 @@ KINDS = {
     "high_performance": Kind("scaled", thresholds.HIGH_PERFORMANCE, is_inferred=True),
     "cv_fused_double_benchmark": Kind("double", thresholds.DOUBLE),
     "double_benchmark": Kind("double", thresholds.DOUBLE, is_inferred=True),
-    "stand_quantize": Kind("mixed", thresholds.MIXED, max_diff=1),
+    "stand_quantize": Kind("default", thresholds.DEFAULT, max_diff=1),
     "equal": Kind("equal", {}),
     "exact": Kind("equal", {}, needs_same_dtype=True),
     "md5": Kind("bytes", {}, is_inferred=True, needs_same_dtype=True),
@@ -50,6 +52,11 @@ class Choice(NamedTuple):
     job_options: dict[str, Any]
     replaced: str = ""  # the name that was mapped to this one
 
+    @property
+    def needs_benchmark(self) -> bool:
+        """The default standard uses one if it can, but does not need it."""
+        return "benchmark" in self.name.lower()
+
     def label(self, name: str) -> str:
         name = f"single_bm:{name}" if name in SINGLE_TYPES else name
         return f"{name} for {self.replaced}" if self.replaced else name
@@ -59,7 +66,7 @@ class Standard(NamedTuple):
     label: str
     kind: Kind
     limits: Table
-    unmixed: frozenset[str]
+    rules: dict[str, Rule]  # for the dtypes that have another than the kind's
     output_dtypes: dict[str, str]  # by an output's position: the row to judge it by
 
     def rule_for(self, dtype: str) -> Rule:
@@ -67,15 +74,28 @@ class Standard(NamedTuple):
             return "bytes"
         if dtype not in FORMATS:
             return "integer"
-        return "relative" if dtype in self.unmixed else self.kind.rule
+        return self.rules.get(dtype, self.kind.rule)
 
 
 def wants_benchmark(job: Job, case_text: str) -> bool:
     try:
-        standard = json.loads(case_text).get("standard") or {}
-        return "benchmark" in choose(job, standard.get("acc")).name
+        case = json.loads(case_text)
+        choice = choose(job, (case.get("standard") or {}).get("acc"))
     except (PlaitError, ValueError, AttributeError):
         return False  # The worker says what is wrong with the case.
+    kind = KINDS.get(choice.name.lower())
+    return choice.needs_benchmark or (
+        kind is not None
+        and kind.rule == "default"
+        and case.get("expected_error_msg") is None
+        and any(_may_be_raised(str(tensor.get("dtype"))) for tensor in tensor_fields(case))
+        and chain.has_independent_benchmark(job)
+    )
+
+
+def _may_be_raised(dtype_name: str) -> bool:
+    dtype = find_dtype(dtype_name)
+    return dtype is None or not (dtype.is_integral or dtype.torch_name in ("float64", "complex128"))
 
 
 def choose(job: Job, acc: object) -> Choice:
@@ -116,10 +136,10 @@ def _built_in(choice_text: str) -> Standard:
         name = _single_kind(name, choice, layers)
     kind = _kind(name)
     limits = _default_limits(kind)
-    known = _option_names(kind, limits)
+    known = _option_names(limits)
     if choice.replaced:  # The others were meant for the standard that is gone.
         layers[0] = {key: value for key, value in layers[0].items() if key in known}
-    unmixed = set(UNMIXED if kind.rule == "mixed" else ())
+    rules: dict[str, Rule] = dict.fromkeys(UNMIXED if kind.rule == "mixed" else (), "relative")
     output_dtypes: dict[str, str] = {}
     for layer in layers:
         if unknown := [key for key in layer if key not in known]:
@@ -131,9 +151,15 @@ def _built_in(choice_text: str) -> Standard:
                     if key in layer:
                         most = 1 if field == "required_matched_ratio" else float("inf")
                         row[field] = threshold(key, layer[key], most)
-                        if field in thresholds.MIXED["fp32"]:
-                            unmixed.discard(dtype)
-    return Standard(choice.label(name), kind, limits, frozenset(unmixed), output_dtypes)
+                        if _asks_for_mixed(kind, field, row[field]):
+                            rules[dtype] = "mixed"
+    return Standard(choice.label(name), kind, limits, rules, output_dtypes)
+
+
+def _asks_for_mixed(kind: Kind, field: str, value: float) -> bool:
+    """A tolerance that the user states is applied. The default rule holds all values anyway."""
+    is_met = kind.rule == "default" and field == "required_matched_ratio" and value == 1
+    return field in thresholds.MIXED["fp32"] and not is_met
 
 
 def _single_kind(name: str, choice: Choice, layers: list[dict[str, Any]]) -> str:
@@ -171,12 +197,14 @@ def _default_limits(kind: Kind) -> Table:
     if kind.rule == "mixed":
         for dtype in UNMIXED:
             limits[dtype] |= thresholds.RELATIVE[dtype]
+    if kind.rule == "default":
+        limits = {dtype: row | thresholds.MIXED[dtype] for dtype, row in limits.items()}
     return limits | thresholds.integers(kind.max_diff) if limits else {}
 
 
-def _option_names(kind: Kind, limits: Table) -> set[str]:
+def _option_names(limits: Table) -> set[str]:
     names = {f"{dtype}_{field}" for dtype, row in limits.items() for field in row}
-    return names | {*kind.table["fp32"], "max_diff", OUTPUT_DTYPES} if names else names
+    return names | {*limits["fp32"], "max_diff", OUTPUT_DTYPES} if names else names
 
 
 def _unknown_option(key: str, label: str, known: set[str]) -> str:

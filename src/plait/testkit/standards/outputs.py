@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from itertools import repeat
 
 import numpy as np
-import torch
 
 from plait.testkit.results import Element, OutputCheck
-from plait.testkit.standards.catalog import Standard
+from plait.testkit.standards.default_rule import DefaultRule
 from plait.testkit.standards.rules import TALLIES, Chunk, Figure, Peak
 from plait.testkit.standards.spread import Spread
 from plait.testkit.standards.thresholds import FORMATS, Rule
@@ -37,6 +36,8 @@ class Pair:
                 yield self._float_chunk(start, ours, truth, theirs)
             else:
                 error = _integer_distance(ours, truth)
+                if theirs is not None:
+                    error = np.minimum(error, _integer_distance(ours, theirs))
                 yield Chunk(start, error, truth, error), None, len(error)
             start += len(ours)
 
@@ -71,7 +72,7 @@ class Pair:
             is_finite = np.isfinite(ours) & np.isfinite(truth)
             matches = is_finite | _same_class(ours, truth)
             if self.rule != "equal":  # A finer reference may hold what overflows in the output.
-                matches |= np.isinf(ours) & (np.sign(ours) * truth >= _overflow(self.actual))
+                matches |= np.isinf(ours) & (np.sign(ours) * truth >= self.actual.overflow)
             if theirs is not None:
                 matches |= _same_class(ours, theirs)
                 is_finite &= np.isfinite(theirs)
@@ -92,11 +93,47 @@ def mismatch(actual: Values, reference: Values, needs_same_dtype: bool = False) 
     return ""
 
 
-def measure(name: str, pair: Pair, standard: Standard, row: str) -> OutputCheck:
-    """`row` is the dtype whose thresholds apply."""
-    tally = TALLIES[pair.rule](standard.limits.get(row, {}), row)
-    largest, first_misplaced, misplaced_count, count = Peak(), Peak(), 0, 0
-    with np.errstate(all="ignore"):
+class Gauge:
+    """One rule with its thresholds and references. `row` is the dtype whose thresholds they are."""
+
+    def __init__(
+        self,
+        rule: Rule,
+        limits: dict[str, float],
+        row: str,
+        reference: Values,
+        benchmark: Values | None,
+    ) -> None:
+        self._rule, self._limits, self._row = rule, limits, row
+        self._reference, self._benchmark = reference, benchmark
+        with np.errstate(all="ignore"):
+            is_default = rule == "default"
+            self._default = DefaultRule(limits, row, reference, benchmark) if is_default else None
+
+    def check(self, name: str, actual: Values) -> OutputCheck:
+        pair = Pair(self._rule, actual, self._reference, self._benchmark)
+        with np.errstate(all="ignore"):
+            if self._default is None:
+                figures, largest = self._tallied(pair)
+            else:
+                figures = self._default.figures(actual)
+                largest = max((chunk.error.max() for chunk, *_ in pair.chunks()), default=0)
+        return _verdict(name, pair, figures, largest)
+
+    def passes(self, actual: Values) -> bool:
+        """Quicker than `check` on an output that is far off."""
+        with np.errstate(all="ignore"):
+            if self._default is None:
+                pair = Pair(self._rule, actual, self._reference, self._benchmark)
+                figures = self._tallied(pair, stops_early=self._rule != "double")[0]
+            else:
+                figures = self._default.figures(actual, stops_early=True)
+        return all(figure.passed for figure in figures)
+
+    def _tallied(self, pair: Pair, stops_early: bool = False) -> tuple[list[Figure], float]:
+        """With the largest absolute error."""
+        tally = TALLIES[pair.rule](self._limits, self._row)
+        largest, first_misplaced, misplaced_count, count = Peak(), Peak(), 0, 0
         for chunk, misplaced, finite in pair.chunks():
             tally.add(chunk)
             largest.add(chunk.start, chunk.error)
@@ -104,14 +141,19 @@ def measure(name: str, pair: Pair, standard: Standard, row: str) -> OutputCheck:
             if misplaced is not None:
                 first_misplaced.add(chunk.start, misplaced)
                 misplaced_count += int(np.count_nonzero(misplaced))
+            if stops_early and not tally.figures(max(count, 1))[0].passed:
+                break
         figures = tally.figures(max(count, 1))
-    if misplaced_count:
-        phrase = "the number of places where NaN or inf does not match"
-        figures.insert(0, Figure("misplaced", phrase, misplaced_count, 0, first_misplaced.position))
+        if misplaced_count:
+            figures.insert(0, Figure.misplaced(misplaced_count, first_misplaced))
+        return figures, largest.value
+
+
+def _verdict(name: str, pair: Pair, figures: list[Figure], largest: float) -> OutputCheck:
     metrics = {figure.name: figure.value for figure in figures}
     metrics[ERROR_TO_LIMIT] = max(map(_share_of_limit, figures))
     if pair.rule != "bytes":
-        metrics["max_abs_error"] = largest.value
+        metrics["max_abs_error"] = largest
     failed = [figure for figure in figures if not figure.passed]
     check = OutputCheck(
         name=name,
@@ -141,12 +183,6 @@ def _same_class(ours: Array, theirs: Array) -> Array:
     both_finite = np.isfinite(ours) & np.isfinite(theirs)
     same: Array = both_finite | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
     return same
-
-
-def _overflow(values: Values) -> float:
-    """The least magnitude that rounds to infinity."""
-    largest = torch.finfo(values.tensor.dtype).max
-    return float(largest + 2.0 ** (math.frexp(largest)[1] - FORMATS[values.dtype][0] - 2))
 
 
 def _integer_distance(ours: Array, theirs: Array) -> Array:

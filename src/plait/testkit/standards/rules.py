@@ -31,6 +31,11 @@ class Figure(NamedTuple):
     position: int  # of the element that is most to blame
     may_reach_limit: bool = True
 
+    @classmethod
+    def misplaced(cls, count: int, first: "Peak") -> "Figure":
+        phrase = "the number of places where NaN or inf does not match"
+        return cls("misplaced", phrase, count, 0, first.position)
+
     @property
     def passed(self) -> bool:
         is_at_limit = self.value == self.limit and (self.may_reach_limit or not self.value)
@@ -57,7 +62,10 @@ class Tally:
         raise NotImplementedError
 
     def figures(self, count: int) -> list[Figure]:
-        """`count` is the number of finite values, and at least 1."""
+        """`count` is the number of finite values, and at least 1.
+
+        Except under the double benchmark, the first figure can only grow with further chunks.
+        """
         raise NotImplementedError
 
 

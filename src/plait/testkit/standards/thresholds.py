@@ -4,7 +4,7 @@ from typing import Literal
 
 from plait.testkit.cases.dtypes import INTEGERS
 
-Rule = Literal["bytes", "equal", "integer", "relative", "scaled", "mixed", "double"]
+Rule = Literal["bytes", "equal", "integer", "relative", "scaled", "mixed", "double", "default"]
 Table = dict[str, dict[str, float]]
 
 # Bits after the leading one, and the exponent of the least normal number.
@@ -34,6 +34,19 @@ def integers(max_diff: float) -> Table:
     return {dtype: {"max_diff": max_diff} for dtype in INTEGERS}
 
 
+_FP64 = {"max_error": 2**-34, "rms_error": 2**-35, "reference_ratio": 8}
+# For 16 bits, 16 and 1.5 times the rounding of one result: a kernel may round its steps as well.
+# For 32 bits, what a plain loop loses in a sum of 100,000 terms, and well below fp16's rounding.
+DEFAULT = _table(
+    "max_error rms_error reference_ratio",
+    {},
+    fp16=(2**-7, 1.5 * 2**-11, 2),
+    bf16=(2**-4, 1.5 * 2**-8, 2),
+    fp32=(2**-14, 2**-16, 8),
+    fp8e4m3=(2**-3, 0.75 * 2**-4, 2),
+    fp8e5m2=(2**-2, 0.75 * 2**-3, 2),
+) | {"fp64": _FP64, "complex128": _FP64}
+DEFAULT["hf32"] = DEFAULT["fp16"]
 RELATIVE = _table(
     "thd",
     {"mare_ratio": 10},

@@ -1,5 +1,6 @@
 """An output as NumPy sees it, read a chunk at a time so that no copy of the whole is made."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -39,6 +40,21 @@ class Values:
         if self.dtype in FORMATS:
             return "complex" if self.parts == 2 else "float"
         return "integer" if self.dtype in INTEGERS else self.dtype
+
+    @property
+    def overflow(self) -> float:
+        """The least magnitude that rounds to infinity."""
+        largest = torch.finfo(self.tensor.dtype).max
+        return float(largest + 2.0 ** (math.frexp(largest)[1] - FORMATS[self.dtype][0] - 2))
+
+    def zeros(self) -> "Values":
+        """Of the same shape and dtype. They take no memory."""
+        zero = torch.zeros(self.tensor.element_size(), dtype=torch.uint8).view(self.tensor.dtype)
+        return Values(zero[0].expand(self.shape))
+
+    def is_all_nan(self) -> bool:
+        has_floats = self.dtype in FORMATS and self.stored.size > 0
+        return has_floats and all(np.isnan(chunk).all() for chunk in self.chunks())
 
     def is_identical(self, other: "Values") -> bool:
         pairs = zip(_pieces(self.stored), _pieces(other.stored), strict=True)

@@ -1,10 +1,11 @@
 """The Redis server. Its password is in no message."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, unquote_to_bytes, urlencode, urlsplit
 
 import redis
 from kombu.exceptions import OperationalError
@@ -37,21 +38,33 @@ class Broker:
                 "give it as in redis://:PASSWORD@HOST:PORT"
             ) from None
         except (redis.RedisError, OSError, ValueError) as error:
-            raise ArgumentError(f"cannot reach the broker {self.address}: {error}") from None
+            raise ArgumentError(
+                f"cannot reach the broker {self.address}: {self.safe(error)}"
+            ) from None
+
+    def safe(self, text: object) -> str:
+        """Without the password, which a server may quote in its refusal."""
+        shown, parts = str(text), urlsplit(self.url)
+        passwords = [parts.password, dict(parse_qsl(parts.query)).get("ssl_password")]
+        for password in filter(None, passwords):
+            for form in (password, unquote(password)):
+                shown = re.sub(rf"(?<!\w){re.escape(form)}(?!\w)", "***", shown)
+        # Redis cuts the arguments short, so a long password would not be found.
+        return shown.partition(", with args beginning with")[0]
 
     @contextmanager
     def needed(self) -> Iterator[None]:
         try:
             yield
         except FAILURES as error:
-            raise PlaitError(f"lost the broker {self.address}: {error}") from None
+            raise PlaitError(f"lost the broker {self.address}: {self.safe(error)}") from None
 
 
 def _parsed(url: str) -> tuple[str, str]:
     """The URL in a form that Celery and redis-py read alike, and one that is fit to show."""
     wrong = ArgumentError(
         "--broker must be redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] or rediss://..., "
-        "with any of / ? # in the password percent-encoded"
+        "with any of / ? # [ ] % in the password percent-encoded"
     )
     try:
         parts = urlsplit(url.strip())
@@ -62,7 +75,7 @@ def _parsed(url: str) -> tuple[str, str]:
     is_secure = parts.scheme == "rediss"
     if (
         parts.scheme not in ("redis", "rediss")
-        or not parts.hostname
+        or not re.fullmatch(r"[\w.:%-]+", parts.hostname or "")
         or not re.fullmatch(r"/?[0-9]*", parts.path)
         or "@" in parts.query + parts.fragment
         or not all(is_secure and name.startswith("ssl_") for name in options)
@@ -70,5 +83,8 @@ def _parsed(url: str) -> tuple[str, str]:
         raise wrong
     if is_secure:
         options.setdefault("ssl_cert_reqs", "required")  # Celery's default is not to verify.
-    address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    return parts._replace(query=urlencode(options), fragment="").geturl(), address
+    login, at, host = parts.netloc.rpartition("@")
+    # Celery would split the URL at a ";", and quote the pieces.
+    login = ":".join(quote(unquote_to_bytes(os.fsencode(x)), safe="") for x in login.split(":", 1))
+    encoded = parts._replace(netloc=login + at + host, query=urlencode(options), fragment="")
+    return encoded.geturl(), f"{parts.scheme}://{host}{parts.path}"

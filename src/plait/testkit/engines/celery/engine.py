@@ -21,6 +21,7 @@ from plait.testkit.engines.celery.presence import BEAT_SECONDS, Presence, Profil
 from plait.testkit.engines.celery.trust import Grant
 from plait.testkit.engines.worker import require_started
 from plait.testkit.job import Job
+from plait.testkit.sources import Source
 
 FIRST_WAIT_SECONDS = 10  # The workers may have been started together with the run.
 RETURN_WAIT_SECONDS = 30
@@ -69,12 +70,15 @@ class CeleryEngine:
         self._next_beat = 0.0
         self._unserved_since: float | None = None
         self._said: set[str] = set()
+        self._sources: list[Source] = []  # of starts, until they can be passed on
 
-    def start(self) -> None:
+    def start(self) -> list[Source]:
         with self._broker.needed():
             self._presence.open()
         for turn in range(self._rounds):
             list(self._fly(iter([Errand(None, turn, is_alone=True)])))
+        found, self._sources = self._sources, []
+        return found
 
     def run(self, tickets: Iterable[Ticket]) -> Iterator[Ended]:
         return self._fly(Errand(t, next(self._turns), self._job.is_timed) for t in tickets)
@@ -180,6 +184,8 @@ class CeleryEngine:
             self._waiting.append(flight.errand)
             return
         if ticket is not None:
+            reports[0].sources += self._sources
+            self._sources = []
             yield ticket, reports
 
     def _note_start(self, flight: Flight, report: Report) -> None:
@@ -188,6 +194,7 @@ class CeleryEngine:
         try:
             require_started(report)
             self._started.add((worker, place))
+            self._sources += report.sources
         except ArgumentError as error:
             self._placement.exclude(worker, place.node, str(error))
             with suppress(UnservedError):  # It raises the refusal if no other worker is left.

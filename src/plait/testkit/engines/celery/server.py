@@ -23,13 +23,17 @@ BROKER_WAIT_SECONDS = 30
 
 
 class OneLine(logging.Formatter):
+    def __init__(self, broker: Broker) -> None:
+        super().__init__()
+        self._broker = broker
+
     def format(self, record: logging.LogRecord) -> str:
-        return f"plait: {record.getMessage().partition(chr(10))[0]:.300}"
+        return f"plait: {self._broker.safe(record.getMessage()).partition(chr(10))[0]:.300}"
 
 
 def serve(broker: Broker, host: str, devices: tuple[int, ...], policy: Policy) -> None:
     """Until Ctrl-C or SIGTERM. Raises PlaitError when the broker is lost."""
-    _log_errors_briefly()
+    _log_errors_briefly(broker)
     for ending in (signal.SIGTERM, signal.SIGINT):
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), broker.needed(), ExitStack() as cleanup:
@@ -91,10 +95,10 @@ def _leave(broker: Broker, profile: Profile) -> None:
         presence.strike_off(broker, profile)
 
 
-def _log_errors_briefly() -> None:
+def _log_errors_briefly(broker: Broker) -> None:
     handler = logging.StreamHandler()
     handler.setLevel(logging.ERROR)
-    handler.setFormatter(OneLine())
+    handler.setFormatter(OneLine(broker))
     # Celery says that it is shutting down for good, whereas the command waits for the broker.
     handler.addFilter(lambda record: "broker_connection_retry" not in record.getMessage())
     logging.getLogger().addHandler(handler)

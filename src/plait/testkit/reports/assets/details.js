@@ -12,7 +12,7 @@ function caseEntry(row, isOpen) {
     cell(row.dtypes.join(", ")),
     cell(row.standard),
     cell(row.share < 0 ? "" : numberText(row.share)),
-    cell(row.message),
+    cell(row.message ?? row.notes),
   );
   const entry = element("details", { open: isOpen }, summary);
   const build = () => entry.open && entry.children.length === 1 && entry.append(caseDetails(row));
@@ -31,6 +31,8 @@ function caseDetails(row) {
     "div",
     { className: "case" },
     row.message && element("p", {}, row.message),
+    ...(row.inputs?.split("\n") ?? []).map((text) => fact("Input", text)),
+    fact("Note", row.notes),
     fact("Standard", row.standard),
     fact("Shrunk", row.shrunk),
     fact("Reproduce", row.reproduce && element("code", { className: "command" }, row.reproduce)),
