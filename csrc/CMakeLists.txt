@@ -1,8 +1,8 @@
 # The core knows nothing of Python, so that the sanitizers can test it on its own.
 add_library(plait_core STATIC
-  core/crew.cpp core/engine.cpp core/executor.cpp core/heap.cpp core/link.cpp core/links.cpp
-  core/messenger.cpp core/mover.cpp core/process.cpp core/program.cpp core/segment.cpp
-  core/shared_pipe.cpp core/tcp.cpp kernels/dispatch.cpp)
+  core/crew.cpp core/engine.cpp core/executor.cpp core/forks.cpp core/heap.cpp core/link.cpp
+  core/links.cpp core/messenger.cpp core/mover.cpp core/process.cpp core/program.cpp
+  core/segment.cpp core/service.cpp core/shared_pipe.cpp core/tcp.cpp kernels/dispatch.cpp)
 find_package(Threads REQUIRED)
 target_link_libraries(plait_core PUBLIC Threads::Threads)
 target_include_directories(plait_core PUBLIC .)

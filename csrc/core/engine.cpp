@@ -22,7 +22,13 @@ Engine::Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layo
       ranks_(heap_fds.size()),
       layout_(layout),
       crowded_(crowded),
-      machinery_(std::make_unique<Machinery>(rank, layout, segment_fd, heap_fds, threads)) {}
+      machinery_(std::make_unique<Machinery>(rank, layout, segment_fd, heap_fds, threads)) {
+  process_->service().add(*this);
+}
+
+Engine::~Engine() {
+  if (process_->is_ours()) process_->service().remove(*this);
+}
 
 void Engine::disown() {
   stopped_ = true;
@@ -141,11 +147,12 @@ bool Engine::advance(bool thorough) {
 
 bool Engine::advance_locked(bool thorough) {
   if (!machinery_ || !fault_.empty()) return false;
-  auto& [group, links, executor, messenger] = *machinery_;
+  auto& [group, links, executor, messenger, _] = *machinery_;
   bool moved = false;
   size_t finished = 0;
   try {
     moved = take_submissions();
+    const bool has_posted = transfers_.first;
     while (Transfer* transfer = transfers_.pop()) messenger.post(*transfer);
     if (!running_ && (running_ = invocations_.pop())) start(*running_);
     if (running_) {
@@ -161,10 +168,11 @@ bool Engine::advance_locked(bool thorough) {
     }
     const bool expects_messages = thorough || !messenger.pending().empty();
     if (expects_messages) moved |= links.advance_near();
-    if (group.spans_hosts() && (expects_messages || running_)) {
+    // A receive that is done as soon as it is posted may have queued a repayment of credit.
+    if (group.spans_hosts() && (expects_messages || running_ || has_posted)) {
       moved |= links.advance_far();
-      if (thorough && !moved) links.arm();
     }
+    if (thorough && !moved) links.arm();
   } catch (const std::exception& error) {
     fault_ = error.what();
   }
@@ -177,6 +185,22 @@ bool Engine::advance_locked(bool thorough) {
       !moved && group.own().status().alarm.load(relaxed) && !std::exchange(alarm_heard_, true);
   if (alarm || executor.disagreement() || messenger.misfit() || !fault_.empty()) troubled_ = true;
   return moved;
+}
+
+bool Engine::drain_if_idle() {
+  const auto lock = lock_if_idle();
+  try {
+    return lock && machinery_->links.drain_backlogs();
+  } catch (const std::exception& error) {
+    fault_ = error.what();
+    return false;
+  }
+}
+
+void Engine::send_heartbeat(const Heartbeat& heartbeat) {
+  if (!spans_hosts() || stopped()) return;
+  const std::lock_guard lock(drive_mutex_);
+  if (machinery_) machinery_->links.send_heartbeat(heartbeat);
 }
 
 bool Engine::spin(const Request& request, bool wait_for_peers) {
@@ -233,24 +257,66 @@ Snapshot Engine::snapshot() {
   const std::lock_guard lock(drive_mutex_);
   // A peer's last words may be unread. Whoever saw it gone before this call finds them read after.
   troubled_ = false;
-  const bool moving = advance_locked(true);
+  advance_locked(true);
   if (!machinery_) return snapshot;
-  auto& [group, links, executor, messenger] = *machinery_;
+  auto& [group, links, executor, messenger, _] = *machinery_;
   snapshot.misfit = messenger.misfit();
   snapshot.fault = fault_;
   snapshot.ended_links = links.ended();
   snapshot.unacknowledged_links = links.unacknowledged();
-  if (running_) {
-    snapshot.collective = {executor.sequence(), stall_.seconds(), executor.awaited(),
-                           executor.disagreement()};
+  const std::vector<Traffic> traffic = links.look();
+  for (size_t peer = 0; peer < ranks_; ++peer) {
+    if (traffic[peer].any) snapshot.active_links.push_back(peer);
+    snapshot.liveness.push_back(liveness_of(peer, traffic[peer]));
   }
-  messenger.note_movement();
+  if (running_) snapshot.collective = pending_collective(traffic);
+  const Traffic of_anyone{.is_congested = std::ranges::any_of(traffic, &Traffic::is_congested)};
   for (Transfer* transfer : messenger.pending()) {
-    if (moving && transfer->peer == kAnyPeer) continue;
+    const Traffic& link = transfer->peer == kAnyPeer ? of_anyone : traffic[transfer->peer];
+    const Request& request = *transfer->request;
+    const Waiter waiter = request.waiter();
+    // A receive may be posted long before its message is due, so its time counts from the wait.
+    const bool wait_begins = !transfer->sends && waiter != Waiter::none &&
+                             !std::exchange(transfer->was_waited_for, true);
+    if (wait_begins || (transfer->is_under_way && link.any)) transfer->stall.moved();
     snapshot.messages.push_back(
-        {transfer->sends, transfer->peer, transfer->envelope.tag, transfer->stall.seconds()});
+        {{transfer->stall.seconds(link.is_congested), waiter, link.is_congested},
+         transfer->sends,
+         transfer->peer,
+         transfer->envelope.tag,
+         request.is_observed});
   }
   return snapshot;
+}
+
+Snapshot::Collective Engine::pending_collective(std::span<const Traffic> traffic) {
+  const Executor& executor = machinery_->executor;
+  const auto awaited = executor.awaited();
+  bool is_on_slow_link = false;
+  for (const size_t peer : awaited) is_on_slow_link |= traffic[peer].is_congested;
+  for (const Traffic& link : traffic) {
+    if (link.of_collective) stall_.moved();
+    is_on_slow_link |= link.of_collective && link.is_congested;
+  }
+  // Whoever waits for a later call waits for this one too.
+  Waiter waiter = running_->request->waiter();
+  for (const Invocation* queued = invocations_.first; queued; queued = queued->next) {
+    waiter = std::max(waiter, queued->request->waiter());
+  }
+  return {{stall_.seconds(is_on_slow_link), waiter, is_on_slow_link},
+          executor.sequence(),
+          awaited,
+          executor.disagreement()};
+}
+
+Snapshot::Liveness Engine::liveness_of(size_t peer, const Traffic& traffic) {
+  auto& [last_count, silence] = machinery_->silences[peer];
+  const auto heard = machinery_->links.heartbeat_of(peer);
+  const auto [count, blocked_milliseconds] = heard.value_or(Heartbeat{});
+  // On a congested link the heartbeat may be behind other bytes.
+  if (std::exchange(last_count, count) != count || traffic.is_congested) silence.moved();
+  return {heard.has_value(), silence.seconds(), blocked_milliseconds[0] / 1e3,
+          blocked_milliseconds[1] / 1e3};
 }
 
 std::optional<PeerStatus> Engine::status(size_t peer) {
@@ -261,13 +327,14 @@ std::optional<PeerStatus> Engine::status(size_t peer) {
 }
 
 PeerStatus Engine::read_status(const Status& status) {
-  const Clock::time_point waited_at{Clock::duration(status.waited_at.load(acquire))};
-  PeerStatus seen{status.state.load(acquire),
-                  {},
-                  status.entered.load(acquire),
-                  status.finished.load(acquire),
-                  status.waited_for.load(acquire),
-                  std::chrono::duration<double>(Clock::now() - waited_at).count()};
+  const auto seconds_since = [](const Word& time) {
+    const Clock::time_point then{Clock::duration(time.load(acquire))};
+    return std::chrono::duration<double>(Clock::now() - then).count();
+  };
+  PeerStatus seen{status.state.load(acquire),      {},
+                  status.entered.load(acquire),    status.finished.load(acquire),
+                  status.waited_for.load(acquire), seconds_since(status.waited_at),
+                  seconds_since(status.flowed_at)};
   if (seen.state == State::failed) {
     seen.reason.assign(status.reason, std::min<size_t>(status.reason_bytes, Status::kReasonBytes));
   }
@@ -284,13 +351,15 @@ std::optional<std::pair<uint64_t, std::string>> Engine::record(size_t peer, uint
   return std::pair(contents->signature, text);
 }
 
-void Engine::announce_waiting(size_t for_peer) {
+void Engine::announce_waiting(size_t for_peer, bool is_on_slow_link) {
   if (stopped()) return;
   const std::lock_guard lock(inbox_mutex_);
   if (!machinery_) return;
   Status& status = machinery_->group.own().status();
   status.waited_for.store(for_peer, release);
-  status.waited_at.store(Clock::now().time_since_epoch().count(), release);
+  const auto now = Clock::now().time_since_epoch().count();
+  status.waited_at.store(now, release);
+  if (is_on_slow_link) status.flowed_at.store(now, release);
 }
 
 void Engine::announce_closing() {

@@ -17,21 +17,31 @@ constexpr auto kTick = std::chrono::milliseconds(50);
 
 // What is unfinished, for whoever has to explain why.
 struct Snapshot {
-  struct Collective {
-    uint64_t sequence;
+  struct Wait {
     double stalled_seconds;
+    Waiter waiter;
+    bool is_on_slow_link;
+  };
+  struct Collective : Wait {
+    uint64_t sequence;
     std::vector<size_t> awaited;
     std::optional<Disagreement> disagreement;
   };
-  struct Message {
+  struct Message : Wait {
     bool sends;
     int64_t peer, tag;
-    double stalled_seconds;
+    bool is_observed;
+  };
+  struct Liveness {
+    bool is_linked;         // else its heartbeats cannot be heard
+    double silent_seconds;  // since its last heartbeat, as far as this rank has been looking
+    double main_blocked_seconds, other_blocked_seconds;
   };
   std::optional<Collective> collective;
   std::vector<Message> messages;
+  std::vector<Liveness> liveness;  // by rank
   std::optional<Misfit> misfit;
-  std::vector<size_t> ended_links, unacknowledged_links;
+  std::vector<size_t> active_links, ended_links, unacknowledged_links;
   std::string fault;  // an exception from inside the engine
 };
 
@@ -39,18 +49,20 @@ struct PeerStatus {
   State state;
   std::string reason;
   uint64_t entered, finished, waited_for;
-  double seconds_since_wait;
+  double seconds_since_wait, seconds_since_flow;
 };
 
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
   Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
          std::span<const int> heap_fds, bool crowded, size_t threads = 1);
+  ~Engine();
 
   Process& process() const { return *process_; }
   size_t rank() const { return rank_; }
   size_t ranks() const { return ranks_; }
   const Layout& layout() const { return layout_; }
+  bool spans_hosts() const { return ranks_ > layout_.ranks; }
 
   // Both return false, and take nothing, if the engine has stopped or a peer has failed.
   [[nodiscard]] bool submit(Invocation& invocation);
@@ -72,6 +84,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Backoff backoff();
   void note_brief_wait(const Backoff& backoff) { yields_.note(backoff); }
 
+  // For the process's service thread. The first returns whether it moved any bytes.
+  bool drain_if_idle();
+  void send_heartbeat(const Heartbeat& heartbeat);
+
   bool busy() const { return unfinished_.load() > 0 && !stopped(); }
   bool attended() const { return waiters_.load() > 0; }
   bool troubled() const { return troubled_.load(std::memory_order_relaxed); }
@@ -90,7 +106,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // A rank on another host has failed.
   void raise_alarm();
 
-  void announce_waiting(size_t for_peer);
+  void announce_waiting(size_t for_peer, bool is_on_slow_link);
   void announce_closing();
 
   // Drops all work and unmaps the segment. With a reason, the peers fail too.
@@ -108,11 +124,13 @@ class Engine : public std::enable_shared_from_this<Engine> {
         : group(rank, layout, segment_fd, heap_fds),
           links(group),
           executor(group, links, threads),
-          messenger(group, links) {}
+          messenger(group, links),
+          silences(group.size()) {}
     Group group;
     Links links;
     Executor executor;
     Messenger messenger;
+    std::vector<std::pair<uint64_t, StallTimer>> silences;  // by rank, with its last heartbeat
   };
 
   // Intrusive, so that submitting allocates nothing.
@@ -137,6 +155,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   bool advance_locked(bool thorough);
   bool spin_locked(const Request& request, bool wait_for_peers);
   bool take_submissions();
+  Snapshot::Collective pending_collective(std::span<const Traffic> traffic);
+  Snapshot::Liveness liveness_of(size_t peer, const Traffic& traffic);
 
   const std::shared_ptr<Process> process_;
   const size_t rank_, ranks_;

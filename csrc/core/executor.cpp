@@ -11,6 +11,7 @@ void Executor::check(const Call& call, const Layout& layout, size_t rank, size_t
                      std::array<size_t, 2> array_bytes) {
   bool fits = call.sent.size() == call.expected.size() &&
               (call.sent.empty() || call.sent.size() == ranks) &&
+              (call.block_shapes.empty() || call.block_shapes.size() == call.sent.size()) &&
               (!call.direct || ranks == layout.ranks);
   for (const auto* binding : {&call.staged, &call.direct}) {
     if (!*binding) continue;
@@ -32,6 +33,7 @@ void Executor::start(const Invocation& invocation) {
   round_ = records_read_ = 0;
   // An odd multiplier, so equal calls with different numbers never have equal signatures.
   signature_ = call.signature + ++sequence_ * 0x9e3779b97f4a7c15;
+  shape_.store(call.shape, relaxed);
   mover_.start(invocation);
 
   Status& status = group_.own().status();
@@ -206,9 +208,13 @@ inline bool Executor::run_brief_round(int polls) {
 
 inline Signal Executor::signal_of(const Step& step, uint32_t earlier_signals) const {
   const Call& call = *invocation_->call;
-  const bool counted = !call.sent.empty();
-  return {epoch_ << Program::kCountBits | (earlier_signals + 1), signature_, rounds_.load(relaxed),
-          counted ? call.sent[step.peer] : 0, counted ? call.expected[step.peer] : 0};
+  Signal signal{epoch_ << Program::kCountBits | (earlier_signals + 1), signature_,
+                rounds_.load(relaxed), shape_.load(relaxed)};
+  if (call.sent.empty()) return signal;
+  signal.sent = call.sent[step.peer];
+  signal.expected = call.expected[step.peer];
+  if (!call.block_shapes.empty()) signal.shape = call.block_shapes[step.peer];
+  return signal;
 }
 
 inline void Executor::signal(const Step& step, Lane& lane) {
@@ -251,18 +257,30 @@ void Executor::ring_signalled(Lane& lane) {
   const uint64_t signals = flag.stamp.load(acquire) - (epoch_ << Program::kCountBits);
   if (signals >> Program::kCountBits || signals <= earlier_waits - step.initial) return false;
   if (flag.signature.load(relaxed) != signature_) return disagree({.peer = step.peer});
-  return invocation_->call->sent.empty() || agrees_on_counts(step.peer, flag);
+  if (!invocation_->call->sent.empty() && !agrees_on_counts(step.peer, flag)) return false;
+  const uint32_t shape = flag.shape.load(relaxed);
+  return !shape || agrees_on_shape(step.peer, shape);
+}
+
+// A rank with a flat array takes the first shape that it hears of, and passes it on. The plan
+// synchronises, so no rank finishes while two others differ.
+bool Executor::agrees_on_shape(size_t peer, uint32_t theirs) {
+  const auto& block_shapes = invocation_->call->block_shapes;
+  uint32_t own = block_shapes.empty() ? shape_.load(relaxed) : block_shapes[peer];
+  if (!own && block_shapes.empty()) shape_.compare_exchange_strong(own, theirs, relaxed);
+  return !own || own == theirs || disagree({peer, Disagreement::In::shape});
 }
 
 bool Executor::agrees_on_counts(size_t peer, const Flag& flag) {
   const Call& call = *invocation_->call;
   const uint64_t sent = flag.sent.load(relaxed), expected = flag.expected.load(relaxed);
   if (sent != call.expected[peer] || expected != call.sent[peer]) {
-    return disagree({peer, true, sent, expected, call.sent[peer], call.expected[peer]});
+    return disagree(
+        {peer, Disagreement::In::counts, sent, expected, call.sent[peer], call.expected[peer]});
   }
   // The plan synchronises, so after one round every rank knows the largest number.
-  const size_t theirs = flag.rounds.load(relaxed);
-  for (size_t known = rounds_; known < theirs && !rounds_.compare_exchange_weak(known, theirs);) {
+  const uint32_t theirs = flag.rounds.load(relaxed);
+  for (uint32_t known = rounds_; known < theirs && !rounds_.compare_exchange_weak(known, theirs);) {
   }
   return true;
 }

@@ -16,8 +16,10 @@ namespace plait {
 
 // A peer's signal that does not belong to this rank's call.
 struct Disagreement {
+  enum class In { signature, counts, shape };
+
   size_t peer;
-  bool in_counts;           // else in the signature
+  In in;
   uint64_t sent, expected;  // the peer's, in elements
   uint64_t own_sent, own_expected;
 };
@@ -62,6 +64,7 @@ class Executor {
   void signal(const Step& step, Lane& lane);
   bool has_arrived(const Step& step, uint32_t earlier_waits);
   bool agrees_on_counts(size_t peer, const Flag& flag);
+  bool agrees_on_shape(size_t peer, uint32_t theirs);
   bool disagree(const Disagreement& disagreement);
   void commit_writes(Lane& lane);
   void publish(Lane& lane);
@@ -77,7 +80,7 @@ class Executor {
   const BriefRound* brief_round_ = nullptr;  // while it is the round under way
   uint64_t signature_ = 0;
   size_t streams_ = 0, round_ = 0, records_read_ = 0;
-  std::atomic<size_t> rounds_{0};
+  std::atomic<uint32_t> rounds_{0}, shape_{0};
 
   std::mutex mutex_;  // among streams on threads: for the links, and the disagreement
   std::optional<Disagreement> disagreement_;

@@ -1,19 +1,62 @@
 #include "core/heap.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <vector>
 
 #include "system/calls.hpp"
 
 namespace plait {
 
-Heap::Block::Block(Heap& heap, uint64_t offset, size_t bytes)
-    : heap_(heap.weak_from_this()), offset_(offset), mapping_(heap.fd(), offset, bytes) {}
+namespace {
+
+// A process may have only 65,530 mappings, so arrays of up to this size share one.
+constexpr size_t kLargestSlotBytes = 1 << 20;
+constexpr size_t kLeastSlabBytes = 256 << 10, kLeastSlots = 16;
+
+// Peers keep the file mapped, so unmapping alone would free nothing.
+void free_pages(std::byte* data, size_t bytes) { madvise(data, bytes, MADV_REMOVE); }
+
+}  // namespace
+
+// One mapping, cut into equal slots. It lasts while any of them is in use.
+struct Heap::Slab : std::enable_shared_from_this<Slab> {
+  Slab(Heap& heap, uint64_t offset, size_t slot_bytes, size_t slots)
+      : heap(heap.weak_from_this()),
+        offset(offset),
+        slot_bytes(slot_bytes),
+        mapping(heap.fd(), offset, slots * slot_bytes) {
+    while (slots--) free_slots.push_back(mapping.data() + slots * slot_bytes);
+  }
+
+  ~Slab() {
+    if (!is_ours()) return;
+    free_pages(mapping.data(), mapping.size());
+    if (const auto alive = heap.lock()) alive->release(*this);
+  }
+
+  bool is_ours() const { return owner == getpid(); }
+
+  const std::weak_ptr<Heap> heap;
+  const uint64_t offset;
+  const size_t slot_bytes;
+  const Mapping mapping;
+  const pid_t owner = getpid();
+  std::vector<std::byte*> free_slots;
+  bool retired = false;
+};
+
+Heap::Block::Block(std::shared_ptr<Slab> slab)
+    : slab_(std::move(slab)), data_(slab_->free_slots.back()) {
+  slab_->free_slots.pop_back();
+}
 
 Heap::Block::~Block() {
-  if (owner_ != getpid()) return;
-  // Peers keep the file mapped, so unmapping alone would free nothing.
-  madvise(mapping_.data(), mapping_.size(), MADV_REMOVE);
-  if (const auto heap = heap_.lock()) heap->release(*this);
+  if (slab_.use_count() == 1 || !slab_->is_ours()) return;
+  if (slab_->slot_bytes >= page_size()) free_pages(data_, slab_->slot_bytes);
+  slab_->free_slots.push_back(data_);
+  const auto heap = slab_->heap.lock();
+  if (heap && !slab_->retired) heap->unfilled_[slab_->slot_bytes].insert(slab_.get());
 }
 
 Heap::Heap()
@@ -24,13 +67,27 @@ Heap::Heap()
 
 void Heap::disown() {
   file_.reset();
-  // The bell stays where it is, for threads on their way out, but it no longer holds the file.
+  // The header stays where it is, for threads on their way out, but it no longer holds the file.
   mmap(first_page_.data(), first_page_.size(), PROT_READ | PROT_WRITE,
        MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
 std::unique_ptr<Heap::Block> Heap::allocate(size_t bytes) {
-  bytes = round_up(std::max<size_t>(bytes, 1), page_size());
+  if (bytes > kLargestSlotBytes) {
+    return std::make_unique<Block>(new_slab(round_up(bytes, page_size()), 1));
+  }
+  const size_t slot_bytes = std::bit_ceil(std::max(bytes, kCacheLine));
+  auto& unfilled = unfilled_[slot_bytes];
+  const auto slab = unfilled.empty()
+                        ? new_slab(slot_bytes, std::max(kLeastSlots, kLeastSlabBytes / slot_bytes))
+                        : (*unfilled.begin())->shared_from_this();
+  auto block = std::make_unique<Block>(slab);
+  slab->free_slots.empty() ? void(unfilled.erase(slab.get())) : void(unfilled.insert(slab.get()));
+  return block;
+}
+
+std::shared_ptr<Heap::Slab> Heap::new_slab(size_t slot_bytes, size_t slots) {
+  const size_t bytes = slot_bytes * slots;
   auto gap = std::ranges::find_if(gaps_, [&](const auto& gap) { return gap.second >= bytes; });
   if (gap == gaps_.end()) {
     // A gap at the end of the file grows with it.
@@ -42,18 +99,18 @@ std::unique_ptr<Heap::Block> Heap::allocate(size_t bytes) {
     gap = gaps_.insert_or_assign(start, bytes).first;
   }
   const auto [offset, room] = *gap;
-  auto block = std::make_unique<Block>(*this, offset, bytes);
+  auto slab = std::make_shared<Slab>(*this, offset, slot_bytes, slots);
   gaps_.erase(gap);
   if (room > bytes) gaps_.emplace(offset + bytes, room - bytes);
-  blocks_.emplace(block->data(), block.get());
-  retired_.emplace(offset, false);
-  return block;
+  slabs_.emplace(slab->mapping.data(), slab.get());
+  return slab;
 }
 
-void Heap::release(const Block& block) {
-  blocks_.erase(block.data());
-  if (retired_.extract(block.offset_).mapped()) return;
-  auto gap = gaps_.emplace(block.offset_, block.mapping_.size()).first;
+void Heap::release(Slab& slab) {
+  slabs_.erase(slab.mapping.data());
+  if (slab.slot_bytes <= kLargestSlotBytes) unfilled_[slab.slot_bytes].erase(&slab);
+  if (slab.retired) return;
+  auto gap = gaps_.emplace(slab.offset, slab.mapping.size()).first;
   const auto absorb_next = [&](auto first) {
     const auto next = std::next(first);
     if (next == gaps_.end() || first->first + first->second != next->first) return;
@@ -65,17 +122,20 @@ void Heap::release(const Block& block) {
 }
 
 uint64_t Heap::offset_of(const std::byte* data, size_t bytes) const {
-  const auto after = blocks_.upper_bound(data);
-  if (after == blocks_.begin()) return kPrivate;
-  const Block& block = *std::prev(after)->second;
+  const auto after = slabs_.upper_bound(data);
+  if (after == slabs_.begin()) return kPrivate;
+  const Slab& slab = *std::prev(after)->second;
   const size_t within =
-      reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(block.data());
-  return within + bytes <= block.mapping_.size() ? block.offset_ + within : kPrivate;
+      reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(slab.mapping.data());
+  return within + bytes <= slab.mapping.size() ? slab.offset + within : kPrivate;
 }
 
 void Heap::retire(uint64_t offset) {
-  const auto after = retired_.upper_bound(offset);
-  if (after != retired_.begin()) std::prev(after)->second = true;
+  for (const auto& [_, slab] : slabs_) {
+    if (offset - slab->offset >= slab->mapping.size()) continue;
+    slab->retired = true;
+    if (slab->slot_bytes <= kLargestSlotBytes) unfilled_[slab->slot_bytes].erase(slab);
+  }
 }
 
 }  // namespace plait

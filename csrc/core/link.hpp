@@ -6,8 +6,10 @@
 #include <memory>
 #include <vector>
 
+#include "core/heap.hpp"
 #include "core/pipe.hpp"
 #include "core/segment.hpp"
+#include "core/shape.hpp"
 
 namespace plait {
 
@@ -19,9 +21,16 @@ enum class FrameKind : uint32_t {
   credit,  // `bytes` of eager messages have been received
   write,   // of a collective, at offset `id` of the staging area
   signal,  // of a collective, to flag `id`
+  heartbeat,
 };
 
-using TypeLabel = std::array<char, 40>;
+using TypeLabel = std::array<char, 24>;
+
+// What a message holds.
+struct Contents {
+  TypeLabel type;
+  Shape shape;
+};
 
 struct Frame {
   FrameKind kind{};
@@ -30,12 +39,22 @@ struct Frame {
   uint64_t id = 0;
   uint64_t bytes = 0;
   union {
-    TypeLabel type{};
+    Contents contents{};
     Signal signal;
+    Heartbeat heartbeat;
   };
+
+  bool is_of_collective() const { return kind == FrameKind::write || kind == FrameKind::signal; }
 };
 
 struct Transfer;
+
+// What a link has carried since it was last looked at, heartbeats aside.
+struct Traffic {
+  bool any = false, of_collective = false;
+  // It has a backlog that is moving, and what is awaited may be behind that.
+  bool is_congested = false;
+};
 
 class Link {
  public:
@@ -66,11 +85,14 @@ class Link {
   // Does a bounded amount of work, and returns whether it did any.
   bool advance(bool may_read);
 
-  bool take_moved() { return std::exchange(moved_, false); }
+  Traffic look();
+  // Whether a reset could still destroy something other than a heartbeat.
+  bool awaits_acknowledgement() const { return acknowledged_bytes() < sent_until_; }
+
   bool broken() const { return pipe_->broken(); }
   bool has_output() const { return !outgoing_.empty(); }
+  bool holds_heartbeat() const { return holds_heartbeat_; }
   bool holds_collective() const { return collective_frames_ > 0; }
-  bool sent_messages() const { return sent_messages_; }
 
  private:
   struct Outgoing {
@@ -85,16 +107,31 @@ class Link {
   bool drain();
   size_t read_payload();
   void mark_written(size_t bytes);
+  uint64_t acknowledged_bytes() const { return bytes_written_ - pipe_->unacknowledged_bytes(); }
 
   size_t peer_;
   std::unique_ptr<Pipe> pipe_;
   Listener& listener_;
   std::deque<Outgoing> outgoing_;
   size_t collective_frames_ = 0;
-  bool sent_messages_ = false, moved_ = false;
+  bool holds_heartbeat_ = false;
   Frame incoming_;
   size_t header_read_ = 0;
   Room unread_payload_;
+
+  uint64_t bytes_written_ = 0, bytes_read_ = 0, frames_read_ = 0;
+  // The values of `bytes_written_` after the last bytes of any frame but a heartbeat, and of a
+  // collective's.
+  uint64_t sent_until_ = 0, collective_sent_until_ = 0;
+  uint64_t acknowledged_at_look_ = 0;
+  Traffic read_since_look_;
+
+  struct Sample {
+    Clock::time_point at;
+    uint64_t sent_until = 0, bytes_read = 0, frames_read = 0;
+    bool is_inside_frame = false, has_moved_since = false;
+  } sample_;
+  Clock::time_point congested_until_;
 };
 
 }  // namespace plait

@@ -10,6 +10,8 @@ namespace {
 
 // With so few sockets, trying each is cheaper than asking which are ready.
 constexpr size_t kUnpolledSockets = 2;
+// With less unread than this a socket has room, and so its sender is not blocked.
+constexpr size_t kBacklogBytes = 16 << 10;
 
 [[noreturn]] void reject(size_t peer, const char* what) {
   throw std::runtime_error("rank " + std::to_string(peer) + " sent " + what);
@@ -63,7 +65,41 @@ bool Links::advance_far() {
   return moved;
 }
 
+bool Links::drain_backlogs() {
+  bool moved = advance_near();
+  for (const size_t peer : attached_) {
+    moved |= to(peer).advance(far_[peer].pipe->unread_bytes() >= kBacklogBytes);
+  }
+  return moved;
+}
+
+void Links::send_heartbeat(const Heartbeat& heartbeat) {
+  Frame frame{.kind = FrameKind::heartbeat};
+  frame.heartbeat = heartbeat;
+  for (const size_t peer : attached_) {
+    if (!to(peer).holds_heartbeat()) to(peer).queue(frame);
+    to(peer).advance(false);
+  }
+}
+
+std::optional<Heartbeat> Links::heartbeat_of(size_t peer) const {
+  if (group_.is_near(peer)) return group_.members[peer].heap.header().heartbeat();
+  if (far_[peer].pipe->fd() < 0) return std::nullopt;
+  return far_[peer].heartbeat;
+}
+
+std::vector<Traffic> Links::look() {
+  std::vector<Traffic> traffic(group_.size());
+  for (const size_t peer : attached_) traffic[peer] = to(peer).look();
+  // Shared memory is never slow, however much passes through it.
+  for (const size_t peer : near_peers_) traffic[peer].any = to(peer).look().any;
+  return traffic;
+}
+
 void Links::arm() {
+  for (const size_t peer : near_peers_) {
+    if (to(peer).has_output()) group_.members[peer].heap.header().service_bell.ring();
+  }
   if (!watch_) return;
   for (const size_t peer : attached_) {
     Far& far = far_[peer];
@@ -93,8 +129,8 @@ bool Links::collectives_sent() const {
 }
 
 std::span<std::byte> Links::on_header(size_t peer, const Frame& frame) {
-  if (frame.kind > FrameKind::signal) reject(peer, "a frame of no known kind");
-  if (frame.kind == FrameKind::signal) return {};
+  if (frame.kind > FrameKind::heartbeat) reject(peer, "a frame of no known kind");
+  if (frame.kind == FrameKind::signal || frame.kind == FrameKind::heartbeat) return {};
   if (frame.kind != FrameKind::write) return messages_->on_header(peer, frame);
   const size_t staging_bytes = 2 * group_.layout.half_bytes;
   if (frame.id > staging_bytes || frame.bytes > staging_bytes - frame.id) {
@@ -105,6 +141,7 @@ std::span<std::byte> Links::on_header(size_t peer, const Frame& frame) {
 
 void Links::on_payload(size_t peer, const Frame& frame) {
   if (frame.kind == FrameKind::write) return;
+  if (frame.kind == FrameKind::heartbeat) return void(far_[peer].heartbeat = frame.heartbeat);
   if (frame.kind != FrameKind::signal) return messages_->on_payload(peer, frame);
   const size_t flags = group_.layout.flags;
   if (frame.id >= 2 * flags) reject(peer, "a signal to a flag that does not exist");
@@ -122,9 +159,7 @@ std::vector<size_t> Links::ended() const {
 std::vector<size_t> Links::unacknowledged() const {
   std::vector<size_t> peers;
   for (const size_t peer : attached_) {
-    if (links_[peer]->sent_messages() && far_[peer].pipe->unacknowledged_bytes()) {
-      peers.push_back(peer);
-    }
+    if (links_[peer]->awaits_acknowledgement()) peers.push_back(peer);
   }
   return peers;
 }

@@ -24,8 +24,17 @@ class Links final : Link::Listener {
   bool advance_near();
   bool advance_far();
 
-  // The caller is about to sleep, and must be woken when a socket is ready.
+  // The caller is about to sleep. It must be woken when a socket is ready, and a peer whose pipe
+  // is full must read it.
   void arm();
+
+  // Reads what a peer may be blocked on, while this rank expects nothing.
+  bool drain_backlogs();
+
+  void send_heartbeat(const Heartbeat& heartbeat);
+  // Empty for a rank on another host until its link is open.
+  std::optional<Heartbeat> heartbeat_of(size_t peer) const;
+  std::vector<Traffic> look();  // by rank
 
   // The payload is only borrowed, until the link's `commit`.
   void write(size_t peer, size_t staging_offset, Piece payload);
@@ -33,7 +42,7 @@ class Links final : Link::Listener {
   bool collectives_sent() const;
 
   std::vector<size_t> ended() const;
-  // Links whose messages a reset could still destroy, were the socket closed now.
+  // Links whose last bytes a reset could still destroy, were the socket closed now.
   std::vector<size_t> unacknowledged() const;
   void disown();
 
@@ -41,6 +50,7 @@ class Links final : Link::Listener {
   struct Far {
     TcpPipe* pipe = nullptr;
     bool watched = false, wants_room = false, ready = false;
+    Heartbeat heartbeat{};
   };
 
   std::span<std::byte> on_header(size_t peer, const Frame& frame) override;

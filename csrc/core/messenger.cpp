@@ -7,7 +7,8 @@
 namespace plait {
 namespace {
 
-size_t credit_cost(const Frame& frame) { return sizeof(Frame) + frame.bytes; }
+// Setting aside even an empty message takes memory.
+size_t credit_cost(const Frame& frame) { return std::max<size_t>(frame.bytes, 64); }
 
 Transfer* take(std::unordered_map<uint64_t, Transfer*>& transfers, uint64_t id) {
   const auto node = transfers.extract(id);
@@ -59,7 +60,8 @@ void Messenger::post_send(Transfer& send) {
   const bool listening =
       group_.is_near(to) ? group_.status(to).state.load(std::memory_order_relaxed) <= State::closing
                          : !links_.to(to).broken();
-  if (listening && frame.bytes <= kEagerBytes && credit_cost(frame) <= peer.credit) {
+  if (listening && frame.bytes <= kEagerBytes && has_credit(to, credit_cost(frame))) {
+    send.is_under_way = true;
     peer.credit -= credit_cost(frame);
     links_.to(to).send(frame, {send.data, frame.bytes}, &send);
     return;
@@ -68,6 +70,15 @@ void Messenger::post_send(Transfer& send) {
   frame.id = ++order_;
   peer.offered.emplace(frame.id, &send);
   links_.to(to).send(frame);
+}
+
+// A rank that has only been sending has not read its repayments.
+inline bool Messenger::has_credit(size_t peer, size_t cost) {
+  // A socket that was emptied last time skips one read.
+  for (int idle_reads = 0; cost > peers_[peer].credit && idle_reads < 2;) {
+    idle_reads += !links_.to(peer).advance(true);
+  }
+  return cost <= peers_[peer].credit;
 }
 
 void Messenger::post_receive(Transfer& receive) {
@@ -101,8 +112,13 @@ Transfer* Messenger::take_receive(size_t peer, int64_t tag) {
 
 bool Messenger::match(Transfer& receive, size_t peer, const Frame& frame) {
   receive.peer = peer;
-  if (frame.bytes == receive.envelope.bytes && frame.type == receive.envelope.type) return true;
-  if (!misfit_) misfit_ = Misfit{peer, frame, receive.envelope};
+  receive.is_under_way = true;
+  const Frame& expected = receive.envelope;
+  if (frame.bytes == expected.bytes && frame.contents.type == expected.contents.type &&
+      frame.contents.shape.matches(expected.contents.shape)) {
+    return true;
+  }
+  if (!misfit_) misfit_ = Misfit{peer, frame, expected};
   return false;
 }
 
@@ -122,7 +138,7 @@ void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
 
 void Messenger::repay(size_t peer, const Frame& frame) {
   size_t& owed = peers_[peer].credit_owed;
-  if (peer == group_.rank || (owed += credit_cost(frame)) < kCreditBytes / 4) return;
+  if (peer == group_.rank || (owed += credit_cost(frame)) < kLumpBytes) return;
   links_.to(peer).send({.kind = FrameKind::credit, .bytes = std::exchange(owed, 0)});
 }
 
@@ -151,6 +167,7 @@ void Messenger::on_payload(size_t from, const Frame& frame) {
     peer.credit += frame.bytes;
   } else if (frame.kind == FrameKind::accept) {
     Transfer& send = *take(peer.offered, frame.id);
+    send.is_under_way = true;
     links_.to(from).send({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},
                          {send.data, send.envelope.bytes}, &send);
   } else if (Transfer* posted = misfit_ ? nullptr : take_receive(from, frame.tag)) {
@@ -165,16 +182,6 @@ void Messenger::finish(Transfer& transfer) {
   spare_places_.splice(spare_places_.begin(), pending_, transfer.place_in_pending);
   ++finished_;
   transfer.request->finish_part();
-}
-
-void Messenger::note_movement() {
-  std::vector<bool> moved(group_.size());
-  for (size_t peer = 0; peer < moved.size(); ++peer) {
-    moved[peer] = peer != group_.rank && links_.to(peer).take_moved();
-  }
-  for (Transfer* transfer : pending_) {
-    if (transfer->peer != kAnyPeer && moved[transfer->peer]) transfer->stall.moved();
-  }
 }
 
 }  // namespace plait

@@ -22,11 +22,13 @@ constexpr int64_t kAnyPeer = -1;
 struct Transfer {
   bool sends = false;
   int64_t peer = 0;  // a receive from kAnyPeer learns its source here
-  Frame envelope;    // tag, bytes and type
+  Frame envelope;    // tag, bytes, type and shape
   std::byte* data = nullptr;
   Request* request = nullptr;
   Transfer* next = nullptr;
 
+  bool is_under_way = false;  // only its own bytes stand between it and its end
+  bool was_waited_for = false;
   StallTimer stall;
   std::list<Transfer*>::iterator place_in_pending;
 };
@@ -40,7 +42,8 @@ struct Misfit {
 class Messenger final : Link::Listener {
  public:
   static constexpr size_t kEagerBytes = 64 << 10;
-  static constexpr size_t kCreditBytes = 4 << 20;  // per pair
+  // Per pair. A receiver repays it in lumps, so a sender starts with one lump more.
+  static constexpr size_t kCreditBytes = 4 << 20, kLumpBytes = 1 << 20;
 
   Messenger(Group& group, Links& links);
 
@@ -49,9 +52,6 @@ class Messenger final : Link::Listener {
   const std::list<Transfer*>& pending() const { return pending_; }
   const std::optional<Misfit>& misfit() const { return misfit_; }
   size_t take_finished() { return std::exchange(finished_, 0); }
-
-  // A transfer counts as moving while anything moves between it and its peer.
-  void note_movement();
 
  private:
   struct Arrival {
@@ -64,7 +64,7 @@ class Messenger final : Link::Listener {
     Transfer* receive;
   };
   struct Peer {
-    size_t credit = kCreditBytes, credit_owed = 0;
+    size_t credit = kCreditBytes + kLumpBytes, credit_owed = 0;
     std::unordered_map<uint64_t, Transfer*> offered, accepted;  // by the sender's id
     Transfer* receiving = nullptr;
     std::vector<std::byte> set_aside;
@@ -76,6 +76,7 @@ class Messenger final : Link::Listener {
   void on_written(Transfer& transfer) override { finish(transfer); }
 
   void post_send(Transfer& send);
+  bool has_credit(size_t peer, size_t cost);
   void post_receive(Transfer& receive);
   Transfer* take_receive(size_t peer, int64_t tag);
   bool match(Transfer& receive, size_t peer, const Frame& frame);

@@ -27,6 +27,8 @@ class Pipe {
   // Whether each write has a cost that is worth sharing among frames.
   virtual bool prefers_batches() const { return false; }
   virtual bool broken() const { return false; }
+  // Of those that it has taken, how many have yet to reach the other end.
+  virtual size_t unacknowledged_bytes() const { return 0; }
 };
 
 }  // namespace plait

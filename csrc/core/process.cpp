@@ -60,6 +60,16 @@ void Process::drive() {
   }
 }
 
+void Process::stop_service() {
+  // In a forked child its thread did not come along, so it can be neither used nor destroyed.
+  is_ours() ? service_->stop() : void(service_.release());
+}
+
+void Process::disown() {
+  stop_service();
+  heap_->disown();
+}
+
 void Process::interrupt() {
   interrupted_ = true;
   wake();

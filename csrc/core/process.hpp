@@ -5,11 +5,15 @@
 #include <vector>
 
 #include "core/engine.hpp"
+#include "core/service.hpp"
 
 namespace plait {
 
 class Process {
  public:
+  ~Process() { stop_service(); }
+
+  Service& service() const { return *service_; }
   Heap& heap() const { return *heap_; }
   Bell& bell() const { return heap_->bell(); }
   bool is_ours() const { return pid_ == getpid(); }
@@ -21,6 +25,9 @@ class Process {
   // something has finished while `eager` is set.
   void drive();
 
+  // Lets go of the heap and the service thread: after the last communicator, and in a forked child.
+  void disown();
+
   void interrupt();
   void set_eager(bool eager) { eager_ = eager; }
 
@@ -30,9 +37,11 @@ class Process {
 
  private:
   std::vector<std::shared_ptr<Engine>> busy_engines();
+  void stop_service();
 
   const pid_t pid_ = getpid();
   const std::shared_ptr<Heap> heap_ = std::make_shared<Heap>();
+  std::unique_ptr<Service> service_ = std::make_unique<Service>(heap_->header());
   // The progress thread sleeps here when it has nothing to drive, where peers do not wake it.
   Bell idle_;
   std::mutex mutex_;

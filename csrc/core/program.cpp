@@ -82,6 +82,7 @@ Binding::Binding(std::shared_ptr<const Program> bound, std::vector<size_t> block
           "the binding does not cover its program");
   require(grain > 0 && chunk_bytes > 0 && chunk_bytes % grain == 0 && rounds > 0,
           "a round must take whole grains");
+  require(rounds <= UINT32_MAX, "the call has too many rounds");
   for (const Step& step : program->steps) {
     if (!moves_data(step)) continue;
     for (const Operand& operand : program->operands_of(step)) {

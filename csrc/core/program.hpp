@@ -128,6 +128,9 @@ struct Call {
   size_t divisor = 1;
   // Elements to and from each rank, where the signature cannot hold them: only each pair knows.
   std::vector<uint64_t> sent, expected;
+  // Digests of shapes. A flat array matches any shape, so they cannot be part of the signature.
+  uint32_t shape = 0;
+  std::vector<uint32_t> block_shapes;  // in its place, by peer, where only each pair knows
 };
 
 }  // namespace plait

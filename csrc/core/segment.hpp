@@ -18,7 +18,8 @@ static_assert(Word::is_always_lock_free);
 struct Signal {
   uint64_t stamp;      // the round, and how many signals the channel has had in that round
   uint64_t signature;  // of the call, with its sequence number
-  uint64_t rounds;     // the most that any rank is known to need for this call
+  uint32_t rounds;     // the most that any rank is known to need for this call
+  uint32_t shape;      // the digest of the arrays' shape; 0 while only flat ones are known
   uint64_t sent;       // elements that the signaller has for the waiter, where only the pair knows
   uint64_t expected;   // and those that it expects from the waiter
 };
@@ -28,12 +29,15 @@ struct alignas(kCacheLine) Flag {
   void raise(const Signal& signal) {
     signature.store(signal.signature, std::memory_order_relaxed);
     rounds.store(signal.rounds, std::memory_order_relaxed);
+    shape.store(signal.shape, std::memory_order_relaxed);
     sent.store(signal.sent, std::memory_order_relaxed);
     expected.store(signal.expected, std::memory_order_relaxed);
     stamp.store(signal.stamp, std::memory_order_release);
   }
 
-  Word stamp, signature, rounds, sent, expected;
+  Word stamp, signature;
+  std::atomic<uint32_t> rounds, shape;
+  Word sent, expected;
   std::byte payload[24];  // the rest of the line; see Mover::move
 };
 
@@ -78,6 +82,7 @@ struct Status {
   alignas(kCacheLine) Word entered;  // sequence numbers, from 1
   Word finished;
   Word waited_at, waited_for;  // when its wait last came up for air, and the rank it was for
+  Word flowed_at;              // when that wait was last for bytes on a slow link
   std::array<CallRecord, kRecords> records;
 
   CallRecord& record(uint64_t sequence) { return records[sequence % kRecords]; }

@@ -64,6 +64,11 @@ size_t TcpPipe::unacknowledged_bytes() const {
   return fd() >= 0 && !broken() && ioctl(fd(), SIOCOUTQ, &bytes) == 0 ? bytes : 0;
 }
 
+size_t TcpPipe::unread_bytes() const {
+  int bytes = 0;
+  return fd() >= 0 && ioctl(fd(), SIOCINQ, &bytes) == 0 ? bytes : 0;
+}
+
 SocketWatch::SocketWatch(Bell& bell)
     : sockets_(epoll_create1(EPOLL_CLOEXEC), "cannot watch sockets"),
       trigger_(epoll_create1(EPOLL_CLOEXEC), "cannot watch sockets"),

@@ -19,10 +19,11 @@ class TcpPipe final : public Pipe {
   size_t read(Room room) override;
   bool prefers_batches() const override { return true; }
   bool broken() const override { return ended_ || write_failed_; }
+  size_t unacknowledged_bytes() const override;
 
   bool has_buffered() const { return !buffered_.empty(); }
   bool ended() const { return ended_; }  // and all that came before the end has been read
-  size_t unacknowledged_bytes() const;
+  size_t unread_bytes() const;
   void disown() { socket_.reset(); }
 
  private:

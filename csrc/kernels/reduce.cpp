@@ -2,6 +2,7 @@
 #include <type_traits>
 
 #include "kernels/copy.hpp"
+#include "kernels/float_mode.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/lanes.hpp"
 
@@ -152,6 +153,9 @@ Streaming find_streaming(const Operands& operands) {
 template <class Format, class Combine>
 void reduce(const Operands& operands) {
   using Wide = Stride<Format, Combine, 4 / Format::kVectors>;
+  if (std::is_floating_point_v<typename Format::Scalar> && !has_default_float_mode()) {
+    return run_in_default_float_mode(reduce<Format, Combine>, operands);
+  }
   if (operands.bytes < Wide::kBytes)
     return reduce_padded<Format, Combine>(operands, 0, operands.bytes);
   const auto [head, streamed] = find_streaming(operands);

@@ -11,6 +11,21 @@ namespace {
 // Up to this size a call takes less time than handing Python's lock to another thread.
 constexpr size_t kBriefBytes = 128 << 10;
 
+class Waiting {
+ public:
+  explicit Waiting(Request& request)
+      : count_(is_main_thread() ? request.main_waiters : request.other_waiters) {
+    request.is_observed = true;
+    ++count_;
+  }
+  ~Waiting() { --count_; }
+
+ private:
+  static bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }
+
+  std::atomic<uint16_t>& count_;
+};
+
 }  // namespace
 
 nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background) {
@@ -23,7 +38,10 @@ nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background)
     Py_INCREF(dtype);
     fresh = nb::steal(
         PyArray_Empty(int(cached->fresh_shape.size()), cached->fresh_shape.data(), dtype, 0));
-    if (!fresh.is_valid()) throw nb::python_error();
+    if (!fresh.is_valid()) {
+      PyErr_Clear();  // Python tries again, and counts the call if it fails too
+      return nb::borrow(Py_NotImplemented);
+    }
   }
   const nb::handle arrays[] = {Py_None, arguments[1], arguments[2], fresh};
   const nb::handle input = arrays[size_t(cached->input)], output = arrays[size_t(cached->output)];
@@ -106,6 +124,7 @@ inline void Driver::prepare_call(Operation& operation, nb::handle call, nb::hand
   const auto data_of = [](nb::handle array) {
     return array.is_none() ? nullptr : static_cast<std::byte*>(PyArray_DATA(as_array(array)));
   };
+  ++collectives;
   operation.kept_alive[0] = nb::borrow(call);
   operation.bytes = std::max(bytes[0], bytes[1]);
   Invocation& invocation = operation.invocation;
@@ -139,7 +158,7 @@ void Driver::prepare_items(Operation& operation, nb::list items) {
     bytes_of(item[1]);  // refuses all but a contiguous array
     const auto label = nb::cast<std::string>(item[4]);
     Transfer& transfer = operation.add_transfer(sends, as_array(item[1]), peer, tag);
-    label.copy(transfer.envelope.type.data(), sizeof(TypeLabel));
+    label.copy(transfer.envelope.contents.type.data(), sizeof(TypeLabel));
     if (repeats_messages && peer != kAnyPeer && size_t(peer) != engine->rank()) {
       plain_messages.allow(peer, reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(item[1]))),
                            label);
@@ -163,10 +182,11 @@ nb::object Driver::leave_running(nb::handle self, std::unique_ptr<Operation> ope
 }
 
 void Driver::wait(Operation& operation, bool spin_first) {
-  const Request& request = operation.request;
+  Request& request = operation.request;
   if (request.done()) return;
   if (engine->stopped()) refuse();
   if (spin_first && operation.bytes <= kBriefBytes && engine->spin(request)) return;
+  std::optional<Waiting> counted;  // from the first tick on, as counting takes system calls
   Backoff backoff = engine->backoff();
   try {
     while (true) {
@@ -174,6 +194,7 @@ void Driver::wait(Operation& operation, bool spin_first) {
         if (operation.bytes <= kBriefBytes) engine->note_brief_wait(backoff);
         return;
       }
+      if (!counted) counted.emplace(request);
       if (PyErr_CheckSignals() < 0) throw nb::python_error();
       watch(false);
     }

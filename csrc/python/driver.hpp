@@ -30,6 +30,7 @@ class Driver {
   const std::shared_ptr<Engine> engine;
   CallCache cache;
   PlainMessages plain_messages;
+  uint64_t collectives = 0;      // that have taken a sequence number
   bool repeats_messages = true;  // false while Python logs each one
   // Called on every tick of a wait, and raises when the wait is in vain. Its argument says that
   // the engine has refused work, so that it must raise.

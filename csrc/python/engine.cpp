@@ -1,4 +1,5 @@
 // The Python classes Engine and Operation.
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
@@ -37,8 +38,10 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("tag", &Frame::tag)
       .def_ro("bytes", &Frame::bytes)
       .def_ro("item_bytes", &Frame::item_bytes)
+      .def_prop_ro("axes", [](const Frame& frame) { return frame.contents.shape.axes; })
       .def_prop_ro("dtype", [](const Frame& frame) {
-        return nb::bytes(frame.type.data(), strnlen(frame.type.data(), frame.type.size()));
+        return nb::bytes(frame.contents.type.data(),
+                         strnlen(frame.contents.type.data(), frame.contents.type.size()));
       });
   nb::class_<Misfit>(module, "Misfit")
       .def_ro("sender", &Misfit::sender)
@@ -46,24 +49,35 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("expected", &Misfit::expected);
   nb::class_<Disagreement>(module, "Disagreement")
       .def_ro("peer", &Disagreement::peer)
-      .def_ro("in_counts", &Disagreement::in_counts)
+      .def_prop_ro("in_counts", [](Disagreement& it) { return it.in == Disagreement::In::counts; })
+      .def_prop_ro("in_shape", [](Disagreement& it) { return it.in == Disagreement::In::shape; })
       .def_ro("sent", &Disagreement::sent)
       .def_ro("expected", &Disagreement::expected)
       .def_ro("own_sent", &Disagreement::own_sent)
       .def_ro("own_expected", &Disagreement::own_expected);
-  nb::class_<Snapshot::Collective>(module, "PendingCollective")
+  nb::class_<Snapshot::Wait>(module, "PendingWait")
+      .def_ro("stalled_seconds", &Snapshot::Wait::stalled_seconds)
+      .def_prop_ro("waiter", [](const Snapshot::Wait& wait) { return int(wait.waiter); })
+      .def_ro("is_on_slow_link", &Snapshot::Wait::is_on_slow_link);
+  nb::class_<Snapshot::Collective, Snapshot::Wait>(module, "PendingCollective")
       .def_ro("sequence", &Snapshot::Collective::sequence)
-      .def_ro("stalled_seconds", &Snapshot::Collective::stalled_seconds)
       .def_ro("awaited", &Snapshot::Collective::awaited)
       .def_ro("disagreement", &Snapshot::Collective::disagreement);
-  nb::class_<Snapshot::Message>(module, "PendingMessage")
+  nb::class_<Snapshot::Message, Snapshot::Wait>(module, "PendingMessage")
       .def_ro("sends", &Snapshot::Message::sends)
       .def_ro("peer", &Snapshot::Message::peer)
       .def_ro("tag", &Snapshot::Message::tag)
-      .def_ro("stalled_seconds", &Snapshot::Message::stalled_seconds);
+      .def_ro("is_observed", &Snapshot::Message::is_observed);
+  nb::class_<Snapshot::Liveness>(module, "Liveness")
+      .def_ro("is_linked", &Snapshot::Liveness::is_linked)
+      .def_ro("silent_seconds", &Snapshot::Liveness::silent_seconds)
+      .def_ro("main_blocked_seconds", &Snapshot::Liveness::main_blocked_seconds)
+      .def_ro("other_blocked_seconds", &Snapshot::Liveness::other_blocked_seconds);
   nb::class_<Snapshot>(module, "Snapshot")
       .def_ro("collective", &Snapshot::collective)
       .def_ro("messages", &Snapshot::messages)
+      .def_ro("liveness", &Snapshot::liveness)
+      .def_ro("active_links", &Snapshot::active_links)
       .def_ro("misfit", &Snapshot::misfit)
       .def_ro("ended_links", &Snapshot::ended_links)
       .def_ro("unacknowledged_links", &Snapshot::unacknowledged_links)
@@ -74,7 +88,8 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("entered", &PeerStatus::entered)
       .def_ro("finished", &PeerStatus::finished)
       .def_ro("waited_for", &PeerStatus::waited_for)
-      .def_ro("seconds_since_wait", &PeerStatus::seconds_since_wait);
+      .def_ro("seconds_since_wait", &PeerStatus::seconds_since_wait)
+      .def_ro("seconds_since_flow", &PeerStatus::seconds_since_flow);
 }
 
 }  // namespace
@@ -96,6 +111,7 @@ void bind_engine(nb::module_& module) {
 
   nb::class_<Operation>(module, "Operation")
       .def("done", [](const Operation& operation) { return operation.request.done(); })
+      .def("observe", [](Operation& operation) { operation.request.is_observed = true; })
       .def("peer", [](const Operation& operation) { return operation.transfers.at(0).peer; });
 
   nb::class_<Driver>(module, "Engine")
@@ -118,6 +134,7 @@ void bind_engine(nb::module_& module) {
       .def("touch_staging", [](Driver& driver) { driver.engine->touch_staging(); })
       .def("raise_alarm", [](Driver& driver) { driver.engine->raise_alarm(); })
       .def_rw("watch", &Driver::watch)
+      .def_ro("collectives", &Driver::collectives)
       .def_rw("repeats_messages", &Driver::repeats_messages)
       .def_prop_ro("stopped", [](Driver& driver) { return driver.engine->stopped(); })
       .def_prop_ro("troubled", [](Driver& driver) { return driver.engine->troubled(); })
@@ -125,7 +142,9 @@ void bind_engine(nb::module_& module) {
       .def("remember", remember)
       .def("repeat", repeat)
       .def("announce_waiting",
-           [](Driver& driver, size_t peer) { driver.engine->announce_waiting(peer); })
+           [](Driver& driver, size_t peer, bool is_on_slow_link) {
+             driver.engine->announce_waiting(peer, is_on_slow_link);
+           })
       .def(
           "run",
           [](nb::pointer_and_handle<Driver> self, nb::handle_t<Call> call, nb::handle input,

@@ -2,6 +2,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/shared_ptr.h>
 
+#include "core/forks.hpp"
 #include "core/process.hpp"
 #include "python/arrays.hpp"
 #include "python/gil.hpp"
@@ -23,10 +24,11 @@ nb::object array_over(std::unique_ptr<Owner> owner, void* data, PyArray_Descr* d
 }
 
 nb::object allocate(Process& process, size_t bytes) {
-  auto block = process.heap().allocate(bytes);
+  const std::shared_ptr block = process.heap().allocate(bytes);
   void* data = block->data();
   const npy_intp shape[] = {npy_intp(bytes)};
-  return array_over(std::move(block), data, PyArray_DescrFromType(NPY_UINT8), shape, nullptr, true);
+  return array_over(std::make_unique<ForkGuard>(block), data, PyArray_DescrFromType(NPY_UINT8),
+                    shape, nullptr, true);
 }
 
 // NumPy's own importer refuses the types that NumPy does not define, such as bfloat16.
@@ -41,9 +43,24 @@ nb::object import_dlpack(Tensor tensor, nb::callable dtype_for) {
     strides.push_back(tensor.stride(axis) * npy_intp(tensor.itemsize()));
   }
   void* data = const_cast<void*>(tensor.data());
+  // NumPy would take a null pointer as a request to allocate.
+  if (!data && std::ranges::count(shape, 0) == 0) throw nb::buffer_error("it has no memory");
   return array_over(std::make_unique<Tensor>(std::move(tensor)), data,
                     reinterpret_cast<PyArray_Descr*>(dtype.release().ptr()), shape, strides.data(),
                     !Tensor::ReadOnly);
+}
+
+// Only the capsules of DLPack 1.0 and later say so.
+bool is_dlpack_copy(nb::handle capsule) {
+  struct Head {
+    uint32_t version[2];
+    void *manager, *deleter;
+    uint64_t flags;
+  };
+  constexpr uint64_t kIsCopied = 2;
+  constexpr const char* kName = "dltensor_versioned";
+  return PyCapsule_IsValid(capsule.ptr(), kName) &&
+         static_cast<Head*>(PyCapsule_GetPointer(capsule.ptr(), kName))->flags & kIsCopied;
 }
 
 }  // namespace
@@ -56,10 +73,19 @@ void bind_memory(nb::module_& module) {
       .def("drive", &Process::drive, nb::call_guard<WithoutGil>())
       .def("interrupt", &Process::interrupt)
       .def("set_eager", &Process::set_eager)
-      .def("disown", [](Process& process) { process.heap().disown(); });
+      .def("start_service",
+           [](Process& process, double seconds) {
+             process.service().start(std::chrono::milliseconds(int64_t(seconds * 1000)));
+           })
+      .def("report_blocked",
+           [](Process& process, bool is_main_thread, double seconds) {
+             process.service().report_blocked(is_main_thread, uint64_t(seconds * 1000));
+           })
+      .def("disown", &Process::disown);
 
   module.def("import_dlpack", import_dlpack<nb::ndarray<nb::device::cpu>>);
   module.def("import_dlpack", import_dlpack<nb::ndarray<nb::device::cpu, nb::ro>>);
+  module.def("is_dlpack_copy", is_dlpack_copy);
   module.def("address_of",
              [](nb::handle array) { return reinterpret_cast<uintptr_t>(bytes_of(array).data()); });
 }

@@ -40,6 +40,9 @@ class Operation {
     transfer.envelope.item_bytes = PyArray_ITEMSIZE(array);
     transfer.envelope.tag = tag;
     transfer.envelope.bytes = memory.size();
+    if (const size_t axes = PyArray_NDIM(array); axes > 1) {
+      transfer.envelope.contents.shape = Shape::of(std::span(PyArray_DIMS(array), axes));
+    }
     return transfer;
   }
 

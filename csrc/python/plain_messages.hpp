@@ -43,7 +43,7 @@ class PlainMessages {
                            other.data < memory.data() + memory.size();
       if (overlap && !(sends && other.sends)) return false;
     }
-    operation.add_transfer(sends, array, rank, tag_number).envelope.type = *label;
+    operation.add_transfer(sends, array, rank, tag_number).envelope.contents.type = *label;
     return true;
   }
 

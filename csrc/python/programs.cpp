@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "core/program.hpp"
+#include "core/shape.hpp"
 #include "python/arrays.hpp"
 
 namespace plait {
@@ -31,12 +32,14 @@ void make_program(Program* self, const std::vector<std::array<uint32_t, 11>>& st
   new (self) Program(std::move(steps), std::move(operands), std::move(stream_ends), chunks);
 }
 
+using Lengths = std::vector<int64_t>;
 using KernelName = std::pair<std::string_view, std::string_view>;
 
 void make_call(Call* self, uint64_t signature, nb::bytes description, std::optional<Binding> staged,
                std::optional<Binding> direct, std::array<bool, 2> direct_needs,
                std::optional<KernelName> kernel, size_t divisor, std::vector<uint64_t> sent,
-               std::vector<uint64_t> expected) {
+               std::vector<uint64_t> expected, const Lengths& shape,
+               const std::vector<Lengths>& block_shapes) {
   Call call(signature, {description.c_str(), description.size()});
   call.staged = std::move(staged);
   call.direct = std::move(direct);
@@ -45,6 +48,8 @@ void make_call(Call* self, uint64_t signature, nb::bytes description, std::optio
   call.divisor = divisor;
   call.sent = std::move(sent);
   call.expected = std::move(expected);
+  call.shape = Shape::of(shape).digest();
+  for (const Lengths& block : block_shapes) call.block_shapes.push_back(Shape::of(block).digest());
   new (self) Call(std::move(call));
 }
 
@@ -82,7 +87,9 @@ void bind_programs(nb::module_& module) {
       .def("__init__", make_call, "signature"_a, "description"_a, "staged"_a = nb::none(),
            "direct"_a = nb::none(), "direct_needs"_a = std::array<bool, 2>{},
            "kernel"_a = nb::none(), "divisor"_a = 1, "sent"_a = std::vector<uint64_t>{},
-           "expected"_a = std::vector<uint64_t>{});
+           "expected"_a = std::vector<uint64_t>{}, "shape"_a = Lengths{},
+           "block_shapes"_a = std::vector<Lengths>{});
+  module.attr("ANY_LENGTH") = Shape::kAnyLength;
 
   module.def("reduce", reduce, "kernel"_a, "sources"_a, "out"_a, "divisor"_a = 1,
              "portable"_a = false);

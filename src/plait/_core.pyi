@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
+ANY_LENGTH: int
+
 def set_engine_slot(slot: object, /) -> None: ...
 def set_item_types(send: type, receive: type, /) -> None: ...
 def shortcut(method: _Method, /) -> _Method: ...
@@ -21,6 +23,7 @@ def reduce(
 def import_dlpack(
     capsule: object, dtype_for: Callable[[int, int], np.dtype[Any]], /
 ) -> NDArray[Any]: ...
+def is_dlpack_copy(capsule: object, /) -> bool: ...
 def address_of(array: NDArray[Any], /) -> int: ...
 
 class Process:
@@ -29,6 +32,8 @@ class Process:
     def allocate(self, size: int, /) -> NDArray[np.uint8]: ...
     def drive(self) -> None: ...
     def interrupt(self) -> None: ...
+    def start_service(self, heartbeat_seconds: float, /) -> None: ...
+    def report_blocked(self, is_main_thread: bool, seconds: float, /) -> None: ...
     def set_eager(self, eager: bool, /) -> None: ...
     def disown(self) -> None: ...
 
@@ -71,6 +76,8 @@ class Call:
         divisor: int = 1,
         sent: Sequence[int] = ...,
         expected: Sequence[int] = ...,
+        shape: Sequence[int] = ...,
+        block_shapes: Sequence[Sequence[int]] = ...,
     ) -> None: ...
 
 class Layout:
@@ -82,6 +89,7 @@ class Layout:
 class Frame:
     tag: int
     dtype: bytes
+    axes: list[int]
     item_bytes: int
     bytes: int
 
@@ -93,27 +101,40 @@ class Misfit:
 class Disagreement:
     peer: int
     in_counts: bool
+    in_shape: bool
     sent: int
     expected: int
     own_sent: int
     own_expected: int
 
-class PendingCollective:
-    sequence: int
+class PendingWait:
     stalled_seconds: float
+    waiter: int
+    is_on_slow_link: bool
+
+class PendingCollective(PendingWait):
+    sequence: int
     awaited: list[int]
     disagreement: Disagreement | None
 
-class PendingMessage:
+class PendingMessage(PendingWait):
     sends: bool
     peer: int
     tag: int
-    stalled_seconds: float
+    is_observed: bool
+
+class Liveness:
+    is_linked: bool
+    silent_seconds: float
+    main_blocked_seconds: float
+    other_blocked_seconds: float
 
 class Snapshot:
     collective: PendingCollective | None
     messages: list[PendingMessage]
     misfit: Misfit | None
+    liveness: list[Liveness]
+    active_links: list[int]
     ended_links: list[int]
     unacknowledged_links: list[int]
     fault: str
@@ -125,9 +146,11 @@ class PeerStatus:
     finished: int
     waited_for: int
     seconds_since_wait: float
+    seconds_since_flow: float
 
 class Operation:
     def done(self) -> bool: ...
+    def observe(self) -> None: ...
     def peer(self) -> int: ...
 
 _Item = tuple[bool, NDArray[Any], int, int, str]
@@ -151,6 +174,8 @@ class Engine:
     def troubled(self) -> bool: ...
     @property
     def reason(self) -> str: ...
+    @property
+    def collectives(self) -> int: ...
     repeats_messages: bool
     def repeat(self, arguments: tuple[object, ...], background: bool, /) -> Any: ...
     def remember(
@@ -190,7 +215,7 @@ class Engine:
     def snapshot(self) -> Snapshot: ...
     def status(self, peer: int, /) -> PeerStatus | None: ...
     def record(self, peer: int, sequence: int, /) -> tuple[int, bytes] | None: ...
-    def announce_waiting(self, for_peer: int, /) -> None: ...
+    def announce_waiting(self, for_peer: int, is_on_slow_link: bool, /) -> None: ...
     def announce_closing(self) -> None: ...
     def stop(self, reason: str, /) -> None: ...
     def disown(self) -> None: ...

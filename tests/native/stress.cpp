@@ -126,6 +126,7 @@ struct World {
 
 void run_rank(Engine& engine, const std::vector<Action>& actions, unsigned seed) {
   std::minstd_rand random(seed);
+  engine.process().service().start(std::chrono::milliseconds(1));
   const std::jthread progress([&](std::stop_token stop) {
     while (!stop.stop_requested()) engine.process().drive();
   });

@@ -31,7 +31,9 @@ def program_numbers(steps, operands, stream_ends, chunks):
     return [*listed(steps, list), *listed(operands, list), *listed(stream_ends), chunks]
 
 
-def call_numbers(signature, _description, staged, direct, needs, _kernel, _divisor, sent, expected):
+def call_numbers(
+    signature, _description, staged, direct, needs, _kernel, _divisor, sent, expected, *_shapes
+):
     return [1, signature >> 1, *staged, *(direct or [0]), *needs, *listed(sent), *listed(expected)]
 
 

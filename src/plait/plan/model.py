@@ -118,10 +118,18 @@ class Terms:
 OWN_TERMS = Terms()
 
 
-class Table:
-    """Columns of one length. They are frozen, because a proof is remembered by their digest."""
+class Frozen:
+    """A dataclass whose columns cannot be changed, as a proof is remembered by their digest."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A copy is built anew, so that it is frozen too and inherits no digest."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+
+class Table(Frozen):
+    """Columns of one length."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -165,7 +173,7 @@ class ChannelTable(Table):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class Plan(Frozen):
     """A schedule for one collective on all its ranks. It may be faulty until it is proved."""
 
     name: str
@@ -287,10 +295,11 @@ class Plan:
 def frozen_column(values: object) -> Column:
     """A read-only copy, unless the values are already in memory that nobody can write."""
     column = np.ascontiguousarray(values, np.int64)
-    if isinstance(column.base, bytes) and column.ndim == 1 and column.flags.aligned:
+    is_constant = isinstance(column.base, bytes) and not column.flags.writeable
+    if is_constant and column.ndim == 1 and column.flags.aligned:
         return column
     return np.frombuffer(column.tobytes(), np.int64)
 
 
 def _offsets(counts: Column) -> Column:
-    return np.concatenate(([0], np.cumsum(counts)))
+    return frozen_column(np.concatenate(([0], np.cumsum(counts))))

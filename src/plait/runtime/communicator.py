@@ -2,15 +2,16 @@
 
 import math
 import weakref
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial, wraps
 from types import TracebackType
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 
 from plait._core import set_engine_slot, shortcut
-from plait.errors import ArgumentError
+from plait.errors import ArgumentError, PlaitError
 from plait.plan import Plan
 from plait.runtime import dispatch, dtypes, machine, objects, operands, scalars
 from plait.runtime.arguments import MAX_INTEGER, checked_shape, integer
@@ -18,11 +19,37 @@ from plait.runtime.arrays import Array
 from plait.runtime.endpoint import Endpoint
 from plait.runtime.messages import AnySource, Batch, Recv, Send
 from plait.runtime.net.roster import Doors
-from plait.runtime.settings import read_settings
+from plait.runtime.settings import Patience, read_settings
 from plait.runtime.work import Work
 
 Algorithm = str | Plan | None
 RowCounts = Sequence[int] | Array | None
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _counted(calls: int, operation: str | None = None) -> Callable[[_Method], _Method]:
+    """Has a method that makes so many collective calls use up their numbers, whatever it raises.
+
+    Else this rank's next call would pair with the one that its peers are in.
+    """
+
+    def decorate(method: _Method) -> _Method:
+        @wraps(method)
+        def counted(self: "Communicator", /, *args: Any, **kwargs: Any) -> Any:
+            engine = self._engine
+            end = engine.collectives + calls
+            try:
+                return method(self, *args, **kwargs)
+            except BaseException as error:
+                reason = error if isinstance(error, PlaitError) else repr(error)
+                with suppress(PlaitError):  # it has failed, and pairs with nothing any more
+                    for _ in range(0 if engine.stopped else end - engine.collectives):
+                        self.refuse(operation or method.__name__, reason)
+                raise
+
+        return cast(_Method, counted)
+
+    return decorate
 
 
 class Communicator:
@@ -41,6 +68,7 @@ class Communicator:
         weakref.finalize(self, endpoint.finalize)
 
     @shortcut
+    @_counted(1)
     def all_reduce(
         self,
         x: Any,
@@ -51,12 +79,10 @@ class Communicator:
         async_op: bool = False,
     ) -> Any:
         """Reduce element by element, in place unless `out` is given. A number gives a number."""
-        if isinstance(x, scalars.NUMBERS):
-            return self._all_reduce_number(x, op, out, algorithm, async_op)
-        arguments = ("all_reduce", x, out, op, None, algorithm)
-        return self._call(arguments, async_op, operands.for_reduce)
+        return self._reduce(("all_reduce", x, out, op, None, algorithm), async_op)
 
     @shortcut
+    @_counted(1)
     def reduce(
         self,
         x: Any,
@@ -68,17 +94,23 @@ class Communicator:
         async_op: bool = False,
     ) -> Any:
         """Like `all_reduce` on the root. Elsewhere it changes nothing and returns None."""
-        return self._call(("reduce", x, out, op, root, algorithm), async_op, operands.for_reduce)
+        return self._reduce(("reduce", x, out, op, root, algorithm), async_op)
 
     @shortcut
+    @_counted(1)
     def broadcast(
         self, x: Any, root: int, *, algorithm: Algorithm = None, async_op: bool = False
     ) -> Any:
-        """Overwrite `x` with the root's."""
+        """Overwrite `x` with the root's. A number is returned, and off the root may be None."""
+        convert = None
+        if scalars.is_number(x) or (x is None and not self._is(root)):
+            x = scalars.record(x if self._is(root) else 0)
+            convert = scalars.only
         arguments = ("broadcast", x, None, None, root, algorithm)
-        return self._call(arguments, async_op, operands.for_broadcast)
+        return self._call(arguments, async_op, operands.for_broadcast, None, convert)
 
     @shortcut
+    @_counted(1)
     def all_gather(
         self,
         x: Any,
@@ -89,10 +121,10 @@ class Communicator:
         async_op: bool = False,
     ) -> Any:
         """Join every rank's `x`. `counts` gives the rows of each, if they differ."""
-        arguments = ("all_gather", x, out, None, None, algorithm)
-        return self._call(arguments, async_op, operands.for_gather, counts)
+        return self._gather(("all_gather", x, out, None, None, algorithm), async_op, counts)
 
     @shortcut
+    @_counted(1)
     def gather(
         self,
         x: Any,
@@ -104,10 +136,10 @@ class Communicator:
         async_op: bool = False,
     ) -> Any:
         """Like `all_gather` on the root. Elsewhere it returns None."""
-        arguments = ("gather", x, out, None, root, algorithm)
-        return self._call(arguments, async_op, operands.for_gather, counts)
+        return self._gather(("gather", x, out, None, root, algorithm), async_op, counts)
 
     @shortcut
+    @_counted(1)
     def reduce_scatter(
         self,
         x: Any,
@@ -123,6 +155,7 @@ class Communicator:
         return self._call(arguments, async_op, operands.for_scatter, counts)
 
     @shortcut
+    @_counted(1)
     def scatter(
         self,
         x: Any,
@@ -138,6 +171,7 @@ class Communicator:
         return self._call(arguments, async_op, operands.for_scatter, counts)
 
     @shortcut
+    @_counted(1)
     def all_to_all(
         self,
         x: Any,
@@ -152,44 +186,40 @@ class Communicator:
 
         With `send_counts` alone, the ranks first swap their counts, which waits for all of them.
         """
-        counts: tuple[RowCounts, RowCounts] | None = None
-        if send_counts is not None and recv_counts is None:
-            try:
-                rows = operands.sent_rows(x, send_counts, self.size)
-            except ArgumentError as error:
-                self._refuse("all_to_all", error)
-            counts = (rows, self.all_to_all(np.array(rows, np.int64)))
-        elif recv_counts is not None:
-            counts = (send_counts, recv_counts)
         arguments = ("all_to_all", x, out, None, None, algorithm)
+        if send_counts is not None and recv_counts is None:
+            return self._all_to_all_after_counts(arguments, async_op, send_counts)
+        counts = None if recv_counts is None else (send_counts, recv_counts)
         return self._call(arguments, async_op, operands.for_all_to_all, counts)
 
     @shortcut
+    @_counted(1)
     def barrier(self, *, algorithm: Algorithm = None, async_op: bool = False) -> Any:
         """Return once every rank has called it."""
         arguments = ("barrier", None, None, None, None, algorithm)
         return self._call(arguments, async_op, operands.for_barrier)
 
+    @_counted(2)
     def broadcast_object(self, obj: Any, root: int) -> Any:
         """Return the root's object."""
-        is_root = (
-            type(root) is not bool and isinstance(root, int | np.integer) and root == self.rank
-        )
-        data = self._dump("broadcast_object", obj if is_root else None)
+        is_root = self._is(root)
+        data = objects.dump(obj if is_root else None)
         size = self.broadcast(np.array(data.size), root).item()
         data = self.broadcast(data if is_root else np.empty(size, np.uint8), root)
         return obj if is_root else objects.load_each(data, [size])[0]
 
+    @_counted(2)
     def gather_object(self, obj: Any, root: int) -> list[Any] | None:
         """Return every rank's object on the root, and None elsewhere."""
-        data = self._dump("gather_object", obj)
+        data = objects.dump(obj)
         sizes = self.gather(np.array(data.size), root)
         joined = self.gather(data, root, counts=sizes, algorithm="star")
         return None if joined is None else objects.load_each(joined, sizes.tolist())
 
+    @_counted(2)
     def all_gather_object(self, obj: Any) -> list[Any]:
         """Return every rank's object."""
-        data = self._dump("all_gather_object", obj)
+        data = objects.dump(obj)
         sizes = self.all_gather(np.array(data.size)).tolist()
         return objects.load_each(self.all_gather(data, counts=sizes), sizes)
 
@@ -216,14 +246,12 @@ class Communicator:
         batch.add_all(items)
         return dispatch.exchange(self, self._endpoint, batch, async_op)
 
+    @_counted(2)
     def split(self, color: int | None, key: int = 0) -> "Communicator | None":
         """A communicator of the ranks with this color, by key and then rank. None for None."""
-        try:
-            if color is not None:
-                color = integer("color", color, -MAX_INTEGER - 1, MAX_INTEGER, ", or None")
-            key = integer("key", key, -MAX_INTEGER - 1, MAX_INTEGER)
-        except ArgumentError as error:
-            self._refuse("split", error)
+        if color is not None:
+            color = integer("color", color, -MAX_INTEGER - 1, MAX_INTEGER, ", or None")
+        key = integer("key", key, -MAX_INTEGER - 1, MAX_INTEGER)
         roster, doors = self._endpoint.roster, Doors()
         with ExitStack() as unless_used:
             unless_used.callback(doors.close)
@@ -256,14 +284,18 @@ class Communicator:
 
     @property
     def timeout(self) -> float | None:
-        """The seconds without progress after which an operation fails. It may be changed."""
+        """The seconds without progress after which a wait fails. It may be changed.
+
+        Until the user sets one, it does not apply to a wait for ranks that are merely late.
+        """
         seconds = self._endpoint.watch.timeout
         return None if math.isinf(seconds) else seconds
 
     @timeout.setter
     def timeout(self, seconds: float | None) -> None:
-        checked = read_settings(timeout=math.inf if seconds is None else seconds)
-        self._endpoint.watch.timeout = checked.timeout
+        if not isinstance(seconds, Patience):  # the default, if a program puts it back
+            seconds = read_settings(timeout=math.inf if seconds is None else seconds).timeout
+        self._endpoint.watch.timeout = seconds
 
     def refuse(self, operation: str, reason: object) -> None:
         """Count a collective that this rank will not make, as one with a bad argument is counted.
@@ -303,47 +335,81 @@ class Communicator:
         async_op: bool,
         find_operands: dispatch.FindOperands,
         counts: Any = None,
+        convert: Callable[[Any], object] | None = None,
     ) -> Any:
+        """`convert` makes the caller's result of the array, on the ranks that get one."""
+
+        def converted(result: Any) -> object:
+            return result if convert is None or result is None else convert(result)
+
+        endpoint = self._endpoint
         if counts is None:
-            result = self._engine.repeat(arguments, bool(async_op))
-            if result is not NotImplemented:
-                return self._work(*result) if async_op else result
-        return dispatch.collective(self, self._endpoint, arguments, find_operands, counts, async_op)
-
-    def _work(self, operation: Any, result: Any) -> Work[Any]:
-        return Work(self, self._endpoint, operation, lambda: result)
-
-    def _refuse(self, name: str, error: Exception) -> NoReturn:
-        self.refuse(name, error)
-        raise error
-
-    def _dump(self, name: str, obj: object) -> Array:
-        try:
-            return objects.dump(obj)
-        except ArgumentError as error:
-            self._refuse(name, error)
-
-    def _all_reduce_number(
-        self, x: object, op: str, out: Any, algorithm: Algorithm, async_op: bool
-    ) -> Any:
-        try:
-            array = scalars.as_array(x, op)
-        except ArgumentError as error:
-            self._refuse("all_reduce", error)
-        arguments = ("all_reduce", array, out, op, None, algorithm)
-        if out is not None:
-            return self._call(arguments, async_op, operands.for_reduce)
-        if not async_op:
-            return scalars.from_array(self._call(arguments, False, operands.for_reduce), x)
+            repeated = self._engine.repeat(arguments, bool(async_op))
+            if repeated is not NotImplemented:
+                if not async_op:
+                    return converted(repeated)
+                operation, result = repeated
+                return Work(self, endpoint, operation, lambda: converted(result))
         return dispatch.collective(
-            self,
-            self._endpoint,
-            arguments,
-            operands.for_reduce,
-            None,
-            True,
-            lambda total: scalars.from_array(total, x),
+            self, endpoint, arguments, find_operands, counts, async_op, converted
         )
+
+    def _is(self, root: object) -> bool:
+        return integer("root", root, 0, self.size - 1) == self.rank
+
+    def _reduce(self, arguments: dispatch.Arguments, async_op: bool) -> Any:
+        _, x, *_, algorithm = arguments
+        if not scalars.is_number(x):
+            return self._call(arguments, async_op, operands.for_reduce)
+        if isinstance(algorithm, Plan):
+            return self._reduce_number_by_plan(arguments, async_op)
+        return self._reduce_number(arguments, async_op)
+
+    def _reduce_number(
+        self, arguments: dispatch.Arguments, async_op: bool, values: list[Any] | None = None
+    ) -> Any:
+        """Given all ranks' `values`, floats are reduced by the algorithm itself."""
+        name, x, out, op, root, algorithm = arguments
+        scalars.check_op(x, op)
+        deliver = scalars.delivery(out if name == "all_reduce" or self._is(root) else None, [()])
+        if values and (column := scalars.as_column(values)) is not None:
+            operand, result = column[self.rank], partial(scalars.like, values)
+        else:
+            operand = scalars.table(x, self.rank, self.size)
+            result = partial(scalars.reduced, op=op)
+        arguments = (name, operand, None, op, root, algorithm)
+        return self._call(
+            arguments, async_op, operands.for_reduce, None, lambda array: deliver(result(array))
+        )
+
+    @_counted(2, "a reduction")
+    def _reduce_number_by_plan(self, arguments: dispatch.Arguments, async_op: bool) -> Any:
+        """A user's plan decides how floats round, so the ranks first settle their dtype."""
+        values = scalars.read(self.all_gather(scalars.record(arguments[1])))
+        return self._reduce_number(arguments, async_op, values)
+
+    def _gather(self, arguments: dispatch.Arguments, async_op: bool, counts: RowCounts) -> Any:
+        name, x, out, _, root, algorithm = arguments
+        if not scalars.is_number(x):
+            return self._call(arguments, async_op, operands.for_gather, counts)
+        has_result = name == "all_gather" or self._is(root)
+        deliver = scalars.delivery(out if has_result else None, [(self.size,)])
+        arguments = (name, scalars.record(x), None, None, root, algorithm)
+        return self._call(
+            arguments,
+            async_op,
+            operands.for_gather,
+            counts,
+            lambda records: deliver(scalars.gathered(records)),
+        )
+
+    @_counted(2, "all_to_all")
+    def _all_to_all_after_counts(
+        self, arguments: dispatch.Arguments, async_op: bool, send_counts: RowCounts
+    ) -> Any:
+        rows = operands.sent_rows(arguments[1], send_counts, self.size)
+        counts = (rows, self.all_to_all(np.array(rows, np.int64)))
+        return self._call(arguments, async_op, operands.for_all_to_all, counts)
 
 
 set_engine_slot(vars(Communicator)["_engine"])

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
-from plait.errors import ArgumentError, PlanError
 from plait.plan.collective import REDUCING, ROOTED
 from plait.runtime import dtypes
 from plait.runtime.arguments import integer
@@ -36,7 +35,7 @@ def collective(
     find_operands: FindOperands,
     counts: object,
     async_op: bool,
-    convert: Callable[[Any], object] = lambda result: result,
+    convert: Callable[[Any], object],
 ) -> Any:
     """Validate, select, bind and run.
 
@@ -45,22 +44,18 @@ def collective(
     """
     name, x, out, op, root, algorithm = arguments
     engine = endpoint.engine
-    try:
-        if name in ROOTED:
-            root = integer("root", root, 0, endpoint.size - 1)
-        operands = find_operands(
-            x, out, counts, Position(endpoint.rank, endpoint.size, root in (None, endpoint.rank))
-        )
-        array = operands.output if operands.input is None else operands.input
-        dtype = None if array is None else array.dtype
-        if name in REDUCING and dtype is not None:
-            dtypes.kernel_for(dtype, op)
-        algorithm = checked_algorithm(algorithm, name)
-        spec = CallSpec(name, operands.counts, dtype, op, root, algorithm, operands.in_place)
-        call = endpoint.planner.bound(spec)
-    except (ArgumentError, PlanError) as error:
-        refuse(owner, endpoint, name, error)
-        raise
+    if name in ROOTED:
+        root = integer("root", root, 0, endpoint.size - 1)
+    operands = find_operands(
+        x, out, counts, Position(endpoint.rank, endpoint.size, root in (None, endpoint.rank))
+    )
+    array = operands.output if operands.input is None else operands.input
+    dtype, shape = (None, ()) if array is None else (array.dtype, array.shape)
+    if name in REDUCING and dtype is not None:
+        dtypes.kernel_for(dtype, op)
+    algorithm = checked_algorithm(algorithm, name)
+    spec = CallSpec(name, operands.counts, dtype, op, root, algorithm, operands.in_place, shape)
+    call = endpoint.planner.bound(spec)
 
     if log := endpoint.planner.log:
         log.collective(spec, call.choice)
@@ -74,8 +69,8 @@ def collective(
         parts = (operands.input, operands.output, operands.result)
         if all(id(part) in roles for part in parts):
             source, target, result = (roles[id(part)] for part in parts)
-            shape = () if operands.output is None else operands.output.shape
-            engine.remember(arguments, call.native, source, target, result, shape)
+            fresh_shape = () if operands.output is None else operands.output.shape
+            engine.remember(arguments, call.native, source, target, result, fresh_shape)
     if async_op:
         operation = engine.run(call.native, packed.input, packed.output, True)
         return Work(owner, endpoint, operation, lambda: convert(packed.finish()))
@@ -86,7 +81,9 @@ def collective(
 def refuse(owner: object, endpoint: Endpoint, name: str, reason: object) -> None:
     """Use up a call's sequence number."""
     operation = endpoint.engine.run(refusal(name, reason), None, None, True)
-    Work(owner, endpoint, operation, lambda: None).add_done_callback(lambda _: endpoint.publish())
+    Work(owner, endpoint, operation, lambda: None, is_refusal=True).add_done_callback(
+        lambda _: endpoint.publish()
+    )
 
 
 def exchange(

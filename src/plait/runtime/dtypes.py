@@ -12,7 +12,10 @@ from plait.runtime.signature import abbreviate
 DType = np.dtype[Any]
 
 OPS = ("sum", "prod", "max", "min", "avg", "and", "or", "xor")
-LABEL_BYTES = 40  # what a message's envelope has room for
+LABEL_BYTES = 24  # what a message's envelope has room for
+
+# The record in which a number travels; see scalars.py.
+NUMBER: DType = np.dtype([("plait_number", "V64")])
 
 _INTEGER = {op: op for op in OPS if op != "avg"}
 _COMPLEX = {"sum": "sum", "prod": "prod", "avg": "sum"}
@@ -41,7 +44,7 @@ _DLPACK_BYTES = {6: "bool"} | {
 @lru_cache(maxsize=256)
 def label(dtype: DType) -> str:
     """The name by which ranks compare dtypes."""
-    return abbreviate(str(dtype), LABEL_BYTES)
+    return "number" if dtype == NUMBER else abbreviate(str(dtype), LABEL_BYTES)
 
 
 def check_movable(name: str, dtype: DType) -> None:
@@ -62,6 +65,8 @@ def kernel_for(dtype: DType, op: object) -> tuple[str, str]:
     if not isinstance(op, str) or op not in OPS:
         raise ArgumentError(f"op is {op!r}; allowed: {', '.join(OPS)}")
     name = label(dtype)
+    if name == "number":  # each rank fills its own row of a table of zeros
+        return "uint8", "or"
     if name not in _KERNELS:
         raise ArgumentError(
             f"x has dtype {dtype}, which can be moved but not reduced by op {op!r}; "

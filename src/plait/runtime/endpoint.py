@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from plait import _core
@@ -13,6 +13,7 @@ from plait._system import memfd_create
 from plait.algorithms.topology import Topology
 from plait.errors import PeerLostError, PlaitError, StallError
 from plait.runtime import machine, process
+from plait.runtime.lateness import Lateness
 from plait.runtime.net.meeting import Meeting, Parcel
 from plait.runtime.net.roster import Doors, Roster
 from plait.runtime.net.venues import DoorVenue
@@ -36,6 +37,7 @@ class Endpoint:
         hosts = roster.topology.hosts
         self.rank, self.size, self.roster, self.settings = rank, len(hosts), roster, settings
         self._closing = threading.Lock()
+        self.has_lost_work = False  # a Work has failed, which the program may never look at
         self._earlier_exception = getattr(sys, "last_value", None)
         near = [peer for peer, host in enumerate(hosts) if host == hosts[rank]]
         layout = _layout(len(near), roster.topology, settings)
@@ -50,7 +52,10 @@ class Endpoint:
             except PeerLostError:
                 time.sleep(LINGER_SECONDS * roster.topology.spans_hosts)
                 raise
-            self.watch = self.engine.watch = Watch(self.engine, rank, self._peers, settings.timeout)
+            lateness = Lateness(self._process, rank, self._peers.connect)
+            self.watch = Watch(self.engine, rank, self._peers, lateness, settings.timeout)
+            self.engine.watch, self.connect = self.watch, self._peers.connect
+            self._process.serve(self.size)
             on_failure.callback(self._let_go_of_peers)
             with _telling_peers(rank, self.watch.stop):
                 self._meet_other_hosts(doors)
@@ -105,11 +110,6 @@ class Endpoint:
         self._peers.network = network
         network.meet_neighbours()
 
-    def connect(self, peers: Iterable[int]) -> None:
-        """Have the data links to these ranks opened, where they are needed."""
-        if self._peers.network is not None:
-            self._peers.network.connect(peers)
-
     def publish(self) -> None:
         """Tell ranks on other hosts where this one is."""
         if self._peers.network is not None:
@@ -128,21 +128,27 @@ class Endpoint:
             self._await_delivery()
         finally:
             self._release()
+        if self.has_lost_work and not self.watch.has_raised:
+            raise self.watch.error()
 
     def _await_delivery(self) -> None:
-        """Closing a socket could destroy messages that the peer's kernel has yet to get."""
-        deadline = time.monotonic() + self.watch.timeout
-        pause = 0.0005
-        while self._peers.network and (peers := self.engine.snapshot().unacknowledged_links):
-            if time.monotonic() > deadline:
-                raise StallError(
-                    f"{name_ranks(peers)} did not take rank {self.rank}'s last messages"
-                )
+        """Closing a socket could destroy bytes that the peer's kernel has yet to get."""
+        stalled, pause = 0.0, 0.0005
+        while (network := self._peers.network) and (
+            peers := (snapshot := self.engine.snapshot()).unacknowledged_links
+        ):
+            if network.gossip.cut:
+                raise PeerLostError(network.gossip.cut)
+            if stalled > self.watch.timeout:
+                raise StallError(f"{name_ranks(peers)} did not take rank {self.rank}'s last bytes")
             time.sleep(pause := min(2 * pause, 0.05))
+            # Pauses are added up, so that time spent suspended does not count.
+            stalled = 0.0 if set(peers) & set(snapshot.active_links) else stalled + pause
 
     def abort(self, how: str) -> None:
         """Leave at once. Peers get a PeerLostError."""
         self.watch.fail(PeerLostError(f"rank {self.rank} {how}"))
+        self.watch.has_raised = True  # the program has given up its work
         self.close()
 
     def finalize(self) -> None:
@@ -168,7 +174,7 @@ class Endpoint:
         self.watch.stop("")
         for work in self.progress.pending():
             if work.engine is self.engine:
-                work.done()
+                work.settle_if_done()
         self._let_go_of_peers()
         _open.discard(self)
         process.release(self._process)

@@ -31,6 +31,14 @@ class Packed(NamedTuple):
 
 
 def pack(operands: Operands, call: BoundCall, rank: int) -> Packed:
+    if not call.widens or operands.input is None:
+        return _laid_out(operands, call, rank)
+    output = None if operands.output is None else np.empty(operands.output.shape, np.float32)
+    wide = operands._replace(input=operands.input.astype(np.float32), output=output, in_place=False)
+    return _laid_out(wide, call, rank)._replace(operands=operands)
+
+
+def _laid_out(operands: Operands, call: BoundCall, rank: int) -> Packed:
     if call.padding is not None:
         return _padded(operands, call.padding, call.layout == "aliased", rank)
     source, target, in_place = operands.input, operands.output, operands.in_place

@@ -1,6 +1,8 @@
 """What this rank knows of the others: from shared memory on its host, and by report elsewhere."""
 
+import math
 import time
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
@@ -38,6 +40,11 @@ class Peers:
         self.near = near
         self.network: Network | None = None
 
+    def connect(self, peers: Iterable[int]) -> None:
+        """Have the data links to these ranks opened, where they are needed."""
+        if self.network is not None:
+            self.network.connect(peers)
+
     def exited(self) -> set[int]:
         gone = exited(self.near)
         if self.network is not None:
@@ -59,7 +66,11 @@ class Peers:
             if self.network is None or rank in self.near:
                 reports.append(_status(self._engine, rank, self._timeout))
             elif self.network.gossip.heard_at[rank] < since:
-                reports.append(self.network.gossip.reports[rank]._replace(waits_for=None))
+                reports.append(
+                    self.network.gossip.reports[rank]._replace(
+                        waits_for=None, seconds_since_flow=math.inf
+                    )
+                )
             else:
                 reports.append(self.network.gossip.reports[rank])
         return reports
@@ -105,4 +116,5 @@ def _status(engine: _core.Engine, rank: int, timeout: float) -> Report:
         entered=status.entered,
         finished=status.finished,
         waits_for=status.waited_for if is_waiting else None,
+        seconds_since_flow=status.seconds_since_flow,
     )

@@ -21,7 +21,7 @@ from plait.plan.lowering import (
     staged,
     unit_by_unit,
 )
-from plait.runtime import dtypes, signature
+from plait.runtime import dtypes, shapes, signature
 from plait.runtime.binder import Counts, Padding, bind, counts_by_peer, padding_for
 from plait.runtime.choice import Chooser
 from plait.runtime.program import Program
@@ -39,6 +39,7 @@ class CallSpec(NamedTuple):
     root: int | None
     algorithm: str | Plan | None
     in_place: bool = False
+    shape: tuple[int, ...] = ()  # of this rank's input, or else of its output
 
 
 class BoundCall(NamedTuple):
@@ -48,6 +49,7 @@ class BoundCall(NamedTuple):
     peers: frozenset[int]  # those that this rank signals or waits for
     choice: str = ""  # the algorithm and the reason, for the log
     padding: Padding | None = None
+    widens: bool = False  # it runs on float32 copies of float16 arrays
 
 
 class Planner:
@@ -73,11 +75,16 @@ class Planner:
 
     def _bind(self, spec: CallSpec) -> BoundCall:
         item_bytes = 0 if spec.dtype is None else spec.dtype.itemsize
-        kernel = None
-        if spec.dtype is not None and spec.collective in REDUCING:
-            kernel = dtypes.kernel_for(spec.dtype, spec.op)
         plan, direct_plan, choice = self._choose(spec, spec.counts.largest * item_bytes)
         program = self._fitted(_staged_program(plan, self._rank, self.topology.hosts), spec)
+        # A partial sum that is stored as float16 can overflow, where the average would not.
+        widens = spec.op == "avg" and spec.dtype == np.float16 and program.stores_partial_sums
+        dtype = np.dtype(np.float32) if widens else spec.dtype
+        if widens:
+            item_bytes, direct_plan = 4, None
+        kernel = None
+        if dtype is not None and spec.collective in REDUCING:
+            kernel = dtypes.kernel_for(dtype, spec.op)
         half_bytes = self._layout.half_bytes
         direct, needs = None, set()
         if direct_plan is not None:
@@ -95,6 +102,13 @@ class Planner:
         if program.is_pairwise:
             compared.pop("count", None)
             sent, expected = counts_by_peer(program, spec.counts)
+        shape = shapes.compared(spec.collective, spec.shape, spec.counts.each)
+        block_shapes = []
+        if program.is_pairwise and spec.collective != "all_to_all":
+            blocks = map(max, sent, expected)
+            shape, block_shapes = (), [shapes.of_block(spec.shape, count) for count in blocks]
+        if len(shown := shape or spec.shape) > 1:
+            fields["shape"] = shapes.describe(shown)
         call = _core.Call(
             signature.digest(signature.encode(compared)),
             signature.encode(fields),
@@ -105,9 +119,11 @@ class Planner:
             self._ranks if spec.op == "avg" else 1,
             sent,
             expected,
+            shape,
+            block_shapes,
         )
         layout, padding = plan.collective.layout, padding_for(program, spec.counts)
-        return BoundCall(call, layout, program.writes_input, program.peers, choice, padding)
+        return BoundCall(call, layout, program.writes_input, program.peers, choice, padding, widens)
 
     def _choose(self, spec: CallSpec, block_bytes: int) -> tuple[Plan, Plan | None, str]:
         """The plan for private arrays, perhaps one for when all ranks' are shared, and why."""
@@ -165,6 +181,8 @@ class Planner:
             cause = "it is for equal blocks, and the counts are uneven"
         elif counts.received is not None and not program.is_pairwise:
             cause = "it passes blocks through ranks that do not know their sizes"
+        elif counts.received not in (None, counts.each) and collective.layout == "aliased":
+            cause = "it is proved only in place, where send_counts and recv_counts are equal"
         elif program.flags > self._layout.flags:
             cause = f"a rank waits on {program.flags} channels; the limit is {self._layout.flags}"
         else:

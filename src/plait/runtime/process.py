@@ -9,6 +9,8 @@ from plait import _core
 from plait._system import Lifeline
 from plait.runtime.progress import ProgressThread
 
+HEARTBEAT_SECONDS = 1.0
+
 
 class PeerProcess:
     """Watched by its lifeline: a forked child would keep a dead rank's sockets open."""
@@ -39,6 +41,13 @@ class Process:
         self.progress = ProgressThread(self.native)
         self.peers: weakref.WeakValueDictionary[str, PeerProcess] = weakref.WeakValueDictionary()
         self.users = 0
+        self.most_ranks = 1  # of any of its communicators
+
+    def serve(self, ranks: int) -> None:
+        """Start the heartbeats, unless there is no peer to hear them."""
+        self.most_ranks = max(self.most_ranks, ranks)
+        if ranks > 1:
+            self.native.start_service(HEARTBEAT_SECONDS)
 
     def peer(self, identity: str, lifeline: int) -> PeerProcess:
         """One descriptor per peer, however many communicators it is in."""

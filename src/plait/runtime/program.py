@@ -85,6 +85,11 @@ class Program:
         return set(np.flatnonzero(is_mixed).tolist())
 
     @cached_property
+    def stores_partial_sums(self) -> bool:
+        reduces = self.plan.tasks.kind == TaskKind.REDUCE
+        return bool((reduces & (self._contributions != self.plan.ranks)).any())
+
+    @cached_property
     def writes_input(self) -> bool:
         plan = self.plan
         return bool((plan.slices.buffer[~plan.slice_is_source()] == Buffer.INPUT).any())

@@ -2,11 +2,9 @@
 
 import threading
 import time
-from contextlib import suppress
 from typing import Protocol
 
 from plait import _core
-from plait.errors import PlaitError
 
 WATCH_SECONDS = 0.04
 IDLE_SECONDS = 2.0  # then the thread ends; the next operation starts another
@@ -16,7 +14,8 @@ class Pending(Protocol):
     engine: _core.Engine
     must_finish: bool
 
-    def done(self) -> bool: ...
+    def watch_if(self, due: bool) -> None: ...
+    def settle_if_done(self) -> bool: ...
     def wait(self) -> object: ...
 
 
@@ -76,10 +75,8 @@ class ProgressThread:
 
     def _tend(self, due: bool) -> bool:
         works = self.pending()
-        for engine in {work.engine for work in works}:
-            if due or engine.troubled:
-                with suppress(PlaitError):  # it has stopped the engine, and each Work will tell
-                    engine.watch(False)
+        for work in {work.engine: work for work in works}.values():
+            work.watch_if(due)
         for work in works:
-            work.done()
+            work.settle_if_done()
         return bool(works)

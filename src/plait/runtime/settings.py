@@ -15,8 +15,12 @@ MAX_BUFFER_BYTES = 4 << 30
 MAX_THREADS = 256
 
 
+class Patience(float):
+    """A timeout that the user has not set. Ranks that are merely late may exceed it."""
+
+
 class Settings(NamedTuple):
-    timeout: float = 300.0
+    timeout: float = Patience(300)
     algorithm: tuple[tuple[str, str], ...] = ()  # (collective, algorithm)
     buffer_size: int = 4 << 20
     transport: str = "auto"

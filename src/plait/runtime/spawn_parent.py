@@ -29,6 +29,20 @@ class RemoteTraceback(Exception):
     """Shows, as an exception's cause, where it was raised in its rank."""
 
 
+class _NotingPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A pickler that notes the classes and functions which it sends by value."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
+        self.definitions: list[object] = []
+
+    def reducer_override(self, obj: object) -> object:
+        reduced = super().reducer_override(obj)
+        if reduced is not NotImplemented:
+            self.definitions.append(obj)
+        return reduced
+
+
 def run_ranks(function: Callable[..., Any], ranks: int, args: tuple[object, ...]) -> list[Any]:
     depth = int(os.environ.get(DEPTH_VARIABLE, "0"))
     if spawn_rank.loading_call or depth >= MAX_DEPTH:
@@ -68,7 +82,9 @@ def write_call(file: BinaryIO, function: Callable[..., Any], args: tuple[object,
             cloudpickle.register_pickle_by_value(module)
             registered.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            cloudpickle.dump((function, args), file)
+            pickler = _NotingPickler(file)
+            pickler.dump((function, args))
+            pickler.dump(list(pickler.definitions))
         except (pickle.PicklingError, TypeError, AttributeError, RuntimeError) as error:
             raise ArgumentError(
                 f"function is {function!r} and args is {reprlib.repr(args)}; allowed: what "

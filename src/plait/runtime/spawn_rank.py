@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from plait.errors import PlaitError
-from plait.runtime import inheritance
+from plait.runtime import inheritance, objects
 from plait.runtime.spawn_report import describe_failure, write_report
 from plait.runtime.startup import init
 
@@ -55,7 +55,9 @@ def load_call(descriptor: int) -> Any:
         os.close(descriptor)
         sys.argv = pickle.load(file)
         loading_call = True
-        call = pickle.load(file)
+        unpickler = pickle.Unpickler(file)
+        call = unpickler.load()
+        objects.adopt(unpickler.load())
         loading_call = False
     return call
 

@@ -1,15 +1,20 @@
 """Decides, on every tick of a wait, whether the wait is in vain, and says why."""
 
+import math
+import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from plait import _core, errors
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
-from plait.runtime import mismatch, signature, stall
+from plait.runtime import mismatch, signature
+from plait.runtime.lateness import Lateness
 from plait.runtime.net.gossip import Report
 from plait.runtime.peers import Peers, State
+from plait.runtime.settings import Patience
 from plait.runtime.signature import Fields
-from plait.runtime.stall import ANY_PEER
+from plait.runtime.stall import ANY_PEER, Stall, Waiter, blame, find_stalls, follow_waits
 from plait.runtime.wording import name_ranks
 
 # How long a mismatch waits for ranks that have yet to arrive, to know who is in the majority.
@@ -23,19 +28,29 @@ Reports = Sequence[Report]
 
 
 class Watch:
-    def __init__(self, engine: _core.Engine, rank: int, peers: Peers, timeout: float) -> None:
+    def __init__(
+        self, engine: _core.Engine, rank: int, peers: Peers, lateness: Lateness, timeout: float
+    ) -> None:
         self._engine, self._rank, self._peers, self.timeout = engine, rank, peers, timeout
-        self._published = 0
+        self._lateness, self._has_told_of_lateness = lateness, False
+        self._published, self._excused_until = 0, 0.0
+        self.has_raised = False  # so the program knows why the engine has stopped
         self._ended_links: set[int] = set()
         self.closed_because = "the communicator is closed"
 
     def __call__(self, refused: bool = False) -> None:
         """`refused` says that the engine has turned down new work, because a peer has failed."""
+        self.look(refused)
+        if self._engine.stopped:
+            self.has_raised = True
+            raise self.error()
+
+    def look(self, refused: bool = False) -> None:
+        """Stop the engine if its work is in vain."""
         if not self._engine.stopped and (error := self._diagnose(refused)):
             self.fail(error)
         if self._engine.stopped:
             self.stop("")
-            raise self.error()
 
     def fail(self, error: PlaitError) -> None:
         """Peers get the same error."""
@@ -155,9 +170,13 @@ class Watch:
             and report.rank not in snapshot.ended_links
         }
         closing = {report.rank for report in reports if report.state == State.CLOSING}
+        arriving = gone.intersection(snapshot.active_links)
         for message in snapshot.messages:
-            if not message.stalled_seconds:
-                continue  # it is still arriving
+            senders = gone if message.peer == ANY_PEER else {message.peer}
+            if not message.stalled_seconds or senders & arriving:
+                continue
+            if not (message.sends or message.is_observed or senders & died):
+                continue  # the program may have no more use for it
             what = f"{'receiving' if message.sends else 'sending'} a message with tag {message.tag}"
             if message.peer == ANY_PEER and (died or len(gone) == len(reports) - 1 > 0):
                 return lost(gone, what)
@@ -167,14 +186,45 @@ class Watch:
         return None
 
     def _stall(self, snapshot: _core.Snapshot, reports: Reports) -> PlaitError | None:
-        holdup = stall.longest_holdup(self._rank, snapshot, reports, self.timeout)
-        if holdup is None:
-            return None
-        self._engine.announce_waiting(holdup.awaited[0])
-        if holdup.seconds <= self.timeout:
-            return None
+        stalls = find_stalls(self._rank, snapshot, reports)
+        if stalls:
+            shown = max(stalls, key=lambda each: (each.waiter != Waiter.NONE, each.seconds))
+            self._engine.announce_waiting(shown.awaited[0], shown.is_on_slow_link)
+        hopeless = self._lateness.hopeless(stalls, snapshot, self.timeout)
+        overdue = [each for each in stalls if each.seconds > self.timeout]
+        if not isinstance(self.timeout, Patience):
+            return self._time_out(snapshot, overdue[0]) if overdue else None
+        if hopeless:
+            return self._stall_error(
+                *self._asked_again(snapshot, hopeless),
+                "; this is more than lateness, as a rank is stopped or the waits form a cycle",
+            )
+        if overdue and not self._has_told_of_lateness:
+            self._has_told_of_lateness = True
+            self._tell_of_lateness(*self._asked_again(snapshot, overdue[0]))
+        self._has_told_of_lateness = bool(overdue)
+        return None
+
+    def _asked_again(self, snapshot: _core.Snapshot, stall: Stall) -> tuple[Stall, Reports]:
         reports = self._peers.fresh_reports()
-        holdup = stall.longest_holdup(self._rank, snapshot, reports, self.timeout) or holdup
+        if stall.message is None:
+            stall = find_stalls(self._rank, snapshot, reports)[0]
+        return stall, reports
+
+    def _time_out(self, snapshot: _core.Snapshot, stall: Stall) -> PlaitError | None:
+        if time.monotonic() < self._excused_until:
+            return None
+        stall, reports = self._asked_again(snapshot, stall)
+        # Bytes on a slow link are progress, also for the ranks that wait further down the chain.
+        chain = set.union(*follow_waits(self._rank, stall.awaited, reports)) - {self._rank}
+        involved = range(len(reports)) if stall.all_have_entered else chain
+        quiet = min((reports[rank].seconds_since_flow for rank in involved), default=math.inf)
+        if quiet < self.timeout:
+            self._excused_until = time.monotonic() + self.timeout - quiet
+            return None
+        return self._stall_error(stall, reports)
+
+    def _stall_error(self, stall: Stall, reports: Reports, ending: str = "") -> PlaitError:
         own = reports[self._rank]
 
         def last_call(rank: int) -> str:
@@ -185,14 +235,27 @@ class Watch:
                 return f"rank {rank} has made no collective call"
             return f"rank {rank} was last seen in {self._describe(witness, sequence)}"
 
-        if message := holdup.message:
-            what = f"{'send' if message.sends else 'recv'}(tag {message.tag})"
-        else:
-            what = self._describe(own, own.entered)
-        cause = stall.blame(self._rank, holdup.awaited, reports, last_call)
+        cause = blame(self._rank, stall.awaited, reports, last_call)
         return _failure(reports) or StallError(
-            f"no progress within the timeout of {self.timeout:g} s in {what}: {cause}"
+            f"no progress within the timeout of {self.timeout:g} s in "
+            f"{self._operation(stall, own)}: {cause}{ending}"
         )
+
+    def _tell_of_lateness(self, stall: Stall, reports: Reports) -> None:
+        late = follow_waits(self._rank, stall.awaited, reports)[0] or stall.awaited
+        with suppress(OSError, ValueError):  # a closed stream is no reason to fail
+            print(
+                f"plait: rank {self._rank} has waited {self.timeout:g} s for {name_ranks(late)} in "
+                f"{self._operation(stall, reports[self._rank])}, and goes on waiting\n",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    def _operation(self, stall: Stall, own: Report) -> str:
+        if message := stall.message:
+            return f"{'send' if message.sends else 'recv'}(tag {message.tag})"
+        return self._describe(own, own.entered)
 
     def _describe(self, report: Report, sequence: int) -> str:
         record = self._peers.record(report, sequence)

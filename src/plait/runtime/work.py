@@ -23,22 +23,34 @@ class Work(Generic[T]):
         operation: _core.Operation,
         finish: Callable[[], T],
         must_finish: bool = True,
+        is_refusal: bool = False,
     ) -> None:
         self.engine = endpoint.engine
         self.must_finish = must_finish  # before its communicator closes
-        self._endpoint = endpoint
+        self._endpoint, self._is_refusal = endpoint, is_refusal
         # The owner is kept so that a forgotten communicator does not close under its work.
         self._running: tuple[_core.Operation, Callable[[], T], object] | None
         self._running = (operation, finish, owner)
         self._result: T
         self._error: BaseException | None = None
+        self._has_failed_in_engine = False
         self._callbacks: list[Callable[[Work[T]], object]] = []
         self._lock = threading.Lock()
-        if not self.done():
+        if not self.settle_if_done():
             endpoint.progress.add(self)
 
     def done(self) -> bool:
         """Whether it has finished or failed. Never blocks."""
+        if (running := self._running) is not None:
+            running[0].observe()
+        return self.settle_if_done()
+
+    def watch_if(self, due: bool) -> None:
+        """Look for a reason to fail the engine's work, if that is due or there is trouble."""
+        if due or self.engine.troubled:
+            self._endpoint.watch.look()
+
+    def settle_if_done(self) -> bool:
         running = self._running
         if running is not None and (running[0].done() or self.engine.stopped):
             self._settle()
@@ -51,6 +63,7 @@ class Work(Generic[T]):
                 self.engine.wait(running[0])
             self._settle()
         if self._error is not None:
+            self._endpoint.watch.has_raised |= self._has_failed_in_engine
             raise self._error
         return self._result
 
@@ -73,9 +86,14 @@ class Work(Generic[T]):
                 return
             operation, finish, _ = running
             if operation.done():
-                self._result = finish()
+                try:
+                    self._result = finish()
+                except Exception as error:
+                    self._error = error
             else:
-                self._error = self._endpoint.watch.error()
+                self._error, self._has_failed_in_engine = self._endpoint.watch.error(), True
+                if self.engine.reason and not self._is_refusal:  # else it was dropped by close
+                    self._endpoint.has_lost_work = True
             self._running = None
         self._endpoint.progress.remove(self)
         while self._callbacks:
@@ -84,5 +102,12 @@ class Work(Generic[T]):
     def _call(self, callback: "Callable[[Work[T]], object]") -> None:
         try:
             callback(self)
-        except Exception as error:  # there is no caller to raise it to
-            sys.excepthook(type(error), error, error.__traceback__)
+        except BaseException as error:
+            if (
+                isinstance(error, KeyboardInterrupt)
+                and threading.current_thread() is threading.main_thread()
+            ):
+                raise
+            # There is no caller to raise it to, and the thread has other work to do.
+            with suppress(BaseException):
+                sys.excepthook(type(error), error, error.__traceback__)

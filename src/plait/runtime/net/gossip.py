@@ -21,6 +21,7 @@ class Report(NamedTuple):
     records: Sequence[tuple[int, int, str]] = ()  # sequence, signature and description
     linked: Sequence[int] = ()  # the ranks that it has data links with
     asks: bool = False  # all are to report
+    seconds_since_flow: float = 1e9  # since its wait was last for bytes on a slow link
 
 
 class Gossip:
