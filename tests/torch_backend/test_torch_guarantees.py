@@ -311,3 +311,66 @@ def test_only_a_timeout_that_the_user_gave_is_a_limit():
         return [call.kwargs.get("timeout", "none given") for call in init.call_args_list]
 
     assert run(body, 1) == [["none given", 1800]]
+
+
+@pytest.mark.parametrize("scale", [1, 30_000])
+def test_reductions_compare_shapes_and_moves_do_not(scale):
+    def body(rank):
+        def shaped(*shapes):
+            return torch.full(shapes[rank], rank + 1.0)
+
+        reductions = [
+            lambda x, group: dist.all_reduce(x, group=group),
+            lambda x, group: dist.reduce(x, 0, group=group),
+            lambda x, group: dist.all_reduce_coalesced([torch.ones(1), x], group=group),
+            lambda x, group: dist.reduce_scatter(x * 0, [x, x], group=group),
+            lambda x, group: dist.reduce_scatter_single(torch.ones(6 * scale), x, group=group),
+        ]
+        for reduction in reductions:
+            reduction(shaped((2, 6 * scale), (12 * scale,)), None)
+            reduction(shaped((2, 1, 6 * scale), (1, 2, 6 * scale)), None)
+            for shapes in ((2, 6 * scale), (6 * scale, 2)), ((3, 4 * scale), (4 * scale, 3)):
+                with pytest.raises(plait.MismatchError):
+                    reduction(shaped(*shapes), dist.new_group())
+        x = shaped((2, 6 * scale), (6 * scale, 2))
+        for make in (torch.zeros_like, lambda x: torch.zeros(x.shape[::-1]).T):
+            dist.all_gather(both := [make(x), make(x)], x)
+            assert [each.unique().item() for each in both] == [1, 2]
+            dist.all_to_all(both := [make(x), make(x)], [x, x])
+            assert [each.unique().item() for each in both] == [1, 2]
+            dist.broadcast(y := make(x).copy_(x), 1)
+            assert y.unique().item() == 2
+            (dist.recv if rank else dist.send)(y.copy_(x), 1 - rank)
+            assert y.unique().item() == 1
+
+    run(body, 2)
+
+
+@pytest.mark.parametrize("call", ["isend", "polled isend", "all_gather"])
+def test_work_that_fails_with_nobody_waiting_is_reported_at_the_end(call):
+    def body(rank):
+        dist.barrier()
+        if rank == 1:
+            return  # without taking part
+        if call == "all_gather":
+            dist.all_gather([torch.ones(1), torch.ones(1)], torch.ones(1), async_op=True)
+        else:
+            work = dist.isend(torch.ones(1 << 20), 1)
+        while call == "polled isend" and not work.is_completed():
+            time.sleep(0.01)
+        time.sleep(0.5)
+        with pytest.raises(dist.DistBackendError, match="rank 1"):
+            dist.group.WORLD.shutdown()
+
+    run(body, 2)
+
+
+def test_a_receive_that_nobody_waits_for_is_dropped_at_the_end():
+    def body(rank):
+        if rank == 0:
+            dist.irecv(torch.ones(1))
+            dist.irecv(torch.ones(4)[::2], 1)
+        dist.barrier()
+        time.sleep(0.5 * (rank == 0))
+
+    run(body, 2)
