@@ -306,11 +306,11 @@ def test_a_call_that_fails_on_one_rank_never_pairs_with_the_next():
 def test_only_a_timeout_that_the_user_gave_is_a_limit():
     def body(rank):
         with mock.patch("plait.init", wraps=plait.init) as init:
-            dist.new_group()
-            dist.new_group(timeout=timedelta(minutes=30))
-        return [call.kwargs.get("timeout", "none given") for call in init.call_args_list]
+            groups = dist.new_group(), dist.new_group(timeout=timedelta(minutes=30))
+        start_up = [call.args[0] for call in init.call_args_list]
+        return start_up, [type(group.communicator.timeout).__name__ for group in groups]
 
-    assert run(body, 1) == [["none given", 1800]]
+    assert run(body, 1) == [([1800, 1800], ["Patience", "float"])]
 
 
 @pytest.mark.parametrize("scale", [1, 30_000])

@@ -297,6 +297,13 @@ class Communicator:
             seconds = read_settings(timeout=math.inf if seconds is None else seconds).timeout
         self._endpoint.watch.timeout = seconds
 
+    @timeout.deleter
+    def timeout(self) -> None:
+        """Go back to the default, so that a timeout given to `init` limits only the start-up."""
+        endpoint = self._endpoint
+        endpoint.watch.timeout = read_settings().timeout
+        endpoint.settings = endpoint.settings._replace(timeout=endpoint.watch.timeout)
+
     def refuse(self, operation: str, reason: object) -> None:
         """Count a collective that this rank will not make, as one with a bad argument is counted.
 

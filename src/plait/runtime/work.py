@@ -45,6 +45,10 @@ class Work(Generic[T]):
             running[0].observe()
         return self.settle_if_done()
 
+    def failed(self) -> bool:
+        """Whether it has ended with an error. Unlike `wait`, it does not report that error."""
+        return self._error is not None
+
     def watch_if(self, due: bool) -> None:
         """Look for a reason to fail the engine's work, if that is due or there is trouble."""
         if due or self.engine.troubled:

@@ -31,14 +31,12 @@ class ProcessGroupPlait(NamedGroup):
 
     def __init__(self, store: Any, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(store, rank, size)
-        # PyTorch passes this very object if the user gave no timeout.
-        limit: dict[str, Any] = (
-            {} if timeout is default_pg_timeout else {"timeout": _seconds(timeout)}
-        )
         try:
-            self.communicator = plait.init(**limit, store=store, rank=rank, size=size)
+            self.communicator = plait.init(_seconds(timeout), store=store, rank=rank, size=size)
         except plait.PlaitError as error:
             raise translated(error) from None
+        if timeout is default_pg_timeout:  # PyTorch passes this very object if the user gave none.
+            del self.communicator.timeout
         functional.register_kernels()
         self._nothing_to_do = Operation(self.communicator, blocking=True)
         self._coalesced: list[Work] | None = None

@@ -14,11 +14,6 @@ from plait.torch import tensors
 from plait.torch.tensors import Array
 
 
-def has_failed(work: "plait.Work[Any]") -> bool:
-    """Not by `wait`, after which the communicator would take the failure as reported."""
-    return work._error is not None
-
-
 class Operation:
     """Plait's calls, and what is left to do once they are all done.
 
@@ -89,7 +84,7 @@ class Operation:
 
     def finish(self) -> None:
         """Do what is left, once the calls are done and if they succeeded. `wait` raises."""
-        if not self.afterwards or any(map(has_failed, self.works)):
+        if not self.afterwards or any(work.failed() for work in self.works):
             return
         with self._lock:
             try:

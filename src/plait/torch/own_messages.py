@@ -6,7 +6,6 @@ from typing import Any
 from weakref import WeakSet
 
 import plait
-from plait.torch.operation import has_failed
 
 
 class OwnMessages:
@@ -40,7 +39,7 @@ class OwnMessages:
         """
 
         def settle(work: "plait.Work[Any]") -> None:
-            if not has_failed(work) and work.wait() != self._rank:
+            if not work.failed() and work.wait() != self._rank:
                 self._received[tag] -= 1
 
         for work in self._unwatched.pop(tag, ()):
