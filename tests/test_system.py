@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import plait
 from plait import exit_notice as notices
 from plait._system import Lifeline
 
@@ -122,3 +123,9 @@ def test_every_name_of_ml_dtypes_is_known_to_need_it():
     names = [name for name, each in types.items() if issubclass(each, np.generic)]
     assert "bfloat16" in names
     assert [name for name in names if not _ML_DTYPES.search(name)] == []
+
+
+def test_init_refuses_a_python_whose_lock_is_forced_off(monkeypatch):
+    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: False, raising=False)
+    with pytest.raises(plait.PlaitError, match="PYTHON_GIL=0"):
+        plait.init()

@@ -215,6 +215,20 @@ def test_a_wrapper_passes_the_rank_on_and_the_rank_does_not(start, script, varia
         assert rank.communicate(timeout=120) == ("1 1 1 1 1 2 2\n", "")
 
 
+@pytest.mark.parametrize(
+    ("outer", "inner", "size"),
+    [("RANK=0 WORLD_SIZE=1", "", 2), ("", "RANK=0 WORLD_SIZE=1", 1)],
+    ids=["before", "after"],
+)
+def test_plain_variables_count_only_if_they_were_set_after_mpirun(start, outer, inner, size):
+    program = "import os, plait; os.write(1, b'%d' % plait.init().all_reduce(1))"
+    mpirun = f"""for rank in 0 1; do
+        OMPI_COMM_WORLD_RANK=$rank OMPI_COMM_WORLD_SIZE=2 PMIX_NAMESPACE=$$ {inner} "$0" -c "$1" &
+    done; wait"""
+    job = start("env", *outer.split(), "sh", "-c", mpirun, sys.executable, program)
+    assert job.communicate(timeout=60) == (f"{size}{size}", "")
+
+
 def test_a_rank_table_gives_the_hosts_and_the_addresses(start, script, tmp_path):
     ports = free_ports(3)
     devices = [

@@ -1,7 +1,8 @@
 """What a launcher tells a rank through its environment: who it is, and where the others are.
 
 Launchers nest, and the inner one's ranks inherit the outer one's variables. `plait run` and
-torchrun set the plain variables, which therefore come first; then mpirun; then Slurm.
+torchrun set the plain variables, which therefore come first; then mpirun; then Slurm. Those that
+are known to be an ancestor's do not count; see inheritance.py.
 """
 
 import os

@@ -26,8 +26,9 @@ class Launcher:
         return blake2b(ascii(values).encode(), digest_size=8).hexdigest()
 
 
+PLAIN = Launcher("RANK WORLD_SIZE TORCHELASTIC_RUN_ID", "MASTER_ADDR MASTER_PORT PLAIT_JOB")
 LAUNCHERS = (
-    Launcher("RANK WORLD_SIZE TORCHELASTIC_RUN_ID", "MASTER_ADDR MASTER_PORT PLAIT_JOB"),
+    PLAIN,
     Launcher("OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE OMPI_MCA_ess_base_jobid"),
     Launcher("PMI_RANK PMI_SIZE PMI_ID PMI_PORT", "PMI_FD I_MPI_HYDRA_UUID"),
     Launcher("SLURM_STEP_ID SLURM_STEP_NODELIST", "SLURM_JOB_ID SLURM_PROCID"),
@@ -35,6 +36,7 @@ LAUNCHERS = (
 )
 # They go with RANK and WORLD_SIZE, but any launcher's ranks may also be given them.
 _OF_THE_PLAIN_LAUNCHER = ("LOCAL_WORLD_SIZE", "PLAIT_MACHINE_SIZE", "PLAIT_JOB")
+_MPI_SIZES = ("OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS")
 
 
 def claim() -> None:
@@ -51,7 +53,9 @@ def inherited() -> set[str]:
     taken = {each for each in digests if owners.get(each) not in (None, str(os.getpid()))}
     taken |= _taken_by_ancestors(digests.keys() - owners.keys())
     names = {name for digest in taken for name in digests[digest].own}
-    return names.union(_OF_THE_PLAIN_LAUNCHER) if "RANK" in names else names
+    if "RANK" in names or _rank_was_set_before_mpirun():
+        names.update(PLAIN.own, _OF_THE_PLAIN_LAUNCHER)
+    return names
 
 
 def _owners() -> dict[str, str]:
@@ -65,9 +69,7 @@ def _digests(environment: Mapping[str, str]) -> dict[str, Launcher]:
 
 def _taken_by_ancestors(digests: set[str]) -> set[str]:
     """For a process whose environment was copied before the rank had joined, as in a pool."""
-    for pid in _ancestors() if digests else ():
-        entries = os.fsdecode(read_proc(pid, "environ")).split("\0")
-        environment = {name: value for name, _, value in (each.partition("=") for each in entries)}
+    for pid, environment in _ancestors() if digests else ():
         if not (digests := digests & _digests(environment).keys()):
             break
         if b"/memfd:plait-staging" in read_proc(pid, "maps"):  # It has a communicator.
@@ -75,10 +77,23 @@ def _taken_by_ancestors(digests: set[str]) -> set[str]:
     return set()
 
 
-def _ancestors() -> Iterator[int]:
+def _rank_was_set_before_mpirun() -> bool:
+    """Then all of mpirun's ranks have the same RANK, which describes none of them."""
+    sizes = [name for name in _MPI_SIZES if os.environ.get(name, "1") != "1"]
+    for _, environment in _ancestors() if sizes and os.environ.get("RANK") else ():
+        if PLAIN.digest(environment) != PLAIN.digest(os.environ):
+            break
+        if not any(map(environment.get, sizes)):
+            return True
+    return False
+
+
+def _ancestors() -> Iterator[tuple[int, dict[str, str]]]:
+    """From the parent up, each with the environment that it was started with."""
     pid = os.getppid()
     while pid:
-        yield pid
+        entries = os.fsdecode(read_proc(pid, "environ")).split("\0")
+        yield pid, {name: value for name, _, value in (each.partition("=") for each in entries)}
         fields = read_proc(pid, "stat").rpartition(b")")[2].split()
         pid = int(fields[1]) if fields else 0
 

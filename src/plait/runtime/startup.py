@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 from typing import Any
 
-from plait.errors import ArgumentError
+from plait.errors import ArgumentError, PlaitError
 from plait.runtime import inheritance
 from plait.runtime.arguments import integer
 from plait.runtime.communicator import Communicator
@@ -45,6 +45,10 @@ def init(
     progress, or never if it is None. A setting that is not given here is read from the variable
     PLAIT_ and its name in capitals.
     """
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        raise PlaitError(
+            "Plait needs the global interpreter lock, which PYTHON_GIL=0 or -X gil=0 keeps off"
+        )
     settings = read_settings(
         timeout=None if timeout is _FROM_ENVIRONMENT else math.inf if timeout is None else timeout,
         transport=transport,
