@@ -173,6 +173,17 @@ def test_time_spent_suspended_does_not_count(impatient):
     impatient(body, 2)
 
 
+def test_time_spent_suspended_does_not_count_at_start_up():
+    def body(world):
+        pids = " ".join(map(str, world.all_gather(os.getpid())))
+        if world.rank == 1:
+            script = f"sleep 0.2; kill -STOP {pids}; sleep 3.5; kill -CONT {pids}; sleep 0.2"
+            subprocess.run(["sh", "-c", script], check=True)
+        return plait.init(timeout=3).all_reduce(1)
+
+    assert plait.spawn(body, 3) == [3] * 3
+
+
 def test_the_default_can_be_saved_and_put_back():
     with plait.init() as comm:
         usual, comm.timeout = comm.timeout, 300

@@ -12,7 +12,7 @@ import pytest
 import plait
 from plait import _core
 from plait._system import memfd_create
-from plait.runtime.net import channel, sockets
+from plait.runtime.net import channel, clock, sockets
 from plait.runtime.net.reactor import Reactor
 from plait.runtime.net.roster import describe_topology
 
@@ -58,7 +58,7 @@ def test_strangers_disturb_nothing(monkeypatch):
             with socket.create_connection(address) as stray:
                 stray.sendall(noise)
         with pytest.raises(channel.WrongSecretError):
-            Reactor().run(channel.call(address, b"a guess", time.monotonic() + 30))
+            Reactor().run(channel.call(address, b"a guess", clock.now() + 30))
         total = comm.all_reduce(np.ones(100_000)).sum()  # the data link opens only now
         for each in silent:
             each.close()

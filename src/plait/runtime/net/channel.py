@@ -5,12 +5,11 @@ import json
 import math
 import os
 import socket
-import time
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from plait.runtime.descriptors import SHORTAGES, ShortageError
-from plait.runtime.net import sockets
+from plait.runtime.net import clock, sockets
 from plait.runtime.net.reactor import READABLE, WRITABLE, Reactor, Task, ready, sleep
 
 Card = dict[str, Any]
@@ -67,7 +66,7 @@ class Channel:
                 if error.errno != errno.ETOOMANYREFS:
                     raise
                 # All of the user's descriptors in flight count against this process's limit.
-                if time.monotonic() > self.deadline:
+                if clock.now() > self.deadline:
                     raise ShortageError from None
                 await sleep(0.01)
 
@@ -180,11 +179,11 @@ async def admit(
             await ready(listener, READABLE, math.inf)
             try:
                 sock = sockets.adopt(listener.accept()[0])
-                channel = Channel(sock, time.monotonic() + patience)
+                channel = Channel(sock, clock.now() + patience)
             except OSError as error:  # it has gone again, or we have no descriptor to spare
                 if error.errno in SHORTAGES:
-                    short_since = min(short_since, time.monotonic())
-                    if time.monotonic() > short_since + SHORTAGE_SECONDS:
+                    short_since = min(short_since, clock.now())
+                    if clock.now() > short_since + SHORTAGE_SECONDS:
                         if is_tcp and strangers:
                             reactor.cancel(next(iter(strangers.values())))
                         else:

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 from plait import errors
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
 from plait.runtime.descriptors import ShortageError, naming_shortage
+from plait.runtime.net import clock
 from plait.runtime.net.channel import MAX_FDS, Card, Channel, admit
 from plait.runtime.net.reactor import READABLE, Reactor, ready
 from plait.runtime.wording import contrast, name_ranks
@@ -69,7 +70,7 @@ class Meeting(ExitStack):
         super().__init__()
         self._venue, self._rank, self._ranks, self._agreed = venue, rank, ranks, agreed
         self._within = f"within the timeout of {timeout:g} s"
-        self._started = time.monotonic()
+        self._started = clock.now()
         self._deadline = self._started + timeout
         self._reactor = Reactor()
         self.callback(self._reactor.cancel_all)
@@ -125,13 +126,13 @@ class Meeting(ExitStack):
         leader = f"rank {self._ranks[0]}"
         pause = 0.0002
         while self._leader is None:
-            waited = time.monotonic() - self._started
+            waited = clock.now() - self._started
             self._leader = self._reactor.run(self._venue.reach(waited, self._deadline))
             if self._leader is not None:
                 self.callback(self._leader.close)
             elif self._venue.departed(self._ranks[:1]):
                 raise left_early(self._venue.departed(self._ranks))
-            elif time.monotonic() > self._deadline:
+            elif clock.now() > self._deadline:
                 raise StallError(f"{leader} did not join {self._within}{self._venue.hint}")
             else:
                 time.sleep(pause := min(pause * 1.1, 0.05))
@@ -146,7 +147,7 @@ class Meeting(ExitStack):
 
     async def _ask(self, leader: Channel, own: Parcel) -> Parcel:
         leader.deadline = self._deadline + 2 * GRACE_SECONDS
-        seconds = self._deadline - time.monotonic()
+        seconds = self._deadline - clock.now()
         hello = {"rank": self._rank, "agreed": self._agreed, "seconds": seconds, "card": own.card}
         with suppress(ConnectionError):  # a leader that has left may have said why
             await leader.send(hello, own.fds)
@@ -173,7 +174,7 @@ class Meeting(ExitStack):
 
     async def _tell(self, answer: Card, fds: Sequence[int] = ()) -> None:
         for channel in self._guests:
-            channel.deadline = max(self._deadline, time.monotonic() + GRACE_SECONDS)
+            channel.deadline = max(self._deadline, clock.now() + GRACE_SECONDS)
             with suppress(OSError):  # a rank that is lost now is reported when it is needed
                 await channel.send(answer)
                 for start in range(0, len(fds), MAX_FDS):
@@ -192,14 +193,14 @@ class Meeting(ExitStack):
     def _gather(self, listener: socket.socket | None) -> None:
         expected, next_ask, doubt = len(self._ranks) - 1, ASK_SECONDS, self._venue.doubt
         try:
-            while len(self._guests) < expected and time.monotonic() < self._deadline:
+            while len(self._guests) < expected and clock.now() < self._deadline:
                 if listener is not None:
                     secret = self._venue.secret
                     self._reactor.spawn(
                         admit(self._reactor, listener, secret, self._seat, self._run_short)
                     )
-                self._reactor.step(min(self._deadline, time.monotonic() + LOOK_SECONDS))
-                waited = time.monotonic() - self._started
+                self._reactor.step(min(self._deadline, clock.now() + LOOK_SECONDS))
+                waited = clock.now() - self._started
                 listener = self._venue.open_to_others(self._missing(), waited)
                 if doubt and waited > DOUBT_SECONDS and not self._guests:
                     print(f"plait: no other rank has joined yet; {doubt}", file=sys.stderr)
@@ -232,7 +233,7 @@ class Meeting(ExitStack):
             return
         is_twin = hello["rank"] not in self._missing()
         self._guests[channel] = hello
-        self._deadline = min(self._deadline, time.monotonic() + hello["seconds"])
+        self._deadline = min(self._deadline, clock.now() + hello["seconds"])
         if self._shortage:
             await self._dismiss(channel, self._shortage)
         elif is_twin or hello["agreed"] != self._agreed:
@@ -255,7 +256,7 @@ class Meeting(ExitStack):
         channel.close()
 
     def _end_soon(self) -> None:
-        self._deadline = min(self._deadline, time.monotonic() + GRACE_SECONDS)
+        self._deadline = min(self._deadline, clock.now() + GRACE_SECONDS)
 
     def _missing(self) -> set[int]:
         return set(self._ranks[1:]) - {hello["rank"] for hello in self._guests.values()}

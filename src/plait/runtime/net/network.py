@@ -4,13 +4,12 @@ import math
 import queue
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from plait import _core
 from plait.errors import PeerLostError, StallError
-from plait.runtime.net import sockets
+from plait.runtime.net import clock, sockets
 from plait.runtime.net.channel import HANDSHAKE_SECONDS, Card, Channel, admit, call
 from plait.runtime.net.gossip import Gossip, Report, neighbours
 from plait.runtime.net.meeting import ASK_SECONDS, LONGEST_ASK_SECONDS, left_early
@@ -62,8 +61,10 @@ class Network:
         self._thread.start()
 
     def meet_neighbours(self) -> None:
-        if not self._met.wait(min(self._timeout, threading.TIMEOUT_MAX)):
-            raise StallError(f"{name_ranks(self._unmet)} did not connect to rank {self._rank}")
+        deadline = clock.now() + self._timeout
+        while not self._met.wait(clock.TICK_SECONDS):
+            if clock.now() > deadline:
+                raise StallError(f"{name_ranks(self._unmet)} did not connect to rank {self._rank}")
         if self._unmet and self.gossip.cut:
             raise PeerLostError(self.gossip.cut)
         if self._unmet:
@@ -113,7 +114,7 @@ class Network:
             self._schedule_report(False)
             self._report_if_due()
             for channel in list(self._control):
-                channel.deadline = time.monotonic() + FAREWELL_SECONDS
+                channel.deadline = clock.now() + FAREWELL_SECONDS
                 reactor.run(self._flush(channel))
         finally:
             reactor.cancel_all()
@@ -191,7 +192,7 @@ class Network:
     async def _ask(self, peer: int, purpose: str, seconds: float) -> tuple[Channel, Card]:
         address = self._roster.addresses[peer]
         assert address is not None
-        channel = await call(address, self._roster.secret, time.monotonic() + seconds)
+        channel = await call(address, self._roster.secret, clock.now() + seconds)
         try:
             channel.deadline = math.inf if purpose == "data" else channel.deadline
             await channel.send({"rank": self._rank, "purpose": purpose})
@@ -225,7 +226,7 @@ class Network:
         await sleep(pause)
         while peer in self._unmet and not self._has_left(peer):
             try:
-                (await sockets.dial(address, time.monotonic() + PROBE_SECONDS)).close()
+                (await sockets.dial(address, clock.now() + PROBE_SECONDS)).close()
             except OSError as error:
                 if isinstance(error, ConnectionRefusedError) and peer in self._unmet:
                     self._give_up(peer, error)

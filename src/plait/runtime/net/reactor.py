@@ -6,17 +6,17 @@ asyncio would take as long to import as the rest of start-up, and clashes with a
 import math
 import select
 import socket
-import time
 import types
 from collections.abc import Coroutine, Generator
 from typing import Any, TypeVar
+
+from plait.runtime.net import clock
 
 T = TypeVar("T")
 Task = Coroutine[Any, Any, object]
 Wait = tuple[socket.socket | None, int, float]  # for these events, until this time
 
 READABLE, WRITABLE = select.POLLIN, select.POLLOUT
-LONGEST_POLL_SECONDS = 3600
 
 
 @types.coroutine
@@ -27,7 +27,7 @@ def ready(sock: socket.socket, events: int, deadline: float) -> Generator[Wait, 
 
 @types.coroutine
 def sleep(seconds: float) -> Generator[Wait, bool, None]:
-    yield None, 0, time.monotonic() + seconds
+    yield None, 0, clock.now() + seconds
 
 
 class Reactor:
@@ -67,9 +67,9 @@ class Reactor:
         poller = select.poll()
         for fd, wanted in events.items():
             poller.register(fd, wanted)
-        seconds = min(max(until - time.monotonic(), 0), LONGEST_POLL_SECONDS)
-        happened = dict(poller.poll(seconds * 1000))
-        now = time.monotonic()
+        seconds = min(max(until - clock.now(), 0), clock.TICK_SECONDS)
+        happened = dict(poller.poll(None if math.isinf(until) else seconds * 1000))
+        now = clock.now()
         for task, (sock, wanted, deadline) in waits:
             # An error or a closed socket counts as ready: the task finds it when it tries.
             unwanted = (READABLE | WRITABLE) & ~wanted

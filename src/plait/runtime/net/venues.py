@@ -4,12 +4,11 @@ import errno
 import json
 import os
 import socket
-import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from plait.errors import ArgumentError
-from plait.runtime.net import sockets
+from plait.runtime.net import clock, sockets
 from plait.runtime.net.channel import Card, Channel, WrongSecretError, call
 
 NOTE_KEY = "plait/leader"
@@ -192,4 +191,4 @@ class StoreVenue(HostVenue):
 
 
 def _soon(deadline: float) -> float:
-    return min(deadline + 1, time.monotonic() + DIAL_SECONDS)
+    return min(deadline + 1, clock.now() + DIAL_SECONDS)
