@@ -206,6 +206,12 @@ OPERATORS = {
         {"base 2": lambda x: (wide(x) * math.log2(math.e)).exp2().to(x.dtype)},
         {"0 below 1": lambda x: x.exp() * (x > 0), "saturates": lambda x: x.clamp(max=10).exp()},
     ),
+    "small exp": Operator(
+        torch.exp,
+        uniform(-30, 0, (4099,)),
+        wrong={"clamped": lambda x: x.clamp(min=-13).exp()},
+        dtypes=(SINGLE, DOUBLE),
+    ),
     "reciprocal": Operator(
         torch.reciprocal, normal((4099,)), {"by rsqrt": lambda x: x.abs().rsqrt() ** 2 * x.sign()}
     ),

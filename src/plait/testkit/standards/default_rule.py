@@ -10,12 +10,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from plait.testkit.standards.rules import Figure, Peak
-from plait.testkit.standards.thresholds import FORMATS
+from plait.testkit.standards.thresholds import DEFAULT, FORMATS
 from plait.testkit.standards.values import Array, Values
 
 LEAST_EXPONENT, BINADES = -1074, 2100
 OUTLIER_BINADES = 5  # above the lowest eighth of the values
 NEGLIGIBLE_BINADES = 3  # below the scale
+UNIT_ROUNDINGS, MOST_UNIT_SHARE = 32, 0.5
 USUAL_SHARE = 0.99  # of the reference's errors; the others excuse only their own elements
 MOST_ALLOWANCE = 0.25
 MOST_EXACT_ERROR, LEAST_EXACT_COUNT = 2**-7, 16
@@ -56,7 +57,7 @@ class Magnitudes:
         return math.ldexp(math.sqrt(total / self._counts[used].sum()), top)
 
 
-def scale_of(values: Values) -> tuple[float, int]:
+def scale_of(values: Values, unit_share: float) -> tuple[float, int]:
     """The size of the terms that may have cancelled in a small element, and the number of
     values that are not negligible beside it, over which the RMS error is taken.
 
@@ -67,7 +68,7 @@ def scale_of(values: Values) -> tuple[float, int]:
         sizes.add(chunk)
     low = sizes.exponent_at(max(sizes.count / 8, min(sizes.count / 2 + 0.5, 8)))
     # Activations reach their tiny values by cancelling against 1, as in log(1 + exp(x)).
-    scale = max(sizes.rms_below(low + OUTLIER_BINADES), sizes.rms_below(2) / 2)
+    scale = max(sizes.rms_below(low + OUTLIER_BINADES), sizes.rms_below(2) * unit_share)
     return scale, sizes.count_from(math.frexp(scale)[1] - NEGLIGIBLE_BINADES)
 
 
@@ -82,7 +83,10 @@ class DefaultRule:
         self._rounding, tiny = 2.0 ** -(fraction_bits + 1), 2.0**least_exponent
         self._max_limit, self._rms_limit = limits["max_error"], limits["rms_error"]
         self._ratio = self._usual_noise = 0.0
-        scale, count = scale_of(reference)
+        # Cancelling against 1 costs a few roundings, where a long sum may cost many.
+        self._unit_share = UNIT_ROUNDINGS * self._rounding / DEFAULT[dtype]["max_error"]
+        self._unit_share = min(self._unit_share, MOST_UNIT_SHARE)
+        scale, count = scale_of(reference, self._unit_share)
         self._scale, self._count = max(scale, tiny), count or max(reference.stored.size, 1)
         is_finer = benchmark is not None and benchmark.stored.itemsize > reference.stored.itemsize
         if not (is_finer or dtype.startswith("fp8")):  # No kernel computes in 8 bits.
@@ -157,11 +161,10 @@ class DefaultRule:
             rms = errors.rms_below(exponent) * math.sqrt(rank / self._count)
         # A benchmark that far off has computed something else, as random operators do. The
         # exception is a result that is 0 in theory, of which the reference holds only noise.
-        if (
-            ratio * rms > MOST_ALLOWANCE
-            and scale_of(benchmark)[0] * PURE_NOISE_FACTOR > self._scale
-        ):
-            return
+        if ratio * rms > MOST_ALLOWANCE:
+            true_scale, _ = scale_of(benchmark, self._unit_share)
+            if true_scale * PURE_NOISE_FACTOR > self._scale:
+                return
         self._ratio, self._usual_noise = ratio, usual
         self._max_limit += 2 * ratio * usual
         self._rms_limit += ratio * rms
