@@ -7,8 +7,9 @@
 namespace plait {
 namespace {
 
-// Setting aside even an empty message takes memory.
-size_t credit_cost(const Frame& frame) { return std::max<size_t>(frame.bytes, 64); }
+size_t credit_cost(const Frame& frame) {
+  return std::max<size_t>(frame.bytes, Messenger::kLeastCostBytes);
+}
 
 Transfer* take(std::unordered_map<uint64_t, Transfer*>& transfers, uint64_t id) {
   const auto node = transfers.extract(id);

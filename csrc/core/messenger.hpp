@@ -44,6 +44,7 @@ class Messenger final : Link::Listener {
   static constexpr size_t kEagerBytes = 64 << 10;
   // Per pair. A receiver repays it in lumps, so a sender starts with one lump more.
   static constexpr size_t kCreditBytes = 4 << 20, kLumpBytes = 1 << 20;
+  static constexpr size_t kLeastCostBytes = 64;  // keeping even an empty message takes memory
 
   Messenger(Group& group, Links& links);
 

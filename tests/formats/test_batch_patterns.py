@@ -293,7 +293,7 @@ def test_the_model_has_the_messengers_sizes():
         #include "core/messenger.hpp"
         static_assert(plait::Messenger::kEagerBytes == {matching.SMALL_BYTES});
         static_assert(plait::Messenger::kCreditBytes == {matching.CREDIT_BYTES});
-        static_assert(sizeof(plait::Frame) == {matching.FRAME_BYTES});
+        static_assert(plait::Messenger::kLeastCostBytes == {matching.LEAST_COST_BYTES});
     """
     sources = Path(__file__).parents[2] / "csrc"
     command = ["c++", "-std=c++20", "-fsyntax-only", "-I", sources, "-x", "c++", "-"]

@@ -13,7 +13,7 @@ from plait.errors import PlanError
 from plait.formats.batch.pattern import ANY, Item
 
 # As in csrc/core/messenger.hpp: a small message leaves without its receive, within a credit.
-SMALL_BYTES, CREDIT_BYTES, FRAME_BYTES = 64 << 10, 4 << 20, 72
+SMALL_BYTES, CREDIT_BYTES, LEAST_COST_BYTES = 64 << 10, 4 << 20, 64
 MAX_EFFORT, EFFORT_PER_ITEM = 1 << 20, 16
 COPIED_PER_EFFORT = 16
 
@@ -143,7 +143,7 @@ class Run:
     def _take_credit(self, item: Item) -> bool:
         if not item.sends or item.peer == item.rank:
             return item.sends
-        used = self._credit_used[item.rank, item.peer] + FRAME_BYTES + item.bytes
+        used = self._credit_used[item.rank, item.peer] + max(item.bytes, LEAST_COST_BYTES)
         if not self._sets_aside or item.bytes > SMALL_BYTES or used > CREDIT_BYTES:
             return False
         self._credit_used[item.rank, item.peer] = used
@@ -179,7 +179,7 @@ class Run:
                 self._pending[item.rank] -= 1
                 self._post(item.rank)
             elif item.peer != item.rank:
-                self._credit_used[item.rank, item.peer] -= FRAME_BYTES + item.bytes
+                self._credit_used[item.rank, item.peer] -= max(item.bytes, LEAST_COST_BYTES)
 
     def _pair(self, mailbox: Mailbox, sender: int) -> Pair | None:
         """A sender's oldest message, and the oldest receive that would take it."""
