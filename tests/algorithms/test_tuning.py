@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import plait
+from plait._bench.tune import Measurement, best_choices
 from plait.algorithms.topology import Topology
-from plait.bench.tune import Measurement, best_choices
 from plait.runtime.binder import Counts
 from plait.runtime.planner import CallSpec, Planner
 from plait.runtime.settings import read_settings

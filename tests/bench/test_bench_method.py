@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from plait import ArgumentError
-from plait.bench.cases import DTYPES, choose_sizes, make_cases, size_in_bytes
-from plait.bench.contenders import Contender
-from plait.bench.machine import place_ranks
-from plait.bench.report import make_report
-from plait.bench.rounds import Order, Sample, combine_ranks
-from plait.bench.tables import format_report
-from plait.bench.worker.case import Case, Values
-from plait.bench.worker.timing import measure
+from plait._bench.cases import DTYPES, choose_sizes, make_cases, size_in_bytes
+from plait._bench.contenders import Contender
+from plait._bench.machine import place_ranks
+from plait._bench.report import make_report
+from plait._bench.rounds import Order, Sample, combine_ranks
+from plait._bench.tables import format_report
+from plait._bench.worker.case import Case, Values
+from plait._bench.worker.timing import measure
 
 
 class LoneRank:

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from plait._formats.schedule import Claim, Source
 from plait.ccu import OPERATIONS, Instruction, launch, to_text
-from plait.formats.schedule import Claim, Source
 from plait.schedules.verdict import judge
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "schedules" / "ccu_all_reduce.json"

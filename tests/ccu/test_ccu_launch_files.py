@@ -7,9 +7,9 @@ import os
 import pytest
 from microcode import EXAMPLE, example, example_log, kinds, verdict_of
 
+from plait._formats.schedule import Claim
 from plait.ccu.listing import from_assembly
 from plait.errors import PlanError
-from plait.formats.schedule import Claim
 from plait.schedules.verdict import check_file
 
 TEXT = EXAMPLE.with_suffix(".ccu").read_text()

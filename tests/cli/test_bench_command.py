@@ -9,11 +9,11 @@ import pytest
 from namespaces import two_hosts
 
 import plait
-from plait.bench.cases import OPERATIONS, make_cases
-from plait.bench.contenders import find_contenders
-from plait.bench.machine import place_ranks
-from plait.bench.network import Network, mpiexec_options
-from plait.bench.rounds import Order, run_once
+from plait._bench.cases import OPERATIONS, make_cases
+from plait._bench.contenders import find_contenders
+from plait._bench.machine import place_ranks
+from plait._bench.network import Network, mpiexec_options
+from plait._bench.rounds import Order, run_once
 from plait.runtime.machine import usable_cores
 
 BRIEF = ["--sizes", "8,100K", "--iters", "2", "-w", "1"]

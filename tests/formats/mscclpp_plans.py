@@ -8,8 +8,8 @@ import json
 import re
 from pathlib import Path
 
-from plait.formats import mscclpp
-from plait.formats.schedule import Claim, Source
+from plait._formats import mscclpp
+from plait._formats.schedule import Claim, Source
 from plait.schedules.verdict import judge
 
 HANDSHAKE = "signal {peer}; wait {peer}; nop"

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import plait
+from plait._formats import batch
+from plait._formats.batch import matching
+from plait._formats.schedule import Claim, Source
 from plait.errors import PlanError
-from plait.formats import batch
-from plait.formats.batch import matching
-from plait.formats.schedule import Claim, Source
 from plait.schedules.verdict import check_file, judge
 
 EXAMPLE = Path(__file__).parents[2] / "examples/schedules/halo.batch"
@@ -200,7 +200,7 @@ def test_rounds_of_requests_and_replies_need_no_search():
 
 
 def test_a_search_without_end_is_refused(monkeypatch):
-    monkeypatch.setattr("plait.formats.batch.matching.MAX_EFFORT", 1000)
+    monkeypatch.setattr("plait._formats.batch.matching.MAX_EFFORT", 1000)
     server = [[recv("any")], [send(0, tag=1), recv(0, tag=1)]] * 30
     with pytest.raises(PlanError, match="too many ways"):
         check([server] + [[[send(0)]]] * 30)

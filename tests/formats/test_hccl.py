@@ -8,10 +8,10 @@ import pytest
 from hccl_dumps import SIZE, all_reduce, broadcast, in_test, printed, send
 
 from plait import PlanError
-from plait.formats.hccl import read
-from plait.formats.hccl.marks import has_dump
-from plait.formats.schedule import Claim, Source
-from plait.formats.text import without_escapes
+from plait._formats.hccl import read
+from plait._formats.hccl.marks import has_dump
+from plait._formats.schedule import Claim, Source
+from plait._formats.text import without_escapes
 from plait.schedules.verdict import check_file, judge
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "schedules" / "hccl_all_reduce.log"

@@ -6,7 +6,7 @@ from itertools import accumulate
 import pytest
 
 from plait import check_plan
-from plait.formats.schedule import Case, Claim, Schedule
+from plait._formats.schedule import Case, Claim, Schedule
 from plait.plan import Buffer, Collective, Draft, Slice, Task, TaskKind
 from plait.schedules.inference import settle
 

@@ -22,8 +22,8 @@ from xml_schedules import (
 )
 
 import plait
-from plait.formats.msccl import read
-from plait.formats.schedule import Claim, Source
+from plait._formats.msccl import read
+from plait._formats.schedule import Claim, Source
 from plait.plan.finding import KINDS
 from plait.schedules.verdict import check_file, judge
 from plait.view.picture import picture_of

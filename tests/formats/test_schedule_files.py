@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import plait
-from plait.formats import files
-from plait.formats.schedule import Case, Claim, Schedule
+from plait._formats import files
+from plait._formats.schedule import Case, Claim, Schedule
 from plait.plan import from_text, to_json, to_text
 from plait.plan.finding import Finding
 from plait.schedules import loading

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from plait import load_plan
+from plait._formats import files
 from plait.algorithms import ALGORITHMS, build_plan
 from plait.check import check_plan
 from plait.errors import PlanError
-from plait.formats import files
 from plait.plan import (
     Buffer,
     Channel,

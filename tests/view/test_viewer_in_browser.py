@@ -5,9 +5,9 @@ from dataclasses import replace
 from drawn_plans import circular_wait, drawing, full_channels, racing, transfers
 
 from plait import build_plan
+from plait._formats.terms import FileTerms
 from plait.algorithms.cost import critical_path
 from plait.algorithms.topology import Topology
-from plait.formats.terms import FileTerms
 from plait.plan import Builder
 from plait.plan.finding import Finding
 from plait.view.schedule import Drawing

@@ -1,11 +1,11 @@
 """What the instructions do that await and set flags: transfers, reductions and signals."""
 
+from plait._formats.names import ELEMENT_BYTES
 from plait.ccu.instructions import TRANSFERS, End
 from plait.ccu.machine import Cke, Machine, Offsets, Runner, Steps
 from plait.ccu.memory import SLICE_BYTES
 from plait.ccu.registers import Register
 from plait.ccu.trace import Event, Fault
-from plait.formats.names import ELEMENT_BYTES
 from plait.plan import Slice
 
 MAX_TRANSFER_BYTES = 1 << 28

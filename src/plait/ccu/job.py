@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from plait._formats.names import ELEMENT_BYTES, name_among
+from plait._formats.schedule import Claim
 from plait.ccu.launch_file import Launch
 from plait.ccu.surroundings import Area
 from plait.errors import PlanError
-from plait.formats.names import ELEMENT_BYTES, name_among
-from plait.formats.schedule import Claim
 from plait.plan import COLLECTIVES, Buffer, Collective
 from plait.plan.collective import CUSTOM, GATHERING, ROOTED, SCATTERING
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from functools import cache
 
+from plait._formats.schedule import Case, Claim, Schedule, Source
+from plait._formats.text import text_of, without_escapes
 from plait.ccu.job import job_of
 from plait.ccu.launch_file import Launch, Sqe, load
 from plait.ccu.machine import Machine, Stopped
@@ -13,8 +15,6 @@ from plait.ccu.surroundings import areas_of, routes_of
 from plait.ccu.terms import MicrocodeTerms
 from plait.ccu.trace import Event, Lane, OutOfSteps, Remark
 from plait.errors import PlanError
-from plait.formats.schedule import Case, Claim, Schedule, Source
-from plait.formats.text import text_of, without_escapes
 from plait.plan import Buffer, Draft
 from plait.plan.finding import MAX_ALIKE, Finding
 

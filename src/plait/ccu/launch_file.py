@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from plait._formats.schedule import MAX_RANKS
 from plait.ccu.instructions import MAX_INSTRUCTIONS, VersionError
 from plait.errors import PlanError
-from plait.formats.schedule import MAX_RANKS
 from plait.plan.json_input import decode_json
 
 FORMAT, VERSION = "plait-ccu-launch", 1

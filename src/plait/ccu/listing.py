@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from plait._formats.text import numbered_matches
 from plait.ccu.encoding import decode, encode
 from plait.ccu.instructions import (
     INSTRUCTION_BYTES,
@@ -13,7 +14,6 @@ from plait.ccu.instructions import (
 )
 from plait.ccu.text import hint, parse, to_text
 from plait.errors import PlanError
-from plait.formats.text import numbered_matches
 
 V2_TRANSFER_HEADER = 0x1010  # TransMem: v1 lacks it, and v2 does all remote traffic with it
 

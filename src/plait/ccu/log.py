@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from plait._formats.text import numbered_matches, without_escapes
 from plait.ccu.instructions import MAX_INSTRUCTIONS, Instruction, VersionError
 from plait.ccu.listing import Listing
 from plait.ccu.text import parse
 from plait.errors import PlanError
-from plait.formats.text import numbered_matches, without_escapes
 
 MAX_PROGRAMS = 1 << 14
 MAX_DISTINCT_LINES = 1 << 18

@@ -7,13 +7,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from plait._formats.files import MAX_FILE_BYTES, read_bytes
 from plait.ccu.forms import programs_in
 from plait.ccu.instructions import MAX_INSTRUCTIONS, Instruction
 from plait.ccu.launch_file import Launch, Microcode, Rank
 from plait.ccu.listing import Listing, from_assembly, from_hex
 from plait.ccu.trace import Die
 from plait.errors import PlanError
-from plait.formats.files import MAX_FILE_BYTES, read_bytes
 
 MAX_LOADED = 1 << 20  # instructions, in all the different programs of a launch
 

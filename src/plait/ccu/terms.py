@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from plait._formats.terms import FileTerms
 from plait.ccu.memory import Memory
 from plait.ccu.trace import Event
-from plait.formats.terms import FileTerms
 from plait.plan import Plan, Slice
 
 

@@ -91,8 +91,8 @@ def require_output(output: Path | None, file: Path) -> None:
 
 
 def chosen(file: Path, rank: int | None, pid: int | None, program: int | None) -> "list[Listing]":
+    from plait._formats.files import read_bytes
     from plait.ccu.forms import programs_in
-    from plait.formats.files import read_bytes
 
     try:
         found = programs_in(read_bytes(Path("/dev/stdin") if str(file) == "-" else file))

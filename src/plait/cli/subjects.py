@@ -45,7 +45,7 @@ class Subjects(NamedTuple):
         return status
 
     def _verdicts(self, source: str, progress: Callable[[int, int], None]) -> list["Verdict"]:
-        from plait.formats.schedule import Case, Claim, Schedule
+        from plait._formats.schedule import Case, Claim, Schedule
         from plait.schedules.verdict import check_file, judge
 
         name = None if self.collective is None else _collective_named(self.collective)
@@ -76,7 +76,7 @@ def title(source: str, verdict: "Verdict") -> str:
 
 
 def _collective_named(text: str) -> str:
-    from plait.formats.names import name_among
+    from plait._formats.names import name_among
     from plait.plan.collective import CUSTOM
     from plait.schedules.inference import CLAIMABLE
 

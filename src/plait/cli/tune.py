@@ -52,7 +52,7 @@ def tune(
 
 
 def checked_collectives(typed: list[str] | None) -> list[str]:
-    from plait.bench.tune import TUNED
+    from plait._bench.tune import TUNED
 
     names = [name.strip().lower().replace("-", "_") for name in typed or TUNED]
     for name in names:
@@ -82,7 +82,7 @@ def start_ranks(arguments: list[str], ranks: int, hosts: int | None) -> None:
 
 def tune_as_rank(collectives: list[str], sizes: list[int], rounds: int, path: Path) -> None:
     import plait
-    from plait.bench.tune import best_choices, measure
+    from plait._bench.tune import best_choices, measure
     from plait.runtime.tuning_table import load_table, store_choices
 
     # Strict determinism would refuse most candidates, and the log would slow them.

@@ -20,7 +20,7 @@ def load_plan(
     proved when it is checked or run. Raises OSError if the file cannot be opened, and PlanError if
     it holds no plan.
     """
-    from plait.formats.schedule import Claim
+    from plait._formats.schedule import Claim
     from plait.schedules.loading import only_plan
 
     return only_plan(path, Claim(collective, root, block_bytes))

@@ -2,8 +2,8 @@
 
 import os
 
+from plait._formats.schedule import Claim
 from plait.errors import PlanError
-from plait.formats.schedule import Claim
 from plait.plan import Plan
 from plait.schedules.reading import read_schedules
 from plait.schedules.verdict import Verdict, judge, settled

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
 
+from plait._formats.files import read_bytes
+from plait._formats.schedule import Case, Claim, Schedule, Source
+from plait._formats.text import text_of
 from plait.errors import PlanError
-from plait.formats.files import read_bytes
-from plait.formats.schedule import Case, Claim, Schedule, Source
-from plait.formats.text import text_of
 from plait.plan import from_json, from_text
 
 Reader = Callable[[Source, Claim], Iterable[Schedule]]
@@ -30,27 +30,27 @@ def read_schedules(path: str | os.PathLike[str], claim: Claim = NO_CLAIM) -> Ite
 def _reader_for(text: str) -> Reader:
     first_line = _first_statement(text).lower()
     if first_line.startswith(("<?xml", "<!", "<algo")):
-        return _reader_in("formats.msccl")
+        return _reader_in("_formats.msccl")
     if first_line.startswith("{"):
         if re.search(r'"gpus"\s*:', text):
-            return _reader_in("formats.mscclpp")
+            return _reader_in("_formats.mscclpp")
         if re.search(r'"format"\s*:\s*"plait-ccu', text, re.IGNORECASE):
             return _reader_in("ccu.launch")
         if re.search(r'"format"\s*:', text):
             return _read_own
     if first_line.startswith("plait-batch"):
-        return _reader_in("formats.batch")
+        return _reader_in("_formats.batch")
     if first_line.startswith("plait-plan"):
         return _read_own
-    if import_module("plait.formats.hccl.marks").has_dump(text):
-        return _reader_in("formats.hccl")
+    if import_module("plait._formats.hccl.marks").has_dump(text):
+        return _reader_in("_formats.hccl")
     if import_module("plait.ccu.forms").has_microcode(text):
         return _reader_in("ccu.forms")
     # What is left of these has the wrong shape, and their readers can say where.
     if first_line.startswith("<"):
-        return _reader_in("formats.msccl")
+        return _reader_in("_formats.msccl")
     if first_line.startswith("{"):
-        return _reader_in("formats.mscclpp")
+        return _reader_in("_formats.mscclpp")
     if not text or text.isspace():
         raise PlanError("the file is empty")
     if "\0" in text[:1024]:

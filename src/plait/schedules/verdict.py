@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from plait._formats.schedule import Case, Claim, Schedule
 from plait.check import Report, check_plan
 from plait.check.walk import Progress
 from plait.errors import PlanError
-from plait.formats.schedule import Case, Claim, Schedule
 from plait.plan import Plan
 from plait.plan.finding import KINDS, Finding
 from plait.schedules.reading import NO_CLAIM, read_schedules

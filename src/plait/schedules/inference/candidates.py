@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from plait._formats.schedule import Claim
 from plait.check.provenance import SPOILED, TOTAL, Pieces, Provenance
-from plait.formats.schedule import Claim
 from plait.plan.collective import GATHERING, JOINING, MAX_UNITS, ROOTED, SPLITTING
 from plait.plan.model import Column
 from plait.schedules.inference.guesses import ROOT_SENDS, ByPair, ByRank, Guess

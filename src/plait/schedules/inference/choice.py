@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plait._formats.schedule import Claim
 from plait.check.provenance import Provenance
-from plait.formats.schedule import Claim
 from plait.plan.collective import COLLECTIVES, REDUCING, ROOTED
 from plait.schedules.inference import candidates
 from plait.schedules.inference.guesses import Fit, Guess, fit

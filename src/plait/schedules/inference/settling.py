@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from plait._formats.schedule import Claim, Schedule
 from plait.check import check_plan
 from plait.check.provenance import PARTIAL, SPOILED, TOTAL, Pieces, Provenance, provenance
 from plait.errors import PlanError
-from plait.formats.schedule import Claim, Schedule
 from plait.plan import Buffer, Collective, Plan, Slice
 from plait.plan.collective import CUSTOM, MAX_UNITS, ROOTED
 from plait.plan.finding import Finding

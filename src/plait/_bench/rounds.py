@@ -1,0 +1,135 @@
+"""Runs a benchmark: in each round, every library measures every case in fresh processes."""
+
+import json
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from plait._bench.contenders import Contender
+from plait._bench.worker.case import Case
+from plait._bench.worker.timing import CASE_DONE
+from plait.errors import PlaitError, StallError
+from plait.runtime.blame import Blame
+from plait.runtime.launcher import Launch, Process
+
+# Loads the worker package by itself, without importing Plait or leaving its files on the path.
+PROGRAM = (
+    "import sys; sys.path.insert(0, sys.argv[1]); import worker; del sys.path[0]; "
+    "from worker.{module} import main; main(*sys.argv[2:])"
+)
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the ranks are to measure, and how."""
+
+    cases: Sequence[Case]
+    cores: list[list[int]]  # For each rank.
+    warmup: int
+    iterations: int | None
+    checks: int
+    algorithm: str | None
+    plan_file: str | None
+    shared: bool
+
+    @property
+    def ranks(self) -> int:
+        return len(self.cores)
+
+    @property
+    def operation(self) -> str:
+        return self.cases[0].operation
+
+
+class Sample(NamedTuple):
+    """One library's result for one case in one round."""
+
+    microseconds: float
+    wrong: int
+
+
+def run_rounds(
+    order: Order,
+    contenders: Sequence[Contender],
+    rounds: int,
+    timeout: float | None,
+    show_progress: Callable[[str, int], None],
+) -> dict[str, list[list[Sample]]]:
+    """Samples by library, round and case. Progress is a label and a number of finished cases."""
+    samples: dict[str, list[list[Sample]]] = {contender.name: [] for contender in contenders}
+    for number in range(rounds):
+        first = number % len(contenders)  # Nobody always runs first, or always last.
+        for contender in (*contenders[first:], *contenders[:first]):
+            label = f"round {number + 1} of {rounds}: {contender.name}"
+            before = sum(map(len, samples.values())) * len(order.cases)
+
+            def advance(done: int, label: str = label, before: int = before) -> None:
+                show_progress(label, before + done)
+
+            advance(0)
+            samples[contender.name].append(run_once(order, contender, timeout, advance))
+    return samples
+
+
+def run_once(
+    order: Order, contender: Contender, timeout: float | None, advance: Callable[[int], None]
+) -> list[Sample]:
+    with tempfile.TemporaryDirectory(prefix="plait-bench-") as directory:
+        arguments = [str(Path(__file__).parent), contender.kind, directory]
+        if order.operation == "startup":
+            module = "startup"
+            arguments += map(str, (order.ranks, *os.sched_getaffinity(0)))
+        else:
+            module = "timing"
+            Path(directory, "order.json").write_text(json.dumps(asdict(order)))
+        command = ["-P", "-c", PROGRAM.format(module=module), *arguments]
+        run_workers(contender, contender.processes(order.ranks, command), timeout, advance)
+        files = [Path(directory, f"{rank}.result") for rank in range(order.ranks)]
+        by_rank = [json.loads(file.read_text()) for file in files]
+    return [combine_ranks(results) for results in zip(*by_rank, strict=True)]
+
+
+def combine_ranks(results: Sequence[tuple[list[int], int]]) -> Sample:
+    """A call takes as long as its slowest rank, and a case as long as its median call."""
+    times, wrong = zip(*results, strict=True)
+    return Sample(float(np.median(np.max(times, axis=0))) / 1000, sum(wrong))
+
+
+def run_workers(
+    contender: Contender,
+    processes: Sequence[Process],
+    timeout: float | None,
+    advance: Callable[[int], None],
+) -> None:
+    blame = Blame()
+    stdout = bytearray()
+    stderr = [bytearray() for _ in processes]
+
+    def listen(rank: int, stream: int, data: bytes) -> None:
+        blame.listen(rank, stream, data)
+        (stdout if stream == 1 else stderr[rank]).extend(data)
+        advance(stdout.count(CASE_DONE.encode()))
+
+    with Launch(processes, echo=False, listener=listen) as launch:
+        timer = threading.Timer(timeout or 0, launch.send_signal, [signal.SIGTERM])
+        if timeout:
+            timer.start()
+        try:
+            exits = launch.wait()
+        finally:
+            expired = timer.finished.is_set()
+            timer.cancel()
+    if expired:
+        raise StallError(f"{contender.name} did not finish a round within {timeout:g} s")
+    if culprit := blame.culprit(exits):
+        sys.stderr.write(stderr[culprit.rank].decode(errors="replace"))
+        how = f"mpiexec {culprit.describe()}" if contender.mpiexec else blame.explain(exits)
+        raise PlaitError(f"the benchmark of {contender.name} failed: {how}")

@@ -1,0 +1,76 @@
+"""MSCCL's and RCCL's XML schedules; see docs/msccl.md."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from plait._formats.msccl import faults, purpose
+from plait._formats.msccl.hangs import find_hangs
+from plait._formats.msccl.limits import note_limits
+from plait._formats.msccl.loading import load
+from plait._formats.msccl.lowering import lower, sketch
+from plait._formats.msccl.model import Algo, Connection, MalformedError
+from plait._formats.msccl.parsing import parse
+from plait._formats.msccl.remarks import Remarks
+from plait._formats.msccl.traffic import Traffic
+from plait._formats.schedule import Case, Claim, Schedule, Source
+from plait.plan import Collective
+from plait.plan.finding import Finding
+
+__all__ = ["read"]
+
+
+def read(source: Source, claim: Claim) -> Iterable[Schedule]:
+    steps, remarks = 0, Remarks()
+    try:
+        algo = parse(source, remarks)
+        steps = sum(len(block.steps) for block in algo.blocks)
+        return [_schedule(algo, claim, steps, remarks)]
+    except MalformedError as error:
+        return [Schedule((), steps, findings=(Finding("malformed", str(error), error.places),))]
+
+
+def _schedule(algo: Algo, claim: Claim, steps: int, remarks: Remarks) -> Schedule:
+    collective = purpose.collective_of(algo.header, claim, remarks)
+    sizes = purpose.buffer_sizes(algo.header, collective)
+    owners = faults.find_owners(algo)
+    for gpu in algo.gpus:
+        load(gpu, remarks)
+    faults.check_bounds(algo, sizes, remarks)
+    faults.check_pairs(*owners, remarks)
+    note_limits(algo, sizes, remarks)
+
+    if collective.root is not None:
+        basis = "as asked"
+        if claim.root is None:
+            messages = _as_written(algo) if remarks.findings else Traffic(algo, owners).messages
+            root = purpose.deduce_root(collective, messages)
+            collective, basis = replace(collective, root=root), "to judge by the messages"
+        remarks.notes.append(f"the file names no root; it is rank {collective.root}, {basis}")
+    cases: tuple[Case, ...]
+    hangs: tuple[Finding, ...] = ()
+    if remarks.findings:
+        cases = (Case(sketch(next(_cases(algo, collective, sizes)).plan, remarks.findings)),)
+    else:
+        cases = tuple(_cases(algo, collective, sizes))
+        hangs = find_hangs(algo, owners, cases[0].plan, remarks)
+    return Schedule(
+        cases, steps, findings=hangs, warnings=remarks.warnings, notes=tuple(remarks.notes)
+    )
+
+
+def _as_written(algo: Algo) -> list[Connection]:
+    """In place of the messages of a schedule that cannot be played."""
+    return [block.outgoing for block in algo.blocks if block.outgoing]
+
+
+def _cases(algo: Algo, collective: Collective, sizes: dict[str, int]) -> Iterator[Case]:
+    """Any of them can serve all calls, as the runtime copies arrays that lie otherwise."""
+    for is_allowed, condition, laid_out in (
+        (algo.header.in_place, "in place", replace(collective, layout="aliased")),
+        (algo.header.out_of_place, "out of place", replace(collective, layout="separate")),
+    ):
+        if is_allowed:
+            yield Case(lower(algo, laid_out, sizes), condition)
+            if collective.name == "broadcast":
+                plan = lower(algo, purpose.with_roots_output(laid_out), sizes)
+                yield Case(plan, f"{condition} with the root's output")

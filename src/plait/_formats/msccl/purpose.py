@@ -1,0 +1,76 @@
+"""What a schedule is meant to compute: its collective, the sizes of its buffers, and its root."""
+
+from dataclasses import replace
+
+from plait._formats.msccl.model import Connection, Header, MalformedError
+from plait._formats.msccl.remarks import Remarks
+from plait._formats.schedule import Claim
+from plait.plan import Collective
+from plait.plan.collective import CUSTOM, GATHERING, JOINING, ROOTED, SCATTERING, SPLITTING
+
+NAMES = {
+    "allreduce": "all_reduce",
+    "allgather": "all_gather",
+    "reduce_scatter": "reduce_scatter",
+    "reducescatter": "reduce_scatter",
+    "alltoall": "all_to_all",
+    "broadcast": "broadcast",
+    "reduce": "reduce",
+    "gather": "gather",
+    "scatter": "scatter",
+    "custom": CUSTOM,
+}
+
+
+def collective_of(header: Header, claim: Claim, remarks: Remarks) -> Collective:
+    """A rooted one has the claim's root, or for now rank 0."""
+    stated = NAMES.get(header.collective)
+    name = claim.collective or stated
+    if name is None or name not in NAMES.values():
+        raise MalformedError(
+            f"the collective is {(name or header.collective)[:40]!r}; allowed: {', '.join(NAMES)}",
+            header.place,
+        )
+    if name != stated:
+        remarks.notes.append(
+            f"checked as {name}, as asked; the file says {header.collective!r:.40}"
+        )
+    if name == CUSTOM:
+        remarks.notes.append("a custom collective states no result, so results are not checked")
+    blocks = header.ranks if name in JOINING | SPLITTING else 1
+    if header.chunks % blocks:
+        raise MalformedError(
+            f"nchunksperloop is {header.chunks}; {name} needs a multiple of ngpus, {header.ranks}",
+            header.place,
+        )
+    root = (claim.root or 0) if name in ROOTED else None
+    return Collective(name, header.ranks, header.chunks // blocks, root, "uniform")
+
+
+def buffer_sizes(header: Header, collective: Collective) -> dict[str, int]:
+    return {
+        "i": collective.chunks if collective.name in GATHERING else header.chunks,
+        "o": collective.chunks if collective.name in SCATTERING else header.chunks,
+    }
+
+
+def deduce_root(collective: Collective, messages: list[Connection]) -> int:
+    """From the messages in an order in which they can be sent.
+
+    Data that spreads comes from the first sender, and data that is collected ends at the last
+    receiver. In a faulty file, a rank that only sends, or only receives, is the better guess.
+    """
+    near, far = [each.sender for each in messages], [each.receiver for each in messages]
+    if collective.name in ("reduce", "gather"):
+        near, far = far[::-1], near
+    relays = set(far)
+    return min(near, key=lambda rank: rank in relays, default=0)
+
+
+def with_roots_output(broadcast: Collective) -> Collective:
+    """Plait's broadcast gives its root no output, and so would not look at the root's `o`.
+
+    An all_gather to which only the root contributes is the same job, with that output.
+    """
+    counts = tuple(broadcast.chunks * (rank == broadcast.root) for rank in range(broadcast.ranks))
+    return replace(broadcast, name="all_gather", root=None, counts=counts)

@@ -1,0 +1,109 @@
+"""Plays a schedule's messages through FIFOs of a given depth, without any data.
+
+A channel's capacity cannot stand in for this: a step that receives and sends needs room for its
+outgoing piece while the incoming one still takes up room.
+"""
+
+from collections import Counter, defaultdict, deque
+from typing import NamedTuple
+
+from plait._formats.msccl.faults import Owners
+from plait._formats.msccl.model import MAX_COUNT, Algo, Block, Connection, Operation
+
+UNBOUNDED = 1 << 62
+
+
+class Holdup(NamedTuple):
+    """Why a block cannot go on, and the block that would have to."""
+
+    place: str
+    reason: str
+    other: Block
+
+
+def pieces(count: int, chunks_per_piece: int) -> int:
+    # No runtime loads a larger count, and the bound keeps the time linear in the file.
+    return -(-min(count, MAX_COUNT) // chunks_per_piece)
+
+
+class Traffic:
+    """A run of a schedule whose steps pair up. No choice of order changes how far it gets."""
+
+    def __init__(
+        self,
+        algo: Algo,
+        owners: tuple[Owners, Owners],
+        depth: int = UNBOUNDED,
+        chunks_per_piece: int = MAX_COUNT,
+    ) -> None:
+        self.holdups: dict[Block, Holdup] = {}
+        self.messages: list[Connection] = []  # in the order that they were sent
+        self._gpus, (self._senders, self._receivers) = algo.gpus, owners
+        self._depth, self._chunks_per_piece = depth, chunks_per_piece
+        self._operations_done, self._waits_done = Counter[Block](), Counter[Block]()
+        self._pieces_done = Counter[Block]()
+        self._queued = Counter[Connection]()
+        self._sleepers: dict[object, list[Block]] = defaultdict(list)
+        self._ready = deque(algo.blocks)
+        while self._ready:
+            self._advance(self._ready.popleft())
+
+    def cycle(self) -> list[Holdup]:
+        """Blocks that hold each other up; none if the run came to its end."""
+        path: dict[Block, Holdup] = {}
+        if not self.holdups:
+            return []
+        block = next(iter(self.holdups))
+        while block not in path:
+            path[block] = self.holdups[block]
+            block = path[block].other
+        return list(path.values())[list(path).index(block) :]
+
+    def _advance(self, block: Block) -> None:
+        self.holdups.pop(block, None)
+        while (index := self._operations_done[block]) < len(block.operations):
+            operation = block.operations[index]
+            if not (self._pass_waits(block, operation) and self._move(block, operation)):
+                return
+            self._operations_done[block] += 1
+            self._waits_done[block] = self._pieces_done[block] = 0
+            self._wake((block, index))
+
+    def _pass_waits(self, block: Block, operation: Operation) -> bool:
+        while (index := self._waits_done[block]) < len(operation.waits):
+            wait = operation.waits[index]
+            other = self._gpus[block.rank].blocks[wait.block]
+            if self._operations_done[other] <= wait.operation:
+                return self._hold(block, (other, wait.operation), wait.place, "waits for", other)
+            self._waits_done[block] += 1
+        return True
+
+    def _move(self, block: Block, operation: Operation) -> bool:
+        incoming = block.incoming if operation.opcode.receives else None
+        outgoing = block.outgoing if operation.opcode.sends else None
+        total = pieces(operation.count, self._chunks_per_piece)
+        while batch := total - self._pieces_done[block]:
+            if incoming and not (batch := min(batch, self._queued[incoming])):
+                reason, other = "waits for a message from", self._senders[incoming]
+                return self._hold(block, incoming, operation.place, reason, other)
+            if outgoing and not (batch := min(batch, self._depth - self._queued[outgoing])):
+                reason, other = "waits for room in the FIFO to", self._receivers[outgoing]
+                return self._hold(block, outgoing, operation.place, reason, other)
+            self._pieces_done[block] += batch
+            if incoming:
+                self._queued[incoming] -= batch
+                self._wake(incoming)
+            if outgoing:
+                self._queued[outgoing] += batch
+                self._wake(outgoing)
+        if outgoing:
+            self.messages.append(outgoing)
+        return True
+
+    def _hold(self, block: Block, event: object, place: str, reason: str, other: Block) -> bool:
+        self.holdups[block] = Holdup(place, reason, other)
+        self._sleepers[event].append(block)
+        return False
+
+    def _wake(self, event: object) -> None:
+        self._ready.extend(self._sleepers.pop(event, ()))
