@@ -18,7 +18,7 @@ import reference  # noqa: F401
 
 import plait.graph.program
 import plait.runtime.spawn_rank  # noqa: F401
-from plait.exit_notice import exit_notice
+from plait._util.exit_notice import exit_notice
 
 MESSAGE_BYTES = 1 << 17
 

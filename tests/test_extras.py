@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from in_process import exit_status
 
+from plait._util.extras import require_extra
 from plait.errors import ArgumentError
-from plait.extras import require_extra
 
 GRAPH = Path(__file__).parents[1] / "examples/graph/sharded_batch.py"
 

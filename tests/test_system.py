@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import plait
-from plait import exit_notice as notices
 from plait._system import Lifeline
+from plait._util import exit_notice as notices
 
 LIKE_CONDA = """
 import os, signal

@@ -14,7 +14,7 @@ from plait._bench.contenders import find_contenders
 from plait._bench.machine import place_ranks
 from plait._bench.network import Network, mpiexec_options
 from plait._bench.rounds import Order, run_once
-from plait.runtime.machine import usable_cores
+from plait._util.hardware import usable_cores
 
 BRIEF = ["--sizes", "8,100K", "--iters", "2", "-w", "1"]
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")

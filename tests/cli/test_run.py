@@ -9,7 +9,7 @@ import textwrap
 import pytest
 from process_checks import alive, eventually, state
 
-from plait.runtime.machine import usable_cores
+from plait._util.hardware import usable_cores
 
 PLAIT = [sys.executable, "-m", "plait"]
 PRELUDE = "import os, signal, subprocess, sys, time\nrank = int(os.environ['RANK'])\n"

@@ -73,7 +73,7 @@ def failing_compilations(comm):
         compiled(comm, G.all_reduce, max_bytes=1 if odd else None)
     with pytest.MonkeyPatch.context() as patch:
         if odd:
-            patch.setattr("plait.runtime.machine.memory_bytes", lambda: 1)
+            patch.setattr("plait._util.hardware.memory_bytes", lambda: 1)
         with pytest.raises(G.GraphError, match="cannot be allocated"):
             compiled(comm, G.all_reduce)
 

@@ -1,7 +1,7 @@
 """The phrases that messages share."""
 
+from plait._util.text import counted, listed, printable, quoted
 from plait.plan.finding import MAX_ALIKE, Finding, few_of_each_kind
-from plait.wording import counted, listed, printable, quoted
 
 
 def test_counts_and_lists():

@@ -7,7 +7,7 @@ import pytest
 
 import plait
 from plait import Recv, Send
-from plait.sizes import parse_size
+from plait._util.sizes import parse_size
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
 

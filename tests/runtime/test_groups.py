@@ -16,9 +16,9 @@ from process_checks import eventually
 from reference import run_random_calls
 
 import plait
+from plait._util import hardware
 from plait.algorithms import build_plan
 from plait.plan import Builder
-from plait.runtime import machine
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
 
@@ -197,7 +197,7 @@ def test_shared_arrays_outlive_their_communicator_and_are_freed():
 @pytest.mark.parametrize(("nodes", "touched_mib"), [(1, 0), (2, 4)])
 def test_with_several_numa_nodes_staging_is_first_touched_by_its_owner(nodes, touched_mib):
     def body(comm):
-        with mock.patch.object(machine, "numa_nodes", lambda *_: {n: {n} for n in range(nodes)}):
+        with mock.patch.object(hardware, "numa_nodes", lambda *_: {n: {n} for n in range(nodes)}):
             before = shared_kib()
             with plait.init() as group:
                 touched = shared_kib() - before

@@ -4,9 +4,9 @@ from itertools import product
 from typing import NamedTuple
 
 from plait._bench.worker.case import REDUCERS, Case, numpy_dtype
+from plait._util.sizes import parse_size
 from plait.errors import ArgumentError
 from plait.plan.collective import REDUCING, ROOTED
-from plait.sizes import parse_size
 
 
 class Operation(NamedTuple):

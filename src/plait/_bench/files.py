@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 
 from plait._bench.report import Cell, Report, by_placement
+from plait._util.extras import require_extra
+from plait._util.files import require_writable, write_atomically
+from plait._util.sizes import format_size
 from plait.errors import ArgumentError
-from plait.extras import require_extra
-from plait.files import require_writable, write_atomically
-from plait.sizes import format_size
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 MAX_TICKS = 8

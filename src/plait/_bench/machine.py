@@ -5,7 +5,7 @@ import platform
 import re
 from pathlib import Path
 
-from plait.runtime.machine import core_siblings, usable_cores
+from plait._util.hardware import core_siblings, usable_cores
 
 
 def describe_machine() -> dict[str, str | int]:

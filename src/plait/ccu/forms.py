@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from plait._formats.schedule import Claim, Schedule, Source
 from plait._formats.text import text_of, without_escapes
+from plait._util.text import counted, listed
 from plait.ccu import log
 from plait.ccu.instructions import INSTRUCTION_BYTES
 from plait.ccu.listing import Listing, from_assembly, from_binary, from_hex, is_assembly, is_hex
 from plait.errors import PlanError
 from plait.plan.finding import Finding, few_of_each_kind
-from plait.wording import counted, listed
 
 _DUMP = "[InstrData]["
 

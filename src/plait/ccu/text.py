@@ -6,6 +6,7 @@ HCCL's text leaves some fields out. Plait adds those after a semicolon, as in `;
 import re
 from functools import cache
 
+from plait._util.text import quoted
 from plait.ccu.encoding import BY_HEADER, require_fit
 from plait.ccu.instructions import (
     OPERAND_FIELDS,
@@ -19,7 +20,6 @@ from plait.ccu.instructions import (
     operation_of,
 )
 from plait.errors import PlanError
-from plait.wording import quoted
 
 MAX_LINE = 1000
 TOKEN = "tokenInfo"  # stands for an immediate that is a secret

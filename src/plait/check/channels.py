@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from plait._util.text import counted
 from plait.check.report import finding, first_few, named_ranks
 from plait.plan import Plan, TaskKind
 from plait.plan.finding import Finding
 from plait.plan.model import Column
-from plait.wording import counted
 
 NO_RECEIVER = -1
 MAX_CYCLE_SHOWN = 8

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from plait._util.text import counted, listed
 from plait.plan.finding import KINDS, MAX_ALIKE, Finding, Kind
 from plait.plan.model import Column, Plan
-from plait.wording import counted, listed
 
 Case = TypeVar("Case")
 

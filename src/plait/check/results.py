@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plait._util.text import counted, listed
 from plait.check.faults import in_place_note
 from plait.check.report import finding, first_few, named_ranks
 from plait.check.walk import NO_TASK, UNKNOWN, UNWRITTEN, Outcome, Result
@@ -15,7 +16,6 @@ from plait.plan import Buffer, Plan, Slice
 from plait.plan.collective import MAX_RANKS, Requirement
 from plait.plan.finding import MAX_ALIKE, Finding
 from plait.plan.model import Column
-from plait.wording import counted, listed
 
 MAX_TREES_EXPLAINED = 4 * MAX_RANKS
 MAX_WRONG_RANGES = 1 << 16

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from plait._util.text import counted
 from plait.check.report import finding, first_few
 from plait.errors import PlanError
 from plait.plan import Buffer, Plan, Slice, TaskKind
 from plait.plan.finding import Finding, Kind
 from plait.plan.model import Column, Mask
-from plait.wording import counted
 
 MAX_SYMBOLIC_UNITS = 1 << 26
 UNITS_PER_SLICE = 16

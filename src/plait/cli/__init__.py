@@ -5,8 +5,8 @@ import os
 import sys
 from typing import NoReturn
 
+from plait._util.text import printable
 from plait.errors import ArgumentError, PlaitError
-from plait.wording import printable
 
 FAILED = 1
 WRONG_USAGE = 2

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from plait.files import require_writable
+from plait._util.files import require_writable
 
 app = typer.Typer(no_args_is_help=True, help="Build two-phase C operators for `plait test`.")
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from plait.extras import require_extra
+from plait._util.extras import require_extra
 
 # ATK's options are not Click's kind: -bd is one option, and -h names a host.
 CONTEXT_SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from plait._util.extras import require_extra
 from plait.cli.options import size_if_given
-from plait.extras import require_extra
 
 
 def cases(

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plait._util.files import require_writable, write_atomically
 from plait.errors import ArgumentError, PlanError
-from plait.files import require_writable, write_atomically
 
 if TYPE_CHECKING:
     from plait.ccu.listing import Listing

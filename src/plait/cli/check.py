@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plait._util.files import require_writable
 from plait.cli import subject_options as options
 from plait.cli import subjects
 from plait.errors import ArgumentError
-from plait.files import require_writable
 
 if TYPE_CHECKING:
     from plait.schedules.verdict import Verdict

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from plait.sizes import parse_size
+from plait._util.sizes import parse_size
 
 SimulatedHosts = Annotated[
     int | None,

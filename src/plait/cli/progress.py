@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from plait import progress_bars
-from plait.progress_bars import Reading
+from plait._util import progress_bars
+from plait._util.progress_bars import Reading
 
 SECONDS_BEFORE_PROGRESS = 1.0
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plait._util.files import require_writable, write_atomically
 from plait.cli import subject_options as options
 from plait.cli import subjects
-from plait.files import require_writable, write_atomically
 
 if TYPE_CHECKING:
     from plait.schedules.verdict import Verdict
@@ -28,8 +28,8 @@ def show(
     nodes: options.Nodes = None,
 ) -> None:
     """Draw schedules and their faults on a self-contained HTML page."""
+    from plait._util.text import counted
     from plait.view.schedule import render
-    from plait.wording import counted
 
     require_writable("--output", output, sources=files or ())
     drawings: list[Drawing] = []

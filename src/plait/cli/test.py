@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from plait._util.extras import require_extra
 from plait.cli.options import panel, size_if_given
 from plait.errors import ArgumentError
-from plait.extras import require_extra
 
 # They say which cases run and where results go, so a command for one case leaves them out.
 NOT_REPRODUCED = ("--id", "--skip", "--sample", "--json", "--junit", "--xlsx", "--html")

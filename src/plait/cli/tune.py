@@ -62,8 +62,8 @@ def checked_collectives(typed: list[str] | None) -> list[str]:
 
 
 def checked_sizes(text: str) -> list[int]:
-    from plait.runtime.machine import memory_bytes
-    from plait.sizes import parse_size
+    from plait._util.hardware import memory_bytes
+    from plait._util.sizes import parse_size
 
     sizes = [parse_size("--sizes", size) for size in text.split(",")]
     if max(sizes) > memory_bytes():

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TextIO
 
+from plait._util.text import counted, printable
 from plait.cli.subjects import title
 from plait.schedules.verdict import Verdict
-from plait.wording import counted, printable
 
 
 def printer(as_json: bool, stream: TextIO) -> Callable[[str, Verdict], None]:

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
+from plait._util.extras import require_extra
 from plait.cli.test import GUARDS_URL
 from plait.errors import ArgumentError, PlaitError
-from plait.extras import require_extra
 
 Paths = list[Path] | None
 

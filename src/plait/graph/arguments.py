@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import plait
+from plait._util.text import counted
 from plait.errors import ArgumentError
 from plait.graph.building import Declared
 from plait.graph.errors import InputError
 from plait.graph.interface import Array
 from plait.graph.sizing import Node
 from plait.graph.spec import Spec
-from plait.wording import counted
 
 
 class Parameters:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from plait._util.sizes import rounded_size
 from plait.graph.interface import Lane
 from plait.graph.planning import GraphPlan
 from plait.graph.spec import Spec
-from plait.sizes import rounded_size
 
 FORMAT, VERSION = "plait-graph-plan", 1
 HEADINGS = ("step", "tensor", "from", "bounds", "bytes", "reserved", "offset", "alive", "lane")

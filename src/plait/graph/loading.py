@@ -8,11 +8,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple, Self
 
+from plait._util.tracebacks import located
 from plait.errors import PlaitError
 from plait.graph.building import Graph
 from plait.graph.errors import GraphError
 from plait.graph.interface import World
-from plait.tracebacks import located
 
 MODULE_NAME = "_plait_graph"  # not "__main__", so that a script's own work is left undone
 USUAL_NAMES = ("graph", "build")

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from plait._util.sizes import rounded_size
 from plait.graph import description
 from plait.graph.interface import LANES
 from plait.graph.planning import GraphPlan
-from plait.sizes import rounded_size
 
 ASSETS = Path(__file__).with_name("picture_assets")
 ROWS = 12

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from plait._util.sizes import parse_size
 from plait.graph.arena import Buffer, place, require_valid
 from plait.graph.attributes import whole
 from plait.graph.building import Graph
@@ -11,7 +12,6 @@ from plait.graph.interface import Operator, World
 from plait.graph.lanes import Clock, Turn, take_turns
 from plait.graph.sizing import Node, size_graph
 from plait.graph.spec import ALIGNMENT, MAX_BYTES, aligned
-from plait.sizes import parse_size
 
 POLICIES = ("raise", "skip")
 NO_FIT = "it is proved that no placement of these tensors fits"

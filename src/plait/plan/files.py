@@ -2,8 +2,8 @@
 
 import os
 
+from plait._util.files import write_atomically
 from plait.errors import PlanError
-from plait.files import write_atomically
 from plait.plan.model import Plan
 
 

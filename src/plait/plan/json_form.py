@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from plait._util.text import printable
 from plait.errors import PlanError
 from plait.plan.collective import Collective
 from plait.plan.json_input import decode_json
 from plait.plan.model import ChannelTable, Column, Plan, SliceTable, Table, TaskTable
 from plait.plan.tables import require_readable
 from plait.plan.version import FORMAT, VERSION, require_known_version
-from plait.wording import printable
 
 Numbers = list[Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]]
 

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from plait._util.text import counted
 from plait.plan.collective import Buffer, Collective
 from plait.plan.finding import Finding, Kind
-from plait.wording import counted
 
 Column = np.ndarray[Any, np.dtype[np.int64]]
 Mask = np.ndarray[Any, np.dtype[np.bool_]]

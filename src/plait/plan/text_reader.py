@@ -4,13 +4,13 @@ import re
 from array import array
 from typing import Any
 
+from plait._util.text import quoted
 from plait.errors import PlanError
 from plait.plan.collective import Buffer, Collective
 from plait.plan.draft import Draft
 from plait.plan.model import NO_CHANNEL, Channel, Plan, Slice, Task, TaskKind
 from plait.plan.tables import require_readable
 from plait.plan.version import FORMAT, VERSION, require_known_version
-from plait.wording import quoted
 
 # Streams and channels exist up to the highest number used, so a short file must not use a huge one.
 BASE_NUMBER_LIMIT = 1 << 16

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from plait._util.text import printable
 from plait.plan.model import Channel, Plan, Slice, Task, TaskKind
 from plait.plan.tables import require_readable
 from plait.plan.version import FORMAT, VERSION
-from plait.wording import printable
 
 COMMENT_COLUMN = 64
 

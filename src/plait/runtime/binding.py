@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from plait.runtime.machine import core_siblings, cpu_quota, numa_nodes
+from plait._util.hardware import core_siblings, cpu_quota, numa_nodes
 
 Core = list[int]  # Its logical CPUs.
 Node = list[Core]

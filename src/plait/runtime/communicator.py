@@ -11,10 +11,11 @@ from typing import Any, NoReturn, Self, TypeVar, cast
 import numpy as np
 
 from plait._core import set_engine_slot, shortcut
+from plait._util import hardware
+from plait._util.arguments import MAX_INTEGER, checked_shape, integer
 from plait.errors import ArgumentError, PlaitError
 from plait.plan import Plan
-from plait.runtime import dispatch, dtypes, machine, objects, operands, scalars
-from plait.runtime.arguments import MAX_INTEGER, checked_shape, integer
+from plait.runtime import dispatch, dtypes, objects, operands, scalars
 from plait.runtime.arrays import Array
 from plait.runtime.endpoint import Endpoint
 from plait.runtime.messages import AnySource, Batch, Recv, Send
@@ -275,10 +276,10 @@ class Communicator:
         dims, element = checked_shape(shape), dtypes.as_dtype(dtype)
         dtypes.check_movable("the array", element)
         size = math.prod(dims) * element.itemsize
-        if size > machine.memory_bytes():
+        if size > hardware.memory_bytes():
             raise ArgumentError(
                 f"shape is {dims}, which takes {size} bytes; "
-                f"allowed: at most this machine's memory, {machine.memory_bytes()} bytes"
+                f"allowed: at most this machine's memory, {hardware.memory_bytes()} bytes"
             )
         return np.ndarray(dims, element, self._endpoint.allocate(size))
 

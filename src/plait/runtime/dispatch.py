@@ -4,9 +4,9 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
+from plait._util.arguments import integer
 from plait.plan.collective import REDUCING, ROOTED
 from plait.runtime import dtypes
-from plait.runtime.arguments import integer
 from plait.runtime.endpoint import Endpoint
 from plait.runtime.messages import Batch
 from plait.runtime.operands import Operands, Position

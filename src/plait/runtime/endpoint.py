@@ -10,9 +10,11 @@ from contextlib import ExitStack, contextmanager
 
 from plait import _core
 from plait._system import memfd_create
+from plait._util import hardware
+from plait._util.text import name_ranks
 from plait.algorithms.topology import Topology
 from plait.errors import PeerLostError, PlaitError, StallError
-from plait.runtime import machine, process
+from plait.runtime import process
 from plait.runtime.lateness import Lateness
 from plait.runtime.net.meeting import Meeting, Parcel
 from plait.runtime.net.roster import Doors, Roster
@@ -21,7 +23,6 @@ from plait.runtime.peers import Peers
 from plait.runtime.planner import Planner
 from plait.runtime.settings import Settings
 from plait.runtime.watch import Watch, encode
-from plait.runtime.wording import name_ranks
 
 ALL_PIPES_BYTES = 2 << 20  # into one rank
 MIN_PIPE_BYTES = 16 << 10
@@ -88,7 +89,7 @@ class Endpoint:
                 self.roster.topology.crowding > 1,
                 self.settings.threads,
             )
-            if len(machine.numa_nodes()) > 1:  # else it would only cost time and memory
+            if len(hardware.numa_nodes()) > 1:  # else it would only cost time and memory
                 engine.touch_staging()
             with _telling_peers(self.rank, engine.stop):
                 # No rank begins before all have. The heaps are closed before the lifelines come.

@@ -11,9 +11,9 @@ import socket
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from plait._util.arguments import integer
 from plait.errors import ArgumentError, PlaitError
 from plait.runtime import inheritance
-from plait.runtime.arguments import integer
 from plait.runtime.net.sockets import peer_credentials
 
 MAX_RANKS = 1024

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from plait._system import Lifeline, memfd_create
+from plait._util.arguments import integer
+from plait._util.descriptors import make_room
+from plait._util.processes import how_it_ended
 from plait.errors import PlaitError
-from plait.processes import how_it_ended
-from plait.runtime.arguments import integer
 from plait.runtime.binding import divide
-from plait.runtime.descriptors import make_room
 from plait.runtime.environment import MACHINE_SIZE_VARIABLE
 from plait.runtime.relay import Relay, standard_relays
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait import _core
+from plait._util.arguments import MAX_INTEGER, integer
 from plait.errors import ArgumentError, MismatchError
 from plait.runtime import arrays, dtypes
-from plait.runtime.arguments import MAX_INTEGER, integer
 from plait.runtime.arrays import Array
 from plait.runtime.stall import ANY_PEER
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 
 from plait import _core
+from plait._util.text import contrast, name_ranks
 from plait.runtime.signature import Fields
-from plait.runtime.wording import contrast, name_ranks
 
 # One difference often brings the later ones with it, so only the first is reported.
 FIELDS = ("operation", "root", "dtype", "count", "op", "algorithm")

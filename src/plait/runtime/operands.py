@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plait._util.arguments import row_counts
 from plait.errors import ArgumentError
 from plait.runtime import arrays
-from plait.runtime.arguments import row_counts
 from plait.runtime.arrays import Array
 from plait.runtime.binder import Counts
 

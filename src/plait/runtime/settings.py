@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from plait._util.sizes import parse_size
 from plait.algorithms.catalog import ALGORITHMS, canonical_name
 from plait.errors import ArgumentError
-from plait.sizes import parse_size
 
 MIN_BUFFER_BYTES = 64 << 10
 MAX_BUFFER_BYTES = 4 << 30

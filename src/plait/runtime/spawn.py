@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from plait._util.arguments import integer
 from plait.errors import ArgumentError
-from plait.runtime.arguments import integer
 from plait.runtime.environment import MAX_RANKS
 
 Result = TypeVar("Result")

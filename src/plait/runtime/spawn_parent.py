@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 import cloudpickle
 
 from plait._system import memfd_create
+from plait._util.processes import command_for
 from plait.errors import ArgumentError, PeerLostError, PlaitError
-from plait.processes import command_for
 from plait.runtime import spawn_rank
 from plait.runtime.launcher import Exit, Launch, Process, make_room_for, rank_environments
 from plait.runtime.spawn_report import Failure, read_failure, read_result

@@ -5,8 +5,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from plait import _core
+from plait._util.text import name_ranks
 from plait.runtime.net.gossip import Report
-from plait.runtime.wording import name_ranks
 
 ANY_PEER = -1
 MAX_DESCRIBED = 4

@@ -6,11 +6,11 @@ import sys
 from contextlib import ExitStack
 from typing import Any
 
+from plait._util.arguments import integer
+from plait._util.descriptors import naming_shortage, raise_limit
 from plait.errors import ArgumentError, PlaitError
 from plait.runtime import inheritance
-from plait.runtime.arguments import integer
 from plait.runtime.communicator import Communicator
-from plait.runtime.descriptors import naming_shortage, raise_limit
 from plait.runtime.endpoint import Endpoint, finalize_all
 from plait.runtime.environment import MAX_RANKS, Launch, agent_store, read_launch
 from plait.runtime.net import sockets

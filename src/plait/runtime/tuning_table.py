@@ -6,10 +6,10 @@ from typing import Annotated
 
 import msgspec
 
+from plait._util.files import write_atomically
 from plait.algorithms.catalog import ALGORITHMS, canonical_name
 from plait.algorithms.topology import Topology
 from plait.errors import ArgumentError
-from plait.files import write_atomically
 from plait.runtime.tuning import Choices
 
 VERSION = 1

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from plait import _core, errors
+from plait._util.text import name_ranks
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
 from plait.runtime import mismatch, signature
 from plait.runtime.lateness import Lateness
@@ -15,7 +16,6 @@ from plait.runtime.peers import Peers, State
 from plait.runtime.settings import Patience
 from plait.runtime.signature import Fields
 from plait.runtime.stall import ANY_PEER, Stall, Waiter, blame, find_stalls, follow_waits
-from plait.runtime.wording import name_ranks
 
 # How long a mismatch waits for ranks that have yet to arrive, to know who is in the majority.
 CENSUS_SECONDS = 0.4

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from plait.extras import require_extra
-from plait.progress_bars import Reading, progress_bar
+from plait._util.extras import require_extra
+from plait._util.progress_bars import Reading, progress_bar
 from plait.testkit.chain import Report
 from plait.testkit.engines import Engine
 from plait.testkit.job import Job

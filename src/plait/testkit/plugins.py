@@ -9,9 +9,9 @@ from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 
+from plait._util.tracebacks import located
 from plait.errors import ArgumentError
 from plait.testkit import atk_names
-from plait.tracebacks import located
 
 # Every module that came from beside a plugin, even if another has taken its name since.
 _loaded: dict[Path, ModuleType] = {}

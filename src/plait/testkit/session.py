@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
 
+from plait._util.text import printable
 from plait.testkit import chain
 from plait.testkit.cases.description import describe_inputs
 from plait.testkit.cases.reading import CaseFile
@@ -16,7 +17,6 @@ from plait.testkit.job import Job
 from plait.testkit.journal import Journal
 from plait.testkit.results import CaseResult, Status
 from plait.testkit.standards.catalog import wants_benchmark
-from plait.wording import printable
 
 MAX_SHRUNK_CASES = 20
 

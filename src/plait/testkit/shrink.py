@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from plait.files import write_atomically
+from plait._util.files import write_atomically
 from plait.testkit.cases.fields import tensor_fields
 from plait.testkit.job import Job
 from plait.testkit.results import CaseResult

@@ -1,7 +1,7 @@
 """The "plait" backend of torch.distributed. Importing this registers it."""
 
 # ruff: noqa: E402
-from plait.extras import require_extra
+from plait._util.extras import require_extra
 
 require_extra("torch", "torch", needed_by="plait.torch", error=ModuleNotFoundError)
 

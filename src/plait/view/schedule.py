@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from plait._util.text import counted
 from plait.errors import ArgumentError
 from plait.plan import Plan
 from plait.plan.finding import Finding
 from plait.plan.tables import table_errors
 from plait.view.page import render_page
 from plait.view.picture import Data, picture_of
-from plait.wording import counted
 
 MAX_TASKS = 400_000
 MAX_SLICES = 4 * MAX_TASKS

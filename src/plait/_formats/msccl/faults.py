@@ -2,7 +2,7 @@
 
 from plait._formats.msccl.model import Algo, Block, Connection, MalformedError, Operation, subject
 from plait._formats.msccl.remarks import Remarks
-from plait.wording import counted
+from plait._util.text import counted
 
 Owners = dict[Connection, Block]
 

@@ -11,9 +11,9 @@ from plait._formats.msccl.faults import Owners
 from plait._formats.msccl.model import MAX_COUNT, PROTOCOLS, Algo, Header, subject
 from plait._formats.msccl.remarks import Remarks
 from plait._formats.msccl.traffic import UNBOUNDED, Holdup, Traffic, pieces
+from plait._util.sizes import format_size
 from plait.plan import Plan
 from plait.plan.finding import Finding
-from plait.sizes import format_size
 
 MAX_CYCLE_SHOWN = 4
 

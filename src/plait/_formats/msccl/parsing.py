@@ -21,8 +21,8 @@ from plait._formats.msccl.model import (
 )
 from plait._formats.msccl.remarks import Remarks
 from plait._formats.schedule import MAX_RANKS, MAX_TASKS, Source
+from plait._util.text import quoted
 from plait.errors import PlanError
-from plait.wording import quoted
 
 MAX_CHUNKS = 1 << 24
 MAX_TAGS = MAX_TASKS // 4  # a step makes about four tasks at most

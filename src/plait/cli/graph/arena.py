@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plait._util.files import require_writable, write_atomically
+from plait._util.sizes import parse_size
+from plait._util.text import counted
 from plait.cli.options import size_if_given
 from plait.cli.progress import progress_bar
 from plait.errors import ArgumentError, PlanError
-from plait.files import require_writable, write_atomically
-from plait.sizes import parse_size
-from plait.wording import counted
 
 if TYPE_CHECKING:
     from plait.graph.arena import Placement

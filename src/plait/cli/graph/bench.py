@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from plait._util.extras import require_extra
 from plait.errors import ArgumentError, PlaitError
-from plait.extras import require_extra
 
 MAX_ERROR_LEVELS = 1
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from plait._util.files import require_writable, write_atomically
 from plait.cli.graph.common import (
     GraphArgument,
     MaxBytes,
@@ -15,7 +16,6 @@ from plait.cli.graph.common import (
 )
 from plait.cli.options import size_if_given
 from plait.errors import ArgumentError
-from plait.files import require_writable, write_atomically
 
 
 def plan(

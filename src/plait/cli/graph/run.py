@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from plait._util.progress_bars import Reading, progress_bar
+from plait._util.text import counted, printable
 from plait.cli.graph.common import (
     GraphArgument,
     MaxBytes,
@@ -16,8 +18,6 @@ from plait.cli.graph.common import (
 )
 from plait.cli.options import size_if_given
 from plait.cli.signals import stopped_by_signals
-from plait.progress_bars import Reading, progress_bar
-from plait.wording import counted, printable
 
 
 class Policy(StrEnum):

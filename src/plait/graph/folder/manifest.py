@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from plait.files import write_json_rows
+from plait._util.files import write_json_rows
 from plait.graph.folder.job import Job
 
 FORMAT, VERSION = "plait-graph-run", 1

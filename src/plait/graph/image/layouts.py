@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.extras import require_extra
+from plait._util.extras import require_extra
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array
 from plait.graph.spec import IMAGE_LAYOUTS, Dim, Spec

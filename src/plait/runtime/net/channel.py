@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
-from plait.runtime.descriptors import SHORTAGES, ShortageError
+from plait._util.descriptors import SHORTAGES, ShortageError
 from plait.runtime.net import clock, sockets
 from plait.runtime.net.reactor import READABLE, WRITABLE, Reactor, Task, ready, sleep
 

@@ -10,12 +10,12 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple, Protocol
 
 from plait import errors
+from plait._util.descriptors import ShortageError, naming_shortage
+from plait._util.text import contrast, name_ranks
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
-from plait.runtime.descriptors import ShortageError, naming_shortage
 from plait.runtime.net import clock
 from plait.runtime.net.channel import MAX_FDS, Card, Channel, admit
 from plait.runtime.net.reactor import READABLE, Reactor, ready
-from plait.runtime.wording import contrast, name_ranks
 
 # After an error the leader stays a little for latecomers, so that they hear the cause too.
 GRACE_SECONDS = 1.0

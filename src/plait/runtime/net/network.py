@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from plait import _core
+from plait._util.text import name_ranks
 from plait.errors import PeerLostError, StallError
 from plait.runtime.net import clock, sockets
 from plait.runtime.net.channel import HANDSHAKE_SECONDS, Card, Channel, admit, call
@@ -17,7 +18,6 @@ from plait.runtime.net.reactor import READABLE, Reactor, Task, ready, sleep
 from plait.runtime.net.roster import Roster
 from plait.runtime.peers import State, own_report
 from plait.runtime.watch import encode
-from plait.runtime.wording import name_ranks
 
 # A link is cut if the peer's kernel has been silent for half the timeout, within these limits.
 SILENCE_SECONDS = (2, 30)

@@ -6,14 +6,15 @@ import socket
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from plait._util import hardware
+from plait._util.text import name_ranks
 from plait.algorithms.topology import Topology, numbered
 from plait.errors import ArgumentError
-from plait.runtime import machine, tuning
+from plait.runtime import tuning
 from plait.runtime.net import sockets
 from plait.runtime.net.channel import Card, derive
 from plait.runtime.net.meeting import Meeting, Parcel, Venue
 from plait.runtime.settings import Settings
-from plait.runtime.wording import name_ranks
 
 PROTOCOL = 5
 
@@ -75,9 +76,9 @@ def roll_call(
         "place": doors.place,
         "label": str(rank) if settings.transport == "tcp" else own.host,
         "cpus": f"{sum(1 << cpu for cpu in os.sched_getaffinity(0)):x}",
-        "quota": machine.cpu_quota(),
-        "node": machine.numa_node(),
-        "cache": machine.cache_bytes(),
+        "quota": hardware.cpu_quota(),
+        "node": hardware.numa_node(),
+        "cache": hardware.cache_bytes(),
         "threads": settings.threads,
         "machine_ranks": own.machine_ranks,
     }

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plait._util.text import counted
 from plait.check.provenance import PARTIAL, SPOILED, TOTAL, Pieces, Provenance
 from plait.plan import Collective
 from plait.plan.collective import JOINING, REDUCING, SPLITTING
 from plait.plan.model import Column
-from plait.wording import counted
 
 ROOT_SENDS, ROOT_RECEIVES = ("broadcast", "scatter"), ("reduce", "gather")
 

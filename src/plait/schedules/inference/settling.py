@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from plait._formats.schedule import Claim, Schedule
+from plait._util.text import listed
 from plait.check import check_plan
 from plait.check.provenance import PARTIAL, SPOILED, TOTAL, Pieces, Provenance, provenance
 from plait.errors import PlanError
@@ -15,7 +16,6 @@ from plait.schedules.inference.candidates import MAX_PAIRED_RANKS
 from plait.schedules.inference.choice import CLAIMABLE, Choice, choose
 from plait.schedules.inference.guesses import Guess
 from plait.schedules.inference.rebinding import rebound
-from plait.wording import listed
 
 OPTIONS = "--collective, --root and --block-bytes can state it"
 PIECES_SHOWN = 4

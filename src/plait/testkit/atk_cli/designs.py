@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from plait.files import replacing
+from plait._util.files import replacing
 from plait.testkit.atk_cli.parsing import Command, warn
 from plait.testkit.cases.reading import CaseFile
 from plait.testkit.design import expand

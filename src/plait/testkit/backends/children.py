@@ -16,9 +16,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 
+from plait._util.exit_notice import exit_notice
+from plait._util.processes import how_it_ended
 from plait.errors import PlaitError
-from plait.exit_notice import exit_notice
-from plait.processes import how_it_ended
 from plait.testkit import sources, tensor_file
 from plait.testkit.backends import tasks
 from plait.testkit.backends.interface import Backend, Execution, Request

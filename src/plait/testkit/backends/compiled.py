@@ -9,6 +9,8 @@ import torch._inductor.config
 from torch._dynamo.exc import BackendCompilerFailed
 from torch._inductor.compile_fx import compile_fx
 
+from plait._util.text import counted
+from plait._util.tracebacks import summary
 from plait.errors import PlaitError
 from plait.testkit import executors
 from plait.testkit.backends.children import Children
@@ -17,8 +19,6 @@ from plait.testkit.backends.interface import Backend, Execution, Request
 from plait.testkit.callables import CaseError
 from plait.testkit.job import Job, Node
 from plait.testkit.results import Run
-from plait.tracebacks import summary
-from plait.wording import counted
 
 CASES_PER_PROCESS = 16
 RECOMPILE_LIMIT = 256  # within one case; past it the case is an error

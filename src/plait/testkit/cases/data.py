@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from plait._util.sizes import format_size
 from plait.errors import PlaitError
-from plait.sizes import format_size
 from plait.testkit.cases.budget import default_case_bytes
 from plait.testkit.cases.drawing import stream
 from plait.testkit.cases.dtypes import SINGLE_TYPES, TEXT_DTYPES

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from plait._util.files import replacing, require_writable
 from plait.errors import ArgumentError
-from plait.files import replacing, require_writable
 from plait.testkit.design.plugin_process import write_cases_apart
 from plait.testkit.design.schema import DEFAULT_CASE_BYTES, MAX_CASES
 from plait.testkit.design.writing import Expansion, Request, write_cases

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from plait._util.sizes import format_size
 from plait.errors import ArgumentError
-from plait.sizes import format_size
 from plait.testkit.cases.dtypes import ATTR_TYPES, find_dtype
 from plait.testkit.cases.model import CaseConfig, Parameter, elements, validated
 from plait.testkit.design.dealer import Dealer

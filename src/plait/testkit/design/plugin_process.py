@@ -15,8 +15,8 @@ from typing import BinaryIO, NoReturn
 
 import msgspec
 
+from plait._util.processes import REPEATABLE, command_for, how_it_ended
 from plait.errors import ArgumentError, PlaitError
-from plait.processes import REPEATABLE, command_for, how_it_ended
 from plait.testkit.design.writing import Expansion, Request, plugin_line, write_cases
 
 REQUEST, CASES, ANSWER = "request", "cases", "answer"

@@ -15,8 +15,8 @@ from pathlib import Path
 from shutil import rmtree
 from tempfile import mkdtemp
 
+from plait._util.processes import REPEATABLE, command_for
 from plait.errors import PlaitError
-from plait.processes import REPEATABLE, command_for
 
 NUMBER = struct.Struct("i")
 FORK = 0  # Any other request is a worker to reap.

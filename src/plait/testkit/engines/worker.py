@@ -10,9 +10,9 @@ from multiprocessing.connection import Connection, wait
 import msgspec
 
 from plait._system import memfd_create
+from plait._util.exit_notice import exit_notice
+from plait._util.processes import how_it_ended
 from plait.errors import ArgumentError, PlaitError
-from plait.exit_notice import exit_notice
-from plait.processes import how_it_ended
 from plait.testkit import chain
 from plait.testkit.chain import Order, Place, Report, Step
 from plait.testkit.engines.nursery import Nursery

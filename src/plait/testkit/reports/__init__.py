@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from plait._util.files import require_writable
 from plait.errors import ArgumentError
-from plait.files import require_writable
 from plait.testkit.job import Job
 
 if TYPE_CHECKING:

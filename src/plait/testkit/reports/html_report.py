@@ -5,14 +5,14 @@ import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
-from plait.files import replacing
+from plait._util.files import replacing
+from plait._util.text import printable
 from plait.testkit.reports import phrases
 from plait.testkit.reports.cautions import cautions
 from plait.testkit.results import STATUSES, CaseResult, Comparison, OutputCheck, Run
 from plait.testkit.session import Session
 from plait.testkit.standards.spread import BAR_LABELS, NOT_FINITE
 from plait.view.page import render_page
-from plait.wording import printable
 
 ASSETS = Path(__file__).with_name("assets")
 SCRIPTS = ("plots", "details", "report")

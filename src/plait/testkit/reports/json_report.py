@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from plait.files import write_json_rows
+from plait._util.files import write_json_rows
 from plait.testkit.reports.cautions import cautions
 from plait.testkit.results import REPORT_FORMAT, REPORT_VERSION, STATUSES
 from plait.testkit.session import Session

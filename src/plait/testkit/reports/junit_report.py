@@ -4,11 +4,11 @@ from pathlib import Path
 
 from lxml import etree
 
-from plait.files import replacing
+from plait._util.files import replacing
+from plait._util.text import printable
 from plait.testkit.reports import phrases
 from plait.testkit.results import CaseResult
 from plait.testkit.session import Session
-from plait.wording import printable
 
 TAGS = {"fail": "failure", "skipped": "skipped"}
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from plait._util.text import counted
 from plait.testkit.results import STATUSES, CaseResult, Comparison, OutputCheck
 from plait.testkit.session import Session
-from plait.wording import counted
 
 STATUS_WORDS = {
     "pass": "passed",

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+from plait._util.text import printable
 from plait.testkit.reports import phrases
 from plait.testkit.reports.cautions import cautions
 from plait.testkit.results import CaseResult
 from plait.testkit.session import Session
-from plait.wording import printable
 
 MAX_ELEMENTS = 4
 MAX_MESSAGE_LINES = 12

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
-from plait.files import replacing
-from plait.wording import printable
+from plait._util.files import replacing
+from plait._util.text import printable
 
 Cell = str | int | float | bool | None
 

@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 import torch
 
+from plait._util.files import replacing, write_atomically
 from plait.errors import PlaitError
-from plait.files import replacing, write_atomically
 from plait.testkit import sources
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig, elements

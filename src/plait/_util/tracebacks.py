@@ -5,7 +5,7 @@ from pathlib import Path
 
 from plait.errors import PlaitError
 
-_PLAIT = Path(__file__).parent
+_PLAIT = Path(__file__).parents[1]
 
 
 def summary(error: BaseException) -> str:

@@ -44,5 +44,5 @@ def _requirement(extra: str) -> str:
                 return f"plait[{extra}] @ {url}"
             if (path := Path(unquote(urlsplit(url).path))).exists():
                 return f"{path}[{extra}]"
-    clone = Path(__file__).parents[2]
+    clone = Path(__file__).parents[3]
     return f"{clone if (clone / 'csrc').is_dir() else 'PATH/TO/plait'}[{extra}]"
