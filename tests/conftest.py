@@ -24,7 +24,7 @@ def forked_ranks(monkeypatch):
     """Has `plait.spawn` start its ranks quickly; see forked.py."""
     from forked import ForkedLaunch
 
-    monkeypatch.setattr("plait.runtime.spawn_parent.Launch", ForkedLaunch)
+    monkeypatch.setattr("plait._launch.spawn.parent.Launch", ForkedLaunch)
 
 
 def pytest_collection_finish():

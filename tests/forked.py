@@ -16,7 +16,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from plait.runtime.launcher import Exit
+from plait._launch.launcher import Exit
 
 SERVER = "import sys; sys.path[:] = sys.argv[2:]; import fork_server; fork_server.main()"
 GRACE_SECONDS = 5
@@ -88,7 +88,7 @@ class Forked:
 
 
 class ForkedLaunch:
-    """Stands in for `plait.runtime.launcher.Launch`."""
+    """Stands in for `plait._launch.launcher.Launch`."""
 
     def __init__(self, processes):
         self._ranks = [

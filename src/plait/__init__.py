@@ -29,10 +29,10 @@ _IN_RUNTIME = {
 }
 
 if TYPE_CHECKING:
+    from plait._launch.spawn import spawn
     from plait.runtime.arrays import asarray
     from plait.runtime.communicator import Communicator
     from plait.runtime.messages import ANY, Recv, Send
-    from plait.runtime.spawn import spawn
     from plait.runtime.startup import init
     from plait.runtime.work import Work
 else:

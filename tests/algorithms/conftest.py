@@ -5,7 +5,7 @@ import cloudpickle
 import pytest
 from forked import ForkedLaunch
 
-from plait.runtime.launcher import Process, rank_environments
+from plait._launch.launcher import Process, rank_environments
 
 RANK_SCRIPT = """
 import pathlib, pickle, sys

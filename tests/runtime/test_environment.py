@@ -8,9 +8,9 @@ from process_checks import eventually
 
 import plait
 from plait import ArgumentError
+from plait._launch.launcher import rank_environments
 from plait.runtime import inheritance
 from plait.runtime.environment import SLURM_PORTS, Launch, read_launch
-from plait.runtime.launcher import rank_environments
 from plait.runtime.net import meeting
 
 PLAIN = "RANK=1 WORLD_SIZE=3 MASTER_ADDR=alder MASTER_PORT=29400"

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
+from plait._launch.affinity import share_cores, thread_counts
 from plait._util.hardware import cpu_quota, numa_node, usable_cores
-from plait.runtime.binding import share_cores, thread_counts
 
 VERSION_2 = "30 20 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw,nsdelegate"
 VERSION_1 = """\

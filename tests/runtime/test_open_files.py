@@ -24,7 +24,7 @@ def limited(soft, hard, program):
 
 def launching(ranks):
     return f"""
-from plait.runtime.launcher import Launch, Process
+from plait._launch.launcher import Launch, Process
 with Launch([Process(["/bin/echo", str(rank)], {{}}) for rank in range({ranks})]) as launch:
     launch.wait()
 """

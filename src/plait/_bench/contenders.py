@@ -12,9 +12,9 @@ from pathlib import Path
 import plait
 from plait._bench.network import Network, mpi_variables, mpiexec_options
 from plait._bench.worker.case import Case
+from plait._launch.launcher import Process, rank_environments
 from plait._util.extras import require_extra
 from plait.errors import ArgumentError
-from plait.runtime.launcher import Process, rank_environments
 
 MPI_VARIABLE = "PLAIT_BENCH_MPI"
 MPI_ADVICE = (

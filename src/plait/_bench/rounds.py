@@ -16,9 +16,9 @@ import numpy as np
 from plait._bench.contenders import Contender
 from plait._bench.worker.case import Case
 from plait._bench.worker.timing import CASE_DONE
+from plait._launch.launcher import Launch, Process
+from plait._launch.root_cause import Blame
 from plait.errors import PlaitError, StallError
-from plait.runtime.blame import Blame
-from plait.runtime.launcher import Launch, Process
 
 # Loads the worker package by itself, without importing Plait or leaving its files on the path.
 PROGRAM = (

@@ -14,7 +14,7 @@ from plait.errors import ArgumentError, PlaitError
 from plait.runtime.environment import MAX_RANKS
 
 if TYPE_CHECKING:
-    from plait.runtime.launcher import Process
+    from plait._launch.launcher import Process
 
 # Everything after SCRIPT belongs to the script, even what looks like an option of ours.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -46,7 +46,7 @@ def run(
     hosts: SimulatedHosts = None,
 ) -> None:
     """Start the ranks of a job on this machine."""
-    from plait.runtime.launcher import Process, rank_environments
+    from plait._launch.launcher import Process, rank_environments
 
     if not module and PYTHON.fullmatch(Path(script).name) and not is_package(script):
         command = python_command(script, arguments or [])
@@ -85,8 +85,8 @@ def is_package(path: str) -> bool:
 
 def run_to_end(processes: list["Process"]) -> None:
     """If any fails, the error names the one that failed first."""
-    from plait.runtime.blame import Blame
-    from plait.runtime.launcher import Launch
+    from plait._launch.launcher import Launch
+    from plait._launch.root_cause import Blame
 
     blame = Blame()
     with Launch(processes, listener=blame.listen) as launch:
@@ -99,7 +99,7 @@ def run_to_end(processes: list["Process"]) -> None:
 
 
 def bind_to_cores(processes: list["Process"]) -> list["Process"]:
-    from plait.runtime.binding import share_cores, thread_counts
+    from plait._launch.affinity import share_cores, thread_counts
 
     shares = share_cores(len(processes))
     bound = []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 if TYPE_CHECKING:
-    from plait.runtime.launcher import Launch
+    from plait._launch.launcher import Launch
 
 
 def exit_by(number: signal.Signals) -> NoReturn:

@@ -74,7 +74,7 @@ def checked_sizes(text: str) -> list[int]:
 
 
 def start_ranks(arguments: list[str], ranks: int, hosts: int | None) -> None:
-    from plait.runtime.launcher import Process, rank_environments
+    from plait._launch.launcher import Process, rank_environments
 
     command = [sys.executable, "-m", "plait", "tune", *arguments]
     run_to_end([Process(command, environment) for environment in rank_environments(ranks, hosts)])

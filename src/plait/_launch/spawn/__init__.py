@@ -23,6 +23,6 @@ def spawn(function: Callable[..., Result], ranks: int, *args: object) -> list[Re
         )
     ranks = integer("ranks", ranks, 1, MAX_RANKS)
 
-    from plait.runtime.spawn_parent import run_ranks
+    from plait._launch.spawn.parent import run_ranks
 
     return run_ranks(function, ranks, args)

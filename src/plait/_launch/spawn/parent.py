@@ -12,12 +12,12 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
+from plait._launch.launcher import Exit, Launch, Process, make_room_for, rank_environments
+from plait._launch.spawn import rank
+from plait._launch.spawn.report import Failure, read_failure, read_result
 from plait._system import memfd_create
 from plait._util.processes import command_for
 from plait.errors import ArgumentError, PeerLostError, PlaitError
-from plait.runtime import spawn_rank
-from plait.runtime.launcher import Exit, Launch, Process, make_room_for, rank_environments
-from plait.runtime.spawn_report import Failure, read_failure, read_result
 
 DEPTH_VARIABLE = "PLAIT_SPAWN_DEPTH"
 MAX_DEPTH = 2
@@ -45,7 +45,7 @@ class _NotingPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def run_ranks(function: Callable[..., Any], ranks: int, args: tuple[object, ...]) -> list[Any]:
     depth = int(os.environ.get(DEPTH_VARIABLE, "0"))
-    if spawn_rank.loading_call or depth >= MAX_DEPTH:
+    if rank.loading_call or depth >= MAX_DEPTH:
         raise PlaitError(
             "ranks of plait.spawn are calling plait.spawn again, which would never end; if a "
             'module calls it on import, put the call under `if __name__ == "__main__":`'
@@ -59,7 +59,7 @@ def run_ranks(function: Callable[..., Any], ranks: int, args: tuple[object, ...]
             reports.append(memfd_create("plait-report"))
             files.callback(os.close, reports[-1])
             descriptors = call.fileno(), reports[-1]
-            command = command_for(spawn_rank.main, *map(str, descriptors))
+            command = command_for(rank.main, *map(str, descriptors))
             environment[DEPTH_VARIABLE] = str(depth + 1)
             processes.append(Process(command, environment, descriptors=descriptors))
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from plait.runtime.launcher import Exit
+from plait._launch.launcher import Exit
 
 RANK_PREFIX = re.compile(rb"^\[rank\d+\]: ")  # PyTorch puts it before each line of a traceback.
 LINE_BYTES = 2000

@@ -6,9 +6,9 @@ import sys
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from plait._launch.spawn.report import describe_failure, write_report
 from plait.errors import PlaitError
 from plait.runtime import inheritance, objects
-from plait.runtime.spawn_report import describe_failure, write_report
 from plait.runtime.startup import init
 
 loading_call = False  # True while the function's modules are imported, when spawn must not run.

@@ -1,0 +1,1 @@
+"""Starts a job's processes. It imports the runtime, never the reverse."""
