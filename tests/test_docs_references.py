@@ -7,7 +7,7 @@ from manual import PAGES, ROOT, anchors, blocks, code_spans, links
 from manual_commands import EXTRAS, find_command
 
 import plait.errors
-from plait.runtime.settings import Settings
+from plait._runtime.settings import Settings
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

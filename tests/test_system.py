@@ -117,7 +117,7 @@ print("ml_dtypes" in sys.modules, comm.empty(3, "bfloat16").dtype)
 
 
 def test_every_name_of_ml_dtypes_is_known_to_need_it():
-    from plait.runtime.dtypes import _ML_DTYPES
+    from plait._runtime.dtypes import _ML_DTYPES
 
     types = {name: each for name, each in vars(ml_dtypes).items() if isinstance(each, type)}
     names = [name for name, each in types.items() if issubclass(each, np.generic)]

@@ -18,29 +18,29 @@ from plait.schedules import load_plan
 
 # The runtime loads on first use: checking a file needs none of it.
 _IN_RUNTIME = {
-    "ANY": "messages",
-    "Communicator": "communicator",
-    "Recv": "messages",
-    "Send": "messages",
-    "Work": "work",
-    "asarray": "arrays",
-    "init": "startup",
-    "spawn": "spawn",
+    "ANY": "plait._runtime.operands.p2p",
+    "Communicator": "plait._runtime.communicator",
+    "Recv": "plait._runtime.operands.p2p",
+    "Send": "plait._runtime.operands.p2p",
+    "Work": "plait._runtime.work",
+    "asarray": "plait._runtime.operands.arrays",
+    "init": "plait._runtime.startup",
+    "spawn": "plait._launch.spawn",
 }
 
 if TYPE_CHECKING:
     from plait._launch.spawn import spawn
-    from plait.runtime.arrays import asarray
-    from plait.runtime.communicator import Communicator
-    from plait.runtime.messages import ANY, Recv, Send
-    from plait.runtime.startup import init
-    from plait.runtime.work import Work
+    from plait._runtime.communicator import Communicator
+    from plait._runtime.operands.arrays import asarray
+    from plait._runtime.operands.p2p import ANY, Recv, Send
+    from plait._runtime.startup import init
+    from plait._runtime.work import Work
 else:
 
     def __getattr__(name: str) -> object:
         if name not in _IN_RUNTIME:
             raise AttributeError(f"module 'plait' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"plait.runtime.{_IN_RUNTIME[name]}"), name)
+        globals()[name] = getattr(import_module(_IN_RUNTIME[name]), name)
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from plait import build_plan, check_plan
+from plait._runtime.planning.program import Program
 from plait.algorithms import ALGORITHMS, cost
 from plait.algorithms.catalog import IN_RANK_ORDER, PAIRWISE
 from plait.algorithms.selection import Selector
@@ -13,7 +14,6 @@ from plait.algorithms.topology import Topology
 from plait.plan import Builder
 from plait.plan.collective import REDUCING
 from plait.plan.lowering import with_meeting
-from plait.runtime.program import Program
 
 HALF_BYTES = 2 << 20
 SIZES = [0, 8, 3000, 64 << 10, 1 << 20, 1 << 30]
@@ -86,7 +86,9 @@ def test_a_small_first_call_loads_only_what_it_needs():
     script = "import plait, sys; plait.init().all_reduce(1.0); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "plait.algorithms.mesh" in loaded
-    assert not {"plait.algorithms.flow", "plait.runtime.tuning_table", "logging"} & set(loaded)
+    assert not {"plait.algorithms.flow", "plait._runtime.planning.tuning_table", "logging"} & set(
+        loaded
+    )
 
 
 @pytest.mark.parametrize(

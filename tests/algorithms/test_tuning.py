@@ -10,12 +10,12 @@ import pytest
 
 import plait
 from plait._bench.tune import Measurement, best_choices
+from plait._runtime.planning.binder import Counts
+from plait._runtime.planning.planner import CallSpec, Planner
+from plait._runtime.planning.tuning import read_table, table_path, tuned_choices
+from plait._runtime.planning.tuning_table import store_choices
+from plait._runtime.settings import read_settings
 from plait.algorithms.topology import Topology
-from plait.runtime.binder import Counts
-from plait.runtime.planner import CallSpec, Planner
-from plait.runtime.settings import read_settings
-from plait.runtime.tuning import read_table, table_path, tuned_choices
-from plait.runtime.tuning_table import store_choices
 
 TOPOLOGY = Topology.one_host(3)
 CHOICES = {"all_reduce": [(0, "tree"), (1000, "ring")], "all_to_all": [(0, "pairwise")]}

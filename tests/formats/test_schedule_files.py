@@ -103,4 +103,4 @@ def test_checking_a_file_loads_neither_typer_nor_the_runtime(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert ": ok" in done.stdout
     assert "plait.check" in done.stderr
-    assert not [name for name in ("typer", "rich", "plait.runtime") if name in done.stderr]
+    assert not [name for name in ("typer", "rich", "plait._runtime") if name in done.stderr]

@@ -6,14 +6,14 @@ from unittest import mock
 import numpy as np
 
 from plait import _core
+from plait._runtime.planning import planner
+from plait._runtime.planning.binder import Counts
+from plait._runtime.settings import Settings
 from plait.algorithms import ALGORITHMS
 from plait.algorithms.catalog import PAIRWISE
 from plait.algorithms.topology import Topology
 from plait.plan import Buffer, Collective
 from plait.plan.collective import REDUCING, ROOTED
-from plait.runtime import planner
-from plait.runtime.binder import Counts
-from plait.runtime.settings import Settings
 
 CHUNK_BYTES = 128
 FLAGS, PIPE_BYTES = 64, 16384

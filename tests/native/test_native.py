@@ -8,7 +8,7 @@ from own_plans import two_rings
 from sanitized_builds import SANITIZERS, build_all
 from stress_script import Script, large_script, mixed_script
 
-from plait.runtime import program
+from plait._runtime.planning import program
 
 pytestmark = pytest.mark.sanitizers
 

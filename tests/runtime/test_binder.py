@@ -5,11 +5,11 @@ import pytest
 from xml_schedules import GENERATORS
 
 import plait
+from plait._runtime.planning.binder import Counts, bind, padding_for
+from plait._runtime.planning.program import Program
 from plait.algorithms import ALGORITHMS
 from plait.algorithms.catalog import PAIRWISE
 from plait.plan import Buffer, Channel, Collective, Draft, Slice, Task, TaskKind
-from plait.runtime.binder import Counts, bind, padding_for
-from plait.runtime.program import Program
 
 ITEM_BYTES, CHUNK_LIMIT, HALF_BYTES = 4, 128, 1 << 16
 
@@ -105,6 +105,6 @@ def test_uniform_plans_are_bound_right_byte_by_byte(generate, tmp_path):
 
 
 def test_without_its_meeting_a_plan_would_overrun_its_staging(monkeypatch):
-    monkeypatch.setattr("plait.runtime.program.with_meeting", lambda plan: plan)
+    monkeypatch.setattr("plait._runtime.planning.program.with_meeting", lambda plan: plan)
     report = plait.check_plan(unrolled(plait.build_plan("broadcast", "star", 2), (200,), "either"))
     assert "race" in {finding.kind for finding in report.findings}

@@ -9,9 +9,8 @@ from process_checks import eventually
 import plait
 from plait import ArgumentError
 from plait._launch.launcher import rank_environments
-from plait.runtime import inheritance
-from plait.runtime.environment import SLURM_PORTS, Launch, read_launch
-from plait.runtime.net import meeting
+from plait._runtime.bootstrap import inheritance, rendezvous
+from plait._runtime.bootstrap.environment import SLURM_PORTS, Launch, read_launch
 
 PLAIN = "RANK=1 WORLD_SIZE=3 MASTER_ADDR=alder MASTER_PORT=29400"
 TORCHRUN = f"{PLAIN} LOCAL_WORLD_SIZE=3 TORCHELASTIC_RUN_ID=none TORCHELASTIC_USE_AGENT_STORE=True"
@@ -193,7 +192,7 @@ def test_only_the_shell_of_srun_pty_is_a_world_of_one(read, command, has_termina
 
 def test_a_task_that_is_alone_under_srun_pty_says_why(read, monkeypatch, capsys):
     read(f"{SRUN} SLURM_PROCID=0 SLURM_PTY_PORT=4 SLURM_STEP_NODELIST=n SLURM_JOB_ID={os.getpid()}")
-    monkeypatch.setattr(meeting, "DOUBT_SECONDS", 0)
+    monkeypatch.setattr(rendezvous, "DOUBT_SECONDS", 0)
     with pytest.raises(plait.StallError, match="under `srun --pty` only task 0"):
         plait.init(0.2)
     assert capsys.readouterr().err.count("srun --pty") == 1

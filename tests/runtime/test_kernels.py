@@ -5,7 +5,7 @@ import pytest
 from reference import COMPLEX, FLOATS, REDUCIBLE, assert_same, ops_for, reduced, values
 
 from plait import _core
-from plait.runtime.dtypes import kernel_for
+from plait._runtime.dtypes import kernel_for
 
 
 def run(sources, op, portable):

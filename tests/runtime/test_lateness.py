@@ -15,8 +15,8 @@ import pytest
 from namespaces import ip, two_hosts
 
 import plait
-from plait.runtime import process
-from plait.runtime.settings import Patience
+from plait._runtime import process
+from plait._runtime.settings import Patience
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
 

@@ -11,10 +11,10 @@ import pytest
 
 import plait
 from plait import _core
+from plait._runtime.bootstrap.peer_table import describe_topology
+from plait._runtime.net import clock, connection, sockets
+from plait._runtime.net.reactor import Reactor
 from plait._system import memfd_create
-from plait.runtime.net import channel, clock, sockets
-from plait.runtime.net.reactor import Reactor
-from plait.runtime.net.roster import describe_topology
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
 
@@ -53,12 +53,12 @@ def test_strangers_disturb_nothing(monkeypatch):
 
     def body(comm):
         address = comm._endpoint.roster.addresses[1 - comm.rank]
-        silent = [socket.create_connection(address) for _ in range(channel.MAX_STRANGERS + 20)]
+        silent = [socket.create_connection(address) for _ in range(connection.MAX_STRANGERS + 20)]
         for noise in (b"GET / HTTP/1.1\r\n\r\n" * 9, bytes(4096), b""):
             with socket.create_connection(address) as stray:
                 stray.sendall(noise)
-        with pytest.raises(channel.WrongSecretError):
-            Reactor().run(channel.call(address, b"a guess", clock.now() + 30))
+        with pytest.raises(connection.WrongSecretError):
+            Reactor().run(connection.call(address, b"a guess", clock.now() + 30))
         total = comm.all_reduce(np.ones(100_000)).sum()  # the data link opens only now
         for each in silent:
             each.close()
@@ -75,7 +75,7 @@ def test_another_user_is_turned_away():
         served.append(hello["user"])
         guest.close()
 
-    reactor.spawn(channel.admit(reactor, listener, b"", serve))
+    reactor.spawn(connection.admit(reactor, listener, b"", serve))
     with socket.socket(socket.AF_UNIX) as stranger, socket.socket(socket.AF_UNIX) as friend:
         for user, caller in ((65534, stranger), (0, friend)):
             os.seteuid(user)
@@ -83,7 +83,7 @@ def test_another_user_is_turned_away():
                 caller.connect(listener.getsockname())
             finally:
                 os.seteuid(0)
-            reactor.run(channel.Channel(caller).send({"user": user}))
+            reactor.run(connection.Channel(caller).send({"user": user}))
         while not served:
             reactor.step()
     reactor.cancel_all()

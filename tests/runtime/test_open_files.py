@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import plait
-from plait.runtime.net import sockets
+from plait._runtime.net import sockets
 
 HARD_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from plait import ArgumentError
-from plait.runtime.rank_table import Placement, read_rank_table
+from plait._runtime.bootstrap.rank_table import Placement, read_rank_table
 
 PLACEMENTS = [
     Placement("oak", "fd00::3", None),

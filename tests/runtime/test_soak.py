@@ -12,11 +12,11 @@ from soak_kills import Trial, run_trial
 from test_faults import PROMPT_SECONDS, Rank
 
 import plait
+from plait._runtime.endpoint import _layout
+from plait._runtime.planning.binder import Counts
+from plait._runtime.planning.planner import CallSpec, Planner
+from plait._runtime.settings import read_settings
 from plait.algorithms.topology import Topology
-from plait.runtime.binder import Counts
-from plait.runtime.endpoint import _layout
-from plait.runtime.planner import CallSpec, Planner
-from plait.runtime.settings import read_settings
 
 pytestmark = pytest.mark.usefixtures("forked_ranks")
 
@@ -24,7 +24,7 @@ PROGRAM = """
 import json, os, sys, time
 import numpy as np
 import plait
-from plait.runtime.endpoint import Endpoint
+from plait._runtime.endpoint import Endpoint
 from soak_calls import holdings, join
 
 rank, transport = int(os.environ["RANK"]), os.environ["SOAK_TRANSPORT"]

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from plait._launch.launcher import check_hosts
+from plait._runtime.settings import read_settings
 from plait._util.hardware import usable_cores
 from plait.errors import ArgumentError
-from plait.runtime.settings import read_settings
 
 HYDRA_OPTIONS = ("-launcher", "fork", "-hosts", "127.0.0.1")
 LIBFABRIC_TCP = {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}

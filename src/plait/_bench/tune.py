@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from plait import Communicator
+from plait._runtime.planning.tuning import Choices
 from plait.algorithms.catalog import ALGORITHMS, PAIRWISE
 from plait.plan.collective import JOINING, ROOTED, SPLITTING
-from plait.runtime.tuning import Choices
 
 # gather and scatter have only one staged algorithm that serves every call.
 TUNED = [

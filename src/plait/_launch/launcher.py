@@ -14,12 +14,12 @@ from typing import NamedTuple, Self
 
 from plait._launch.affinity import divide
 from plait._launch.output import Relay, standard_relays
+from plait._runtime.bootstrap.environment import MACHINE_SIZE_VARIABLE
 from plait._system import Lifeline, memfd_create
 from plait._util.arguments import integer
 from plait._util.descriptors import make_room
 from plait._util.processes import how_it_ended
 from plait.errors import PlaitError
-from plait.runtime.environment import MACHINE_SIZE_VARIABLE
 
 WARDEN = Path(__file__).with_name("supervisor.py")
 GRACE = 0  # As in the warden, which is a script and not imported.

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
+from plait._runtime.bootstrap.environment import MAX_RANKS
 from plait.cli.options import panel
 from plait.errors import ArgumentError
-from plait.runtime.environment import MAX_RANKS
 
 MIN_ROUNDS_TO_COMPARE = 3
 STARTUP_ROUNDS = 9  # A round is a single sample there.

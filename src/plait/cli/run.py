@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plait._runtime.bootstrap.environment import MAX_RANKS
 from plait.cli.options import SimulatedHosts
 from plait.cli.signals import exit_by, forward_signals
 from plait.errors import ArgumentError, PlaitError
-from plait.runtime.environment import MAX_RANKS
 
 if TYPE_CHECKING:
     from plait._launch.launcher import Process

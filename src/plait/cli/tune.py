@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from plait._runtime.bootstrap.environment import MAX_RANKS
 from plait.cli.options import SimulatedHosts
 from plait.cli.run import run_to_end
 from plait.errors import ArgumentError
-from plait.runtime.environment import MAX_RANKS
 
 SIZES = "64,1K,4K,16K,64K,256K,1M,8M"
 
@@ -37,8 +37,8 @@ def tune(
     ] = None,
 ) -> None:
     """Measure the algorithms, and store the fastest for each size."""
-    from plait.runtime.tuning import table_path
-    from plait.runtime.tuning_table import load_table
+    from plait._runtime.planning.tuning import table_path
+    from plait._runtime.planning.tuning_table import load_table
 
     names, path = checked_collectives(collectives), table or Path(table_path())
     byte_sizes = checked_sizes(sizes)
@@ -83,7 +83,7 @@ def start_ranks(arguments: list[str], ranks: int, hosts: int | None) -> None:
 def tune_as_rank(collectives: list[str], sizes: list[int], rounds: int, path: Path) -> None:
     import plait
     from plait._bench.tune import best_choices, measure
-    from plait.runtime.tuning_table import load_table, store_choices
+    from plait._runtime.planning.tuning_table import load_table, store_choices
 
     # Strict determinism would refuse most candidates, and the log would slow them.
     with plait.init(deterministic="true", log="off") as comm:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from plait._runtime.bootstrap.environment import MAX_RANKS
 from plait._util.arguments import integer
 from plait.errors import ArgumentError
-from plait.runtime.environment import MAX_RANKS
 
 Result = TypeVar("Result")
 

@@ -7,9 +7,10 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from plait._launch.spawn.report import describe_failure, write_report
+from plait._runtime.bootstrap import inheritance
+from plait._runtime.operands import objects
+from plait._runtime.startup import init
 from plait.errors import PlaitError
-from plait.runtime import inheritance, objects
-from plait.runtime.startup import init
 
 loading_call = False  # True while the function's modules are imported, when spawn must not run.
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from plait._runtime.bootstrap.environment import MAX_RANKS
 from plait.errors import PlaitError
-from plait.runtime.environment import MAX_RANKS
 
 GraphArgument = Annotated[
     str,

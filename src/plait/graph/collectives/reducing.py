@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from plait._runtime.dtypes import OPS, kernel_for
 from plait.errors import ArgumentError
 from plait.graph.attributes import whole
 from plait.graph.building import Value, apply
@@ -23,7 +24,6 @@ from plait.graph.collectives.base import (
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, Context, World
 from plait.graph.spec import Spec
-from plait.runtime.dtypes import OPS, kernel_for
 
 
 class Reduction(Collective):

@@ -1,0 +1,1 @@
+"""How ranks learn who they are, and find each other."""

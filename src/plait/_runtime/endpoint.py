@@ -1,0 +1,231 @@
+"""One rank's end of a communicator: how it is set up, and how it ends."""
+
+import os
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from plait import _core
+from plait._runtime import process
+from plait._runtime.bootstrap.locators import DoorVenue
+from plait._runtime.bootstrap.peer_table import Doors, Roster
+from plait._runtime.bootstrap.rendezvous import Meeting, Parcel
+from plait._runtime.health.lateness import Lateness
+from plait._runtime.health.peers import Peers
+from plait._runtime.health.watchdog import Watch, encode
+from plait._runtime.planning.planner import Planner
+from plait._runtime.settings import Settings
+from plait._system import memfd_create
+from plait._util import hardware
+from plait._util.text import name_ranks
+from plait.algorithms.topology import Topology
+from plait.errors import PeerLostError, PlaitError, StallError
+
+ALL_PIPES_BYTES = 2 << 20  # into one rank
+MIN_PIPE_BYTES = 16 << 10
+# After a loss at start-up, ranks on other hosts get this long to find the one that went first.
+LINGER_SECONDS = 0.6
+
+_open: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
+
+
+class Endpoint:
+    def __init__(self, rank: int, roster: Roster, doors: Doors, settings: Settings) -> None:
+        """Share memory with the ranks on this host, and connect to the rest."""
+        hosts = roster.topology.hosts
+        self.rank, self.size, self.roster, self.settings = rank, len(hosts), roster, settings
+        self._closing = threading.Lock()
+        self.has_lost_work = False  # a Work has failed, which the program may never look at
+        self._earlier_exception = getattr(sys, "last_value", None)
+        near = [peer for peer, host in enumerate(hosts) if host == hosts[rank]]
+        layout = _layout(len(near), roster.topology, settings)
+        self.planner = Planner(rank, roster.topology, settings, layout, table=roster.tuning_table)
+        with ExitStack() as on_failure:
+            self._process = process.acquire()
+            on_failure.callback(process.release, self._process)
+            on_failure.callback(doors.close)
+            self.progress, self.allocate = self._process.progress, self._process.native.allocate
+            try:
+                self.engine, self._peers = self._meet_on_host(near, layout, doors)
+            except PeerLostError:
+                time.sleep(LINGER_SECONDS * roster.topology.spans_hosts)
+                raise
+            lateness = Lateness(self._process, rank, self._peers.connect)
+            self.watch = Watch(self.engine, rank, self._peers, lateness, settings.timeout)
+            self.engine.watch, self.connect = self.watch, self._peers.connect
+            self._process.serve(self.size)
+            on_failure.callback(self._let_go_of_peers)
+            with _telling_peers(rank, self.watch.stop):
+                self._meet_other_hosts(doors)
+            on_failure.pop_all()
+        _open.add(self)
+
+    def _meet_on_host(
+        self, near: list[int], layout: _core.Layout, doors: Doors
+    ) -> tuple[_core.Engine, Peers]:
+        venue = DoorVenue(self.roster.places, near[0], doors.unix)
+        with doors.unix, Meeting(venue, self.rank, near, self.settings.timeout, {}) as meeting:
+
+            def share(parcels: list[Parcel]) -> Parcel:
+                segment = memfd_create("plait-staging")
+                meeting.callback(os.close, segment)
+                os.ftruncate(segment, layout.bytes)
+                card = {"identities": [parcel.card["identity"] for parcel in parcels]}
+                return Parcel(card, [segment, *(fd for parcel in parcels for fd in parcel.fds)])
+
+            native = self._process.native
+            own = Parcel({"identity": self._process.identity}, [native.heap_fd])
+            card, (segment, *fds) = meeting.swap(own, share)
+            heaps = dict(zip(near, fds, strict=True))
+            engine = _core.Engine(
+                native,
+                self.rank,
+                layout,
+                segment,
+                [heaps.get(peer, -1) for peer in range(self.size)],
+                self.roster.topology.crowding > 1,
+                self.settings.threads,
+            )
+            if len(hardware.numa_nodes()) > 1:  # else it would only cost time and memory
+                engine.touch_staging()
+            with _telling_peers(self.rank, engine.stop):
+                # No rank begins before all have. The heaps are closed before the lifelines come.
+                own = Parcel({}, [self._process.lifeline.fileno()])
+                lifelines = meeting.swap(own, lambda all: Parcel({}, [p.fds[0] for p in all])).fds
+                watched = {}
+                for peer, identity, fd in zip(near, card["identities"], lifelines, strict=True):
+                    watched[peer] = self._process.peer(identity, fd)
+                    meeting.discard(fd)
+        return engine, Peers(engine, self.rank, self.size, watched, self.settings.timeout)
+
+    def _meet_other_hosts(self, doors: Doors) -> None:
+        if not self.roster.topology.spans_hosts or doors.tcp is None:
+            doors.close()
+            return
+        from plait._runtime.health.control_plane import Network
+
+        network = Network(self.rank, self.roster, doors.tcp, self.engine, self.settings.timeout)
+        self._peers.network = network
+        network.meet_neighbours()
+
+    def publish(self) -> None:
+        """Tell ranks on other hosts where this one is."""
+        if self._peers.network is not None:
+            self._peers.network.publish()
+
+    def close(self) -> None:
+        """Finish what peers may be waiting for, and leave. Raises if some of that was lost."""
+        if not self._closing.acquire(blocking=False):
+            return
+        try:
+            self.engine.announce_closing()
+            for work in self.progress.pending():
+                if work.engine is self.engine and work.must_finish and not self.engine.stopped:
+                    self.publish()
+                    work.wait()
+            self._await_delivery()
+        finally:
+            self._release()
+        if self.has_lost_work and not self.watch.has_raised:
+            raise self.watch.error()
+
+    def _await_delivery(self) -> None:
+        """Closing a socket could destroy bytes that the peer's kernel has yet to get."""
+        stalled, pause = 0.0, 0.0005
+        while (network := self._peers.network) and (
+            peers := (snapshot := self.engine.snapshot()).unacknowledged_links
+        ):
+            if network.gossip.cut:
+                raise PeerLostError(network.gossip.cut)
+            if stalled > self.watch.timeout:
+                raise StallError(f"{name_ranks(peers)} did not take rank {self.rank}'s last bytes")
+            time.sleep(pause := min(2 * pause, 0.05))
+            # Pauses are added up, so that time spent suspended does not count.
+            stalled = 0.0 if set(peers) & set(snapshot.active_links) else stalled + pause
+
+    def abort(self, how: str) -> None:
+        """Leave at once. Peers get a PeerLostError."""
+        self.watch.fail(PeerLostError(f"rank {self.rank} {how}"))
+        self.watch.has_raised = True  # the program has given up its work
+        self.close()
+
+    def finalize(self) -> None:
+        """Close a communicator that was forgotten."""
+        exception = getattr(sys, "last_value", None)
+        try:
+            if exception is not self._earlier_exception and not threading.main_thread().is_alive():
+                self.abort(f"raised {exception!r}")
+            else:
+                self.close()
+        except PlaitError as error:
+            print(f"plait: rank {self.rank} left with work unfinished: {error}", file=sys.stderr)
+
+    def disown(self) -> None:
+        self._closing.acquire(blocking=False)
+        self.engine.disown()
+        self._peers.network = None
+        self.watch.closed_because = (
+            "a communicator cannot be used in a forked child; call plait.init() there for a new one"
+        )
+
+    def _release(self) -> None:
+        self.watch.stop("")
+        for work in self.progress.pending():
+            if work.engine is self.engine:
+                work.settle_if_done()
+        self._let_go_of_peers()
+        _open.discard(self)
+        process.release(self._process)
+
+    def _let_go_of_peers(self) -> None:
+        self._peers.near = {}
+        self.engine.watch = _raiser(self.watch.error())  # also undoes their cycle
+
+
+@contextmanager
+def _telling_peers(rank: int, stop: Callable[[str], None]) -> Iterator[None]:
+    """Some may be through with their start-up when this rank's fails."""
+    try:
+        yield
+    except PeerLostError as error:
+        stop(encode(error))
+        raise
+    except BaseException as error:
+        stop(encode(PeerLostError(f"rank {rank} failed to start: {error!r}")))
+        raise
+
+
+def _layout(near: int, topology: Topology, settings: Settings) -> _core.Layout:
+    pipe_bytes = max(MIN_PIPE_BYTES, min(ALL_PIPES_BYTES // near, topology.cache_bytes // 2))
+    return _core.Layout(
+        ranks=near,
+        flags=max(1024, 4 * topology.ranks),
+        half_bytes=settings.buffer_size // 8192 * 4096,
+        pipe_bytes=1 << pipe_bytes.bit_length() - 1,
+    )
+
+
+def _raiser(error: PlaitError) -> Callable[[bool], None]:
+    kind, message = type(error), str(error)
+
+    def refuse(_: bool) -> None:
+        raise kind(message)
+
+    return refuse
+
+
+def finalize_all() -> None:
+    for endpoint in list(_open):
+        endpoint.finalize()
+
+
+def _disown_all() -> None:
+    for endpoint in list(_open):
+        endpoint.disown()
+    _open.clear()
+
+
+os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,1 @@
+"""Finds out why a wait cannot end, and puts that into words."""

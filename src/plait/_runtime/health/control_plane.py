@@ -1,0 +1,312 @@
+"""The thread that opens a communicator's TCP links, and keeps its control connections."""
+
+import math
+import queue
+import socket
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from plait import _core
+from plait._runtime.bootstrap.peer_table import Roster
+from plait._runtime.bootstrap.rendezvous import ASK_SECONDS, LONGEST_ASK_SECONDS, left_early
+from plait._runtime.health.gossip import Gossip, Report, neighbours
+from plait._runtime.health.peers import State, own_report
+from plait._runtime.health.watchdog import encode
+from plait._runtime.net import clock, sockets
+from plait._runtime.net.connection import HANDSHAKE_SECONDS, Card, Channel, admit, call
+from plait._runtime.net.reactor import READABLE, Reactor, Task, ready, sleep
+from plait._util.text import name_ranks
+from plait.errors import PeerLostError, StallError
+
+# A link is cut if the peer's kernel has been silent for half the timeout, within these limits.
+SILENCE_SECONDS = (2, 30)
+PROBE_SECONDS = 1.0
+FAREWELL_SECONDS = 1.0
+# Ranks mostly leave together, and then the gaps in the ring need no mending.
+MEND_SECONDS = 0.1
+BOTH_ALIVE = OSError("both ranks are alive")
+
+
+class Network:
+    def __init__(
+        self,
+        rank: int,
+        roster: Roster,
+        listener: socket.socket,
+        engine: _core.Engine,
+        timeout: float,
+    ) -> None:
+        self._rank, self._roster, self._engine, self._timeout = rank, roster, engine, timeout
+        self._silence = int(min(max(timeout / 2, SILENCE_SECONDS[0]), SILENCE_SECONDS[1]))
+        hosts = roster.topology.hosts
+        self.gossip = Gossip(len(hosts))
+        self._unwanted = {peer for peer, host in enumerate(hosts) if host != hosts[rank]}
+        # These belong to the thread.
+        self._reactor = Reactor()
+        self._control: dict[Channel, int] = {}  # two ranks may have dialled each other
+        self._next = (rank + 1) % len(hosts)  # on the ring of those that remain
+        self._unmet = neighbours(rank, len(hosts))
+        self._dialling: set[int] = set()
+        self._linked: set[int] = set()
+        self._probed: set[int] = set()
+        self._due: bool | None = None  # a report, and whether it is to ask for the others'
+
+        self._orders: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._bell, ear = map(sockets.adopt, socket.socketpair())
+        self._met = threading.Event()
+        self._thread = threading.Thread(
+            target=self._run, args=(listener, ear), name="plait-network", daemon=True
+        )
+        self._thread.start()
+
+    def meet_neighbours(self) -> None:
+        deadline = clock.now() + self._timeout
+        while not self._met.wait(clock.TICK_SECONDS):
+            if clock.now() > deadline:
+                raise StallError(f"{name_ranks(self._unmet)} did not connect to rank {self._rank}")
+        if self._unmet and self.gossip.cut:
+            raise PeerLostError(self.gossip.cut)
+        if self._unmet:
+            raise left_early(set(self.gossip.vanished_at) or set(self._unmet))
+
+    def connect(self, peers: Iterable[int]) -> None:
+        for peer in self._unwanted.intersection(peers):
+            self._unwanted.discard(peer)
+            self._start(self._open_data, peer)
+
+    def publish(self, asks: bool = False) -> None:
+        self._order(lambda: self._schedule_report(asks))
+
+    def probe(self, peer: int) -> None:
+        """Find out why a connection has ended."""
+        self._start(self._probe, peer)
+
+    def finish(self) -> None:
+        """The engine has stopped: tell the others why, and close."""
+        self._order(lambda: None)
+        if self._thread is not threading.current_thread():
+            self._thread.join()
+
+    def _start(self, task: Callable[[int], Task], peer: int) -> None:
+        self._order(lambda: self._reactor.spawn(task(peer)))
+
+    def _order(self, order: Callable[[], object]) -> None:
+        self._orders.put(order)
+        with suppress(OSError):  # it is ringing already, or the thread has ended
+            self._bell.send(b"!", socket.MSG_NOSIGNAL)
+
+    def _run(self, listener: socket.socket, ear: socket.socket) -> None:
+        reactor = self._reactor
+        try:
+            reactor.spawn(self._take_orders(ear))
+            reactor.spawn(admit(reactor, listener, self._roster.secret, self._serve))
+            for peer in list(self._unmet):
+                reactor.spawn(self._open_control(peer) if peer < self._rank else self._expect(peer))
+            while not self._engine.stopped:
+                reactor.step()
+                self._report_if_due()
+        except Exception as error:
+            self._engine.stop(
+                encode(PeerLostError(f"rank {self._rank} lost its network: {error!r}"))
+            )
+        try:
+            self._schedule_report(False)
+            self._report_if_due()
+            for channel in list(self._control):
+                channel.deadline = clock.now() + FAREWELL_SECONDS
+                reactor.run(self._flush(channel))
+        finally:
+            reactor.cancel_all()
+            for sock in (self._bell, ear):
+                sock.close()
+            self._met.set()
+
+    async def _take_orders(self, ear: socket.socket) -> None:
+        while True:
+            await ready(ear, READABLE, math.inf)
+            ear.recv(4096)
+            while not self._orders.empty():
+                self._orders.get()()
+
+    def _schedule_report(self, asks: bool) -> None:
+        self._due = asks or bool(self._due)
+
+    def _report_if_due(self) -> None:
+        if self._due is not None:
+            asks, self._due = self._due, None
+            self._spread(self._news(asks))
+
+    def _news(self, asks: bool = False) -> Card:
+        report = own_report(self._engine, self._rank, self._timeout)
+        version = self.gossip.reports[self._rank].version + 1
+        return {"report": report._replace(version=version, linked=tuple(self._linked), asks=asks)}
+
+    def _spread(self, news: Card, source: Channel | None = None) -> None:
+        if not self.gossip.learn(news):
+            return
+        for channel in list(self._control):
+            if channel is not source:
+                self._tell(channel, news)
+        report = Report(*news["report"]) if "report" in news else None
+        if report and report.asks and report.rank != self._rank:
+            self._schedule_report(False)
+        if "cut" in news or (report and report.state == State.FAILED):
+            self._engine.raise_alarm()
+        self._note_if_met()
+
+    def _note_if_met(self) -> None:
+        """Even after a loss the other neighbours are awaited, or they would blame this rank."""
+        if self.gossip.cut or all(map(self._has_left, self._unmet)):
+            self._met.set()
+
+    def _tell(self, channel: Channel, news: Card) -> None:
+        if channel.post(news):
+            self._reactor.spawn(self._flush(channel))
+
+    async def _flush(self, channel: Channel) -> None:
+        with suppress(OSError):  # the reader of this channel deals with it
+            await channel.flush()
+
+    async def _serve(self, channel: Channel, hello: Card) -> None:
+        peer, purpose = hello["rank"], hello["purpose"]
+        # When both dial at once, the lower rank's connection wins.
+        taken = peer in self._linked or (peer in self._dialling and self._rank < peer)
+        try:
+            if purpose == "probe":
+                self._spread(news := self._news())
+                await channel.send(news)
+                if not self._engine.stopped:
+                    self._give_up(peer, BOTH_ALIVE)
+                return
+            await channel.send({"accepted": purpose == "control" or not taken})
+            if purpose == "control":
+                await self._listen(peer, channel)
+            elif not taken:
+                self._attach(peer, channel)
+        except OSError:
+            pass  # the caller tries again, or is found to have gone
+        finally:
+            channel.close()
+
+    async def _ask(self, peer: int, purpose: str, seconds: float) -> tuple[Channel, Card]:
+        address = self._roster.addresses[peer]
+        assert address is not None
+        channel = await call(address, self._roster.secret, clock.now() + seconds)
+        try:
+            channel.deadline = math.inf if purpose == "data" else channel.deadline
+            await channel.send({"rank": self._rank, "purpose": purpose})
+            return channel, await channel.receive()
+        except BaseException:
+            channel.close()
+            raise
+
+    async def _dial(self, peer: int, purpose: str) -> Channel | None:
+        try:
+            channel, answer = await self._keep_asking(peer, purpose)
+        except OSError as error:
+            self._give_up(peer, error)
+            return None
+        if answer["accepted"]:
+            return channel
+        channel.close()
+        return None
+
+    async def _keep_asking(self, peer: int, purpose: str) -> tuple[Channel, Card]:
+        """A peer that is busy or stopped is tried for as long as the communicator lasts."""
+        while True:
+            with suppress(TimeoutError, ConnectionResetError, BrokenPipeError):
+                return await self._ask(peer, purpose, HANDSHAKE_SECONDS)
+            await sleep(0.02)
+
+    async def _expect(self, peer: int) -> None:
+        """A neighbour that is to dial this rank listens from the roll call on, while it lives."""
+        address, pause = self._roster.addresses[peer], ASK_SECONDS
+        assert address is not None
+        await sleep(pause)
+        while peer in self._unmet and not self._has_left(peer):
+            try:
+                (await sockets.dial(address, clock.now() + PROBE_SECONDS)).close()
+            except OSError as error:
+                if isinstance(error, ConnectionRefusedError) and peer in self._unmet:
+                    self._give_up(peer, error)
+            await sleep(pause := min(2 * pause, LONGEST_ASK_SECONDS))
+
+    async def _mend_ring(self, lost: int) -> None:
+        """Connect to the next rank that remains, so that news still reaches all."""
+        await sleep(MEND_SECONDS)
+        while self._next == lost:
+            peer = self._next = (lost + 1) % len(self.gossip.reports)
+            if peer == self._rank or peer in self._control.values():
+                return
+            if not self._has_left(peer):
+                with suppress(OSError):
+                    channel, _ = await self._keep_asking(peer, "control")
+                    self._reactor.spawn(self._listen(peer, channel))
+                    return
+                self.gossip.out_of_touch |= {peer}
+            lost = peer
+
+    async def _open_control(self, peer: int) -> None:
+        if channel := await self._dial(peer, "control"):
+            await self._listen(peer, channel)
+
+    async def _open_data(self, peer: int) -> None:
+        if peer in self._linked or peer in self._dialling:
+            return
+        self._dialling.add(peer)
+        if channel := await self._dial(peer, "data"):
+            self._attach(peer, channel)
+
+    def _attach(self, peer: int, channel: Channel) -> None:
+        # A rank that is slow to read fills the window, which must not count as silence.
+        sockets.keep_alive(channel.socket, self._silence, also_when_sending=False)
+        self._linked.add(peer)
+        self._engine.attach(peer, channel.socket.detach())
+
+    async def _listen(self, peer: int, channel: Channel) -> None:
+        channel.deadline = math.inf
+        self._control[channel] = peer
+        for news in self.gossip.all_news():
+            self._tell(channel, news)
+        self._unmet.discard(peer)
+        self._note_if_met()
+        try:
+            sockets.keep_alive(channel.socket, self._silence, also_when_sending=True)
+            while True:
+                self._spread(await channel.receive(), channel)
+        except ConnectionError:
+            pass
+        except OSError as error:
+            self._give_up(peer, error)
+        finally:
+            del self._control[channel]
+            channel.close()
+        await self._probe(peer)
+        await self._mend_ring(peer)
+
+    async def _probe(self, peer: int) -> None:
+        if peer in self._probed or self._has_left(peer):
+            return
+        self._probed.add(peer)
+        try:
+            channel, news = await self._ask(peer, "probe", PROBE_SECONDS)
+        except OSError as error:
+            self._give_up(peer, error)
+            return
+        channel.close()
+        self._spread(news)
+        self._give_up(peer, BOTH_ALIVE)
+
+    def _has_left(self, peer: int) -> bool:
+        return self.gossip.reports[peer].state >= State.CLOSED or peer in self.gossip.vanished_at
+
+    def _give_up(self, peer: int, error: OSError) -> None:
+        if self._has_left(peer):
+            return
+        if isinstance(error, ConnectionError):  # its host answers, and it does not
+            self._spread({"vanished": peer})
+        else:
+            cause = error.strerror or error
+            ends = name_ranks((self._rank, peer))
+            self._spread({"cut": f"the link between {ends} was cut ({cause})"})

@@ -1,0 +1,66 @@
+"""What ranks on other hosts have said of themselves, passed from neighbour to neighbour.
+
+A rank reports only when something may be wrong: when it has waited a while, is asked, or leaves.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from plait._runtime.net.connection import Card
+
+
+class Report(NamedTuple):
+    rank: int
+    version: int = 0
+    state: int = 0
+    reason: str = ""
+    entered: int = 0
+    finished: int = 0
+    waits_for: int | None = None
+    records: Sequence[tuple[int, int, str]] = ()  # sequence, signature and description
+    linked: Sequence[int] = ()  # the ranks that it has data links with
+    asks: bool = False  # all are to report
+    seconds_since_flow: float = 1e9  # since its wait was last for bytes on a slow link
+
+
+class Gossip:
+    """Written by the network thread alone, one entry at a time, so any thread may read it."""
+
+    def __init__(self, size: int) -> None:
+        self.reports = [Report(rank) for rank in range(size)]
+        self.heard_at = [0.0] * size
+        self.vanished_at: dict[int, float] = {}  # nobody listens at these ranks' addresses
+        self.cut: str | None = None
+        # Nor at these, but they may have left in good order while no news could get here.
+        self.out_of_touch: frozenset[int] = frozenset()
+
+    def all_news(self) -> list[Card]:
+        """What a new neighbour may have missed. Reports come first, as they explain the rest."""
+        news: list[Card] = [{"report": report} for report in self.reports if report.version]
+        news += [{"vanished": rank} for rank in self.vanished_at]
+        return news if self.cut is None else [*news, {"cut": self.cut}]
+
+    def learn(self, news: Card) -> bool:
+        """Returns whether it was new, and so has to be passed on."""
+        if "report" in news:
+            report = Report(*news["report"])
+            if report.version <= self.reports[report.rank].version:
+                return False
+            self.reports[report.rank] = report
+            self.heard_at[report.rank] = time.monotonic()
+        elif "vanished" in news:
+            if news["vanished"] in self.vanished_at:
+                return False
+            self.vanished_at[news["vanished"]] = time.monotonic()
+        elif self.cut is None:
+            self.cut = news["cut"]
+        else:
+            return False
+        return True
+
+
+def neighbours(rank: int, size: int) -> set[int]:
+    """A ring with chords: few connections, short paths, and no rank that all depend on."""
+    distances = [4**power for power in range(size.bit_length()) if 4**power < size]
+    return {(rank + sign * distance) % size for distance in distances for sign in (1, -1)}

@@ -1,0 +1,65 @@
+"""Tells a wait for ranks that are late from one that cannot end.
+
+A wait is *blocked* for as long as it has depended on nothing that runs. Each heartbeat carries that
+time for its process's waits, in whichever communicator they are. A waiter takes the time from the
+heartbeat of the rank that it waits for, and adds the silence since. So behind a rank that runs the
+time stays near zero, and behind a stopped rank, or round a cycle of waits, it grows.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from plait import _core
+from plait._runtime import process
+from plait._runtime.health.stall import ANY_PEER, Stall, Waiter
+
+# A collective may wait for very many ranks, and hearing one on another host takes a link to it.
+MAX_NEW_LINKS = 8
+
+
+class Lateness:
+    def __init__(
+        self, owner: process.Process, rank: int, connect: Callable[[Iterable[int]], None]
+    ) -> None:
+        self._process, self._rank, self._connect = owner, rank, connect
+
+    def hopeless(
+        self, stalls: Iterable[Stall], snapshot: _core.Snapshot, patience: float
+    ) -> Stall | None:
+        """A stall that has outlasted the patience, and is not for a rank that is merely late.
+
+        It also passes on for how long this process's waits have been blocked.
+        """
+        # News of a rank that runs loses up to a heartbeat at each rank that it passes.
+        doubt = patience / 2 + self._process.most_ranks * process.HEARTBEAT_SECONDS
+        found, liveness = None, None
+        for stall in stalls:
+            if stall.seconds < process.HEARTBEAT_SECONDS:
+                continue
+            liveness = liveness or snapshot.liveness
+            blocked = min(stall.seconds, self._blocked_seconds(stall, liveness))
+            if stall.waiter != Waiter.NONE:
+                self._process.native.report_blocked(stall.waiter == Waiter.MAIN_THREAD, blocked)
+            if stall.seconds > patience and blocked > doubt:
+                found = stall
+        return found
+
+    def _blocked_seconds(self, stall: Stall, liveness: Sequence[_core.Liveness]) -> float:
+        def behind(peer: int) -> float:
+            heard = liveness[peer]
+            if peer == self._rank:
+                return stall.seconds
+            if stall.all_have_entered:  # they do their parts whatever else they wait for
+                return heard.silent_seconds
+            # A thread that listens for messages does not keep the main thread from coming.
+            other = heard.other_blocked_seconds * (stall.waiter == Waiter.OTHER_THREAD)
+            return heard.silent_seconds + max(heard.main_blocked_seconds, other)
+
+        takes_any = stall.message is not None and stall.message.peer == ANY_PEER
+        unlinked = [peer for peer in stall.awaited if not liveness[peer].is_linked]
+        if stall.seconds > 10 * process.HEARTBEAT_SECONDS:
+            self._connect(unlinked if takes_any else stall.awaited[:MAX_NEW_LINKS])
+        if takes_any:
+            return min(map(behind, stall.awaited))
+        # Of a rank that this one exchanges nothing with, its neighbours in the plan will know.
+        unknown = set(unlinked).difference(stall.neighbours)
+        return max((behind(peer) for peer in stall.awaited if peer not in unknown), default=0.0)

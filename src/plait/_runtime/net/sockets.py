@@ -1,0 +1,196 @@
+"""Sockets and addresses. Every socket is non-blocking, and closed in a forked child."""
+
+import errno
+import fcntl
+import os
+import socket
+import struct
+import weakref
+from _blake2 import blake2b
+
+from plait._runtime.net.reactor import WRITABLE, ready
+from plait.errors import ArgumentError
+
+Address = tuple[str, int]
+
+LOOPBACK = "127.0.0.1"
+BACKLOG = 4096  # The kernel may allow less. socket.SOMAXCONN is 128 in some builds of Python.
+_SIOCGIFADDR = 0x8915
+
+_live: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
+
+
+def adopt(sock: socket.socket) -> socket.socket:
+    sock.setblocking(False)
+    _live.add(sock)
+    return sock
+
+
+def fresh_place() -> str:
+    return os.urandom(16).hex()
+
+
+def listen_at(place: str) -> socket.socket:
+    """A Unix socket in the abstract namespace, so a killed job leaves no file."""
+    sock = adopt(socket.socket(socket.AF_UNIX))
+    try:
+        sock.bind(_unix_name(place))
+    except OSError:
+        sock.close()
+        raise
+    sock.listen(BACKLOG)
+    return sock
+
+
+def knock(place: str) -> socket.socket | None:
+    """Connect to this user's Unix socket, if it exists on this host.
+
+    BlockingIOError says that it does exist, but that its backlog is full just now.
+    """
+    sock = adopt(socket.socket(socket.AF_UNIX))
+    if (code := sock.connect_ex(_unix_name(place))) == 0 and is_same_user(sock):
+        return sock
+    sock.close()
+    if code == errno.EAGAIN:
+        raise BlockingIOError(code, os.strerror(code))
+    return None
+
+
+def is_here(place: str) -> bool:
+    """Whether somebody on this host listens there."""
+    try:
+        sock = knock(place)
+    except BlockingIOError:
+        return True
+    if sock is not None:
+        sock.close()
+    return sock is not None
+
+
+def is_deserted(place: str) -> bool:
+    """Whether nobody listens there. A listener whose queue is full gives another error."""
+    with adopt(socket.socket(socket.AF_UNIX)) as sock:
+        return sock.connect_ex(_unix_name(place)) == errno.ECONNREFUSED
+
+
+def peer_credentials(sock: socket.socket) -> tuple[int, int]:
+    """The ids of the process at the other end of a Unix socket, and of its user."""
+    credentials = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    process, user, _ = struct.unpack("iII", credentials)
+    return process, user
+
+
+def is_same_user(sock: socket.socket) -> bool:
+    return peer_credentials(sock)[1] == os.geteuid()
+
+
+def listen_on(host: str, port: int) -> socket.socket:
+    """An empty host means every address, and port 0 any port."""
+    both = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+    try:
+        return adopt(
+            socket.create_server((host, port), family=family, backlog=BACKLOG, dualstack_ipv6=both)
+        )
+    except OSError as error:
+        raise ArgumentError(
+            f"cannot listen on {host or 'any address'}, port {port}: "
+            f"{os.strerror(error.errno or 0)}; allowed: an address of this host, and a free port"
+        ) from None
+
+
+async def dial(address: Address, deadline: float) -> socket.socket:
+    failure = OSError(errno.EHOSTUNREACH, "no address")
+    for family, kind, _, _, target in socket.getaddrinfo(*address, type=socket.SOCK_STREAM):
+        sock = None
+        try:
+            sock = adopt(socket.socket(family, kind))
+            if (code := sock.connect_ex(target)) == errno.EINPROGRESS:
+                await ready(sock, WRITABLE, deadline)
+                code = sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            # With nobody listening, a connection to this host can get its target as its own port.
+            if not code and sock.getsockname() == sock.getpeername():
+                code = errno.ECONNREFUSED
+            if code:
+                raise OSError(code, os.strerror(code))
+            connected, sock = sock, None
+            return connected
+        except OSError as error:
+            failure = error
+        finally:
+            if sock is not None:
+                sock.close()
+    raise failure
+
+
+def keep_alive(sock: socket.socket, seconds: int, also_when_sending: bool) -> None:
+    """Fail if the peer's kernel is silent for so long. That of a stopped process still answers."""
+    interval = max(1, seconds // 6)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in (
+        (socket.TCP_KEEPIDLE, interval),
+        (socket.TCP_KEEPINTVL, interval),
+        (socket.TCP_KEEPCNT, max(1, seconds // interval - 1)),
+        (socket.TCP_USER_TIMEOUT, 1000 * seconds * also_when_sending),
+    ):
+        sock.setsockopt(socket.IPPROTO_TCP, option, value)
+
+
+def is_loopback(host: str) -> bool:
+    """Going by its spelling, so that one host needs no DNS."""
+    return host.lower() in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")
+
+
+def own_address(sock: socket.socket) -> str:
+    return str(sock.getsockname()[0]).removeprefix("::ffff:")
+
+
+def address_towards(host: str) -> str | None:
+    """This host's address on the route to another, unless that is loopback. Sends nothing."""
+    try:
+        family, kind, _, _, target = socket.getaddrinfo(host, 9, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as sock:
+            sock.connect(target)
+            address = own_address(sock)
+    except OSError:
+        return None
+    return None if is_loopback(address) else address
+
+
+def is_elsewhere(host: str) -> bool:
+    """Whether the name is known, and not this host's."""
+    try:
+        family, kind, _, _, target = socket.getaddrinfo(host, 0, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as sock:
+            sock.bind(target)
+    except OSError as error:
+        return error.errno == errno.EADDRNOTAVAIL
+    return False
+
+
+def interface_address(interface: str) -> str:
+    """The IPv4 address of an interface; or the address itself, if one is given."""
+    if ":" in interface or interface.replace(".", "").isdecimal():
+        return interface
+    try:
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
+            answer = fcntl.ioctl(sock, _SIOCGIFADDR, struct.pack("40s", interface.encode()))
+    except OSError:
+        names = ", ".join(name for _, name in socket.if_nameindex())
+        raise ArgumentError(
+            f"interface (PLAIT_INTERFACE) is {interface!r}; "
+            f"allowed: an IP address, or an interface that has one ({names})"
+        ) from None
+    return socket.inet_ntoa(answer[20:24])
+
+
+def _unix_name(place: str) -> str:
+    return f"\0plait-{os.geteuid()}-{blake2b(place.encode(), digest_size=16).hexdigest()}"
+
+
+def _close_all() -> None:
+    for sock in list(_live):
+        sock.close()
+
+
+os.register_at_fork(after_in_child=_close_all)
