@@ -1,4 +1,4 @@
-"""The long soak. From a checkout: `python tests/soak.py calls` and `python tests/soak.py kills`."""
+"""The long soak. From a checkout: `python tests/soak/soak.py calls`, or `kills`."""
 
 import argparse
 import math
@@ -7,8 +7,10 @@ import sys
 import time
 from collections import Counter, defaultdict
 from itertools import count
+from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin in each rank
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 
 from soak_calls import Deck, soak_calls
 from soak_kills import Trial, run_trial

@@ -16,8 +16,8 @@ import sys
 import pytest  # noqa: F401
 import reference  # noqa: F401
 
-import plait._launch.spawn.rank  # noqa: F401
-import plait.graph.program
+import plait._launch.spawn.rank
+import plait.graph.program  # noqa: F401
 from plait._util.exit_notice import exit_notice
 
 MESSAGE_BYTES = 1 << 17

@@ -1,4 +1,4 @@
-"""A short, seeded part of tests/soak.py, and the faults that the soak is there to find."""
+"""A short, seeded part of tests/soak/soak.py, and the faults that the soak is there to find."""
 
 import os
 import signal
