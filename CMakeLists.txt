@@ -25,7 +25,7 @@ add_subdirectory(csrc/arena)
 add_subdirectory(csrc/aclnn_host)
 
 nanobind_add_module(_core NOMINSIZE
-  csrc/python/driver.cpp csrc/python/engine.cpp csrc/python/memory.cpp csrc/python/module.cpp
-  csrc/python/programs.cpp csrc/python/shortcut.cpp)
+  csrc/python/py_engine.cpp csrc/python/engine.cpp csrc/python/memory.cpp csrc/python/module.cpp
+  csrc/python/programs.cpp csrc/python/fast_call.cpp)
 target_link_libraries(_core PRIVATE plait_core Python::NumPy)
 install(TARGETS _core LIBRARY DESTINATION plait)

@@ -1,8 +1,13 @@
 # The core knows nothing of Python, so that the sanitizers can test it on its own.
 add_library(plait_core STATIC
-  core/crew.cpp core/engine.cpp core/executor.cpp core/forks.cpp core/heap.cpp core/link.cpp
-  core/links.cpp core/messenger.cpp core/mover.cpp core/process.cpp core/program.cpp
-  core/segment.cpp core/service.cpp core/shared_pipe.cpp core/tcp.cpp kernels/dispatch.cpp)
+  core/collective/executor.cpp core/collective/mover.cpp core/collective/program.cpp
+  core/engine/engine.cpp core/engine/process.cpp core/engine/service.cpp
+  core/memory/forks.cpp core/memory/heap.cpp core/memory/segment.cpp
+  core/os/thread_pool.cpp
+  core/p2p/matcher.cpp
+  core/transport/link.cpp core/transport/router.cpp core/transport/shm_pipe.cpp
+  core/transport/tcp.cpp
+  kernels/dispatch.cpp)
 find_package(Threads REQUIRED)
 target_link_libraries(plait_core PUBLIC Threads::Threads)
 target_include_directories(plait_core PUBLIC .)

@@ -8,8 +8,8 @@
 
 #include <cstring>
 
-#include "python/driver.hpp"
 #include "python/gil.hpp"
+#include "python/py_engine.hpp"
 
 namespace plait {
 namespace {

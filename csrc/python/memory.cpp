@@ -2,8 +2,8 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/shared_ptr.h>
 
-#include "core/forks.hpp"
-#include "core/process.hpp"
+#include "core/engine/process.hpp"
+#include "core/memory/forks.hpp"
 #include "python/arrays.hpp"
 #include "python/gil.hpp"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/process.hpp"
+#include "core/engine/process.hpp"
 #include "python/arrays.hpp"
 
 namespace plait {

@@ -6,7 +6,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "core/program.hpp"
+#include "core/collective/program.hpp"
 #include "core/shape.hpp"
 #include "python/arrays.hpp"
 

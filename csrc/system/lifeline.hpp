@@ -7,7 +7,7 @@
 #include <mutex>
 #include <set>
 
-#include "core/system.hpp"
+#include "core/os/system.hpp"
 
 namespace plait {
 

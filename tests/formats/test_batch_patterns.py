@@ -290,7 +290,7 @@ def test_only_plan_errors_escape_the_parser():
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_the_model_has_the_messengers_sizes():
     claims = f"""
-        #include "core/messenger.hpp"
+        #include "core/p2p/matcher.hpp"
         static_assert(plait::Messenger::kEagerBytes == {matching.SMALL_BYTES});
         static_assert(plait::Messenger::kCreditBytes == {matching.CREDIT_BYTES});
         static_assert(plait::Messenger::kLeastCostBytes == {matching.LEAST_COST_BYTES});

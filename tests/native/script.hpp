@@ -3,8 +3,8 @@
 
 #include <istream>
 
-#include "core/messenger.hpp"
-#include "core/program.hpp"
+#include "core/collective/program.hpp"
+#include "core/p2p/matcher.hpp"
 
 namespace plait {
 

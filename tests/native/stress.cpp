@@ -12,7 +12,7 @@
 #include <random>
 #include <thread>
 
-#include "core/process.hpp"
+#include "core/engine/process.hpp"
 #include "script.hpp"
 
 void forget_files();

@@ -12,7 +12,7 @@ from typing import Self
 from plait._formats.batch.pattern import ANY, Item
 from plait.errors import PlanError
 
-# As in csrc/core/messenger.hpp: a small message leaves without its receive, within a credit.
+# As in csrc/core/p2p/matcher.hpp: a small message leaves without its receive, within a credit.
 SMALL_BYTES, CREDIT_BYTES, LEAST_COST_BYTES = 64 << 10, 4 << 20, 64
 MAX_EFFORT, EFFORT_PER_ITEM = 1 << 20, 16
 COPIED_PER_EFFORT = 16

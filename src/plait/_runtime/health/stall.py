@@ -13,7 +13,7 @@ MAX_DESCRIBED = 4
 
 
 class Waiter(IntEnum):
-    """The thread that is blocked on an operation; see csrc/core/request.hpp."""
+    """The thread that is blocked on an operation; see csrc/core/engine/request.hpp."""
 
     NONE = 0
     OTHER_THREAD = 1

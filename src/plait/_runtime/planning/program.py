@@ -16,7 +16,7 @@ MAX_STEPS = 1 << 20  # per rank and round; a task has one for each of its units
 
 
 class Step(NamedTuple):
-    """A task on one unit; see csrc/core/program.hpp."""
+    """A task on one unit; see csrc/core/collective/program.hpp."""
 
     kind: int
     first_operand: int = 0

@@ -1,0 +1,306 @@
+#include "core/collective/executor.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace plait {
+
+using enum std::memory_order;
+
+void Executor::check(const Call& call, const Layout& layout, size_t rank, size_t ranks,
+                     std::array<size_t, 2> array_bytes) {
+  bool fits = call.sent.size() == call.expected.size() &&
+              (call.sent.empty() || call.sent.size() == ranks) &&
+              (call.block_shapes.empty() || call.block_shapes.size() == call.sent.size()) &&
+              (!call.direct || ranks == layout.ranks);
+  for (const auto* binding : {&call.staged, &call.direct}) {
+    if (!*binding) continue;
+    const Program& program = *(*binding)->program;
+    fits &= program.ranks <= ranks && program.flags <= layout.flags &&
+            program.slots * (*binding)->chunk_bytes <= layout.half_bytes;
+    if (rank < program.ranks) {
+      const auto [input, output] = (*binding)->reach[rank];
+      fits &= input <= array_bytes[0] && output <= array_bytes[1];
+    }
+  }
+  if (!fits) throw std::invalid_argument("the call does not fit its arrays or its communicator");
+}
+
+void Executor::start(const Invocation& invocation) {
+  const Call& call = *invocation.call;
+  invocation_ = &invocation;
+  binding_ = nullptr;
+  round_ = records_read_ = 0;
+  // An odd multiplier, so equal calls with different numbers never have equal signatures.
+  signature_ = call.signature + ++sequence_ * 0x9e3779b97f4a7c15;
+  shape_.store(call.shape, relaxed);
+  mover_.start(invocation);
+
+  Status& status = group_.own().status();
+  status.record(sequence_).write(sequence_, {signature_, invocation.heap_offsets}, call.text);
+  status.entered.store(sequence_, release);
+  if (call.direct) group_.ring_all();  // a peer may be waiting for this record
+}
+
+Executor::Result Executor::advance(int polls) {
+  if (invocation_->call->staged) {
+    if (disagreement_) return Result::blocked;
+    if (!binding_) {
+      if (!choose_binding()) return Result::blocked;
+      rounds_.store(binding_->rounds, relaxed);
+      start_round();
+    }
+    if (brief_round_) {
+      const uint32_t first = cursors_[0];
+      if (!run_brief_round(polls)) return cursors_[0] != first ? Result::moved : Result::blocked;
+    } else {
+      bool moved = false;
+      while (run_streams()) {
+        moved = true;
+        if (streams_ == 1) break;
+      }
+      if (!has_run_all_steps() || (group_.spans_hosts() && !links_.collectives_sent())) {
+        return moved ? Result::moved : Result::blocked;
+      }
+    }
+    ++epoch_;
+    if (++round_ < rounds_.load(relaxed)) {
+      start_round();
+      return Result::moved;
+    }
+  }
+  group_.own().status().finished.store(sequence_, release);
+  return Result::finished;
+}
+
+bool Executor::has_arrays_for_direct(const std::array<uint64_t, 2>& heap_offsets) const {
+  const auto& needs = invocation_->call->direct_needs;
+  return !(needs[0] && heap_offsets[0] == kPrivate) && !(needs[1] && heap_offsets[1] == kPrivate);
+}
+
+// A rank with private arrays starts the staged plan at once. The others read the ranks' records,
+// and follow it at the first private one. A record stays while it may be needed, because its
+// writer cannot finish the call before the reader has begun to signal.
+inline bool Executor::choose_binding() {
+  const Call& call = *invocation_->call;
+  if (!call.direct || !has_arrays_for_direct(invocation_->heap_offsets)) {
+    binding_ = &*call.staged;
+    return true;
+  }
+  for (size_t& peer = records_read_; peer < group_.size(); ++peer) {
+    if (peer == group_.rank) continue;
+    const auto record = group_.status(peer).record(sequence_).read(sequence_);
+    if (!record) return false;
+    if (record->signature != signature_) return disagree({.peer = peer});
+    const auto& offsets = record->heap_offsets;
+    if (!has_arrays_for_direct(offsets)) {
+      binding_ = &*call.staged;
+      return true;
+    }
+    if (peer >= call.direct->reach.size()) continue;
+    const auto& reach = call.direct->reach[peer];
+    std::byte* heap =
+        group_.members[peer].heap.reach(std::max(offsets[0] + reach[0], offsets[1] + reach[1]));
+    mover_.place_arrays(peer, {heap + offsets[0], heap + offsets[1]});
+  }
+  binding_ = &*call.direct;
+  return true;
+}
+
+inline void Executor::start_round() {
+  mover_.start_round(*binding_, epoch_, round_);
+  cursors_[0] = 0;
+  streams_ = 1;
+  const bool is_brief = binding_->brief_round && round_ == 0 && !group_.spans_hosts();
+  brief_round_ = is_brief ? &*binding_->brief_round : nullptr;
+  if (is_brief) return;
+  const Program& program = *binding_->program;
+  streams_ = program.stream_ends.size();
+  if (cursors_.size() < streams_) cursors_.resize(streams_);
+  if (counters_.size() < program.counters) counters_.resize(program.counters);
+  for (size_t stream = 1; stream < streams_; ++stream) {
+    cursors_[stream] = program.stream_ends[stream - 1];
+  }
+  std::fill_n(counters_.begin(), program.counters, 0);
+}
+
+bool Executor::has_run_all_steps() const {
+  const auto& ends = binding_->program->stream_ends;
+  for (size_t stream = 0; stream < streams_; ++stream) {
+    if (cursors_[stream] != ends[stream]) return false;
+  }
+  return true;
+}
+
+inline bool Executor::run_streams() {
+  const Program& program = *binding_->program;
+  const bool has_crew = crew_.size() > 1;
+  if (!has_crew && streams_ == 1) return run_stream(0, lanes_[0], Pace::alone);
+  bool moved = false;
+  ready_.clear();
+  for (size_t stream = 0; stream < streams_; ++stream) {
+    moved |= run_stream(stream, lanes_[0], has_crew ? Pace::until_data : Pace::alone);
+    const uint32_t at = cursors_[stream];
+    if (has_crew && at < program.stream_ends[stream] && program.steps[at].sources) {
+      ready_.push_back(stream);
+    }
+  }
+  if (ready_.empty()) return moved;
+  if (disagreed_.load(relaxed)) return false;
+  if (ready_.size() == 1) return run_stream(ready_[0], lanes_[0], Pace::alone);
+  if (lanes_.size() < ready_.size()) lanes_.resize(ready_.size());
+  crew_.run(ready_.size(),
+            [&](size_t job) { run_stream(ready_[job], lanes_[job], Pace::beside_others); });
+  return true;
+}
+
+bool Executor::run_stream(size_t stream, Lane& lane, Pace pace) {
+  const Program& program = *binding_->program;
+  const uint32_t first = cursors_[stream], end = program.stream_ends[stream];
+  uint32_t at = first;
+  for (; at < end; ++at) {
+    const Step& step = program.steps[at];
+    if (step.kind == StepKind::signal) {
+      signal(step, lane);
+    } else if (step.kind == StepKind::wait) {
+      if (!has_arrived(step, counters_[step.counter])) break;
+      ++counters_[step.counter];
+    } else if (pace == Pace::until_data || disagreed_.load(relaxed) || crew_.cancelled()) {
+      break;
+    } else {
+      publish(lane);
+      mover_.move(step, lane, pace == Pace::alone && crew_.size() > 1,
+                  round_ + 1 < rounds_.load(relaxed));
+    }
+  }
+  publish(lane);
+  cursors_[stream] = at;
+  return at != first;
+}
+
+// Returns whether it has reached the end. Sleepers are woken only afterwards, which is soon.
+inline bool Executor::run_brief_round(int polls) {
+  const auto& cues = brief_round_->cues;
+  const BriefRound::Cue *const first = cues.data() + cursors_[0], *const end =
+                                                                      cues.data() + cues.size();
+  const BriefRound::Cue* cue = first;
+  while (cue != end) {
+    if (cue->kind == StepKind::signal) {
+      group_.members[cue->peer]
+          .region.flag(epoch_, cue->flag)
+          .raise(signal_of(*cue, cue->earlier_uses));
+    } else if (cue->kind != StepKind::wait) {
+      mover_.move(*cue, brief_round_->addresses.data(), lanes_[0]);
+    } else if (!has_arrived(*cue, cue->earlier_uses)) {
+      if (polls-- == 0 || disagreement_) break;
+      cpu_pause();
+      continue;
+    }
+    ++cue;
+  }
+  if (cue != first) Bell::fence();
+  for (const Step& step : std::span(first, cue)) {
+    if (step.kind == StepKind::signal) group_.members[step.peer].heap.bell().ring_after_fence();
+  }
+  cursors_[0] = cue - cues.data();
+  return cue == end;
+}
+
+inline Signal Executor::signal_of(const Step& step, uint32_t earlier_signals) const {
+  const Call& call = *invocation_->call;
+  Signal signal{epoch_ << Program::kCountBits | (earlier_signals + 1), signature_,
+                rounds_.load(relaxed), shape_.load(relaxed)};
+  if (call.sent.empty()) return signal;
+  signal.sent = call.sent[step.peer];
+  signal.expected = call.expected[step.peer];
+  if (!call.block_shapes.empty()) signal.shape = call.block_shapes[step.peer];
+  return signal;
+}
+
+inline void Executor::signal(const Step& step, Lane& lane) {
+  const Signal signal = signal_of(step, counters_[step.counter]++);
+  if (!group_.is_near(step.peer)) {
+    // It goes out with the writes before it. What it lets its receiver write here lands only after
+    // this turn, and so after they are committed.
+    const std::lock_guard lock(mutex_);
+    links_.signal(step.peer, epoch_, step.flag, signal);
+    lane.written_to.push_back(step.peer);
+    return;
+  }
+  if (!lane.written_to.empty()) commit_writes(lane);
+  group_.members[step.peer].region.flag(epoch_, step.flag).raise(signal);
+  if (step.peer != group_.rank) lane.signalled.push_back(step.peer);
+}
+
+void Executor::commit_writes(Lane& lane) {
+  const std::lock_guard lock(mutex_);
+  for (const uint32_t peer : lane.written_to) links_.to(peer).commit();
+  lane.written_to.clear();
+}
+
+inline void Executor::publish(Lane& lane) {
+  if (!lane.written_to.empty()) commit_writes(lane);
+  if (!lane.signalled.empty()) ring_signalled(lane);
+}
+
+// One fence serves a whole run of signals.
+void Executor::ring_signalled(Lane& lane) {
+  Bell::fence();
+  for (const uint32_t peer : lane.signalled) group_.members[peer].heap.bell().ring_after_fence();
+  lane.signalled.clear();
+}
+
+[[gnu::always_inline]] inline bool Executor::has_arrived(const Step& step, uint32_t earlier_waits) {
+  if (earlier_waits < step.initial) return true;
+  const Flag& flag = group_.own().flag(epoch_, step.flag);
+  // Wraps, and so is large, for the stamp of an earlier round.
+  const uint64_t signals = flag.stamp.load(acquire) - (epoch_ << Program::kCountBits);
+  if (signals >> Program::kCountBits || signals <= earlier_waits - step.initial) return false;
+  if (flag.signature.load(relaxed) != signature_) return disagree({.peer = step.peer});
+  if (!invocation_->call->sent.empty() && !agrees_on_counts(step.peer, flag)) return false;
+  const uint32_t shape = flag.shape.load(relaxed);
+  return !shape || agrees_on_shape(step.peer, shape);
+}
+
+// A rank with a flat array takes the first shape that it hears of, and passes it on. The plan
+// synchronises, so no rank finishes while two others differ.
+bool Executor::agrees_on_shape(size_t peer, uint32_t theirs) {
+  const auto& block_shapes = invocation_->call->block_shapes;
+  uint32_t own = block_shapes.empty() ? shape_.load(relaxed) : block_shapes[peer];
+  if (!own && block_shapes.empty()) shape_.compare_exchange_strong(own, theirs, relaxed);
+  return !own || own == theirs || disagree({peer, Disagreement::In::shape});
+}
+
+bool Executor::agrees_on_counts(size_t peer, const Flag& flag) {
+  const Call& call = *invocation_->call;
+  const uint64_t sent = flag.sent.load(relaxed), expected = flag.expected.load(relaxed);
+  if (sent != call.expected[peer] || expected != call.sent[peer]) {
+    return disagree(
+        {peer, Disagreement::In::counts, sent, expected, call.sent[peer], call.expected[peer]});
+  }
+  // The plan synchronises, so after one round every rank knows the largest number.
+  const uint32_t theirs = flag.rounds.load(relaxed);
+  for (uint32_t known = rounds_; known < theirs && !rounds_.compare_exchange_weak(known, theirs);) {
+  }
+  return true;
+}
+
+bool Executor::disagree(const Disagreement& disagreement) {
+  const std::lock_guard lock(mutex_);
+  if (!disagreed_.exchange(true)) disagreement_ = disagreement;
+  return false;
+}
+
+std::vector<size_t> Executor::awaited() const {
+  if (!binding_) return {records_read_};
+  std::vector<size_t> peers;
+  const Program& program = *binding_->program;
+  for (size_t stream = 0; stream < streams_; ++stream) {
+    if (cursors_[stream] == program.stream_ends[stream]) continue;
+    const Step& step = program.steps[cursors_[stream]];
+    if (step.kind == StepKind::wait && step.peer != group_.rank) peers.push_back(step.peer);
+  }
+  return peers;
+}
+
+}  // namespace plait

@@ -1,0 +1,187 @@
+// One communicator's work in progress. Any thread may submit to it, drive it or wait on it.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "core/collective/executor.hpp"
+#include "core/p2p/matcher.hpp"
+
+namespace plait {
+
+class Process;
+
+// How often a waiting thread comes up for air, to look at deadlines, peers and Ctrl-C.
+constexpr auto kTick = std::chrono::milliseconds(50);
+
+// What is unfinished, for whoever has to explain why.
+struct Snapshot {
+  struct Wait {
+    double stalled_seconds;
+    Waiter waiter;
+    bool is_on_slow_link;
+  };
+  struct Collective : Wait {
+    uint64_t sequence;
+    std::vector<size_t> awaited;
+    std::optional<Disagreement> disagreement;
+  };
+  struct Message : Wait {
+    bool sends;
+    int64_t peer, tag;
+    bool is_observed;
+  };
+  struct Liveness {
+    bool is_linked;         // else its heartbeats cannot be heard
+    double silent_seconds;  // since its last heartbeat, as far as this rank has been looking
+    double main_blocked_seconds, other_blocked_seconds;
+  };
+  std::optional<Collective> collective;
+  std::vector<Message> messages;
+  std::vector<Liveness> liveness;  // by rank
+  std::optional<Misfit> misfit;
+  std::vector<size_t> active_links, ended_links, unacknowledged_links;
+  std::string fault;  // an exception from inside the engine
+};
+
+struct PeerStatus {
+  State state;
+  std::string reason;
+  uint64_t entered, finished, waited_for;
+  double seconds_since_wait, seconds_since_flow;
+};
+
+class Engine : public std::enable_shared_from_this<Engine> {
+ public:
+  Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
+         std::span<const int> heap_fds, bool crowded, size_t threads = 1);
+  ~Engine();
+
+  Process& process() const { return *process_; }
+  size_t rank() const { return rank_; }
+  size_t ranks() const { return ranks_; }
+  const Layout& layout() const { return layout_; }
+  bool spans_hosts() const { return ranks_ > layout_.ranks; }
+
+  // Both return false, and take nothing, if the engine has stopped or a peer has failed.
+  [[nodiscard]] bool submit(Invocation& invocation);
+  [[nodiscard]] bool submit(std::span<Transfer> transfers);
+
+  // `submit` and `spin` in one, if the engine is idle. Else it returns false, and takes nothing.
+  [[nodiscard]] bool start_at_once(Invocation& invocation);
+  [[nodiscard]] bool start_at_once(std::span<Transfer> transfers, Request& request);
+
+  // Does a bounded amount of work. `thorough` also reads links on which nothing is expected.
+  bool advance(bool thorough = false);
+
+  // Drives for some microseconds at most, and makes no system call while peers are prompt.
+  // Returns whether the request is done.
+  bool spin(const Request& request, bool wait_for_peers = true);
+
+  // Drives until the request is done (true), or there is trouble or a tick has passed (false).
+  bool wait(const Request& request, Backoff& backoff);
+  Backoff backoff();
+  void note_brief_wait(const Backoff& backoff) { yields_.note(backoff); }
+
+  // For the process's service thread. The first returns whether it moved any bytes.
+  bool drain_if_idle();
+  void send_heartbeat(const Heartbeat& heartbeat);
+
+  bool busy() const { return unfinished_.load() > 0 && !stopped(); }
+  bool attended() const { return waiters_.load() > 0; }
+  bool troubled() const { return troubled_.load(std::memory_order_relaxed); }
+  bool stopped() const { return stopped_.load(); }
+
+  Snapshot snapshot();
+  // These two know only the ranks on this host.
+  std::optional<PeerStatus> status(size_t peer);
+  std::optional<std::pair<uint64_t, std::string>> record(size_t peer, uint64_t sequence);
+
+  // A page lands on the NUMA node of whoever touches it first. Peers must not have begun yet.
+  void touch_staging();
+
+  // Gives the link to a rank on another host its connected socket.
+  void attach(size_t peer, Descriptor socket);
+  // A rank on another host has failed.
+  void raise_alarm();
+
+  void announce_waiting(size_t for_peer, bool is_on_slow_link);
+  void announce_closing();
+
+  // Drops all work and unmaps the segment. With a reason, the peers fail too.
+  void stop(std::string_view reason = {});
+
+  const std::string& reason() const { return reason_; }  // once it has stopped
+
+  // For a forked child, which must touch neither the locks nor what the peers see.
+  void disown();
+
+ private:
+  struct Machinery {
+    Machinery(size_t rank, const Layout& layout, int segment_fd, std::span<const int> heap_fds,
+              size_t threads)
+        : group(rank, layout, segment_fd, heap_fds),
+          links(group),
+          executor(group, links, threads),
+          messenger(group, links),
+          silences(group.size()) {}
+    Group group;
+    Links links;
+    Executor executor;
+    Messenger messenger;
+    std::vector<std::pair<uint64_t, StallTimer>> silences;  // by rank, with its last heartbeat
+  };
+
+  // Intrusive, so that submitting allocates nothing.
+  template <class Item>
+  struct Queue {
+    Item *first = nullptr, *last = nullptr;
+    void push(Item& item) {
+      item.next = nullptr;
+      (first ? last->next : first) = &item;
+      last = &item;
+    }
+    Item* pop() { return first ? std::exchange(first, first->next) : nullptr; }
+  };
+
+  // Spinning only delays a peer that is waiting for this very core.
+  bool may_spin() const { return !crowded_ && !core_is_shared_.load(std::memory_order_relaxed); }
+  bool accepting() const;
+  std::unique_lock<std::mutex> lock_if_idle();
+  static PeerStatus read_status(const Status& status);
+  bool knows(size_t peer) const;
+  void start(const Invocation& invocation);
+  bool advance_locked(bool thorough);
+  bool spin_locked(const Request& request, bool wait_for_peers);
+  bool take_submissions();
+  Snapshot::Collective pending_collective(std::span<const Traffic> traffic);
+  Snapshot::Liveness liveness_of(size_t peer, const Traffic& traffic);
+
+  const std::shared_ptr<Process> process_;
+  const size_t rank_, ranks_;
+  const Layout layout_;
+  const bool crowded_;
+
+  // Submitting has its own lock, so that it never waits for a round to end.
+  std::mutex inbox_mutex_;
+  Queue<Invocation> new_invocations_;
+  Queue<Transfer> new_transfers_;
+  std::atomic<bool> has_mail_{false};
+
+  std::mutex drive_mutex_;
+  std::unique_ptr<Machinery> machinery_;  // changes under both locks
+  Queue<Invocation> invocations_;
+  Queue<Transfer> transfers_;
+  Invocation* running_ = nullptr;
+  StallTimer stall_;
+  std::optional<PeerStatus> last_status_;
+  bool alarm_heard_ = false;
+  std::string fault_, reason_;
+
+  std::atomic<size_t> unfinished_{0}, waiters_{0};
+  std::atomic<bool> troubled_{false}, stopped_{false}, core_is_shared_{false};
+  YieldRecord yields_;
+};
+
+}  // namespace plait

@@ -1,0 +1,106 @@
+// The shared heap: one file per process, which its peers map, for arrays and for its header.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "core/os/doorbell.hpp"
+
+namespace plait {
+
+// No array starts in the first page, where the header is, so these are free to mean something else.
+constexpr uint64_t kPrivate = 0;  // outside the heap
+constexpr uint64_t kNoArray = 1;  // absent or empty, which suits any plan
+
+// What a process tells its peers about once a second, whatever Python is doing. See Service.
+struct Heartbeat {
+  uint64_t count;
+  // For how long a wait of its main thread, and of any other thread, has depended on nothing that
+  // runs.
+  std::array<uint64_t, 2> blocked_milliseconds;
+};
+
+// The first page of a heap's file.
+struct HeapHeader {
+  void publish(const Heartbeat& beat) {
+    for (size_t at : {0, 1}) blocked_milliseconds[at] = beat.blocked_milliseconds[at];
+    beats = beat.count;
+  }
+  Heartbeat heartbeat() const {
+    return {beats, {blocked_milliseconds[0], blocked_milliseconds[1]}};
+  }
+
+  Bell bell, service_bell;
+  std::atomic<uint64_t> beats, blocked_milliseconds[2];
+};
+
+// Not thread-safe: Python's lock guards it.
+class Heap : public std::enable_shared_from_this<Heap> {
+  struct Slab;
+
+ public:
+  // The memory of one array. It keeps its mapping, so it outlives the heap.
+  class Block {
+   public:
+    explicit Block(std::shared_ptr<Slab> slab);
+    ~Block();
+    std::byte* data() const { return data_; }
+
+   private:
+    std::shared_ptr<Slab> slab_;
+    std::byte* data_;
+  };
+
+  Heap();
+
+  int fd() const { return file_.get(); }
+  HeapHeader& header() const { return *reinterpret_cast<HeapHeader*>(first_page_.data()); }
+  Bell& bell() const { return header().bell; }
+
+  std::unique_ptr<Block> allocate(size_t bytes);
+
+  // Where these bytes lie in the file, or kPrivate.
+  uint64_t offset_of(const std::byte* data, size_t bytes) const;
+
+  // A peer that has not yet learnt of a failure may still write to this array, so its place in the
+  // file is never given to another.
+  void retire(uint64_t offset);
+
+  // Lets go of the file: after the last communicator, and in a forked child.
+  void disown();
+
+ private:
+  std::shared_ptr<Slab> new_slab(size_t slot_bytes, size_t slots);
+  void release(Slab& slab);
+
+  Descriptor file_;
+  Mapping first_page_;
+  uint64_t file_size_;
+  std::map<uint64_t, size_t> gaps_;  // by offset
+  std::map<const std::byte*, Slab*> slabs_;
+  std::map<size_t, std::set<Slab*>> unfilled_;  // by the size of their slots
+};
+
+// Another process's heap, mapped as far as it has been needed.
+class PeerHeap {
+ public:
+  PeerHeap() = default;
+  explicit PeerHeap(int fd) : first_page_(fd, 0, page_size()), arrays_(fd, 0, page_size()) {}
+
+  HeapHeader& header() const { return *reinterpret_cast<HeapHeader*>(first_page_.data()); }
+  Bell& bell() const { return header().bell; }
+
+  // May move what earlier calls returned.
+  std::byte* reach(uint64_t end) {
+    arrays_.grow(end);
+    return arrays_.data();
+  }
+
+ private:
+  Mapping first_page_, arrays_;
+};
+
+}  // namespace plait

@@ -1,0 +1,169 @@
+// A decorator for the Communicator's operations. A blocking call that the engine remembers goes
+// straight to it, since entering a Python function would take as long as the exchange itself.
+// Every other call, right or wrong, goes to the function.
+#include <Python.h>
+#include <structmember.h>
+
+#include "python/py_engine.hpp"
+
+namespace plait {
+namespace {
+
+using Slots = std::array<std::string_view, 6>;
+constexpr Slots kOfCollectives = {"", "x", "out", "op", "root", "algorithm"};
+constexpr Slots kOfMessages = {"", "x", "peer", "tag", "items"};
+enum class Kind { collective, send, receive, batch };
+constexpr size_t kMaxParameters = 8;
+
+struct Parameter {
+  PyObject* name;      // interned, as the keywords of a call are
+  PyObject* fallback;  // its default, if it has one
+  size_t slot;         // among the arguments of the key; 0 if it must be left at its default
+};
+
+// The pointers are borrowed from the function, which `attributes` holds as `__wrapped__`.
+struct Shortcut {
+  PyObject_HEAD;
+  vectorcallfunc vectorcall;
+  PyObject *attributes, *function;
+  std::array<PyObject*, 6> defaults;  // by slot; the first is the name of the operation
+  Kind kind;
+  size_t required, positional, count;
+  Parameter parameters[kMaxParameters];
+};
+
+// The class whose operations these are, and the place of the engine among its `__slots__`.
+PyTypeObject* owner_type = nullptr;
+Py_ssize_t engine_offset = 0;
+
+bool assign(const Parameter& parameter, PyObject* value, std::array<PyObject*, 6>& arguments) {
+  if (!parameter.slot) return value == parameter.fallback;
+  arguments[parameter.slot] = value;
+  return true;
+}
+
+// `arguments` holds the defaults. Only leading parameters have none.
+bool find_arguments(const Shortcut& shortcut, PyObject* const* given, size_t positional,
+                    PyObject* keywords, std::array<PyObject*, 6>& arguments) {
+  if (positional > shortcut.positional) return false;
+  for (size_t at = 0; at < positional; ++at) {
+    if (!assign(shortcut.parameters[at], given[at], arguments)) return false;
+  }
+  size_t required = std::min(positional, shortcut.required);
+  const std::span others(shortcut.parameters + positional, shortcut.parameters + shortcut.count);
+  for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); ++k) {
+    const auto named = std::ranges::find(others, PyTuple_GET_ITEM(keywords, k), &Parameter::name);
+    if (named == others.end() || !assign(*named, given[positional + k], arguments)) return false;
+    required += !named->fallback;
+  }
+  return required == shortcut.required;
+}
+
+nb::object repeat(Kind kind, nb::handle engine, Arguments arguments) {
+  Driver& driver = *nb::inst_ptr<Driver>(engine);
+  if (kind == Kind::collective) return driver.repeat(engine, arguments, false);
+  if (kind == Kind::batch) return driver.batch(arguments[4]);
+  return driver.message(kind == Kind::send, arguments[1], arguments[2], arguments[3]);
+}
+
+PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
+  const Shortcut& shortcut = *reinterpret_cast<Shortcut*>(self);
+  const size_t count = PyVectorcall_NARGS(flags);
+  std::array arguments = shortcut.defaults;
+  if (count && owner_type && PyObject_TypeCheck(given[0], owner_type) &&
+      find_arguments(shortcut, given + 1, count - 1, keywords, arguments)) {
+    char* slot = reinterpret_cast<char*>(given[0]) + engine_offset;
+    const nb::object engine = nb::borrow(*reinterpret_cast<PyObject**>(slot));
+    static const nb::handle engine_type = nb::type<Driver>();
+    if (engine.is_valid() && engine.type().is(engine_type)) {
+      try {
+        nb::object result = repeat(shortcut.kind, engine, arguments);
+        if (!result.is(Py_NotImplemented)) return result.release().ptr();
+      } catch (nb::python_error& error) {
+        error.restore();
+        return nullptr;
+      } catch (const std::exception& error) {
+        return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
+      }
+    }
+  }
+  return PyObject_Vectorcall(shortcut.function, given, flags, keywords);
+}
+
+PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
+  return instance ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+void destroy(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  Py_XDECREF(reinterpret_cast<Shortcut*>(self)->attributes);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+PyMemberDef kMembers[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Shortcut, vectorcall), READONLY, nullptr},
+    {"__dictoffset__", T_PYSSIZET, offsetof(Shortcut, attributes), READONLY, nullptr},
+    {}};
+PyGetSetDef kProperties[] = {{"__dict__", PyObject_GenericGetDict}, {}};
+PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                        {Py_tp_descr_get, reinterpret_cast<void*>(bind)},
+                        {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                        {Py_tp_members, kMembers},
+                        {Py_tp_getset, kProperties},
+                        {}};
+PyType_Spec kSpec = {"plait._core.Shortcut", sizeof(Shortcut), 0,
+                     Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
+                         Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                     kSlots};
+
+nb::object decorate(nb::handle type, nb::callable function) {
+  nb::object object =
+      nb::steal(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0));
+  if (!object.is_valid()) throw nb::python_error();
+  Shortcut& shortcut = *reinterpret_cast<Shortcut*>(object.ptr());
+  shortcut.vectorcall = call;
+  shortcut.function = function.ptr();
+  shortcut.defaults.fill(Py_None);
+  shortcut.defaults[0] = function.attr("__name__").ptr();
+  const std::string_view operation = PyUnicode_AsUTF8(shortcut.defaults[0]);
+  shortcut.kind = operation == "send"              ? Kind::send
+                  : operation == "recv"            ? Kind::receive
+                  : operation == "batch_send_recv" ? Kind::batch
+                                                   : Kind::collective;
+  const Slots& slots = shortcut.kind == Kind::collective ? kOfCollectives : kOfMessages;
+  const nb::object inspect = nb::module_::import_("inspect");
+  const nb::list parameters(
+      inspect.attr("signature")(function).attr("parameters").attr("values")());
+  if (parameters.size() > kMaxParameters) throw nb::value_error("too many parameters");
+  for (size_t at = 1; at < parameters.size(); ++at) {  // after `self`
+    const nb::handle parameter = parameters[at];
+    const nb::object name = parameter.attr("name"), fallback = parameter.attr("default");
+    const auto keyed = std::ranges::find(slots, nb::str(name).c_str());
+    const Parameter& added = shortcut.parameters[shortcut.count++] = {
+        name.ptr(), fallback.is(parameter.attr("empty")) ? nullptr : fallback.ptr(),
+        keyed == slots.end() ? 0 : size_t(keyed - slots.begin())};
+    assign(added, added.fallback, shortcut.defaults);
+    shortcut.required += !added.fallback;
+    shortcut.positional += !nb::object(parameter.attr("kind")).is(parameter.attr("KEYWORD_ONLY"));
+  }
+  return nb::module_::import_("functools").attr("update_wrapper")(object, function);
+}
+
+void set_engine_slot(nb::handle slot) {
+  if (!Py_IS_TYPE(slot.ptr(), &PyMemberDescr_Type)) throw nb::type_error("expected a slot");
+  const auto* member = reinterpret_cast<PyMemberDescrObject*>(slot.inc_ref().ptr());
+  owner_type = PyDescr_TYPE(member);
+  engine_offset = member->d_member->offset;
+}
+
+}  // namespace
+
+void bind_shortcut(nb::module_& module) {
+  const nb::handle type = PyType_FromSpec(&kSpec);
+  if (!type.is_valid()) throw nb::python_error();
+  module.def("shortcut", [type](nb::callable function) { return decorate(type, function); });
+  module.def("set_engine_slot", set_engine_slot);
+}
+
+}  // namespace plait
