@@ -33,7 +33,7 @@ import plait
 pytestmark = pytest.mark.usefixtures("forked_ranks")
 
 ONLY_SHOWN = ("", "text", "c")
-MEASUREMENTS = ROOT / "docs/performance.md"  # Its commands take minutes, and are never run.
+MEASUREMENTS = ROOT / "docs/runtime/performance.md"  # Its commands take minutes, and are never run.
 TRAINING = "import plait\ncomm = plait.init()\nassert comm.all_reduce(1) == comm.size > 1\n"
 # What the pages expect their reader to have.
 READERS_FILES = {"train.py": TRAINING, "package/train.py": TRAINING}

@@ -52,14 +52,16 @@ def test_the_settings_page_has_every_variable_and_no_other():
     source = "".join(file.read_text("utf-8") for file in ROOT.glob("src/**/*.py"))
     variables = {*re.findall(r"PLAIT_[A-Z_]+", source)}
     variables |= {f"PLAIT_{name.upper()}" for name in Settings._fields}
-    listed = {span for span in code_spans(ROOT / "docs/settings.md") if span.startswith("PLAIT_")}
+    listed = {
+        span for span in code_spans(ROOT / "docs/runtime/settings.md") if span.startswith("PLAIT_")
+    }
     assert listed == variables
 
 
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("errors.md", [name for name in dir(plait.errors) if name.endswith("Error")]),
+        ("runtime/errors.md", [name for name in dir(plait.errors) if name.endswith("Error")]),
         ("quick-start.md", EXTRAS),
     ],
 )

@@ -199,7 +199,7 @@ def test_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 
 
 def test_plans_in_the_manual_are_proved():
-    manual = (Path(__file__).parents[2] / "docs" / "plans.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/runtime/plans.md").read_text()
     blocks = [block.partition("\n")[2] for block in manual.split("```")[1::2]]
     text, document = (block for block in blocks if "plait-plan" in block)
     assert check_plan(from_text(text))

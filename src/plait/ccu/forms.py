@@ -52,7 +52,7 @@ def read(source: Source, claim: Claim) -> Iterable[Schedule]:
     found = f" ({listed([_described(program) for program in programs])})" if programs else ""
     raise PlanError(
         f"the file has CCU microcode{found}, but not the arguments of its launch, on which a "
-        "proof depends; name it in a launch file that gives them (see docs/ccu.md), "
+        "proof depends; name it in a launch file that gives them (see docs/checker/ccu.md), "
         "or print it with `plait ccu disassemble`"
     )
 

@@ -1,4 +1,4 @@
-"""Reads the text form. See docs/plans.md."""
+"""Reads the text form. See docs/runtime/plans.md."""
 
 import re
 from array import array

@@ -1,4 +1,4 @@
-"""Writes the text form, which is for people to read and edit. See docs/plans.md."""
+"""Writes the text form, which is for people to read and edit. See docs/runtime/plans.md."""
 
 from collections.abc import Iterator
 

@@ -56,7 +56,7 @@ def _reader_for(text: str) -> Reader:
     if "\0" in text[:1024]:
         raise PlanError(
             "the file is not UTF-8 text; if it is UTF-16, save it as UTF-8, "
-            "and if it is CCU microcode, name it in a launch file (see docs/ccu.md)"
+            "and if it is CCU microcode, name it in a launch file (see docs/checker/ccu.md)"
         )
     raise PlanError(f"no schedule was found: it begins with {first_line!r}; allowed: {FORMATS}")
 

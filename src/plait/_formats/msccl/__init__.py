@@ -1,4 +1,4 @@
-"""MSCCL's and RCCL's XML schedules; see docs/msccl.md."""
+"""MSCCL's and RCCL's XML schedules; see docs/checker/msccl.md."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The tuning table's format; see docs/algorithms.md."""
+"""The tuning table's format; see docs/runtime/algorithms.md."""
 
 import fcntl
 from pathlib import Path

@@ -7,7 +7,7 @@ from plait.errors import ArgumentError
 from plait.graph.arena.buffers import Buffer, Placement
 from plait.graph.arena.parts import Part, split
 
-# In steps. See docs/arena.md for the time that they take.
+# In steps. See docs/graph/arena.md for the time that they take.
 QUICK_BUDGET = 60_000_000
 CAPACITY_BUDGET = 5_000_000_000
 MAX_BUDGET = 1 << 62
