@@ -3,11 +3,11 @@ import pytest
 
 from plait import ArgumentError
 from plait._bench.cases import DTYPES, choose_sizes, make_cases, size_in_bytes
-from plait._bench.contenders import Contender
 from plait._bench.machine import place_ranks
 from plait._bench.report import make_report
 from plait._bench.rounds import Order, Sample, combine_ranks
 from plait._bench.tables import format_report
+from plait._bench.targets import Contender
 from plait._bench.worker.case import Case, Values
 from plait._bench.worker.timing import measure
 

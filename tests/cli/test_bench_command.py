@@ -10,10 +10,10 @@ from namespaces import two_hosts
 
 import plait
 from plait._bench.cases import OPERATIONS, make_cases
-from plait._bench.contenders import find_contenders
 from plait._bench.machine import place_ranks
 from plait._bench.network import Network, mpiexec_options
 from plait._bench.rounds import Order, run_once
+from plait._bench.targets import find_contenders
 from plait._util.hardware import usable_cores
 
 BRIEF = ["--sizes", "8,100K", "--iters", "2", "-w", "1"]

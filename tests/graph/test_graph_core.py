@@ -11,7 +11,7 @@ import pytest
 
 from plait import ArgumentError
 from plait import graph as G
-from plait.graph import planning
+from plait.graph import planner
 
 
 class Mix(G.Operator):
@@ -127,8 +127,8 @@ def test_cap():
 def test_a_missed_cap_says_whether_a_fit_is_ruled_out(monkeypatch):
     with pytest.raises(G.GraphError, match="proved that no placement"):
         copying((1000,), max_bytes=4095)
-    place = planning.place
-    monkeypatch.setattr(planning, "place", lambda *a, **k: place(*a, **k)._replace(proved=False))
+    place = planner.place
+    monkeypatch.setattr(planner, "place", lambda *a, **k: place(*a, **k)._replace(proved=False))
     with pytest.raises(G.GraphError, match="may exist"):
         copying((1000,), max_bytes=4095)
 

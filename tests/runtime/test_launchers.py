@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 from namespaces import two_hosts
 
-from plait._bench.contenders import find_mpi
 from plait._bench.network import Network
+from plait._bench.targets import find_mpi
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 MPI_ENVIRONMENTS = list(filter(None, os.environ.get("PLAIT_BENCH_MPI", "").split(":")))

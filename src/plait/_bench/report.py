@@ -6,9 +6,9 @@ from statistics import geometric_mean, median
 import msgspec
 
 from plait._bench.cases import bus_factor, size_in_bytes
-from plait._bench.contenders import Contender
 from plait._bench.machine import describe_machine
 from plait._bench.rounds import Order, Sample
+from plait._bench.targets import Contender
 
 FASTEST_MPI = "fastest MPI"
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plait._bench.contenders import Contender
+from plait._bench.targets import Contender
 from plait._bench.worker.case import Case
 from plait._bench.worker.timing import CASE_DONE
 from plait._launch.launcher import Launch, Process

@@ -9,7 +9,7 @@ from math import lcm
 
 from plait.algorithms.flow import plan_along
 from plait.algorithms.hierarchical import two_levels
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.plan import Plan
 
 # Exact shares can take thousands of units, each too small to be worth a task.

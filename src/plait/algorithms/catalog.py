@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from importlib import import_module
 
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.topology import numbered
 from plait.errors import ArgumentError
 from plait.plan import Plan

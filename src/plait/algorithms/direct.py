@@ -6,8 +6,8 @@ meet again. Reductions are in rank order, like the mesh's, and give the same bit
 
 from collections.abc import Callable
 
-from plait.algorithms.job import Job
 from plait.algorithms.mesh import meet
+from plait.algorithms.request import Job
 from plait.plan import Builder, Plan, Stream
 
 

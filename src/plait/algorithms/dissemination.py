@@ -4,7 +4,7 @@ After ceil(log2 p) steps each rank has heard, directly or not, from all the othe
 """
 
 from plait.algorithms.flow import barrier_along
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.routes import Members, Step, Transfer, doubling_distances
 from plait.plan import Plan
 

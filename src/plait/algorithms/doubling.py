@@ -5,7 +5,7 @@ host, its first rank takes part for all of them.
 """
 
 from plait.algorithms.flow import Flow
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.rhd import fold
 from plait.algorithms.routes import Transfer, doubling_distances, mirrored
 from plait.plan import Plan

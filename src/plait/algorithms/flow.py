@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.routes import Routes, Step, mirrored, paths_from
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.collective import REDUCING

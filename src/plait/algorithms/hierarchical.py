@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from plait.algorithms import dissemination, nhr
 from plait.algorithms.flow import barrier_along, plan_along
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.routes import Routes, Step, Transfer, mesh_steps, mirrored, side_by_side
 from plait.plan import Plan
 

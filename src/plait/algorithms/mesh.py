@@ -7,7 +7,7 @@ rank order, so they give the same bits.
 
 from collections.abc import Iterator
 
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.plan import Builder, Message, Plan, Slice, Stream
 
 

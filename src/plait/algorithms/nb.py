@@ -6,7 +6,7 @@ of r + d, r + 3d, ... The all-gather sends all that r has and r + d lacks: r, r 
 
 from plait.algorithms import nhr
 from plait.algorithms.flow import plan_along
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.routes import (
     Members,
     Routes,

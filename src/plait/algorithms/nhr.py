@@ -5,7 +5,7 @@ Each rank sends p - 1 shares in all, as in a ring, and the largest messages go t
 """
 
 from plait.algorithms.flow import plan_along
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.routes import (
     Members,
     Routes,

@@ -4,7 +4,7 @@ In step k, rank r swaps blocks with rank k - r. The pairing is mutual, so a bloc
 its place is needed, and the exchange also works in place.
 """
 
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.plan import Plan
 
 

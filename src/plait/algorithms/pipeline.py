@@ -7,7 +7,7 @@ steps, and the all-gather is the mirror image.
 
 from plait.algorithms.flow import plan_along
 from plait.algorithms.hierarchical import counterparts, to_delegates
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.routes import Routes, Transfer
 from plait.plan import Plan
 

@@ -1,7 +1,7 @@
 """The mesh and the ring, for the rooted collectives that pass data through other ranks."""
 
 from plait.algorithms.flow import plan_along
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.routes import Routes, Transfer, mesh_steps, one_unit_each
 from plait.plan import Plan
 

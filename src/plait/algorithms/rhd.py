@@ -5,7 +5,7 @@ data into the even one, the *survivor*. That takes two more steps, which move th
 """
 
 from plait.algorithms.flow import plan_along
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.routes import Members, Routes, Transfer, doubling_distances, joined
 from plait.plan import Plan
 

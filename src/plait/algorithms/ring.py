@@ -5,7 +5,7 @@ All ranks do the same in them, so they are written for rank 0 and rotated.
 Broadcast and reduce pass the vector along a chain, in chunks that follow each other.
 """
 
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.rotation import rotated
 from plait.plan import Plan, Slice, Stream
 

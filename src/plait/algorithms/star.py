@@ -3,7 +3,7 @@
 All-reduce and barrier go through rank 0 and back, in two steps and 2(p - 1) messages.
 """
 
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.plan import Builder, Plan, Slice, Stream
 
 PIPELINED_CHUNKS = 4

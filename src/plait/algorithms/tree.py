@@ -5,7 +5,7 @@ own below a tree of the hosts, so the vector crosses to a host once.
 """
 
 from plait.algorithms.flow import barrier_along, plan_along
-from plait.algorithms.job import Job
+from plait.algorithms.request import Job
 from plait.algorithms.routes import (
     Members,
     Routes,

@@ -5,13 +5,13 @@ from functools import cache
 
 from plait._formats.schedule import Case, Claim, Schedule, Source
 from plait._formats.text import text_of, without_escapes
-from plait.ccu.job import job_of
+from plait.ccu.computation import job_of
 from plait.ccu.launch_file import Launch, Sqe, load
 from plait.ccu.machine import Machine, Stopped
 from plait.ccu.memory import Memory
 from plait.ccu.missions import Missions
 from plait.ccu.programs import Library
-from plait.ccu.surroundings import areas_of, routes_of
+from plait.ccu.resources import areas_of, routes_of
 from plait.ccu.terms import MicrocodeTerms
 from plait.ccu.trace import Event, Lane, OutOfSteps, Remark
 from plait.errors import PlanError

@@ -5,11 +5,11 @@ from collections.abc import Generator, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from plait.ccu.computation import Job
 from plait.ccu.flags import Flags
-from plait.ccu.job import Job
 from plait.ccu.memory import Memory
 from plait.ccu.registers import HIDDEN, Register, Registers
-from plait.ccu.surroundings import Routes
+from plait.ccu.resources import Routes
 from plait.ccu.trace import Die, Event, Fault, Lane, OutOfSteps, Remark, Site, Trace
 from plait.errors import PlanError
 from plait.plan import Slice

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from plait.ccu.instructions import SLICE_INDEX_BITS
-from plait.ccu.surroundings import Area
+from plait.ccu.resources import Area
 from plait.ccu.trace import Fault
 from plait.errors import PlanError
 from plait.plan import Buffer, Collective, Slice

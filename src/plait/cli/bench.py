@@ -93,12 +93,12 @@ def bench(
     from plait._bench import files
     from plait._bench.algorithm import resolve_algorithm
     from plait._bench.cases import choose_sizes, make_cases
-    from plait._bench.contenders import find_contenders
     from plait._bench.machine import place_ranks
     from plait._bench.network import choose_network
     from plait._bench.report import make_report
     from plait._bench.rounds import Order, run_rounds
     from plait._bench.tables import format_report
+    from plait._bench.targets import find_contenders
 
     chosen_sizes = choose_sizes(sizes, first, last, step, factor)
     cases = make_cases(operation, ranks, chosen_sizes, dtypes, ops, roots)

@@ -1,6 +1,9 @@
 """Graph mode: describe preprocessing and communication once, and run it in one planned arena."""
 
-from plait.graph.arithmetic import (
+from plait.graph.builder import Graph, Value, apply
+from plait.graph.errors import GraphError, InputError
+from plait.graph.interface import Context, Operator, World
+from plait.graph.ops.arithmetic import (
     add,
     cast,
     divide,
@@ -12,8 +15,7 @@ from plait.graph.arithmetic import (
     square,
     subtract,
 )
-from plait.graph.building import Graph, Value, apply
-from plait.graph.collectives import (
+from plait.graph.ops.collectives import (
     all_gather,
     all_reduce,
     all_to_all,
@@ -24,25 +26,23 @@ from plait.graph.collectives import (
     scatter,
     send_recv,
 )
-from plait.graph.custom import operator
-from plait.graph.errors import GraphError, InputError
-from plait.graph.image.blurring import gaussian_blur
-from plait.graph.image.colours import adjust_brightness, adjust_contrast, grayscale
-from plait.graph.image.cropping import center_crop, crop
-from plait.graph.image.cropping_boxes import crop_and_resize
-from plait.graph.image.decoding import decode, decode_and_crop
-from plait.graph.image.flipping import flip
-from plait.graph.image.hues import adjust_hue, adjust_saturation
-from plait.graph.image.padding import pad
-from plait.graph.image.resizing import resize
-from plait.graph.image.rotating import rotate
-from plait.graph.image.tensors import normalize, to_tensor
-from plait.graph.image.warping import warp_affine, warp_perspective
-from plait.graph.image.yuv import yuv_to_rgb
-from plait.graph.interface import Context, Operator, World
+from plait.graph.ops.custom import operator
+from plait.graph.ops.image.blurring import gaussian_blur
+from plait.graph.ops.image.colours import adjust_brightness, adjust_contrast, grayscale
+from plait.graph.ops.image.cropping import center_crop, crop
+from plait.graph.ops.image.cropping_boxes import crop_and_resize
+from plait.graph.ops.image.decoding import decode, decode_and_crop
+from plait.graph.ops.image.flipping import flip
+from plait.graph.ops.image.hues import adjust_hue, adjust_saturation
+from plait.graph.ops.image.padding import pad
+from plait.graph.ops.image.resizing import resize
+from plait.graph.ops.image.rotating import rotate
+from plait.graph.ops.image.tensors import normalize, to_tensor
+from plait.graph.ops.image.warping import warp_affine, warp_perspective
+from plait.graph.ops.image.yuv import yuv_to_rgb
+from plait.graph.ops.reductions import add_all, count, sum
+from plait.graph.ops.shape import reshape, stack, transpose
 from plait.graph.spec import Dim, Spec
-from plait.graph.stacking import reshape, stack, transpose
-from plait.graph.summing import add_all, count, sum
 
 __all__ = [
     "Context",

@@ -9,10 +9,10 @@ import numpy as np
 import plait
 from plait._util.text import counted
 from plait.errors import ArgumentError
-from plait.graph.building import Declared
+from plait.graph.builder import Declared
 from plait.graph.errors import InputError
 from plait.graph.interface import Array
-from plait.graph.sizing import Node
+from plait.graph.shape_inference import Node
 from plait.graph.spec import Spec
 
 

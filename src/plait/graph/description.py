@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from plait._util.sizes import rounded_size
 from plait.graph.interface import Lane
-from plait.graph.planning import GraphPlan
+from plait.graph.planner import GraphPlan
 from plait.graph.spec import Spec
 
 FORMAT, VERSION = "plait-graph-plan", 1

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from plait._util.tracebacks import located
 from plait.errors import PlaitError
-from plait.graph.building import Graph
+from plait.graph.builder import Graph
 from plait.graph.errors import GraphError
 from plait.graph.interface import World
 

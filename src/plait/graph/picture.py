@@ -7,7 +7,7 @@ import numpy as np
 from plait._util.sizes import rounded_size
 from plait.graph import description
 from plait.graph.interface import LANES
-from plait.graph.planning import GraphPlan
+from plait.graph.planner import GraphPlan
 
 ASSETS = Path(__file__).with_name("picture_assets")
 ROWS = 12

@@ -11,12 +11,12 @@ import numpy as np
 
 from plait.errors import ArgumentError, PlaitError
 from plait.graph.arguments import Parameters, as_operand
-from plait.graph.building import Graph
+from plait.graph.builder import Graph
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array, Context, World
-from plait.graph.planning import GraphPlan, Options, Slot, plan_graph
+from plait.graph.planner import GraphPlan, Options, Slot, plan_graph
 from plait.graph.samples import Samples
-from plait.graph.sizing import Node
+from plait.graph.shape_inference import Node
 from plait.graph.skipping import Skipped, Skipping, input_labels
 from plait.graph.spec import ALIGNMENT
 
@@ -49,7 +49,7 @@ def compile_graph(
         plan = plan_graph(graph, World(), options)
         return Program(plan, None, plan.arena_bytes, views)
     from plait import Communicator
-    from plait.graph.team import agree_on_plan, on_every_rank
+    from plait.graph.sync import agree_on_plan, on_every_rank
 
     if not isinstance(comm, Communicator):
         raise GraphError(f"comm is a {type(comm).__name__}; allowed: a Communicator, or None")
@@ -76,7 +76,7 @@ class Program:
         *self._side_lanes, self._own_lane = [by_thread[t] for t in sorted(by_thread)] or [[]]
         self._roll_call = None
         if comm is not None and any(step.operator.lane == "communication" for step in plan.steps):
-            from plait.graph.team import RollCall
+            from plait.graph.sync import RollCall
 
             self._roll_call = RollCall(comm, plan)
         self._lock = threading.Lock()

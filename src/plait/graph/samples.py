@@ -10,12 +10,12 @@ from functools import reduce
 from itertools import permutations
 from operator import or_
 
-from plait.graph.building import Declared
-from plait.graph.collectives.moving import Broadcast, Gather, Scatter
+from plait.graph.builder import Declared
 from plait.graph.interface import Operator
-from plait.graph.planning import GraphPlan
-from plait.graph.sizing import Node
-from plait.graph.stacking import Stack
+from plait.graph.ops.collectives.moving import Broadcast, Gather, Scatter
+from plait.graph.ops.shape import Stack
+from plait.graph.planner import GraphPlan
+from plait.graph.shape_inference import Node
 
 SEVERAL = -1
 

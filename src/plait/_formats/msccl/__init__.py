@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from plait._formats.msccl import faults, purpose
+from plait._formats.msccl.diagnostics import Remarks
 from plait._formats.msccl.hangs import find_hangs
 from plait._formats.msccl.limits import note_limits
 from plait._formats.msccl.loading import load
 from plait._formats.msccl.lowering import lower, sketch
 from plait._formats.msccl.model import Algo, Connection, MalformedError
 from plait._formats.msccl.parsing import parse
-from plait._formats.msccl.remarks import Remarks
 from plait._formats.msccl.traffic import Traffic
 from plait._formats.schedule import Case, Claim, Schedule, Source
 from plait.plan import Collective

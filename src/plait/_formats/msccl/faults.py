@@ -1,7 +1,7 @@
 """Faults that a plan cannot express exactly: it has no `s` buffer of its own, and no messages."""
 
+from plait._formats.msccl.diagnostics import Remarks
 from plait._formats.msccl.model import Algo, Block, Connection, MalformedError, Operation, subject
-from plait._formats.msccl.remarks import Remarks
 from plait._util.text import counted
 
 Owners = dict[Connection, Block]

@@ -7,9 +7,9 @@ takes. The window of sizes falls into a few bands, within which every step takes
 from itertools import groupby
 from typing import NamedTuple
 
+from plait._formats.msccl.diagnostics import Remarks
 from plait._formats.msccl.faults import Owners
 from plait._formats.msccl.model import MAX_COUNT, PROTOCOLS, Algo, Header, subject
-from plait._formats.msccl.remarks import Remarks
 from plait._formats.msccl.traffic import UNBOUNDED, Holdup, Traffic, pieces
 from plait._util.sizes import format_size
 from plait.plan import Plan

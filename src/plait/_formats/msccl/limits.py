@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from plait._formats.msccl.diagnostics import Remarks
 from plait._formats.msccl.model import MAX_COUNT, Algo
-from plait._formats.msccl.remarks import Remarks
 
 MAX_OFFSET = (1 << 15) - 1
 

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
+from plait._formats.msccl.diagnostics import Remarks
 from plait._formats.msccl.model import (
     NEVER,
     NOBODY,
@@ -15,7 +16,6 @@ from plait._formats.msccl.model import (
     Wait,
     subject,
 )
-from plait._formats.msccl.remarks import Remarks
 
 # The loaders compare this with the block's running total, so it ends only one chain.
 MERGED_STEPS = 16

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from lxml import etree
 
+from plait._formats.msccl.diagnostics import Remarks
 from plait._formats.msccl.model import (
     NOBODY,
     OPCODES,
@@ -19,7 +20,6 @@ from plait._formats.msccl.model import (
     MalformedError,
     Step,
 )
-from plait._formats.msccl.remarks import Remarks
 from plait._formats.schedule import MAX_RANKS, MAX_TASKS, Source
 from plait._util.text import quoted
 from plait.errors import PlanError

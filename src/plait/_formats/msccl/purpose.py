@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from plait._formats.msccl.diagnostics import Remarks
 from plait._formats.msccl.model import Connection, Header, MalformedError
-from plait._formats.msccl.remarks import Remarks
 from plait._formats.schedule import Claim
 from plait.plan import Collective
 from plait.plan.collective import CUSTOM, GATHERING, JOINING, ROOTED, SCATTERING, SPLITTING

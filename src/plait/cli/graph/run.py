@@ -49,7 +49,7 @@ def run(
     """Run a graph over a folder of images, which the ranks share among them."""
     from plait.graph.folder import MANIFEST, prepared
     from plait.graph.loading import GraphFile
-    from plait.graph.planning import Options
+    from plait.graph.planner import Options
 
     source = GraphFile.named(graph)
     options = Options(

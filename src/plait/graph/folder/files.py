@@ -7,7 +7,7 @@ from pathlib import Path
 
 from plait.errors import ArgumentError
 from plait.graph.errors import InputError
-from plait.graph.image.formats import image_suffixes, is_image_file
+from plait.graph.ops.image.formats import image_suffixes, is_image_file
 
 MAX_DEPTH = 128
 

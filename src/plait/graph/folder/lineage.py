@@ -4,10 +4,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from plait import Communicator
-from plait.graph.arithmetic import Cast, Elementwise
-from plait.graph.planning import GraphPlan
-from plait.graph.sizing import Node
-from plait.graph.stacking import Stack
+from plait.graph.ops.arithmetic import Cast, Elementwise
+from plait.graph.ops.shape import Stack
+from plait.graph.planner import GraphPlan
+from plait.graph.shape_inference import Node
 
 SAME_ON_ALL_RANKS = {"all_gather", "all_reduce", "broadcast"}
 
@@ -47,7 +47,7 @@ def _local(node: Node, operands: list[Lineage]) -> Lineage:
         return _joined(operands)
     specs = [node.spec, *node.operand_specs]
     on_batches = all((spec.layout or "").startswith("N") for spec in specs)
-    is_image_operator = type(node.maker).__module__.startswith("plait.graph.image.")
+    is_image_operator = type(node.maker).__module__.startswith("plait.graph.ops.image.")
     keeps_rows = isinstance(node.maker, Cast | Elementwise) or (is_image_operator and on_batches)
     is_broadcast = len({len(spec.shape) for spec in specs}) > 1
     if keeps_rows and not is_broadcast and len(set(operands)) == 1:

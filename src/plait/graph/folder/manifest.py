@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from plait._util.files import write_json_rows
-from plait.graph.folder.job import Job
+from plait.graph.folder.run_spec import Job
 
 FORMAT, VERSION = "plait-graph-run", 1
 MANIFEST, ARRAYS = "manifest.json", "arrays"

@@ -11,12 +11,12 @@ import numpy as np
 import plait
 from plait.errors import ArgumentError
 from plait.graph.folder.files import is_image, walk
-from plait.graph.folder.job import Job
 from plait.graph.folder.manifest import ARRAYS, MANIFEST, write_manifest
 from plait.graph.folder.rank import run_rank
-from plait.graph.image.layouts import require_image_extra
+from plait.graph.folder.run_spec import Job
 from plait.graph.loading import GraphFile
-from plait.graph.planning import Options
+from plait.graph.ops.image.layouts import require_image_extra
+from plait.graph.planner import Options
 
 
 class FolderRun:

@@ -11,11 +11,11 @@ import numpy as np
 
 from plait import Communicator
 from plait.errors import PeerLostError, PlaitError
-from plait.graph.building import Declared, Graph
+from plait.graph.builder import Declared, Graph
 from plait.graph.errors import GraphError, InputError
 from plait.graph.folder.files import deal, read_bounded
-from plait.graph.folder.job import Job
 from plait.graph.folder.lineage import outputs_to_save
+from plait.graph.folder.run_spec import Job
 from plait.graph.interface import World
 from plait.graph.program import Results
 

@@ -1,0 +1,1 @@
+"""The operators of graph mode. Each implements `interface.Operator`, as a user's does."""

@@ -1,0 +1,39 @@
+"""Mirror images."""
+
+from typing import Any
+
+import numpy as np
+
+from plait.graph.attributes import choice
+from plait.graph.builder import Value
+from plait.graph.interface import Array
+from plait.graph.ops.image.per_image import PerImage
+from plait.graph.ops.image.settings import Setting
+from plait.graph.ops.image.strips import planes_of
+
+AXES_IN_CHW = {"horizontal": (2,), "vertical": (1,), "both": (1, 2), "channels": (0,)}
+
+
+def flip(image: Value, direction: str = "horizontal", *, when: Any = True) -> Value:
+    """Reversing the "channels" turns RGB into BGR. Where `when` is false, the image stays."""
+    return Flip(choice("direction", direction, AXES_IN_CHW), Setting("when", when)).on(image)
+
+
+class Flip(PerImage):
+    name = "flip"
+    dtypes = None
+
+    def __init__(self, direction: str, when: Setting) -> None:
+        self.direction, self.settings = direction, (when,)
+
+    def transform(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
+        [when] = settings
+        if not when:
+            target[...] = source
+        elif self.direction == "vertical":
+            target[...] = source[::-1]
+        else:
+            # Plane by plane, because NumPy is slow to copy a few channels at a time.
+            flipped = np.flip(planes_of(source), AXES_IN_CHW[self.direction])
+            for plane, mirrored in zip(planes_of(target), flipped, strict=True):
+                plane[...] = mirrored

@@ -1,0 +1,110 @@
+"""Gives every step its lane and every tensor its place in the arena."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from plait._util.sizes import parse_size
+from plait.graph.arena import Buffer, place, require_valid
+from plait.graph.attributes import whole
+from plait.graph.builder import Graph
+from plait.graph.errors import CapError, GraphError
+from plait.graph.interface import Operator, World
+from plait.graph.lanes import Clock, Turn, take_turns
+from plait.graph.shape_inference import Node, size_graph
+from plait.graph.spec import ALIGNMENT, MAX_BYTES, aligned
+
+POLICIES = ("raise", "skip")
+NO_FIT = "it is proved that no placement of these tensors fits"
+FIT_UNKNOWN = "a placement that fits may exist, but the search for one ran out of steps"
+
+
+class Options(NamedTuple):
+    max_bytes: int | str | None = None
+    threads: int = 1
+    on_error: str = "raise"
+    rewrite: bool = True
+
+
+class Slot(NamedTuple):
+    """Bytes of the arena, kept from step `lower` until before step `upper`."""
+
+    offset: int
+    size: int
+    lower: int
+    upper: int
+
+
+class Step(NamedTuple):
+    node: Node
+    operator: Operator
+    turn: Turn
+    output: Slot
+    workspace: Slot
+
+
+@dataclass(frozen=True)
+class GraphPlan:
+    world: World
+    options: Options
+    inputs: list[Node]  # They stay in the caller's memory.
+    steps: list[Step]
+    outputs: dict[str, Node]
+    arena_bytes: int
+    lower_bound: int  # the most bytes that are kept at one time
+
+    def __str__(self) -> str:
+        from plait.graph.description import as_table
+
+        return as_table(self)
+
+
+def plan_graph(graph: Graph, world: World, options: Options) -> GraphPlan:
+    if options.on_error not in POLICIES:
+        raise GraphError(f"on_error is {options.on_error!r}; allowed: {', '.join(POLICIES)}")
+    threads, cap = whole("threads", options.threads, 1), _cap(options.max_bytes)
+    nodes, outputs = size_graph(graph, world, options.on_error == "skip", options.rewrite)
+    operators = {node: node.maker for node in nodes if isinstance(node.maker, Operator)}
+    if not (outputs or operators):
+        raise GraphError("the graph has no output; name one with Graph.output")
+    numbers = {node: number for number, node in enumerate(operators)}
+    needs = [[numbers[each] for each in node.operands if each in numbers] for node in operators]
+    turns = take_turns([operator.lane for operator in operators.values()], needs, threads)
+
+    users = [[step] for step in range(len(turns))]
+    for step, operands in enumerate(needs):
+        for operand in operands:
+            users[operand].append(step)
+    clock, results, buffers = Clock(turns), set(outputs.values()), []
+    for node, step in numbers.items():
+        upper = len(turns) if node in results else clock.released_at(users[step])
+        buffers.append(Buffer(step, upper, node.spec.reserved_bytes))
+        buffers.append(Buffer(step, clock.released_at([step]), aligned(node.workspace_bytes)))
+    if sum(buffer.size for buffer in buffers) > MAX_BYTES:
+        raise GraphError(f"the arena's size overflows: {_largest(list(operators))}")
+
+    placement = place(buffers, capacity=cap, alignment=ALIGNMENT)
+    require_valid(buffers, placement.offsets, placement.top, ALIGNMENT)
+    if cap is not None and placement.top > cap:
+        raise CapError(
+            f"the arena needs {placement.top} bytes, but max_bytes is {cap}; at least "
+            f"{placement.lower_bound} are alive at once, and {_largest(list(operators))}; "
+            + (NO_FIT if placement.proved else FIT_UNKNOWN)
+        )
+    slots = [
+        Slot(offset, buffer.size, buffer.lower, buffer.upper)
+        for offset, buffer in zip(placement.offsets, buffers, strict=True)
+    ]
+    steps = list(map(Step, operators, operators.values(), turns, slots[::2], slots[1::2]))
+    inputs = [node for node in nodes if node not in operators]
+    return GraphPlan(world, options, inputs, steps, outputs, placement.top, placement.lower_bound)
+
+
+def _cap(max_bytes: int | str | None) -> int | None:
+    if isinstance(max_bytes, str):
+        return parse_size("max_bytes", max_bytes)
+    return None if max_bytes is None else whole("max_bytes", max_bytes)
+
+
+def _largest(nodes: list[Node]) -> str:
+    node = max(nodes, key=lambda node: node.spec.max_bytes)
+    return f"the largest tensor is {node.spec} from {node}, with {node.spec.max_bytes} bytes"
