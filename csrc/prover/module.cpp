@@ -15,7 +15,7 @@ Column column(nb::handle owner, const char* name) {
   return {array.data(), array.size()};
 }
 
-Plan view(nb::handle plan, nb::handle setting) {
+Plan view(nb::handle plan, nb::handle walk_input) {
   nb::object channels = plan.attr("channels"), tasks = plan.attr("tasks");
   nb::object slices = plan.attr("slices");
   return {
@@ -24,22 +24,22 @@ Plan view(nb::handle plan, nb::handle setting) {
       .initial = column(channels, "initial"),
       .one_bit = column(channels, "one_bit"),
       .capacity = column(channels, "capacity"),
-      .receiver = column(setting, "receivers"),
+      .receiver = column(walk_input, "receivers"),
       .kind = column(tasks, "kind"),
       .stream = column(tasks, "stream"),
       .channel = column(tasks, "channel"),
       .sources = column(tasks, "sources"),
       .origin = column(tasks, "origin"),
-      .health = column(setting, "health"),
+      .health = column(walk_input, "health"),
       .slice_offsets = column(plan, "slice_offsets"),
       .slice_rank = column(slices, "rank"),
       .slice_buffer = column(slices, "buffer"),
       .slice_start = column(slices, "start"),
       .slice_length = column(slices, "length"),
-      .sizes = column(setting, "sizes"),
-      .bases = column(setting, "bases"),
-      .in_place = column(setting, "in_place"),
-      .also_separate = nb::cast<bool>(setting.attr("also_separate")),
+      .sizes = column(walk_input, "sizes"),
+      .bases = column(walk_input, "bases"),
+      .in_place = column(walk_input, "in_place"),
+      .also_separate = nb::cast<bool>(walk_input.attr("also_separate")),
   };
 }
 
@@ -49,9 +49,9 @@ nb::bytes packed(const Vector<Row>& rows) {
   return nb::bytes(rows.data(), rows.size() * sizeof(Row));
 }
 
-nb::dict walk(nb::handle plan_object, nb::handle setting, int64_t max_bytes, int64_t max_steps,
+nb::dict walk(nb::handle plan_object, nb::handle walk_input, int64_t max_bytes, int64_t max_steps,
               nb::handle progress) {
-  Plan plan = view(plan_object, setting);
+  Plan plan = view(plan_object, walk_input);
   const Walk* running = nullptr;
   Budget budget(max_bytes, max_steps, [&] {
     nb::gil_scoped_acquire locked;
@@ -83,6 +83,6 @@ nb::dict walk(nb::handle plan_object, nb::handle setting, int64_t max_bytes, int
 
 NB_MODULE(_prover, module) {
   nb::exception<plait::prover::OverBudget>(module, "OverBudget");
-  module.def("walk", &plait::prover::walk, nb::arg("plan"), nb::arg("setting"),
+  module.def("walk", &plait::prover::walk, nb::arg("plan"), nb::arg("walk_input"),
              nb::arg("max_bytes"), nb::arg("max_steps"), nb::arg("progress").none());
 }

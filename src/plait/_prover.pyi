@@ -4,7 +4,7 @@ class OverBudget(Exception): ...
 
 def walk(
     plan: object,
-    setting: object,
+    walk_input: object,
     max_bytes: int,
     max_steps: int,
     progress: Callable[[int, int], object] | None,

@@ -13,7 +13,7 @@ from plait.algorithms.selection import Selector
 from plait.algorithms.topology import Topology
 from plait.plan import Builder
 from plait.plan.collective import REDUCING
-from plait.plan.lowering import with_meeting
+from plait.plan.lowering import with_barrier
 
 HALF_BYTES = 2 << 20
 SIZES = [0, 8, 3000, 64 << 10, 1 << 20, 1 << 30]
@@ -108,18 +108,18 @@ def test_the_critical_path_of_one_message(topology, link):
     assert path.ends[3] == path.work + path.waiting
 
 
-def test_the_meeting_rounds_and_crowding_are_paid_for():
+def test_the_barrier_rounds_and_crowding_are_paid_for():
     topology = on_hosts(range(4))
     plan = build_plan("broadcast", "tree", 4, hosts=topology.hosts)
     priced = cost.cost_of(plan, topology, HALF_BYTES)
-    assert priced == cost.cost_of(with_meeting(plan), topology, HALF_BYTES)
+    assert priced == cost.cost_of(with_barrier(plan), topology, HALF_BYTES)
     assert priced.empty_round > cost.Model(plan, topology).round_time(0)
     time = priced.picoseconds(8 << 20)
     assert cost.cost_of(plan, topology, 32 << 10).picoseconds(8 << 20) > time
     assert cost.cost_of(plan, topology._replace(crowding=4), HALF_BYTES).picoseconds(8 << 20) > time
 
 
-def test_the_model_knows_which_plans_need_a_meeting():
+def test_the_model_knows_which_plans_need_a_barrier():
     for collective, names in ALGORITHMS.items():
         for name in names:
             plan = build_plan(collective, name, 5)

@@ -5,10 +5,10 @@ from plait import ArgumentError
 from plait._bench.cases import DTYPES, choose_sizes, make_cases, size_in_bytes
 from plait._bench.machine import place_ranks
 from plait._bench.report import make_report
-from plait._bench.rounds import Order, Sample, combine_ranks
+from plait._bench.rounds import Sample, Workload, combine_ranks
 from plait._bench.tables import format_report
-from plait._bench.targets import Contender
-from plait._bench.worker.case import Case, Values
+from plait._bench.targets import Target
+from plait._bench.worker.case import BenchCase, CaseValues
 from plait._bench.worker.timing import measure
 
 
@@ -30,7 +30,7 @@ class LoneRank:
         return lambda: (self.events.append("call"), self.all_reduce(out, x)), out
 
 
-CASE = Case("all_reduce", 1000, "float32", "sum", None, in_place=False)
+CASE = BenchCase("all_reduce", 1000, "float32", "sum", None, in_place=False)
 
 
 def test_each_call_follows_a_barrier_and_gets_a_rewritten_input():
@@ -61,7 +61,7 @@ def test_unwritten_misplaced_and_stale_results_are_counted():
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("op", "ufunc"), [("sum", np.add), ("prod", np.multiply)])
 def test_values_reduce_exactly_and_a_missing_rank_shows(dtype, op, ufunc):
-    values = Values(Case("all_reduce", 30_000, dtype, op, None, True), ranks=9, seed=0)
+    values = CaseValues(BenchCase("all_reduce", 30_000, dtype, op, None, True), ranks=9, seed=0)
     inputs = np.stack([values.input(rank, 30_000) for rank in range(9)])
     assert values.count_wrong(0, ufunc.reduce(inputs, dtype=inputs.dtype)) == 0
     assert values.count_wrong(0, ufunc.reduce(inputs[1:], dtype=inputs.dtype)) > 5000
@@ -73,8 +73,8 @@ def test_a_call_takes_its_slowest_rank_and_a_case_its_median_call():
 
 def test_speedups_are_medians_of_ratios_and_the_fastest_mpi_is_chosen_by_cell():
     cases = make_cases("all_gather", 4, [4000, 8000], "float32", "sum", "0")[1::2]
-    order = Order(cases, place_ranks(4, False), 1, None, 1, None, None, False)
-    contenders = [Contender("plait", "Plait", "1"), *(Contender("mpi", name, "1") for name in "AB")]
+    workload = Workload(cases, place_ranks(4, False), 1, None, 1, None, None, False)
+    targets = [Target("plait", "Plait", "1"), *(Target("mpi", name, "1") for name in "AB")]
     times = {
         "Plait": [(1, 2), (2, 2), (10, 2)],
         "A": [(2, 40), (30, 40), (20, 40)],
@@ -84,7 +84,7 @@ def test_speedups_are_medians_of_ratios_and_the_fastest_mpi_is_chosen_by_cell():
         name: [[Sample(time, int(name == "B")) for time in row] for row in rounds]
         for name, rounds in times.items()
     }
-    report = make_report(order, contenders, samples)
+    report = make_report(workload, targets, samples)
     assert [cell.speedups for cell in report.cells] == [
         {"A": 2, "B": 3, "fastest MPI": 2},
         {"A": 20, "B": 8, "fastest MPI": 8},

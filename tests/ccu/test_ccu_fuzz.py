@@ -87,7 +87,7 @@ def test_damaged_launches_raise_only_plan_errors(count=100, seed=3):
     chance = random.Random(seed)
     values = [None, -1, 0, 1, 2, 13, 10**9, 2**64, 1.5, "", "0x", "gather", [], [{}], {}, True]
     for _ in range(count):
-        job = node = json.loads(EXAMPLE.read_text()) | {"root": 0, "max_steps": 2000}
+        launch = node = json.loads(EXAMPLE.read_text()) | {"root": 0, "max_steps": 2000}
         while True:
             key = chance.choice(list(node) if isinstance(node, dict) else range(len(node)))
             if not isinstance(node[key], dict | list) or chance.random() < 0.1:
@@ -95,7 +95,7 @@ def test_damaged_launches_raise_only_plan_errors(count=100, seed=3):
             node = node[key]
         node[key] = chance.choice(values)
         with suppress(PlanError):
-            said(verdict_of(job))
+            said(verdict_of(launch))
 
 
 def test_damaged_programs_get_a_verdict(count=100, seed=4):

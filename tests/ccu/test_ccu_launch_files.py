@@ -42,22 +42,22 @@ def test_a_program_that_ranks_share_is_decoded_once(monkeypatch):
 
 
 def test_the_collective_is_inferred_or_claimed():
-    job = {key: value for key, value in example().items() if key not in ("collective", "count")}
-    verdict = verdict_of(job)
+    launch = {key: value for key, value in example().items() if key not in ("collective", "count")}
+    verdict = verdict_of(launch)
     assert verdict.ok and verdict.plan.collective.name == "all_reduce"
-    assert kinds(verdict_of(job, claim=Claim("all_to_all"))) == {"wrong-result"}
+    assert kinds(verdict_of(launch, claim=Claim("all_to_all"))) == {"wrong-result"}
 
 
 def test_equal_addresses_mean_in_place():
-    job = example()
-    for rank in job["ranks"]:
+    launch = example()
+    for rank in launch["ranks"]:
         rank["buffers"]["OUTPUT"] = rank["buffers"]["INPUT"]
         rank["sqes"][0]["args"][1] = rank["sqes"][0]["args"][0]
-    verdict = verdict_of(job)
+    verdict = verdict_of(launch)
     assert verdict.ok and verdict.plan.collective.layout == "aliased"
     rank["buffers"]["OUTPUT"] = {"addr": 0x500004, "size": 98304}
     with pytest.raises(PlanError, match="INPUT and OUTPUT of rank 1 overlap"):
-        verdict_of(job)
+        verdict_of(launch)
 
 
 def test_a_misspelt_key_is_pointed_out():

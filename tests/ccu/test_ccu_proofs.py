@@ -299,8 +299,8 @@ def test_dies_have_their_own_registers_and_flags():
 def test_all_reduces_by_the_other_transfers(exchange):
     lines = [*prologue(), ONES, copy(0, 1, sets=(0, 1)), op("TransLocMemToLocMS", sets=(0, 2))]
     lines += [wait(0, 3), signal(1), wait(8, 1), *exchange, signal(4), wait(8, 4)]
-    job = document(rank(lines), rank(lines), collective="AllReduce", dtype="int8", reduce="SUM")
-    verdict = verdict_of(job)
+    launch = document(rank(lines), rank(lines), collective="AllReduce", dtype="int8", reduce="SUM")
+    verdict = verdict_of(launch)
     assert verdict.ok, said(verdict)
 
 

@@ -27,9 +27,9 @@ class Verdict:
     contributions: dict = field(default_factory=dict)
 
 
-def blocks(job, rank):
+def blocks(collective, rank):
     """The blocks of a rank's input and output, from the definition of each collective."""
-    everyone, is_root = list(range(job.ranks)), rank == job.root
+    everyone, is_root = list(range(collective.ranks)), rank == collective.root
     return {
         "barrier": ([], []),
         "all_reduce": ([0], [0]),
@@ -40,18 +40,18 @@ def blocks(job, rank):
         "reduce_scatter": (everyone, [rank]),
         "scatter": (everyone * is_root, [rank]),
         "all_to_all": (
-            [rank * job.ranks + peer for peer in everyone],
-            [peer * job.ranks + rank for peer in everyone],
+            [rank * collective.ranks + peer for peer in everyone],
+            [peer * collective.ranks + rank for peer in everyone],
         ),
-    }[job.name]
+    }[collective.name]
 
 
-def labels(job, rank, buffer):
+def labels(collective, rank, buffer):
     """A (block, place in the block) for each unit of an input or output."""
     return [
         (block, place)
-        for block in blocks(job, rank)[buffer]
-        for place in range(job.counts[block] if job.counts else job.chunks)
+        for block in blocks(collective, rank)[buffer]
+        for place in range(collective.counts[block] if collective.counts else collective.chunks)
     ]
 
 
@@ -61,7 +61,7 @@ def leaves(tree):
 
 class Explorer:
     def __init__(self, plan):
-        self.plan, self.job, self.tasks = plan, plan.collective, list(plan)
+        self.plan, self.collective, self.tasks = plan, plan.collective, list(plan)
         self.ranks = range(plan.ranks)
         self.hosts, self.owners = plan.hosts.tolist(), plan.stream_ranks.tolist()
         self.channels = [plan.channel(index) for index in range(len(plan.channels))]
@@ -72,7 +72,7 @@ class Explorer:
             if task.kind == WAIT:
                 self.receivers[task.channel].add(self.owners[task.stream])
         self.labels = {
-            (rank, buffer): labels(self.job, rank, buffer)
+            (rank, buffer): labels(self.collective, rank, buffer)
             for rank in self.ranks
             for buffer in (INPUT, OUTPUT)
         }
@@ -86,7 +86,7 @@ class Explorer:
             self.explore(bounded=True)
         graph, together = self.explore(bounded=False)
         choices = {"separate": [False], "aliased": [True], "either": [False, True]}
-        mixes = list(product(choices[self.job.layout], repeat=len(self.ranks)))
+        mixes = list(product(choices[self.collective.layout], repeat=len(self.ranks)))
         for mix in mixes:
             if any(self.overlaps_itself(task, mix) for task in self.tasks) or any(
                 self.conflict(*pair, mix) for pair in together
@@ -98,7 +98,7 @@ class Explorer:
             seen = [self.compute(graph, mix, chance) for mix in mixes for _ in range(2)]
             assert seen[0::2] == seen[1::2], "two runs without a race gave different values"
             self.verdict.depends_on_layout = any(reads != seen[0] for reads in seen)
-            if self.job.name == "barrier" and not self.verdict.synchronises:
+            if self.collective.name == "barrier" and not self.verdict.synchronises:
                 faults.add("wrong")
         return self.verdict
 
@@ -122,13 +122,15 @@ class Explorer:
         )
 
     def symbols(self, part):
-        job, sizes = self.job, self.plan.scratch_sizes.tolist()
+        collective, sizes = self.collective, self.plan.scratch_sizes.tolist()
         if part.buffer == SCRATCH:
             row = self.plan.scratch_symbols.tolist()[sum(sizes[: part.rank]) :][: sizes[part.rank]]
             row = row or [0] * sizes[part.rank]
         else:
             row = [
-                {"uniform": 0, "even": place, "uneven": block * job.chunks + place}[job.lengths]
+                {"uniform": 0, "even": place, "uneven": block * collective.chunks + place}[
+                    collective.lengths
+                ]
                 for block, place in self.labels[part.rank, part.buffer]
             ]
         if 0 <= part.start <= part.start + part.length <= len(row):
@@ -138,9 +140,9 @@ class Explorer:
     def cells(self, part, mix):
         """Where a slice's units lie. In place, the smaller buffer is a block of the larger."""
         rank, units = part.rank, range(part.start, part.start + part.length)
-        if part.buffer == SCRATCH or not mix[rank] or not all(blocks(self.job, rank)):
+        if part.buffer == SCRATCH or not mix[rank] or not all(blocks(self.collective, rank)):
             return [(rank, part.buffer, unit) for unit in units]
-        if self.job.name == "all_to_all":
+        if self.collective.name == "all_to_all":
             return [(rank, "both", unit) for unit in units]
         return [(rank, "both", self.labels[rank, part.buffer][unit]) for unit in units]
 
@@ -320,7 +322,7 @@ class Explorer:
                 wanted = [(peer, label) for peer in self.ranks if label in self.labels[peer, INPUT]]
                 if Counter(leaves(value)) != Counter(wanted):
                     self.verdict.faults.add("wrong")
-        if self.job.name == "all_reduce":
+        if self.collective.name == "all_reduce":
             self.verdict.same_bits = all(output == outputs[0] for output in outputs)
         for number, values in written.items():
             sizes = {len(leaves(value)) for value in values} or {0}

@@ -60,11 +60,13 @@ class Author:
         lengths = chance.choice(["uneven", "even", "uniform", "uniform"])
         chunks = chance.randint(1, 4 if lengths == "uniform" else 2)
         root = chance.randrange(ranks) if name in ROOTED else None
-        job = Collective(name, ranks, chunks, root, lengths, chance.choice(LAYOUTS))
+        collective = Collective(name, ranks, chunks, root, lengths, chance.choice(LAYOUTS))
         if lengths == "uniform" and chance.random() < 0.5:
-            job = replace(job, counts=tuple(chance.randint(0, 4) for _ in range(job.blocks)))
+            collective = replace(
+                collective, counts=tuple(chance.randint(0, 4) for _ in range(collective.blocks))
+            )
         spread = chance.choice([1, 1, 2, 3])
-        self.draft = Draft("random", job, [chance.randrange(spread) for _ in range(ranks)])
+        self.draft = Draft("random", collective, [chance.randrange(spread) for _ in range(ranks)])
         for rank in [*range(ranks), *chance.choices(range(ranks), k=chance.randint(0, 4 - ranks))]:
             self.draft.add_stream(rank)
         self.owners, self.hosts = self.draft.stream_ranks, self.draft.hosts
@@ -73,9 +75,9 @@ class Author:
         self.care = chance.choice([1, 1, 1, 0.9])
 
     def write(self):
-        job, chance, finishing = self.draft.collective, self.chance, []
-        for rank in range(job.ranks):
-            for start, length, contributors, source in job.requirements(rank):
+        collective, chance, finishing = self.draft.collective, self.chance, []
+        for rank in range(collective.ranks):
+            for start, length, contributors, source in collective.requirements(rank):
                 cuts = sorted({0, length, chance.choice([0, 0, chance.randint(0, length)])})
                 for low, high in pairwise(cuts):
                     parts = [
@@ -155,10 +157,10 @@ def nearly_correct(chance):
 def signal_traffic(chance):
     """Balanced signals on shared channels, among writes to scratch that may cross hosts."""
     ranks = chance.randint(1, 3)
-    job = Collective("broadcast", ranks, root=0, lengths="uniform", counts=(1,))
+    collective = Collective("broadcast", ranks, root=0, lengths="uniform", counts=(1,))
     if chance.random() < 0.3:
-        job = Collective("barrier", ranks, lengths="uniform")
-    draft = Draft("traffic", job, [chance.randrange(2) for _ in range(ranks)])
+        collective = Collective("barrier", ranks, lengths="uniform")
+    draft = Draft("traffic", collective, [chance.randrange(2) for _ in range(ranks)])
     streams = [draft.add_stream(rank % ranks) for rank in range(chance.randint(ranks, 5))]
     draft.scratch_sizes = [1] * ranks
     for _ in range(chance.randint(1, 5)):
@@ -167,7 +169,7 @@ def signal_traffic(chance):
     for _ in range(chance.randint(1, 6)):
         stream = stream if chance.random() < 0.7 else chance.choice(streams)
         rank, waiter = draft.stream_ranks[stream], chance.choice(streams)
-        if job.name == "broadcast" and chance.random() < 0.6:
+        if collective.name == "broadcast" and chance.random() < 0.6:
             source = Slice(rank, Buffer.SCRATCH if rank else Buffer.INPUT, 0, 1)
             target = chance.choice([draft.stream_ranks[waiter]] * 3 + [chance.randrange(ranks)])
             draft.add_task(data_task(stream, [source], [Slice(target, Buffer.SCRATCH, 0, 1)]))
@@ -187,18 +189,20 @@ def shuffled_names(chance):
     name = chance.choice(["all_reduce", "all_reduce", "gather", "scatter"])
     ranks, units = (1, chance.randint(1, 3)) if name == "all_reduce" else (2, 1)
     root = None if name == "all_reduce" else 0
-    job = Collective(name, ranks, units, root, "uniform", chance.choice(LAYOUTS))
-    draft = Draft("names", job)
+    collective = Collective(name, ranks, units, root, "uniform", chance.choice(LAYOUTS))
+    draft = Draft("names", collective)
     streams = [draft.add_stream(rank) for rank in range(ranks)]
     draft.scratch_sizes[0] = units
     buffers = [
-        Slice(r, b, 0, job.size(r, b)) for r in streams for b in (Buffer.INPUT, Buffer.OUTPUT)
+        Slice(r, b, 0, collective.size(r, b))
+        for r in streams
+        for b in (Buffer.INPUT, Buffer.OUTPUT)
     ]
     buffers = [part for part in buffers if part.length] + [Slice(0, Buffer.SCRATCH, 0, units)]
     tasks = [
         data_task(0, [Slice(peers[0], Buffer.INPUT, source, n)], [Slice(r, Buffer.OUTPUT, at, n)])
         for r in streams
-        for at, n, peers, source in job.requirements(r)
+        for at, n, peers, source in collective.requirements(r)
     ]
     for _ in range(chance.randint(0, 4)):
         length = chance.randint(1, units)

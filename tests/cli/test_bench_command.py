@@ -11,9 +11,9 @@ from namespaces import two_hosts
 import plait
 from plait._bench.cases import OPERATIONS, make_cases
 from plait._bench.machine import place_ranks
-from plait._bench.network import Network, mpiexec_options
-from plait._bench.rounds import Order, run_once
-from plait._bench.targets import find_contenders
+from plait._bench.network import BenchNetwork, mpiexec_options
+from plait._bench.rounds import Workload, run_once
+from plait._bench.targets import find_targets
 from plait._util.hardware import usable_cores
 
 BRIEF = ["--sizes", "8,100K", "--iters", "2", "-w", "1"]
@@ -28,12 +28,12 @@ def bench(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
-def on_host(contender, host):
+def on_host(target, host):
     def processes(ranks, arguments):
-        plain = contender.processes(ranks, arguments)
+        plain = target.processes(ranks, arguments)
         return [each._replace(command=[*host.prefix, *each.command]) for each in plain]
 
-    return SimpleNamespace(**vars(contender), processes=processes)
+    return SimpleNamespace(**vars(target), processes=processes)
 
 
 @pytest.mark.parametrize(
@@ -53,12 +53,12 @@ def test_every_operation_gives_right_results(versus, shared):
         if operation != "startup"
         for case in make_cases(operation, 3, [8, 100_000], "float32", "sum,max", "1")
     ]
-    order = Order(cases, place_ranks(3, True), 0, 1, 1, None, None, shared)
-    contenders = find_contenders(
+    workload = Workload(cases, place_ranks(3, True), 0, 1, 1, None, None, shared)
+    targets = find_targets(
         None if versus == "torch" else versus, [], cases, 3, through_torch=versus == "torch"
     )
-    for contender in contenders[1:] or contenders:
-        samples = run_once(order, contender, 120, lambda done: None)
+    for target in targets[1:] or targets:
+        samples = run_once(workload, target, 120, lambda done: None)
         assert [case for case, sample in zip(cases, samples, strict=True) if sample.wrong] == []
 
 
@@ -122,29 +122,31 @@ def test_simulated_hosts_are_recorded(tmp_path):
     assert json.loads((tmp_path / "out.json").read_text())["simulated_hosts"] == 2
 
 
-@pytest.mark.parametrize("network", [Network(), Network("tcp"), Network(hosts=2)], ids=str)
+@pytest.mark.parametrize(
+    "network", [BenchNetwork(), BenchNetwork("tcp"), BenchNetwork(hosts=2)], ids=str
+)
 def test_every_library_that_takes_part_is_connected_as_asked(network):
     calls = 1000
     # Small calls, since those are what a library may keep in shared memory.
     cases = make_cases("all_reduce", 2, [8], "float32", "sum", "0")[:1]
-    order = Order(cases, place_ranks(2, True), 0, calls, 0, None, None, False)
+    workload = Workload(cases, place_ranks(2, True), 0, calls, 0, None, None, False)
     versus, warnings = "mpi" if os.environ.get("PLAIT_BENCH_MPI") else None, []
-    contenders = find_contenders(versus, [], cases, 2, network, warnings.append)
+    targets = find_targets(versus, [], cases, 2, network, warnings.append)
     assert bool(warnings) == bool(versus and network.hosts)
-    assert len(contenders) == 1 or not warnings
+    assert len(targets) == 1 or not warnings
     with two_hosts() as (host, _):  # For a loopback interface that nothing else uses.
-        for contender in contenders:
+        for target in targets:
             before = host.sent("packets", "lo")
-            (sample,) = run_once(order, on_host(contender, host), 60, lambda done: None)
+            (sample,) = run_once(workload, on_host(target, host), 60, lambda done: None)
             assert not sample.wrong
             used_tcp = host.sent("packets", "lo") - before > calls
-            assert used_tcp == (network != Network()), contender.name
+            assert used_tcp == (network != BenchNetwork()), target.name
 
 
 def test_open_mpi_is_told_to_yield_when_ranks_outnumber_the_usable_cores():
     cores = usable_cores()
-    assert "mpi_yield_when_idle" in mpiexec_options("Open MPI", Network(), cores + 1)
-    assert "mpi_yield_when_idle" not in mpiexec_options("Open MPI", Network(), cores)
+    assert "mpi_yield_when_idle" in mpiexec_options("Open MPI", BenchNetwork(), cores + 1)
+    assert "mpi_yield_when_idle" not in mpiexec_options("Open MPI", BenchNetwork(), cores)
 
 
 def test_a_timeout_ends_the_run():

@@ -36,17 +36,17 @@ def test_built_in(run):
 
 
 def test_root_and_hosts(run):
-    job = ["--collective", "Broadcast", "--algorithm", "star", "-n", "4", "--root", "2"]
-    _, printed, _ = run(*job, "--hosts", "2", "--print", "json")
+    options = ["--collective", "Broadcast", "--algorithm", "star", "-n", "4", "--root", "2"]
+    _, printed, _ = run(*options, "--hosts", "2", "--print", "json")
     plan = from_json(printed)
     assert (plan.collective.root, plan.hosts.tolist()) == (2, [0, 0, 1, 1])
 
 
 def test_a_host_or_node_for_each_rank(run):
-    job = ["--collective", "all_reduce", "--algorithm", "ahc", "-n", "5", "--print", "json"]
-    assert from_json(run(*job, "--hosts", "b,a,b,a,a")[1]).hosts.tolist() == [0, 1, 0, 1, 1]
+    options = ["--collective", "all_reduce", "--algorithm", "ahc", "-n", "5", "--print", "json"]
+    assert from_json(run(*options, "--hosts", "b,a,b,a,a")[1]).hosts.tolist() == [0, 1, 0, 1, 1]
     by_node = build_plan("all_reduce", "ahc", 5, nodes=[0, 1, 0, 1, 1])
-    assert from_json(run(*job, "--nodes", "0,1,0,1,1")[1]).digest == by_node.digest
+    assert from_json(run(*options, "--nodes", "0,1,0,1,1")[1]).digest == by_node.digest
 
 
 def test_findings_point_at_the_file(run):

@@ -8,7 +8,7 @@ import pytest
 from plait import check_plan
 from plait._formats.schedule import Case, Claim, Schedule
 from plait.plan import Buffer, Collective, Draft, Slice, Task, TaskKind
-from plait.schedules.inference import settle
+from plait.schedules.inference import infer_collective
 
 IN, OUT = Buffer.INPUT, Buffer.OUTPUT
 
@@ -44,10 +44,10 @@ def unstated(ranks, moves, target=OUT):
 
 
 def judge(schedule, **claim):
-    settled = settle(schedule, Claim(**claim))
-    plan = settled.cases[0].plan
-    kinds = {finding.kind for finding in (*settled.findings, *check_plan(plan).findings)}
-    return plan.collective, kinds, " ".join(settled.notes)
+    with_collective = infer_collective(schedule, Claim(**claim))
+    plan = with_collective.cases[0].plan
+    kinds = {finding.kind for finding in (*with_collective.findings, *check_plan(plan).findings)}
+    return plan.collective, kinds, " ".join(with_collective.notes)
 
 
 def moves_of(name, counts, root=None):
@@ -164,7 +164,7 @@ def test_a_short_last_block_needs_the_users_word():
     schedule = unstated(3, exchange([[8, 8, 8], [8, 8, 8], [8, 8, 4]]))
     assert judge(schedule)[1] == judge(schedule, collective="all_to_all")[1] == {"wrong-result"}
     assert judge(schedule, collective="all_to_all_v")[1] == set()
-    assert "cut short" in settle(schedule, Claim("all_to_all_v")).warnings[0]
+    assert "cut short" in infer_collective(schedule, Claim("all_to_all_v")).warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -179,8 +179,10 @@ def test_what_is_no_collective_fails(moves):
 
 
 def test_nothing_fits():
-    settled = settle(unstated(4, [(0, 1000, 8, [(2, 77)]), (3, 50, 3, [(1, 900)])]), Claim())
-    (finding,) = settled.findings
+    with_collective = infer_collective(
+        unstated(4, [(0, 1000, 8, [(2, 77)]), (3, 50, 3, [(1, 900)])]), Claim()
+    )
+    (finding,) = with_collective.findings
     assert "not that of any collective" in finding.message and "input[77:85]" in finding.message
 
 
@@ -238,4 +240,4 @@ def test_signals_alone_are_a_barrier():
 
 def test_a_stated_schedule_is_left_alone():
     stated = replace(unstated(2, moves_of("all_reduce", [8, 8])), is_unstated=False)
-    assert settle(stated, Claim("gather", 0, 4)) is stated
+    assert infer_collective(stated, Claim("gather", 0, 4)) is stated

@@ -169,7 +169,7 @@ def require_work_on_the_arena(comm):
 
     def watched(name, call):
         def watch(x, *arguments, **options):
-            if x.dtype == np.int32:  # and so not the roll call
+            if x.dtype == np.int32:  # and so not the status exchange
                 out = x if options.get("out") is None else options["out"]
                 assert all(np.shares_memory(each, program.arena) for each in (x, out)), name
                 calls.setdefault(name, []).append("in place" if out is x else "apart")

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from in_process import exit_status
 
-from plait.graph.folder.files import deal, walk
+from plait.graph.folder.files import distribute, walk
 
 Image = pytest.importorskip("PIL.Image")
 pytest.importorskip("simplejpeg")
@@ -238,6 +238,6 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
 
 
 def test_a_short_batch_is_spread_evenly():
-    assert deal("abcde", [4, 4]) == ["abc", "de"]
-    assert deal("abcde", [1, 4, 4]) == ["a", "bc", "de"]
-    assert deal("a", [1, 1]) == ["a", ""]
+    assert distribute("abcde", [4, 4]) == ["abc", "de"]
+    assert distribute("abcde", [1, 4, 4]) == ["a", "bc", "de"]
+    assert distribute("a", [1, 1]) == ["a", ""]

@@ -188,11 +188,11 @@ def test_random_graphs_give_the_right_values(threads):
 
 
 def test_lanes_really_overlap():
-    meeting = threading.Barrier(3, timeout=20)
+    barrier = threading.Barrier(3, timeout=20)
 
     class Meet(Mix):
         def run(self, context, x):
-            meeting.wait()
+            barrier.wait()
             return super().run(context, x)
 
     graph = G.Graph()

@@ -61,8 +61,8 @@ def test_every_order_of_back_to_back_calls(stress, tmp_path):
     assert passes(stress("asan", "all", back_to_back_calls().save(tmp_path / "s"), 50_000)) > 50
 
 
-def test_the_search_finds_the_overrun_of_a_plan_without_its_meeting(stress, tmp_path, monkeypatch):
-    monkeypatch.setattr(program, "with_meeting", lambda plan: plan)
+def test_the_search_finds_the_overrun_of_a_plan_without_its_barrier(stress, tmp_path, monkeypatch):
+    monkeypatch.setattr(program, "with_barrier", lambda plan: plan)
     script = Script(2)
     script.collective("broadcast", "star", np.random.default_rng(0), limit=2000)
     assert "failed" in stress("asan", "all", script.save(tmp_path / "script"), 50_000).stderr

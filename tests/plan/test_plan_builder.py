@@ -35,7 +35,7 @@ def test_messages_may_be_received_out_of_order():
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 5])
-def test_meeting_all_peers_is_meeting_each_in_turn(ranks):
+def test_signalling_all_peers_is_signalling_each_in_turn(ranks):
     at_once, in_turn = Builder("barrier", ranks), Builder("barrier", ranks)
     for rank in at_once.ranks:
         rank.signal_peers()
@@ -97,6 +97,6 @@ def test_misuse_names_the_line(misuse, complaint):
         ({"collective": "all_to_all", "ranks": 1 << 16, "chunks": 1 << 32}, "chunks is"),
     ],
 )
-def test_bad_job(arguments, complaint):
+def test_bad_collective(arguments, complaint):
     with pytest.raises(PlanError, match=complaint):
         Builder(**{"collective": "all_reduce", "ranks": 2, **arguments})

@@ -33,8 +33,10 @@ HEAD = "plait-plan 1\ncollective all_reduce\nranks 2\n"
 
 def odd_plan():
     """Faulty, with counts, unused streams and channels, and streams whose rows alternate."""
-    job = Collective("gather", 2, root=1, lengths="uniform", layout="aliased", counts=(0, 1 << 40))
-    draft = Draft("Two\nlines # é", job, [7, -3])
+    collective = Collective(
+        "gather", 2, root=1, lengths="uniform", layout="aliased", counts=(0, 1 << 40)
+    )
+    draft = Draft("Two\nlines # é", collective, [7, -3])
     draft.scratch_sizes[1] = 9
     streams = [draft.add_stream(rank) for rank in (1, 1, 0, 1)]
     for channel in (Channel(), Channel(1, True, 2), Channel(0, True), Channel()):

@@ -104,7 +104,7 @@ def test_uniform_plans_are_bound_right_byte_by_byte(generate, tmp_path):
         assert report.ok, (count, report.findings)
 
 
-def test_without_its_meeting_a_plan_would_overrun_its_staging(monkeypatch):
-    monkeypatch.setattr("plait._runtime.planning.program.with_meeting", lambda plan: plan)
+def test_without_its_barrier_a_plan_would_overrun_its_staging(monkeypatch):
+    monkeypatch.setattr("plait._runtime.planning.program.with_barrier", lambda plan: plan)
     report = plait.check_plan(unrolled(plait.build_plan("broadcast", "star", 2), (200,), "either"))
     assert "race" in {finding.kind for finding in report.findings}

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from namespaces import two_hosts
 
-from plait._bench.network import Network
+from plait._bench.network import BenchNetwork
 from plait._bench.targets import find_mpi
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
@@ -153,7 +153,7 @@ def test_standalone_torchrun_restarts_a_job(start, script):
 
 @pytest.mark.parametrize("environment", MPI_ENVIRONMENTS)
 def test_two_mpirun_jobs_at_once_need_no_variable(start, script, environment):
-    mpiexec = find_mpi(Path(environment), Network(), 3).mpiexec
+    mpiexec = find_mpi(Path(environment), BenchNetwork(), 3).mpiexec
     jobs = {size: start(*mpiexec, "-n", size, sys.executable, script) for size in (2, 3)}
     for size, job in jobs.items():
         assert succeed(size, job) == [[]] * size

@@ -3,29 +3,29 @@
 from itertools import product
 from typing import NamedTuple
 
-from plait._bench.worker.case import REDUCERS, Case, numpy_dtype
+from plait._bench.worker.case import REDUCERS, BenchCase, numpy_dtype
 from plait._util.sizes import parse_size
 from plait.errors import ArgumentError
 from plait.plan.collective import REDUCING, ROOTED
 
 
-class Operation(NamedTuple):
+class OperationTraits(NamedTuple):
     placements: tuple[bool, ...]  # The values of `in_place` that are measured.
     blocks: bool  # Its size counts one block for each rank.
 
 
 OPERATIONS = {
-    "all_reduce": Operation((False, True), blocks=False),
-    "reduce": Operation((False, True), blocks=False),
-    "broadcast": Operation((True,), blocks=False),
-    "all_gather": Operation((False, True), blocks=True),
-    "reduce_scatter": Operation((False, True), blocks=True),
-    "all_to_all": Operation((False,), blocks=True),
-    "gather": Operation((False,), blocks=True),
-    "scatter": Operation((False,), blocks=True),
-    "barrier": Operation((False,), blocks=False),
-    "batch_send_recv": Operation((False,), blocks=False),
-    "startup": Operation((True,), blocks=False),
+    "all_reduce": OperationTraits((False, True), blocks=False),
+    "reduce": OperationTraits((False, True), blocks=False),
+    "broadcast": OperationTraits((True,), blocks=False),
+    "all_gather": OperationTraits((False, True), blocks=True),
+    "reduce_scatter": OperationTraits((False, True), blocks=True),
+    "all_to_all": OperationTraits((False,), blocks=True),
+    "gather": OperationTraits((False,), blocks=True),
+    "scatter": OperationTraits((False,), blocks=True),
+    "barrier": OperationTraits((False,), blocks=False),
+    "batch_send_recv": OperationTraits((False,), blocks=False),
+    "startup": OperationTraits((True,), blocks=False),
 }
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 DTYPES = ("int8", "uint8", "int16", "int32", "uint32", "int64", "uint64", *FLOATS)
@@ -73,7 +73,7 @@ def choose_names(option: str, text: str, allowed: tuple[str, ...]) -> list[str]:
 
 def make_cases(
     operation: str, ranks: int, sizes: list[int], dtypes: str, ops: str, roots: str
-) -> list[Case]:
+) -> list[BenchCase]:
     if operation not in OPERATIONS:
         raise ArgumentError(f"OPERATION is {operation!r}; allowed: {', '.join(OPERATIONS)}")
     dtype_names = choose_names("--datatype", dtypes, DTYPES)
@@ -81,9 +81,9 @@ def make_cases(
     if roots != "all" and roots not in map(str, range(ranks)):
         raise ArgumentError(f"--root is {roots!r}; allowed: 0 to {ranks - 1}, or all")
     if operation == "startup":
-        return [Case(operation, 2, "float32", "sum", None, in_place=True)]
+        return [BenchCase(operation, 2, "float32", "sum", None, in_place=True)]
     if operation == "barrier":
-        return [Case(operation, 0, "uint8", None, None, in_place=False)]
+        return [BenchCase(operation, 0, "uint8", None, None, in_place=False)]
     root_ranks = range(ranks) if roots == "all" else [int(roots)]
     placements, blocks = OPERATIONS[operation]
     cases = []
@@ -96,13 +96,13 @@ def make_cases(
     ):
         if op != "avg" or dtype in FLOATS:
             elements = size // numpy_dtype(dtype).itemsize // (ranks if blocks else 1)
-            cases.append(Case(operation, max(1, elements), dtype, op, root, in_place))
+            cases.append(BenchCase(operation, max(1, elements), dtype, op, root, in_place))
     if not cases:
         raise ArgumentError(f"--datatype is {dtypes!r}; allowed for avg: {', '.join(FLOATS)}")
     return list(dict.fromkeys(cases))
 
 
-def size_in_bytes(case: Case, ranks: int) -> int:
+def size_in_bytes(case: BenchCase, ranks: int) -> int:
     blocks = ranks if OPERATIONS[case.operation].blocks else 1
     return case.elements * blocks * numpy_dtype(case.dtype).itemsize
 

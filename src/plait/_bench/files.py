@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from plait._bench.report import Cell, Report, by_placement
+from plait._bench.report import BenchReport, Cell, by_placement
 from plait._util.extras import require_extra
 from plait._util.files import require_writable, write_atomically
 from plait._util.sizes import format_size
@@ -28,11 +28,11 @@ def check_destinations(json_file: Path | None, plot_file: Path | None) -> None:
         require_extra("plot", "matplotlib", needed_by="--plot")
 
 
-def write_json(report: Report, path: Path) -> None:
+def write_json(report: BenchReport, path: Path) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(report)) + b"\n")
 
 
-def write_plot(report: Report, path: Path) -> None:
+def write_plot(report: BenchReport, path: Path) -> None:
     """A column for each placement: time above, bus bandwidth below."""
     from matplotlib.figure import Figure
 

@@ -14,7 +14,7 @@ LIBFABRIC_TCP = {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
 MPIS_WITH_TCP = ("Open MPI", "MPICH", "Intel MPI")
 
 
-class Network(NamedTuple):
+class BenchNetwork(NamedTuple):
     transport: str = "auto"
     hosts: int | None = None  # Simulated ones.
 
@@ -27,16 +27,16 @@ class Network(NamedTuple):
         return None
 
 
-def choose_network(transport: str | None, hosts: int | None, ranks: int) -> Network:
+def choose_network(transport: str | None, hosts: int | None, ranks: int) -> BenchNetwork:
     """PLAIT_TRANSPORT counts as the option does, or Plait alone would follow it."""
     chosen = read_settings(transport=transport).transport
     check_hosts(hosts, ranks)
     if chosen == "shm" and (hosts or 1) > 1:
         raise ArgumentError("transport is 'shm'; allowed with --simulate-hosts: auto or tcp")
-    return Network(chosen, hosts)
+    return BenchNetwork(chosen, hosts)
 
 
-def mpiexec_options(mpi: str, network: Network, ranks: int) -> list[str]:
+def mpiexec_options(mpi: str, network: BenchNetwork, ranks: int) -> list[str]:
     if mpi != "Open MPI":
         return list(HYDRA_OPTIONS)
     parameters = {"btl": "self,sm"}
@@ -49,7 +49,7 @@ def mpiexec_options(mpi: str, network: Network, ranks: int) -> list[str]:
     return options + [word for pair in parameters.items() for word in ("--mca", *pair)]
 
 
-def mpi_variables(mpi: str, network: Network, mpiexec: Path) -> dict[str, str]:
+def mpi_variables(mpi: str, network: BenchNetwork, mpiexec: Path) -> dict[str, str]:
     if network.transport != "tcp":
         return {"I_MPI_FABRICS": "shm"}
     if mpi == "MPICH":

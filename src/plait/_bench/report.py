@@ -7,8 +7,8 @@ import msgspec
 
 from plait._bench.cases import bus_factor, size_in_bytes
 from plait._bench.machine import describe_machine
-from plait._bench.rounds import Order, Sample
-from plait._bench.targets import Contender
+from plait._bench.rounds import Sample, Workload
+from plait._bench.targets import Target
 
 FASTEST_MPI = "fastest MPI"
 
@@ -32,7 +32,7 @@ class Cell(msgspec.Struct):
     speedups: dict[str, float]  # By peer: above 1, Plait is faster.
 
 
-class Report(msgspec.Struct, kw_only=True):
+class BenchReport(msgspec.Struct, kw_only=True):
     format: str = "plait-bench"
     version: int = 1
     operation: str
@@ -61,9 +61,9 @@ def by_placement(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
     return groups
 
 
-def find_speedups(timings: dict[str, Timing], contenders: Sequence[Contender]) -> dict[str, float]:
+def find_speedups(timings: dict[str, Timing], targets: Sequence[Target]) -> dict[str, float]:
     """Ratios are taken within a round, so that a drift in the machine's speed cancels out."""
-    ours, *peers = contenders
+    ours, *peers = targets
     speedups = {}
     for peer in peers:
         pairs = zip(timings[peer.name].rounds_us, timings[ours.name].rounds_us, strict=True)
@@ -75,12 +75,12 @@ def find_speedups(timings: dict[str, Timing], contenders: Sequence[Contender]) -
 
 
 def make_report(
-    order: Order, contenders: Sequence[Contender], samples: dict[str, list[list[Sample]]]
-) -> Report:
+    workload: Workload, targets: Sequence[Target], samples: dict[str, list[list[Sample]]]
+) -> BenchReport:
     cells = []
-    factor = bus_factor(order.operation, order.ranks)
-    for index, case in enumerate(order.cases):
-        size = size_in_bytes(case, order.ranks)
+    factor = bus_factor(workload.operation, workload.ranks)
+    for index, case in enumerate(workload.cases):
+        size = size_in_bytes(case, workload.ranks)
         timings = {}
         for name, rounds in samples.items():
             times = [cases[index].microseconds for cases in rounds]
@@ -88,19 +88,19 @@ def make_report(
             bandwidth = size / median(times) / 1000
             timings[name] = Timing(median(times), times, bandwidth, bandwidth * factor, wrong)
         _, count, dtype, op, root, in_place = case
-        speedups = find_speedups(timings, contenders)
+        speedups = find_speedups(timings, targets)
         cells.append(Cell(size, count, dtype, op, root, in_place, timings, speedups))
-    return Report(
-        operation=order.operation,
-        ranks=order.ranks,
-        rounds=len(samples[contenders[0].name]),
-        algorithm=order.plan_file or order.algorithm,
-        shared=order.shared,
-        transport=contenders[0].network.transport,
-        simulated_hosts=contenders[0].network.hosts,
-        cores=order.cores,
+    return BenchReport(
+        operation=workload.operation,
+        ranks=workload.ranks,
+        rounds=len(samples[targets[0].name]),
+        algorithm=workload.plan_file or workload.algorithm,
+        shared=workload.shared,
+        transport=targets[0].network.transport,
+        simulated_hosts=targets[0].network.hosts,
+        cores=workload.cores,
         machine=describe_machine(),
-        libraries={contender.name: contender.version for contender in contenders},
+        libraries={target.name: target.version for target in targets},
         cells=cells,
         mean_speedups={
             name: {

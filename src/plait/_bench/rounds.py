@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plait._bench.targets import Contender
-from plait._bench.worker.case import Case
+from plait._bench.targets import Target
+from plait._bench.worker.case import BenchCase
 from plait._bench.worker.timing import CASE_DONE
 from plait._launch.launcher import Launch, Process
 from plait._launch.root_cause import Blame
@@ -28,10 +28,10 @@ PROGRAM = (
 
 
 @dataclass(frozen=True)
-class Order:
+class Workload:
     """What the ranks are to measure, and how."""
 
-    cases: Sequence[Case]
+    cases: Sequence[BenchCase]
     cores: list[list[int]]  # For each rank.
     warmup: int
     iterations: int | None
@@ -57,42 +57,42 @@ class Sample(NamedTuple):
 
 
 def run_rounds(
-    order: Order,
-    contenders: Sequence[Contender],
+    workload: Workload,
+    targets: Sequence[Target],
     rounds: int,
     timeout: float | None,
     show_progress: Callable[[str, int], None],
 ) -> dict[str, list[list[Sample]]]:
     """Samples by library, round and case. Progress is a label and a number of finished cases."""
-    samples: dict[str, list[list[Sample]]] = {contender.name: [] for contender in contenders}
+    samples: dict[str, list[list[Sample]]] = {target.name: [] for target in targets}
     for number in range(rounds):
-        first = number % len(contenders)  # Nobody always runs first, or always last.
-        for contender in (*contenders[first:], *contenders[:first]):
-            label = f"round {number + 1} of {rounds}: {contender.name}"
-            before = sum(map(len, samples.values())) * len(order.cases)
+        first = number % len(targets)  # Nobody always runs first, or always last.
+        for target in (*targets[first:], *targets[:first]):
+            label = f"round {number + 1} of {rounds}: {target.name}"
+            before = sum(map(len, samples.values())) * len(workload.cases)
 
             def advance(done: int, label: str = label, before: int = before) -> None:
                 show_progress(label, before + done)
 
             advance(0)
-            samples[contender.name].append(run_once(order, contender, timeout, advance))
+            samples[target.name].append(run_once(workload, target, timeout, advance))
     return samples
 
 
 def run_once(
-    order: Order, contender: Contender, timeout: float | None, advance: Callable[[int], None]
+    workload: Workload, target: Target, timeout: float | None, advance: Callable[[int], None]
 ) -> list[Sample]:
     with tempfile.TemporaryDirectory(prefix="plait-bench-") as directory:
-        arguments = [str(Path(__file__).parent), contender.kind, directory]
-        if order.operation == "startup":
+        arguments = [str(Path(__file__).parent), target.kind, directory]
+        if workload.operation == "startup":
             module = "startup"
-            arguments += map(str, (order.ranks, *os.sched_getaffinity(0)))
+            arguments += map(str, (workload.ranks, *os.sched_getaffinity(0)))
         else:
             module = "timing"
-            Path(directory, "order.json").write_text(json.dumps(asdict(order)))
+            Path(directory, "workload.json").write_text(json.dumps(asdict(workload)))
         command = ["-P", "-c", PROGRAM.format(module=module), *arguments]
-        run_workers(contender, contender.processes(order.ranks, command), timeout, advance)
-        files = [Path(directory, f"{rank}.result") for rank in range(order.ranks)]
+        run_workers(target, target.processes(workload.ranks, command), timeout, advance)
+        files = [Path(directory, f"{rank}.result") for rank in range(workload.ranks)]
         by_rank = [json.loads(file.read_text()) for file in files]
     return [combine_ranks(results) for results in zip(*by_rank, strict=True)]
 
@@ -104,7 +104,7 @@ def combine_ranks(results: Sequence[tuple[list[int], int]]) -> Sample:
 
 
 def run_workers(
-    contender: Contender,
+    target: Target,
     processes: Sequence[Process],
     timeout: float | None,
     advance: Callable[[int], None],
@@ -128,8 +128,8 @@ def run_workers(
             expired = timer.finished.is_set()
             timer.cancel()
     if expired:
-        raise StallError(f"{contender.name} did not finish a round within {timeout:g} s")
+        raise StallError(f"{target.name} did not finish a round within {timeout:g} s")
     if culprit := blame.culprit(exits):
         sys.stderr.write(stderr[culprit.rank].decode(errors="replace"))
-        how = f"mpiexec {culprit.describe()}" if contender.mpiexec else blame.explain(exits)
-        raise PlaitError(f"the benchmark of {contender.name} failed: {how}")
+        how = f"mpiexec {culprit.describe()}" if target.mpiexec else blame.explain(exits)
+        raise PlaitError(f"the benchmark of {target.name} failed: {how}")

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from plait._bench.report import Cell, Report, by_placement
+from plait._bench.report import BenchReport, Cell, by_placement
 
 CASE_HEADINGS = ("size", "count", "type", "redop", "root")
 TIMING_HEADINGS = ("time", "algbw", "busbw", "#wrong")
 TIMING_UNITS = ("(us)", "(GB/s)", "(GB/s)", "")
 
 
-def format_report(report: Report) -> str:
+def format_report(report: BenchReport) -> str:
     if report.operation == "startup":
         return "\n".join([*heading(report), *startup_table(report), *wrong_results(report)])
     lines = [*heading(report), *plait_table(report)]
@@ -20,7 +20,7 @@ def format_report(report: Report) -> str:
     return "\n".join([*lines, *wrong_results(report)])
 
 
-def heading(report: Report) -> Iterator[str]:
+def heading(report: BenchReport) -> Iterator[str]:
     pinned = all(len(cores) == 1 for cores in report.cores)
     facts = [
         f"ranks: {report.ranks}",
@@ -51,7 +51,7 @@ def case_columns(cell: Cell) -> tuple[str, ...]:
     return str(cell.size), str(cell.count), cell.dtype, cell.op or "none", str(root)
 
 
-def plait_table(report: Report) -> Iterator[str]:
+def plait_table(report: BenchReport) -> Iterator[str]:
     rows: dict[tuple[str, ...], list[str]] = {}
     timings = [cell.timings["Plait"] for cell in report.cells]
     for cell, timing in zip(report.cells, timings, strict=True):
@@ -70,7 +70,7 @@ def plait_table(report: Report) -> Iterator[str]:
     yield f"# Avg bus bandwidth : {fmean(timing.busbw for timing in timings):.4g}"
 
 
-def comparison_table(report: Report, placement: str, cells: Sequence[Cell]) -> Iterator[str]:
+def comparison_table(report: BenchReport, placement: str, cells: Sequence[Cell]) -> Iterator[str]:
     means = report.mean_speedups[placement]
     # Besides the size, only what tells the rows apart.
     cases = [case_columns(cell) for cell in cells]
@@ -91,7 +91,7 @@ def comparison_table(report: Report, placement: str, cells: Sequence[Cell]) -> I
     yield "# Geometric mean : " + ", ".join(f"{peer} {mean:.2f}x" for peer, mean in means.items())
 
 
-def startup_table(report: Report) -> Iterator[str]:
+def startup_table(report: BenchReport) -> Iterator[str]:
     (cell,) = report.cells
     times = {name: f"{timing.time_us / 1000:.1f}" for name, timing in cell.timings.items()}
     ratios = {peer: f"{speedup:.2f}x" for peer, speedup in cell.speedups.items()}
@@ -100,7 +100,7 @@ def startup_table(report: Report) -> Iterator[str]:
     yield from align([["library", "time (ms)", "time over Plait's"]], rows)
 
 
-def wrong_results(report: Report) -> Iterator[str]:
+def wrong_results(report: BenchReport) -> Iterator[str]:
     for name in report.libraries:
         if wrong := sum(cell.timings[name].wrong for cell in report.cells):
             yield f"# FAILED: {name} gave {wrong} wrong values"

@@ -10,8 +10,8 @@ from importlib import metadata
 from pathlib import Path
 
 import plait
-from plait._bench.network import Network, mpi_variables, mpiexec_options
-from plait._bench.worker.case import Case
+from plait._bench.network import BenchNetwork, mpi_variables, mpiexec_options
+from plait._bench.worker.case import BenchCase
 from plait._launch.launcher import Process, rank_environments
 from plait._util.extras import require_extra
 from plait.errors import ArgumentError
@@ -25,18 +25,18 @@ MPI_PROBE = (
     "import numpy, mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; "
     "name, version = MPI.get_vendor(); print(name, '.'.join(map(str, version)), sep='\\n')"
 )
-ONE_HOST = Network()
+ONE_HOST = BenchNetwork()
 
 
 @dataclass(frozen=True)
-class Contender:
+class Target:
     kind: str  # plait, torch (Plait through PyTorch), gloo or mpi
     name: str
     version: str
     python: str = sys.executable
     mpiexec: tuple[str, ...] = ()
     variables: dict[str, str] = field(default_factory=dict)
-    network: Network = ONE_HOST
+    network: BenchNetwork = ONE_HOST
 
     def processes(self, ranks: int, arguments: Sequence[str]) -> list[Process]:
         """What to launch so that `ranks` ranks run Python with these arguments."""
@@ -48,29 +48,29 @@ class Contender:
         return [Process(command, each | self.variables) for each in environments]
 
 
-def find_contenders(
+def find_targets(
     versus: str | None,
     mpi_environments: Sequence[Path],
-    cases: Sequence[Case],
+    cases: Sequence[BenchCase],
     ranks: int,
-    network: Network = ONE_HOST,
+    network: BenchNetwork = ONE_HOST,
     warn: Callable[[str], None] = print,
     through_torch: bool = False,
-) -> list[Contender]:
+) -> list[Target]:
     """Plait first, then its peers. `warn` is told of each that is left out."""
     kinds = {kind.strip().lower() for kind in versus.split(",")} if versus is not None else set()
     if not kinds <= {"gloo", "mpi"}:
         raise ArgumentError(f"--vs is {versus!r}; allowed: gloo, mpi or gloo,mpi")
     variables = {"PLAIT_TRANSPORT": network.transport}
-    own = Contender("plait", "Plait", plait.__version__, variables=variables, network=network)
+    own = Target("plait", "Plait", plait.__version__, variables=variables, network=network)
     if through_torch:
         own = replace(own, kind="torch", version=f"{own.version} {torch_version('--torch')}")
-    contenders = [own]
+    targets = [own]
     if "gloo" in kinds:
         require_support("Gloo", cases, {"int16", "uint32", "uint64"})
         if ranks == 1 and cases[0].operation == "batch_send_recv":
             raise ArgumentError("-n is 1; allowed: 2 or more, since Gloo cannot send to itself")
-        contenders.append(find_gloo())
+        targets.append(find_gloo())
     if "mpi" in kinds or mpi_environments:
         require_support("MPI", cases, {"float16", "bfloat16", "avg"})
         listed = [Path(each) for each in os.environ.get(MPI_VARIABLE, "").split(":") if each]
@@ -79,13 +79,13 @@ def find_contenders(
             if reason := network.excludes(mpi.name):
                 warn(f"{mpi.name} is left out: {reason}")
                 continue
-            if any(other.name == mpi.name for other in contenders):
-                mpi = replace(mpi, name=f"{mpi.name} ({len(contenders)})")
-            contenders.append(mpi)
-    return contenders
+            if any(other.name == mpi.name for other in targets):
+                mpi = replace(mpi, name=f"{mpi.name} ({len(targets)})")
+            targets.append(mpi)
+    return targets
 
 
-def require_support(library: str, cases: Sequence[Case], lacking: set[str]) -> None:
+def require_support(library: str, cases: Sequence[BenchCase], lacking: set[str]) -> None:
     if asked := lacking & {name for case in cases for name in (case.dtype, case.op)}:
         raise ArgumentError(
             f"{library} lacks {', '.join(sorted(asked))}; choose another --datatype or --op"
@@ -97,12 +97,12 @@ def torch_version(needed_by: str) -> str:
     return f"in PyTorch {metadata.version('torch')}"
 
 
-def find_gloo() -> Contender:
+def find_gloo() -> Target:
     version = torch_version("--vs gloo")
-    return Contender("gloo", "Gloo", version, variables={"GLOO_SOCKET_IFNAME": "lo"})
+    return Target("gloo", "Gloo", version, variables={"GLOO_SOCKET_IFNAME": "lo"})
 
 
-def find_mpi(environment: Path, network: Network, ranks: int) -> Contender:
+def find_mpi(environment: Path, network: BenchNetwork, ranks: int) -> Target:
     """The MPI of a virtual environment, given by its directory or by its Python."""
     python = (environment / "bin/python" if environment.is_dir() else environment).absolute()
     unusable = f"no usable MPI in {environment}"
@@ -118,4 +118,4 @@ def find_mpi(environment: Path, network: Network, ranks: int) -> Contender:
         raise ArgumentError(f"{unusable}: there is no mpiexec. {MPI_ADVICE}")
     command = (mpiexec, *mpiexec_options(name, network, ranks))
     variables = mpi_variables(name, network, Path(mpiexec))
-    return Contender("mpi", name, version, str(python), command, variables, network)
+    return Target("mpi", name, version, str(python), command, variables, network)

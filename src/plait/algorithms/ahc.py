@@ -9,26 +9,26 @@ from math import lcm
 
 from plait.algorithms.flow import plan_along
 from plait.algorithms.hierarchical import two_levels
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.plan import Plan
 
 # Exact shares can take thousands of units, each too small to be worth a task.
 MAX_UNITS_PER_RANK = 4
 
 
-def plan(job: Job) -> Plan:
-    groups = job.groups
+def plan(request: PlanRequest) -> Plan:
+    groups = request.groups
 
     def delegates_of(part: int, parts: int) -> tuple[int, ...]:
         """In each group, the rank whose share holds the middle of this part of the whole."""
         return tuple(group[(2 * part + 1) * len(group) // (2 * parts)] for group in groups)
 
-    if job.has_block_per_rank:
+    if request.has_block_per_rank:
         places = {rank: (at, len(group)) for group in groups for at, rank in enumerate(group)}
-        owners = list(range(job.ranks))
+        owners = list(range(request.ranks))
         delegates = [delegates_of(*places[rank]) for rank in owners]
     else:
-        units = min(lcm(*map(len, groups)) * len(groups), MAX_UNITS_PER_RANK * job.ranks)
+        units = min(lcm(*map(len, groups)) * len(groups), MAX_UNITS_PER_RANK * request.ranks)
         delegates = [delegates_of(unit, units) for unit in range(units)]
-        owners = [team[unit % len(groups)] for unit, team in enumerate(delegates)]
-    return plan_along(job, two_levels(groups, owners, delegates))
+        owners = [ranks[unit % len(groups)] for unit, ranks in enumerate(delegates)]
+    return plan_along(request, two_levels(groups, owners, delegates))

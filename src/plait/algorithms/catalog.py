@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from importlib import import_module
 
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.topology import numbered
 from plait.errors import ArgumentError
 from plait.plan import Plan
@@ -149,12 +149,12 @@ def build_plan(
         root = 0
     hosts = (0,) * ranks if hosts is None else tuple(hosts)
     nodes = numbered(zip(hosts, hosts if nodes is None else nodes, strict=True))
-    return _build(Job(collective, name, hosts, nodes, root))
+    return _build(PlanRequest(collective, name, hosts, nodes, root))
 
 
 @lru_cache(maxsize=256)
-def _build(job: Job) -> Plan:
-    Collective(job.collective, job.ranks, root=job.root)  # refuses a bad root
-    module, function = ALGORITHMS[job.collective][job.algorithm].split(".")
-    plan: Plan = getattr(import_module(f"plait.algorithms.{module}"), function)(job)
+def _build(request: PlanRequest) -> Plan:
+    Collective(request.collective, request.ranks, root=request.root)  # refuses a bad root
+    module, function = ALGORITHMS[request.collective][request.algorithm].split(".")
+    plan: Plan = getattr(import_module(f"plait.algorithms.{module}"), function)(request)
     return plan

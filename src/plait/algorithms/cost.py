@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plait.algorithms.timeline import NO_TASK, Turn, running_order
+from plait.algorithms.timeline import NO_TASK, OrderedTask, running_order
 from plait.algorithms.topology import Topology
 from plait.plan import Plan, TaskKind
-from plait.plan.lowering import task_ranks, with_meeting
+from plait.plan.lowering import task_ranks, with_barrier
 from plait.plan.model import Column
 
 NANOSECOND = 1000
@@ -57,10 +57,10 @@ class Cost(NamedTuple):
 
 
 def cost_of(plan: Plan, topology: Topology, half_bytes: int) -> Cost:
-    """With the meeting that a plan gets if it does not synchronise, and in rounds that fit."""
-    model = Model(plan, topology)
+    """With the barrier that a plan gets if it does not synchronise, and in rounds that fit."""
+    model = CostModel(plan, topology)
     if not model.synchronises():
-        model = Model(with_meeting(plan), topology)
+        model = CostModel(with_barrier(plan), topology)
     slots = max(1, int(plan.scratch_sizes.max()))
     chunk_bytes = max(1, min(topology.chunk_bytes, half_bytes // slots))
     return Cost(
@@ -70,10 +70,10 @@ def cost_of(plan: Plan, topology: Topology, half_bytes: int) -> Cost:
 
 def critical_path(plan: Plan, topology: Topology, unit_bytes: int) -> Path:
     """For units of this size, if every stream had a core to itself."""
-    return Model(plan, topology).critical_path(unit_bytes)
+    return CostModel(plan, topology).critical_path(unit_bytes)
 
 
-class Model:
+class CostModel:
     def __init__(self, plan: Plan, topology: Topology) -> None:
         self._topology, self._actors = topology, task_ranks(plan)
         self._order = running_order(plan)
@@ -89,8 +89,8 @@ class Model:
         units = slices.length[plan.slice_offsets[:-1][moves]]
         # Equal units, which may be bytes, move in one piece.
         self._fixed[moves] = PER_UNIT * (1 if plan.collective.lengths == "uniform" else units)
-        paired = [turn for turn in self._order if turn.signal != NO_TASK]
-        waits, _, signals = np.array(paired, np.int64).reshape(-1, len(Turn._fields)).T
+        paired = [entry for entry in self._order if entry.signal != NO_TASK]
+        waits, _, signals = np.array(paired, np.int64).reshape(-1, len(OrderedTask._fields)).T
         distances = self._distances(self._actors[waits], self._actors[signals])
         self._fixed[waits] = self._fixed[signals] = handling[distances]
         # On a crowded core the waiter must first get its turn again.

@@ -4,13 +4,13 @@ After ceil(log2 p) steps each rank has heard, directly or not, from all the othe
 """
 
 from plait.algorithms.flow import barrier_along
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import Members, Step, Transfer, doubling_distances
 from plait.plan import Plan
 
 
-def barrier(job: Job) -> Plan:
-    return barrier_along(job, steps(range(job.ranks)))
+def barrier(request: PlanRequest) -> Plan:
+    return barrier_along(request, steps(range(request.ranks)))
 
 
 def steps(members: Members) -> list[Step]:

@@ -5,20 +5,22 @@ host, its first rank takes part for all of them.
 """
 
 from plait.algorithms.flow import Flow
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.rhd import fold
 from plait.algorithms.routes import Transfer, doubling_distances, mirrored
 from plait.plan import Plan
 
 
-def all_reduce(job: Job) -> Plan:
-    groups = job.groups if len(job.groups) > 1 else [[rank] for rank in range(job.ranks)]
+def all_reduce(request: PlanRequest) -> Plan:
+    groups = (
+        request.groups if len(request.groups) > 1 else [[rank] for rank in range(request.ranks)]
+    )
     survivors, folded = fold([group[0] for group in groups])
     inward = [
         [Transfer(rank, group[0], [0]) for group in groups for rank in group[1:]],
         [Transfer(rank, survivor, [0]) for rank, survivor in folded.items()],
     ]
-    flow = Flow(job, units=1)
+    flow = Flow(request, units=1)
     flow.accumulate(inward)
     for distance in doubling_distances(len(survivors)):
         flow.swap({rank: survivors[place ^ distance] for place, rank in enumerate(survivors)}, 0)

@@ -3,27 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import Routes, Step, mirrored, paths_from
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.collective import REDUCING
 
 
-def plan_along(job: Job, routes: Routes) -> Plan:
-    flow = Flow(job, len(routes.owners))
-    if job.collective in REDUCING:
+def plan_along(request: PlanRequest, routes: Routes) -> Plan:
+    flow = Flow(request, len(routes.owners))
+    if request.collective in REDUCING:
         flow.accumulate(routes.inward)
-    if job.collective in ("broadcast", "scatter"):
-        flow.spread(paths_from(job.root or 0, routes))
-    if job.collective in ("reduce", "gather"):
-        flow.spread(mirrored(paths_from(job.root or 0, routes)))
-    if job.collective in ("all_reduce", "all_gather", "broadcast"):
+    if request.collective in ("broadcast", "scatter"):
+        flow.spread(paths_from(request.root or 0, routes))
+    if request.collective in ("reduce", "gather"):
+        flow.spread(mirrored(paths_from(request.root or 0, routes)))
+    if request.collective in ("all_reduce", "all_gather", "broadcast"):
         flow.spread(routes.outward)
     return flow.finish()
 
 
-def barrier_along(job: Job, steps: list[Step]) -> Plan:
-    flow = Flow(job, 1)
+def barrier_along(request: PlanRequest, steps: list[Step]) -> Plan:
+    flow = Flow(request, 1)
     for step in steps:
         pairs = [(sender, receiver) for sender, receiver, _ in step]
         flow.signal(pairs)
@@ -38,9 +38,9 @@ class Flow:
     unit moves on or is stored, so that reducing, keeping and forwarding are one pass.
     """
 
-    def __init__(self, job: Job, units: int) -> None:
-        self._plan = job.builder(chunks=1 if job.has_block_per_rank else units)
-        self._ranks, self._nodes = self._plan.ranks, job.nodes
+    def __init__(self, request: PlanRequest, units: int) -> None:
+        self._plan = request.builder(chunks=1 if request.has_block_per_rank else units)
+        self._ranks, self._nodes = self._plan.ranks, request.nodes
         self._terms = [
             {unit: {rank.rank: part} for unit, part in _by_unit(rank.input, units).items()}
             for rank in self._ranks
@@ -115,8 +115,8 @@ class Flow:
         destinations = []
         for receiver in receivers:
             node = self._nodes[receiver]
-            is_near = self._ranks[receiver].host == self._ranks[sender].host
-            if not (is_near and node in slots):
+            is_local = self._ranks[receiver].host == self._ranks[sender].host
+            if not (is_local and node in slots):
                 slots[node] = self._ranks[receiver].scratch(sources[0])
                 destinations.append(slots[node])
             self._terms[receiver][unit] = {sender: slots[node]}

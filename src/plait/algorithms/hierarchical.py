@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from plait.algorithms import dissemination, nhr
 from plait.algorithms.flow import barrier_along, plan_along
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import Routes, Step, Transfer, mesh_steps, mirrored, side_by_side
 from plait.plan import Plan
 
@@ -18,27 +18,27 @@ Groups = list[list[int]]
 Delegates = list[tuple[int, ...]]  # per unit, a rank of each group; the owner is one of them
 
 
-def plan(job: Job) -> Plan:
-    groups = job.groups
-    return plan_along(job, two_levels(groups, range(job.ranks), counterparts(groups)))
+def plan(request: PlanRequest) -> Plan:
+    groups = request.groups
+    return plan_along(request, two_levels(groups, range(request.ranks), counterparts(groups)))
 
 
-def barrier(job: Job) -> Plan:
-    groups = job.groups
+def barrier(request: PlanRequest) -> Plan:
+    groups = request.groups
     inner = [[Transfer(rank, group[0], []) for group in groups for rank in group[1:]]]
     outer = dissemination.steps([group[0] for group in groups])
-    return barrier_along(job, inner + outer + mirrored(inner))
+    return barrier_along(request, inner + outer + mirrored(inner))
 
 
-def all_to_all(job: Job) -> Plan:
+def all_to_all(request: PlanRequest) -> Plan:
     """A delegate collects its group's blocks for a rank outside, and sends them as one message."""
-    plan, groups = job.builder(), job.groups
+    plan, groups = request.builder(), request.groups
     ranks, delegates = plan.ranks, counterparts(groups)
-    blocks = {(rank.rank, to): rank.input[to] for rank in ranks for to in range(job.ranks)}
+    blocks = {(rank.rank, to): rank.input[to] for rank in ranks for to in range(request.ranks)}
     inner, outer = defaultdict(list), defaultdict(list)
     for index, group in enumerate(groups):
         for sender in group:
-            for to in range(job.ranks):
+            for to in range(request.ranks):
                 inner[sender, delegates[to][index]].append((sender, to))
                 outer[delegates[to][index], to].append((sender, to))
     for step in (inner, outer):
@@ -65,10 +65,10 @@ def two_levels(groups: Groups, owners: Sequence[int], delegates: Delegates) -> R
     units = range(len(owners))
     inner = side_by_side(to_delegates(groups, at, units, delegates) for at in range(len(groups)))
     # Units with the same delegates travel together.
-    teams: dict[tuple[int, ...], list[list[int]]] = {}
-    for unit, team in enumerate(delegates):
-        teams.setdefault(team, [[] for _ in team])[team.index(owners[unit])].append(unit)
-    outer = side_by_side(nhr.steps(team, shares) for team, shares in teams.items())
+    by_delegates: dict[tuple[int, ...], list[list[int]]] = {}
+    for unit, ranks in enumerate(delegates):
+        by_delegates.setdefault(ranks, [[] for _ in ranks])[ranks.index(owners[unit])].append(unit)
+    outer = side_by_side(nhr.steps(ranks, shares) for ranks, shares in by_delegates.items())
     return Routes.there_and_back(owners, inner + outer)
 
 

@@ -7,12 +7,12 @@ rank order, so they give the same bits.
 
 from collections.abc import Iterator
 
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.plan import Builder, Message, Plan, Slice, Stream
 
 
-def one_shot_all_reduce(job: Job) -> Plan:
-    plan = job.builder()
+def one_shot_all_reduce(request: PlanRequest) -> Plan:
+    plan = request.builder()
     sent = {rank: rank.send(rank.input, to=rank.peers) for rank in plan.ranks}
     for rank in plan.ranks:
         vectors = [rank.input if peer is rank else rank.receive(sent[peer]) for peer in plan.ranks]
@@ -20,8 +20,8 @@ def one_shot_all_reduce(job: Job) -> Plan:
     return plan.build()
 
 
-def two_shot_all_reduce(job: Job) -> Plan:
-    plan = job.builder(chunks=job.ranks)
+def two_shot_all_reduce(request: PlanRequest) -> Plan:
+    plan = request.builder(chunks=request.ranks)
     sums = {}
     for rank, parts in _transpose(plan):
         # The sum goes back through a slot that it came from, which is already in this cache.
@@ -31,8 +31,8 @@ def two_shot_all_reduce(job: Job) -> Plan:
     return plan.build()
 
 
-def two_shot_reduce(job: Job) -> Plan:
-    plan = job.builder(chunks=job.ranks)
+def two_shot_reduce(request: PlanRequest) -> Plan:
+    plan = request.builder(chunks=request.ranks)
     root, sums = plan.root, {}
     for rank, parts in _transpose(plan):
         if rank is root:
@@ -43,15 +43,15 @@ def two_shot_reduce(job: Job) -> Plan:
     return plan.build()
 
 
-def reduce_scatter(job: Job) -> Plan:
-    plan = job.builder()
+def reduce_scatter(request: PlanRequest) -> Plan:
+    plan = request.builder()
     for rank, parts in _transpose(plan):
         rank.reduce(parts, rank.output)
     return plan.build()
 
 
-def all_gather(job: Job) -> Plan:
-    plan = job.builder()
+def all_gather(request: PlanRequest) -> Plan:
+    plan = request.builder()
     blocks = {
         rank: rank.send(rank.input, to=rank.peers, keep=rank.output[rank.rank])
         for rank in plan.ranks
@@ -60,9 +60,9 @@ def all_gather(job: Job) -> Plan:
     return plan.build()
 
 
-def all_to_all(job: Job) -> Plan:
-    plan = job.builder()
-    sent = _deal(plan)
+def all_to_all(request: PlanRequest) -> Plan:
+    plan = request.builder()
+    sent = _scatter_inputs(plan)
     for rank in plan.ranks:
         rank.copy(rank.input[rank.rank], rank.output[rank.rank])
         for peer in reversed(rank.peers):
@@ -70,20 +70,20 @@ def all_to_all(job: Job) -> Plan:
     return plan.build()
 
 
-def barrier(job: Job) -> Plan:
-    plan = job.builder()
-    meet(plan)
+def barrier(request: PlanRequest) -> Plan:
+    plan = request.builder()
+    add_barrier(plan)
     return plan.build()
 
 
-def meet(plan: Builder) -> None:
+def add_barrier(plan: Builder) -> None:
     """No rank passes this point before all have reached it."""
     for rank in plan.ranks:
         rank.signal_peers()
         rank.wait_for_peers()
 
 
-def _deal(plan: Builder) -> dict[tuple[Stream, Stream], Message]:
+def _scatter_inputs(plan: Builder) -> dict[tuple[Stream, Stream], Message]:
     """Every rank sends unit j of its input to rank j."""
     return {
         (rank, peer): rank.send(rank.input[peer.rank], to=peer)
@@ -94,7 +94,7 @@ def _deal(plan: Builder) -> dict[tuple[Stream, Stream], Message]:
 
 def _transpose(plan: Builder) -> Iterator[tuple[Stream, list[Slice]]]:
     """Give rank j unit j of every rank's input, in rank order."""
-    sent = _deal(plan)
+    sent = _scatter_inputs(plan)
     for rank in plan.ranks:
         own = rank.input[rank.rank]
         yield rank, [own if peer is rank else rank.receive(sent[peer, rank]) for peer in plan.ranks]

@@ -6,7 +6,7 @@ of r + d, r + 3d, ... The all-gather sends all that r has and r + d lacks: r, r 
 
 from plait.algorithms import nhr
 from plait.algorithms.flow import plan_along
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import (
     Members,
     Routes,
@@ -20,11 +20,11 @@ from plait.algorithms.routes import (
 from plait.plan import Plan
 
 
-def plan(job: Job) -> Plan:
-    ranks, shares = range(job.ranks), one_unit_each(job.ranks)
+def plan(request: PlanRequest) -> Plan:
+    ranks, shares = range(request.ranks), one_unit_each(request.ranks)
     # The reduce-scatter is NHR's, the other way round the ring.
     inward = nhr.steps(ranks[::-1], shares[::-1])
-    return plan_along(job, Routes(ranks, inward, _all_gather_steps(ranks, shares)))
+    return plan_along(request, Routes(ranks, inward, _all_gather_steps(ranks, shares)))
 
 
 def _all_gather_steps(members: Members, shares: Shares) -> list[Step]:

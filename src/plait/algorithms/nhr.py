@@ -5,7 +5,7 @@ Each rank sends p - 1 shares in all, as in a ring, and the largest messages go t
 """
 
 from plait.algorithms.flow import plan_along
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import (
     Members,
     Routes,
@@ -19,9 +19,11 @@ from plait.algorithms.routes import (
 from plait.plan import Plan
 
 
-def plan(job: Job) -> Plan:
-    ranks = range(job.ranks)
-    return plan_along(job, Routes.there_and_back(ranks, steps(ranks, one_unit_each(job.ranks))))
+def plan(request: PlanRequest) -> Plan:
+    ranks = range(request.ranks)
+    return plan_along(
+        request, Routes.there_and_back(ranks, steps(ranks, one_unit_each(request.ranks)))
+    )
 
 
 def steps(members: Members, shares: Shares) -> list[Step]:

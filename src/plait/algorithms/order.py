@@ -24,8 +24,8 @@ def reduces_in_rank_order(plan: Plan) -> bool:
             return part.rank, part.buffer, part.start + unit
         return part.rank, Buffer.INPUT, alias[part.buffer] + part.start + unit
 
-    for turn in running_order(plan):
-        task = plan.task(turn.task)
+    for entry in running_order(plan):
+        task = plan.task(entry.task)
         for unit in range(task.sources[0].length if task.sources else 0):
             ranks = [origins.get(place(part, unit), part.rank) for part in task.sources]
             if task.kind == TaskKind.REDUCE and ranks != in_order:

@@ -4,14 +4,14 @@ In step k, rank r swaps blocks with rank k - r. The pairing is mutual, so a bloc
 its place is needed, and the exchange also works in place.
 """
 
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.plan import Plan
 
 
-def all_to_all(job: Job) -> Plan:
-    plan = job.builder()
-    for step in range(job.ranks):
-        partners = {rank: plan.ranks[(step - rank.rank) % job.ranks] for rank in plan.ranks}
+def all_to_all(request: PlanRequest) -> Plan:
+    plan = request.builder()
+    for step in range(request.ranks):
+        partners = {rank: plan.ranks[(step - rank.rank) % request.ranks] for rank in plan.ranks}
         sent = {
             rank: rank.send(rank.input[partner.rank], to=partner)
             for rank, partner in partners.items()

@@ -7,13 +7,13 @@ steps, and the all-gather is the mirror image.
 
 from plait.algorithms.flow import plan_along
 from plait.algorithms.hierarchical import counterparts, to_delegates
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import Routes, Transfer
 from plait.plan import Plan
 
 
-def plan(job: Job) -> Plan:
-    groups = job.groups
+def plan(request: PlanRequest) -> Plan:
+    groups = request.groups
     count, delegates = len(groups), counterparts(groups)
     inward = []
     for time in range(count):
@@ -26,4 +26,4 @@ def plan(job: Job) -> Plan:
         for at in range(count):
             step += to_delegates(groups, at, groups[at - time - 1], delegates)[0]
         inward.append(step)
-    return plan_along(job, Routes.there_and_back(range(job.ranks), inward))
+    return plan_along(request, Routes.there_and_back(range(request.ranks), inward))

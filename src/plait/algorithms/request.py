@@ -7,7 +7,7 @@ from plait.plan import Builder
 from plait.plan.collective import GATHERING, SCATTERING, Layout
 
 
-class Job(NamedTuple):
+class PlanRequest(NamedTuple):
     collective: str
     algorithm: str
     hosts: tuple[int, ...]  # the host of each rank

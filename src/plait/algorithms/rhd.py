@@ -5,15 +5,15 @@ data into the even one, the *survivor*. That takes two more steps, which move th
 """
 
 from plait.algorithms.flow import plan_along
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import Members, Routes, Transfer, doubling_distances, joined
 from plait.plan import Plan
 
 
-def plan(job: Job) -> Plan:
-    survivors, folded = fold(range(job.ranks))
+def plan(request: PlanRequest) -> Plan:
+    survivors, folded = fold(range(request.ranks))
     # A vector is shared among the survivors alone. A folded rank's block passes its survivor last.
-    owners = list(range(job.ranks)) if job.has_block_per_rank else survivors
+    owners = list(range(request.ranks)) if request.has_block_per_rank else survivors
     shares: dict[int, list[int]] = {survivor: [] for survivor in survivors}
     for unit, owner in enumerate(owners):
         shares[folded.get(owner, owner)].append(unit)
@@ -33,9 +33,9 @@ def plan(job: Job) -> Plan:
             half = joined(by_place, range(first, first + distance))
             step.append(Transfer(rank, survivors[partner], half))
         inward.append(step)
-    if job.has_block_per_rank:
+    if request.has_block_per_rank:
         inward.append([Transfer(survivor, rank, [rank]) for rank, survivor in folded.items()])
-    return plan_along(job, Routes.there_and_back(owners, inward))
+    return plan_along(request, Routes.there_and_back(owners, inward))
 
 
 def fold(members: Members) -> tuple[list[int], dict[int, int]]:

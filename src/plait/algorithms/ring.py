@@ -5,34 +5,34 @@ All ranks do the same in them, so they are written for rank 0 and rotated.
 Broadcast and reduce pass the vector along a chain, in chunks that follow each other.
 """
 
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.rotation import rotated
 from plait.plan import Plan, Slice, Stream
 
 CHAIN_CHUNKS = 4
 
 
-def all_reduce(job: Job) -> Plan:
-    plan = job.builder(chunks=job.ranks)
+def all_reduce(request: PlanRequest) -> Plan:
+    plan = request.builder(chunks=request.ranks)
     _circulate(plan.ranks[0], _accumulate(plan.ranks[0]))
     return rotated(plan.build())
 
 
-def reduce_scatter(job: Job) -> Plan:
-    plan = job.builder()
+def reduce_scatter(request: PlanRequest) -> Plan:
+    plan = request.builder()
     rank = plan.ranks[0]
     rank.reduce(_accumulate(rank), rank.output)
     return rotated(plan.build())
 
 
-def all_gather(job: Job) -> Plan:
-    plan = job.builder()
+def all_gather(request: PlanRequest) -> Plan:
+    plan = request.builder()
     _circulate(plan.ranks[0], [plan.ranks[0].input])
     return rotated(plan.build())
 
 
-def broadcast(job: Job) -> Plan:
-    plan = job.builder(chunks=CHAIN_CHUNKS)
+def broadcast(request: PlanRequest) -> Plan:
+    plan = request.builder(chunks=CHAIN_CHUNKS)
     chain = [plan.root, *plan.root.peers]
     for chunk in range(CHAIN_CHUNKS):
         message = plan.root.send(plan.root.input[chunk], to=chain[1:2])
@@ -42,8 +42,8 @@ def broadcast(job: Job) -> Plan:
     return plan.build()
 
 
-def reduce(job: Job) -> Plan:
-    plan = job.builder(chunks=CHAIN_CHUNKS)
+def reduce(request: PlanRequest) -> Plan:
+    plan = request.builder(chunks=CHAIN_CHUNKS)
     root = plan.root
     for chunk in range(CHAIN_CHUNKS):
         partial: list[Slice] = []

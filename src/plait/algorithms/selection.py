@@ -10,7 +10,7 @@ from plait.plan import Plan
 if TYPE_CHECKING:
     from plait.algorithms.cost import Cost
 
-# Below this, reading peers' arrays in place does not pay for its two meetings.
+# Below this, reading peers' arrays in place does not pay for its two barriers.
 DIRECT_BYTES = 8 << 10
 
 # Building a plan takes up to ranks² tasks, so those with no chance are not built to be priced.
@@ -54,41 +54,45 @@ class Selector:
         if collective in PAIRWISE:
             # The size is known only pair by pair, and without it the fewest steps win.
             return [PAIRWISE[collective][0]]
-        hopeful = self._hopeful(collective, block_bytes)
+        promising = self._promising(collective, block_bytes)
         if in_rank_order:
-            hopeful = {name: hopeful[name] for name in IN_RANK_ORDER if name in hopeful}
-            hopeful["mesh"] = True
-            hopeful["two_shot"] = block_bytes >= SMALL_SLICE_BYTES * self._topology.ranks
-            hopeful["star"] |= not hopeful["two_shot"]
-        return [name for name in ALGORITHMS[collective] if hopeful.get(name)]
+            promising = {name: promising[name] for name in IN_RANK_ORDER if name in promising}
+            promising["mesh"] = True
+            promising["two_shot"] = block_bytes >= SMALL_SLICE_BYTES * self._topology.ranks
+            promising["star"] |= not promising["two_shot"]
+        return [name for name in ALGORITHMS[collective] if promising.get(name)]
 
-    def _hopeful(self, collective: str, block_bytes: int) -> dict[str, bool]:
-        ranks, sizes, far = self._topology.ranks, self._group_sizes, self._topology.spans_hosts
+    def _promising(self, collective: str, block_bytes: int) -> dict[str, bool]:
+        ranks, sizes, spans_hosts = (
+            self._topology.ranks,
+            self._group_sizes,
+            self._topology.spans_hosts,
+        )
         few, several = ranks <= FEW_RANKS, ranks > 2
         levels = 1 < len(sizes) < ranks
         mesh = few or (len(sizes) == 1 and ranks <= MESH_RANKS)
         if collective == "barrier":
             logarithmic = {"dissemination": several, "tree": several, "hierarchical": levels}
-            return {"mesh": few, "star": several and not far, **logarithmic}
+            return {"mesh": few, "star": several and not spans_hosts, **logarithmic}
 
         by_block = collective in ("all_gather", "reduce_scatter")
         sliced = by_block or block_bytes >= SMALL_SLICE_BYTES * ranks
         large = block_bytes > LARGE_BYTES
         whole = not (large and sliced and collective == "all_reduce")
         # NB costs what NHR does. So does RHD for a power of two, and it needs half the links.
-        log_steps = sliced and several and (far or not mesh) and (few or not levels)
+        log_steps = sliced and several and (spans_hosts or not mesh) and (few or not levels)
         power_of_two = ranks.bit_count() == 1
-        chunked = collective == "broadcast" and block_bytes >= CHUNKED_BYTES and not far
+        chunked = collective == "broadcast" and block_bytes >= CHUNKED_BYTES and not spans_hosts
         unequal = min(sizes) < max(sizes)
         return {
             "one_shot": whole and few,
             "star": whole and (several or collective != "all_reduce") and not chunked,
             "chunked_star": chunked,
-            "tree": whole and several and (far or not few),
-            "doubling": whole and several and (far or not few),
+            "tree": whole and several and (spans_hosts or not few),
+            "doubling": whole and several and (spans_hosts or not few),
             "two_shot": sliced and mesh and (several or collective == "all_reduce"),
             "mesh": mesh,
-            "ring": large and few and several and far,
+            "ring": large and few and several and spans_hosts,
             "rhd": log_steps and power_of_two,
             "nhr": log_steps and not power_of_two,
             "hierarchical": sliced and levels,

@@ -3,14 +3,14 @@
 All-reduce and barrier go through rank 0 and back, in two steps and 2(p - 1) messages.
 """
 
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.plan import Builder, Plan, Slice, Stream
 
 PIPELINED_CHUNKS = 4
 
 
-def broadcast(job: Job, chunks: int = 1) -> Plan:
-    plan = job.builder(chunks=chunks)
+def broadcast(request: PlanRequest, chunks: int = 1) -> Plan:
+    plan = request.builder(chunks=chunks)
     root = plan.root
     for chunk in range(chunks):
         message = root.send(root.input[chunk], to=root.peers)
@@ -19,19 +19,19 @@ def broadcast(job: Job, chunks: int = 1) -> Plan:
     return plan.build()
 
 
-def chunked_broadcast(job: Job) -> Plan:
+def chunked_broadcast(request: PlanRequest) -> Plan:
     """The others copy one chunk out while the root copies the next ones in."""
-    return broadcast(job, PIPELINED_CHUNKS)
+    return broadcast(request, PIPELINED_CHUNKS)
 
 
-def reduce(job: Job) -> Plan:
-    plan = job.builder()
+def reduce(request: PlanRequest) -> Plan:
+    plan = request.builder()
     plan.root.reduce(_inputs_at(plan.root, plan), plan.root.output)
     return plan.build()
 
 
-def all_reduce(job: Job) -> Plan:
-    plan = job.builder()
+def all_reduce(request: PlanRequest) -> Plan:
+    plan = request.builder()
     hub = plan.ranks[0]
     total = hub.send(*_inputs_at(hub, plan), to=hub.peers, keep=hub.output)
     for rank in hub.peers:
@@ -39,8 +39,8 @@ def all_reduce(job: Job) -> Plan:
     return plan.build()
 
 
-def gather(job: Job) -> Plan:
-    plan = job.builder()
+def gather(request: PlanRequest) -> Plan:
+    plan = request.builder()
     root = plan.root
     root.copy(root.input, root.output[root.rank])
     for rank in root.peers:
@@ -48,8 +48,8 @@ def gather(job: Job) -> Plan:
     return plan.build()
 
 
-def scatter(job: Job) -> Plan:
-    plan = job.builder()
+def scatter(request: PlanRequest) -> Plan:
+    plan = request.builder()
     root = plan.root
     for rank in root.peers:
         rank.copy(rank.receive(root.send(root.input[rank.rank], to=rank)), rank.output)
@@ -57,8 +57,8 @@ def scatter(job: Job) -> Plan:
     return plan.build()
 
 
-def barrier(job: Job) -> Plan:
-    plan = job.builder()
+def barrier(request: PlanRequest) -> Plan:
+    plan = request.builder()
     hub = plan.ranks[0]
     for rank in hub.peers:
         rank.signal(hub)

@@ -8,7 +8,7 @@ from plait.plan import Plan, TaskKind
 NO_TASK = -1
 
 
-class Turn(NamedTuple):
+class OrderedTask(NamedTuple):
     """A task, with those that it directly follows."""
 
     task: int
@@ -16,7 +16,7 @@ class Turn(NamedTuple):
     signal: int  # that it waits for
 
 
-def running_order(plan: Plan) -> list[Turn]:
+def running_order(plan: Plan) -> list[OrderedTask]:
     """Each task after all that it follows. Those that a deadlock holds up are left out."""
     kinds, channels = plan.tasks.kind.tolist(), plan.tasks.channel.tolist()
     queues: dict[int, deque[int]] = defaultdict(deque)
@@ -48,6 +48,6 @@ def running_order(plan: Plan) -> list[Turn]:
                     break
             if channel in blocked:
                 ready.extend(blocked.pop(channel))
-            order.append(Turn(task, last[stream], signal))
+            order.append(OrderedTask(task, last[stream], signal))
             last[stream] = queue.popleft()
     return order

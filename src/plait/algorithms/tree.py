@@ -5,7 +5,7 @@ own below a tree of the hosts, so the vector crosses to a host once.
 """
 
 from plait.algorithms.flow import barrier_along, plan_along
-from plait.algorithms.request import Job
+from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import (
     Members,
     Routes,
@@ -17,18 +17,18 @@ from plait.algorithms.routes import (
 from plait.plan import Plan
 
 
-def plan(job: Job) -> Plan:
-    return plan_along(job, _routes(job))
+def plan(request: PlanRequest) -> Plan:
+    return plan_along(request, _routes(request))
 
 
-def barrier(job: Job) -> Plan:
-    routes = _routes(job)
-    return barrier_along(job, routes.inward + routes.outward)
+def barrier(request: PlanRequest) -> Plan:
+    routes = _routes(request)
+    return barrier_along(request, routes.inward + routes.outward)
 
 
-def _routes(job: Job) -> Routes:
-    root = job.root or 0
-    groups = [_starting_at(root, group) for group in job.groups]
+def _routes(request: PlanRequest) -> Routes:
+    root = request.root or 0
+    groups = [_starting_at(root, group) for group in request.groups]
     leaders = _starting_at(root, [group[0] for group in groups])
     return Routes.there_and_back([root], side_by_side(map(_steps, groups)) + _steps(leaders))
 

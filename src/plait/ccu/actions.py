@@ -62,7 +62,7 @@ def _report_ambiguity(machine: Machine, event: Event, both: int) -> None:
             f"{event} awaits and sets the same bits ({both:04x}), which is ambiguous: "
             "they end up clear if the clearing comes last, and set if it follows the wait"
         )
-        machine.trace.remark("malformed", message, event)
+        machine.trace.report("malformed", message, event)
 
 
 def _signal_peer(machine: Machine, event: Event, offsets: Offsets, cke: int, mask: int) -> None:
@@ -137,18 +137,18 @@ def _check_reduction(
     machine: Machine, event: Event, operator: str, dtype: str, operands: tuple[Slice, ...]
 ) -> None:
     """A plan knows neither operators nor types, so all its reductions must agree in both."""
-    job, trace, what = machine.job, machine.trace, f"the {operator} of {dtype}"
+    computation, trace, what = machine.computation, machine.trace, f"the {operator} of {dtype}"
     machine.first_reduction = machine.first_reduction or (event, what)
     first, first_what = machine.first_reduction
-    if job.operator not in (None, operator) or job.dtype not in (None, dtype):
-        stated = f"the {job.operator or operator} of {job.dtype or dtype}"
-        trace.remark("wrong-result", f"{event} takes {what}, but the launch is for {stated}", event)
-    elif what != first_what and not (job.operator and job.dtype):
+    if computation.operator not in (None, operator) or computation.dtype not in (None, dtype):
+        stated = f"the {computation.operator or operator} of {computation.dtype or dtype}"
+        trace.report("wrong-result", f"{event} takes {what}, but the launch is for {stated}", event)
+    elif what != first_what and not (computation.operator and computation.dtype):
         message = f"{event} takes {what}, but {first} takes {first_what}"
-        trace.remark("wrong-result", message, event, first)
+        trace.report("wrong-result", message, event, first)
     if (length := operands[0].length) % ELEMENT_BYTES[dtype]:
         message = f"{event} reduces {length} bytes, which is not a whole number of {dtype}"
-        trace.remark("wrong-result", message, event)
+        trace.report("wrong-result", message, event)
 
 
 def _require_length(length: int) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from plait._formats.names import ELEMENT_BYTES, name_among
 from plait._formats.schedule import Claim
-from plait.ccu.launch_file import Launch
+from plait.ccu.launch_file import LaunchFile
 from plait.ccu.resources import Area
 from plait.errors import PlanError
 from plait.plan import COLLECTIVES, Buffer, Collective
@@ -16,13 +16,13 @@ NO_AREA = Area(0, 0)
 _PARTED = GATHERING | SCATTERING
 
 
-class Job(NamedTuple):
+class Computation(NamedTuple):
     collective: Collective
     dtype: str | None
     operator: str | None
 
 
-def job_of(launch: Launch, claim: Claim, areas: list[dict[str, Area]]) -> Job:
+def computation_of(launch: LaunchFile, claim: Claim, areas: list[dict[str, Area]]) -> Computation:
     dtype = _choice("dtype", launch.dtype, tuple(ELEMENT_BYTES))
     name = _choice("collective", claim.collective or launch.collective, (*COLLECTIVES, CUSTOM))
     ranks = len(areas)
@@ -33,7 +33,9 @@ def job_of(launch: Launch, claim: Claim, areas: list[dict[str, Area]]) -> Job:
         root = launch.root if claim.root is None else claim.root
         collective = Collective(name, ranks, 1, root if name in ROOTED else None, "uniform")
         collective = _sized(collective, launch, claim, dtype, areas)
-    return Job(_laid_out(collective, areas), dtype, _choice("reduce", launch.reduce, OPERATORS))
+    return Computation(
+        _laid_out(collective, areas), dtype, _choice("reduce", launch.reduce, OPERATORS)
+    )
 
 
 def _choice(key: str, given: str | None, allowed: tuple[str, ...]) -> str | None:
@@ -47,7 +49,7 @@ def _choice(key: str, given: str | None, allowed: tuple[str, ...]) -> str | None
 
 def _sized(
     collective: Collective,
-    launch: Launch,
+    launch: LaunchFile,
     claim: Claim,
     dtype: str | None,
     areas: list[dict[str, Area]],

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from plait.ccu.trace import Die, Event, Fault, Lane, Trace
+from plait.ccu.trace import Die, Event, Fault, Trace, TraceLane
 
 CKES = 1024
 ALL_ONES = 0xFFFF
@@ -18,10 +18,14 @@ ALL_ONES = 0xFFFF
 
 @dataclass(eq=False, slots=True)
 class Flag:
-    setters: dict[Lane, Event] = field(default_factory=dict)  # each lane's last since it was clear
+    setters: dict[TraceLane, Event] = field(
+        default_factory=dict
+    )  # each lane's last since it was clear
     raised_by: Event | None = None  # the first of them all
-    observers: dict[Lane, Event] = field(default_factory=dict)  # who relies on its being set
-    found_clear: dict[Lane, Event] = field(default_factory=dict)  # or on its being clear till then
+    observers: dict[TraceLane, Event] = field(default_factory=dict)  # who relies on its being set
+    found_clear: dict[TraceLane, Event] = field(
+        default_factory=dict
+    )  # or on its being clear till then
     cleared_by: Event | None = None
     was_awaited: bool = False
     was_sent: bool = False
@@ -159,7 +163,7 @@ class Flags:
                 f"{rival} sets {name} when it may still be set, since nothing orders that after "
                 f"the wait of {wait}; a flag does not count, so a signal could be lost"
             )
-        self.trace.remark("race", message, wait, rival)
+        self.trace.report("race", message, wait, rival)
 
     def _reset(self, event: Event, flag: Flag, which: tuple[Die, int, int]) -> None:
         wording = "clears {} while {} awaits or sends it", "the signal could be missed"
@@ -181,7 +185,7 @@ class Flags:
             if other and not self.trace.precedes(other, event.lane):
                 both = uses.format(_name(*which), other)
                 message = f"{event} {both}, and nothing orders the two, so {consequence}"
-                self.trace.remark("race", message, event, other)
+                self.trace.report("race", message, event, other)
                 return
 
 

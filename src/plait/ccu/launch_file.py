@@ -71,7 +71,7 @@ class Rank(Struct):
     microcode: Sources = None
 
 
-class Launch(Struct):
+class LaunchFile(Struct):
     ranks: Annotated[list[Rank], Meta(min_length=1, max_length=MAX_RANKS)]
     channels: list[Route] | None = None
     microcode: Sources = None
@@ -86,18 +86,18 @@ class Launch(Struct):
     max_steps: Annotated[int, Meta(ge=1, le=MAX_STEPS)] = DEFAULT_STEPS
 
 
-class Mark(Struct):
+class LaunchHeader(Struct):
     format: str
     version: int
     ccu: int | str = 1
 
 
-def load(text: str) -> tuple[Launch, list[str]]:
+def load(text: str) -> tuple[LaunchFile, list[str]]:
     """The launch, with its ranks in order, and the keys that mean nothing to it."""
     if len(text) > MAX_CHARACTERS:
         raise PlanError(f"a launch file may have at most {MAX_CHARACTERS >> 20} MiB")
     data = text.encode(errors="replace")
-    mark = _decode(data, Mark)
+    mark = _decode(data, LaunchHeader)
     if mark.format.strip().lower() != FORMAT:
         raise PlanError(f'"format" is {mark.format[:40]!r}; allowed: {FORMAT!r}')
     if mark.version != VERSION:
@@ -111,9 +111,9 @@ def load(text: str) -> tuple[Launch, list[str]]:
     if generation != "1":
         raise PlanError(f'"ccu" is {generation[:40]!r}; allowed: 1')
 
-    launch: Launch = _decode(data, Launch)
+    launch: LaunchFile = _decode(data, LaunchFile)
     keys = _decode(data, dict[str, msgspec.Raw])
-    unknown = keys.keys() - {*Mark.__struct_fields__, *Launch.__struct_fields__}
+    unknown = keys.keys() - {*LaunchHeader.__struct_fields__, *LaunchFile.__struct_fields__}
     for entry in _decode(keys["ranks"], list[dict[str, msgspec.Raw]]):
         unknown |= entry.keys() - Rank.__struct_fields__
 

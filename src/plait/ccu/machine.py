@@ -5,12 +5,12 @@ from collections.abc import Generator, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from plait.ccu.computation import Job
+from plait.ccu.computation import Computation
 from plait.ccu.flags import Flags
-from plait.ccu.memory import Memory
+from plait.ccu.memory import AddressMap
 from plait.ccu.registers import HIDDEN, Register, Registers
 from plait.ccu.resources import Routes
-from plait.ccu.trace import Die, Event, Fault, Lane, OutOfSteps, Remark, Site, Trace
+from plait.ccu.trace import Diagnostic, Die, Event, Fault, OutOfSteps, Site, Trace, TraceLane
 from plait.errors import PlanError
 from plait.plan import Slice
 
@@ -37,7 +37,7 @@ class Offsets(NamedTuple):
 class Runner:
     """A stream of missions, or an instance of a loop."""
 
-    lane: Lane
+    lane: TraceLane
     site: Site | None = None
     clone: int = 0
     iteration: int | None = None
@@ -45,13 +45,20 @@ class Runner:
 
 
 class Stopped(Exception):
-    def __init__(self, remark: Remark) -> None:
-        self.remark = remark
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        self.diagnostic = diagnostic
 
 
 class Machine:
-    def __init__(self, job: Job, memory: Memory, routes: Routes, max_steps: int) -> None:
-        self.job, self.memory, self.routes, self.max_steps = job, memory, routes, max_steps
+    def __init__(
+        self, computation: Computation, memory: AddressMap, routes: Routes, max_steps: int
+    ) -> None:
+        self.computation, self.memory, self.routes, self.max_steps = (
+            computation,
+            memory,
+            routes,
+            max_steps,
+        )
         self.trace = Trace(max_steps)
         self.flags, self.registers = Flags(self.trace), Registers(self.trace)
         self.filled: dict[tuple[int, int], Slice] = {}  # the last write that began at a slice
@@ -151,4 +158,4 @@ class Machine:
 
     def _stop(self, runner: Runner, fault: Fault) -> Stopped:
         event = self.now(runner)
-        return Stopped(Remark(fault.kind, f"{event} {fault.message}", (event,)))
+        return Stopped(Diagnostic(fault.kind, f"{event} {fault.message}", (event,)))

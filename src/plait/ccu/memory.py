@@ -25,7 +25,7 @@ class Window(NamedTuple):
     start: int
 
 
-class Memory:
+class AddressMap:
     def __init__(self, collective: Collective, areas: list[dict[str, Area]]) -> None:
         self.windows: list[list[Window]] = []
         self.scratch_sizes: list[int] = []

@@ -7,9 +7,9 @@ from plait.ccu.actions import WORD_MASK, perform
 from plait.ccu.instructions import UNSUPPORTED
 from plait.ccu.launch_file import Sqe, word
 from plait.ccu.machine import OTHERS_FIRST, Machine, Offsets, Runner, Steps
-from plait.ccu.programs import Program
+from plait.ccu.programs import InstructionMemory
 from plait.ccu.registers import HIDDEN, Register
-from plait.ccu.trace import Die, Event, Fault, Lane, OutOfSteps, Site
+from plait.ccu.trace import Die, Event, Fault, OutOfSteps, Site, TraceLane
 from plait.errors import PlanError
 
 SQE_ARGUMENTS = 13
@@ -42,13 +42,17 @@ class Instance(NamedTuple):
 
 class Missions:
     def __init__(
-        self, machine: Machine, lane: Lane, sqes: list[Sqe], programs: Callable[[Die], Program]
+        self,
+        machine: Machine,
+        lane: TraceLane,
+        sqes: list[Sqe],
+        programs: Callable[[Die], InstructionMemory],
     ) -> None:
         self.machine, self.sqes = machine, sqes
         self.runner = Runner(lane)
         self._programs = {sqe.die: programs(Die(lane.rank, sqe.die)) for sqe in sqes}
         self._sites: dict[tuple[int, int, int], Site] = {}
-        self._loop_lanes: dict[tuple[int, int], Lane] = {}
+        self._loop_lanes: dict[tuple[int, int], TraceLane] = {}
         self._arguments: list[int] = []
         self._first_argument = 0
         self._jumps = self._idle_jumps = 0
@@ -156,7 +160,7 @@ class Missions:
         for instance in instances:
             if (key := (instance.loop.id, instance.clone)) not in self._loop_lanes:
                 name = f"{fork.lane.name}, loop {instance.loop.id}, clone {instance.clone}"
-                self._loop_lanes[key] = Lane(fork.lane.rank, name)
+                self._loop_lanes[key] = TraceLane(fork.lane.rank, name)
             runner = Runner(self._loop_lanes[key], instance.loop, instance.clone)
             trace.arrow(fork, machine.now(runner), "the start of a loop")
             machine.start(runner, self._loop(runner, instance, ends, len(instances)))

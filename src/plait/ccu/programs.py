@@ -10,7 +10,7 @@ from typing import NamedTuple
 from plait._formats.files import MAX_FILE_BYTES, read_bytes
 from plait.ccu.forms import programs_in
 from plait.ccu.instructions import MAX_INSTRUCTIONS, Instruction
-from plait.ccu.launch_file import Launch, Microcode, Rank
+from plait.ccu.launch_file import LaunchFile, Microcode, Rank
 from plait.ccu.listing import Listing, from_assembly, from_hex
 from plait.ccu.trace import Die
 from plait.errors import PlanError
@@ -29,7 +29,7 @@ class Segment(NamedTuple):
     shift: int
 
 
-class Program(NamedTuple):
+class InstructionMemory(NamedTuple):
     """The instruction memory of a die."""
 
     segments: list[Segment]  # in the order of their ids
@@ -45,10 +45,10 @@ class Program(NamedTuple):
         return instruction, f"{source}:{line}" if line else source
 
 
-class Library:
+class ProgramCache:
     """Reads each file, and decodes each program, once however many ranks run it."""
 
-    def __init__(self, launch: Launch, path: Path) -> None:
+    def __init__(self, launch: LaunchFile, path: Path) -> None:
         self.launch, self.path = launch, path
         self._files: dict[Path, bytes] = {}
         self._paths: dict[str, Path] = {}
@@ -56,7 +56,7 @@ class Library:
         self._spans: dict[Listing, range] = {}
         self._loaded = 0
 
-    def program(self, die: Die) -> Program:
+    def program(self, die: Die) -> InstructionMemory:
         launch, rank = self.launch, self.launch.ranks[die.rank]
         given = rank.microcode or launch.microcode or (launch.log and Microcode(log=launch.log))
         if not given:
@@ -75,7 +75,7 @@ class Library:
                     f'and {other.source}; place them with "die" or "first", or choose one of a '
                     'log with "program"'
                 )
-        return Program(segments)
+        return InstructionMemory(segments)
 
     def read(self, name: str) -> bytes:
         try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from plait.ccu.trace import Die, Event, Fault, Lane, Trace
+from plait.ccu.trace import Die, Event, Fault, Trace, TraceLane
 
 REGISTERS = 3072  # of each kind
 HIDDEN = -1  # the value of a token that the text does not show
@@ -22,7 +22,7 @@ class Register(NamedTuple):
 class Content:
     value: int
     writer: Event
-    readers: dict[Lane, Event] = field(default_factory=dict)
+    readers: dict[TraceLane, Event] = field(default_factory=dict)
 
 
 class Registers:
@@ -53,7 +53,7 @@ class Registers:
     def _follow(self, event: Event, use: str, register: Register, other: Event, does: str) -> None:
         if not self.trace.precedes(other, event.lane):
             message = f"{event} {use} {register} while {other} {does}, and nothing orders the two"
-            self.trace.remark("race", message, event, other)
+            self.trace.report("race", message, event, other)
 
 
 def _require_exists(register: Register) -> None:

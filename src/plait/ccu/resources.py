@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from plait.ccu.launch_file import Launch, word
+from plait.ccu.launch_file import LaunchFile, word
 from plait.ccu.trace import Die
 from plait.errors import PlanError
 
@@ -28,7 +28,7 @@ class Area(NamedTuple):
     size: int
 
 
-def routes_of(launch: Launch, log: str) -> Routes:
+def routes_of(launch: LaunchFile, log: str) -> Routes:
     rows = [tuple(map(int, row)) for row in dict.fromkeys(_CHANNEL.findall(log))]
     if launch.channels is not None:
         rows = [(c.channel, c.src_rank, c.src_die, c.dst_rank, c.dst_die) for c in launch.channels]
@@ -45,7 +45,7 @@ def routes_of(launch: Launch, log: str) -> Routes:
     return routes
 
 
-def areas_of(launch: Launch, log: str) -> list[dict[str, Area]]:
+def areas_of(launch: LaunchFile, log: str) -> list[dict[str, Area]]:
     """Each rank's buffers by name. Of a log, those of its first operation."""
     logged: dict[int, dict[str, Area]] = {}
     for match in _BUFFER.finditer(log):

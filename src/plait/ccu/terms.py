@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from plait._formats.terms import FileTerms
-from plait.ccu.memory import Memory
+from plait.ccu.memory import AddressMap
 from plait.ccu.trace import Event
 from plait.plan import Plan, Slice
 
@@ -12,7 +12,11 @@ class MicrocodeTerms(FileTerms):
     """Origins leave out the clone and the iteration, so that a fault in a loop counts as one."""
 
     def __init__(
-        self, streams: Sequence[str], channels: Sequence[str], events: list[Event], memory: Memory
+        self,
+        streams: Sequence[str],
+        channels: Sequence[str],
+        events: list[Event],
+        memory: AddressMap,
     ) -> None:
         super().__init__(streams, channels, "byte")
         self.events, self.memory = events, memory

@@ -45,16 +45,16 @@ class Site:
 
 
 @dataclass(eq=False, slots=True)
-class Lane:
+class TraceLane:
     """A stream of the plan: a mission, an instance of a loop, or a series of transfers."""
 
     rank: int
     name: str
     arrows: list[tuple[int, "Event"]] = field(default_factory=list)  # when, and from where
-    seen: dict["Lane", int] = field(default_factory=dict)  # times known to lie before its end
-    issuer: "Lane | None" = None  # of a lane of transfers
+    seen: dict["TraceLane", int] = field(default_factory=dict)  # times known to lie before its end
+    issuer: "TraceLane | None" = None  # of a lane of transfers
     running: "Event | None" = None  # its transfer, until the issuer has awaited it
-    idle: list["Lane"] = field(default_factory=list)  # for this lane's next transfers
+    idle: list["TraceLane"] = field(default_factory=list)  # for this lane's next transfers
     helpers: int = 0
 
 
@@ -62,7 +62,7 @@ class Event(NamedTuple):
     """One run of an instruction. Times count through the whole launch."""
 
     time: int
-    lane: Lane
+    lane: TraceLane
     site: Site
     clone: int = 0
     iteration: int | None = None
@@ -77,7 +77,7 @@ class Event(NamedTuple):
         return f"{self.site.source}: {self} ({to_text(self.site.instruction)})"
 
 
-class Remark(NamedTuple):
+class Diagnostic(NamedTuple):
     """A finding, until its events have rows."""
 
     kind: Kind
@@ -96,7 +96,7 @@ class OutOfSteps(Exception):
     pass
 
 
-class Entry(NamedTuple):
+class TraceEntry(NamedTuple):
     event: Event
     kind: TaskKind
     channel: int
@@ -109,19 +109,21 @@ class Trace:
         self.steps_left = steps
         self.time = 0
         self.channel_names: list[str] = []
-        self.remarks: dict[object, Remark] = {}
+        self.diagnostics: dict[object, Diagnostic] = {}
         self.warnings: dict[object, str] = {}
         # Past a wait that never ends, the run goes on only to find who would have ended it.
         self.is_past_hang = False
         self.has_inferred_lengths = False
-        self._entries: list[Entry] = []
+        self._entries: list[TraceEntry] = []
 
     def spend(self, steps: int) -> None:
         self.steps_left -= steps
         if self.steps_left < 0:
             raise OutOfSteps
 
-    def event(self, lane: Lane, site: Site, clone: int = 0, iteration: int | None = None) -> Event:
+    def event(
+        self, lane: TraceLane, site: Site, clone: int = 0, iteration: int | None = None
+    ) -> Event:
         self.time += 1
         return Event(self.time, lane, site, clone, iteration)
 
@@ -138,7 +140,7 @@ class Trace:
                 lane.idle.append(other)
         for event, kind in ((source, TaskKind.SIGNAL), (target, TaskKind.WAIT)):
             if event:
-                self._entries.append(Entry(event, kind, len(self.channel_names)))
+                self._entries.append(TraceEntry(event, kind, len(self.channel_names)))
         self.channel_names.append(name)
 
     def issue(self, event: Event, sources: tuple[Slice, ...], destination: Slice) -> Event:
@@ -147,20 +149,22 @@ class Trace:
         if issuer.idle:  # Its last transfer is known to be over, so the lane adds no order.
             lane = issuer.idle.pop()
         else:
-            lane = Lane(issuer.rank, f"{issuer.name}, transfers {issuer.helpers}", issuer=issuer)
+            lane = TraceLane(
+                issuer.rank, f"{issuer.name}, transfers {issuer.helpers}", issuer=issuer
+            )
             issuer.helpers += 1
         done = lane.running = self.event(lane, event.site, event.clone, event.iteration)
         self.arrow(event, done, "the issue of a transfer")
         kind = TaskKind.COPY if len(sources) == 1 else TaskKind.REDUCE
-        self._entries.append(Entry(done, kind, NO_CHANNEL, sources, (destination,)))
+        self._entries.append(TraceEntry(done, kind, NO_CHANNEL, sources, (destination,)))
         self.spend(1)
         return done
 
-    def precedes(self, event: Event, lane: Lane) -> bool:
+    def precedes(self, event: Event, lane: TraceLane) -> bool:
         """Whether the event lies, in every run, before all that the lane does from now on."""
         if event.lane is lane or lane.seen.get(event.lane, 0) >= event.time or self.is_past_hang:
             return True
-        searched: set[Lane] = set()
+        searched: set[TraceLane] = set()
         pending = [(-self.time, 0, lane)]
         looked_at = 0
         while pending:
@@ -183,29 +187,35 @@ class Trace:
         self.spend(looked_at // ARROWS_PER_STEP)
         return False
 
-    def remark(self, kind: Kind, message: str, *events: Event) -> None:
+    def report(self, kind: Kind, message: str, *events: Event) -> None:
         """Once for the same instructions, whichever rank, clone or iteration runs them."""
         key = (kind, *sorted(event.site.id for event in events))
-        if len(self.remarks) < MAX_ALIKE and not self.is_past_hang:
-            self.remarks.setdefault(key, Remark(kind, message, events))
+        if len(self.diagnostics) < MAX_ALIKE and not self.is_past_hang:
+            self.diagnostics.setdefault(key, Diagnostic(kind, message, events))
 
     def warn(self, event: Event, message: str) -> None:
         if len(self.warnings) < MAX_ALIKE:
             self.warnings.setdefault((event.site.id, message), f"{event} {message}")
 
-    def transfers_running(self) -> Iterator[Entry]:
+    def transfers_running(self) -> Iterator[TraceEntry]:
         return (e for e in self._entries if e.destinations and e.event.lane.running is e.event)
 
     def fill(self, draft: Draft) -> tuple[list[Event], list[str]]:
         """Add the tasks, in the order of the run. Gives each row's event, and the lanes' names."""
         # A picture can point only at tasks, so each event of a finding gets a wait that is free.
-        marked = {event.time: event for remark in self.remarks.values() for event in remark.events}
+        marked = {
+            event.time: event
+            for diagnostic in self.diagnostics.values()
+            for event in diagnostic.events
+        }
         draft.channels = [Channel()] * len(self.channel_names)
         for event in marked.values():
-            self._entries.append(Entry(event, TaskKind.WAIT, draft.add_channel(Channel(initial=1))))
+            self._entries.append(
+                TraceEntry(event, TaskKind.WAIT, draft.add_channel(Channel(initial=1)))
+            )
             self.channel_names.append("the mark of a finding")
         self._entries.sort(key=lambda entry: 3 * entry.event.time + _ORDER_WITHIN_EVENT[entry.kind])
-        streams: dict[Lane, int] = {}
+        streams: dict[TraceLane, int] = {}
         for event, kind, channel, sources, destinations in self._entries:
             if event.lane not in streams:
                 streams[event.lane] = draft.add_stream(event.lane.rank)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from plait.check.report import finding, first_few
-from plait.check.walk import NO_TASK, Cause, Fault
+from plait.check.walk import NO_TASK, Cause, WalkFault
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.finding import Finding, Kind
 from plait.plan.model import NO_CHANNEL, OWN_TERMS
@@ -65,7 +65,7 @@ _LINK_NOTE = (
 )
 
 
-def fault_findings(plan: Plan, faults: list[Fault]) -> list[Finding]:
+def fault_findings(plan: Plan, faults: list[WalkFault]) -> list[Finding]:
     # A write that never completes races with whatever comes after it.
     unsignalled = {fault.task for fault in faults if fault.cause == Cause.UNSIGNALLED_WRITE}
     by_kind = defaultdict(list)
@@ -85,7 +85,7 @@ def in_place_note(plan: Plan, rank: int) -> str:
     return note + advice if plan.terms is OWN_TERMS else note
 
 
-def _word(plan: Plan, fault: Fault) -> Finding:
+def _word(plan: Plan, fault: WalkFault) -> Finding:
     kind, template = _WORDING[fault.cause]
     tasks = [task for task in (fault.task, fault.other) if task != NO_TASK]
     actors = [plan.terms.task(plan, task) for task in tasks]

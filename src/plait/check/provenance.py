@@ -66,8 +66,8 @@ def provenance(plan: Plan) -> Provenance:
     health = np.where(
         SliceCheck(serial, serial_sizes := buffer_sizes(serial)).broken, BROKEN, SOUND
     )
-    setting = arrange(serial, "separate", serial_sizes, np.zeros(0, np.int64), health)
-    columns = dict(zip(Result._fields, walk(serial, setting, None).results.T, strict=True))
+    walk_input = arrange(serial, "separate", serial_sizes, np.zeros(0, np.int64), health)
+    columns = dict(zip(Result._fields, walk(serial, walk_input, None).results.T, strict=True))
 
     tree = columns["tree"]
     source = np.select(

@@ -15,9 +15,9 @@ from plait.check.walk import (
     SOUND,
     SUSPECT,
     Cause,
-    Outcome,
     Progress,
-    Setting,
+    WalkInput,
+    WalkOutput,
     arrange,
     buffer_sizes,
     walk,
@@ -40,7 +40,7 @@ def check_plan(plan: Plan, progress: Progress | None = None) -> Report:
     four times, so the count may start again.
     """
     _require_plan(plan)
-    if plan.is_sketch and plan.known_faults:  # A proof would only find their echoes.
+    if plan.is_sketch and plan.known_faults:  # A proof would add only cascading faults.
         return Report.failure(plan.known_faults, len(plan))
     if errors := table_errors(plan):
         return Report.failure((Finding("malformed", error) for error in errors), len(plan))
@@ -48,14 +48,14 @@ def check_plan(plan: Plan, progress: Progress | None = None) -> Report:
     slices, channels = SliceCheck(plan, sizes), ChannelCheck(plan)
     health = np.where(slices.broken, BROKEN, SOUND)
 
-    setting = arrange(plan, layout, sizes, channels.receivers, health)
-    outcome = _walk_without_echoes(plan, setting, progress)
+    walk_input = arrange(plan, layout, sizes, channels.receivers, health)
+    outcome = _walk_without_cascading_faults(plan, walk_input, progress)
     in_place = _in_place_findings(plan, outcome)
     general = _general_findings(plan, outcome)
     if layout == "either" and in_place:
         # What goes wrong in place can hide what goes wrong in any layout.
         apart = arrange(plan, "separate", sizes, channels.receivers, health)
-        separate = _walk_without_echoes(plan, apart, progress)
+        separate = _walk_without_cascading_faults(plan, apart, progress)
         general = _general_findings(plan, separate)
         in_place = _in_place_findings(plan, _beyond(outcome, separate))
 
@@ -99,17 +99,19 @@ def _require_plan(plan: object) -> None:
         )
 
 
-def _walk_without_echoes(plan: Plan, setting: Setting, progress: Progress | None) -> Outcome:
+def _walk_without_cascading_faults(
+    plan: Plan, walk_input: WalkInput, progress: Progress | None
+) -> WalkOutput:
     """A race may show only after its tasks' values have spread, so walk again without those."""
-    outcome = walk(plan, setting, progress)
+    outcome = walk(plan, walk_input, progress)
     if not len(outcome.racers):
         return outcome
-    health = setting.health.copy()
+    health = walk_input.health.copy()
     health[outcome.racers] = np.maximum(health[outcome.racers], SUSPECT)
-    return walk(plan, setting._replace(health=health), progress)
+    return walk(plan, walk_input._replace(health=health), progress)
 
 
-def _general_findings(plan: Plan, outcome: Outcome) -> list[Finding]:
+def _general_findings(plan: Plan, outcome: WalkOutput) -> list[Finding]:
     return [
         *fault_findings(plan, [fault for fault in outcome.faults if not fault.in_place]),
         *results.wrong_results(plan, outcome),
@@ -117,14 +119,14 @@ def _general_findings(plan: Plan, outcome: Outcome) -> list[Finding]:
     ]
 
 
-def _in_place_findings(plan: Plan, outcome: Outcome) -> list[Finding]:
+def _in_place_findings(plan: Plan, outcome: WalkOutput) -> list[Finding]:
     return [
         *fault_findings(plan, [fault for fault in outcome.faults if fault.in_place]),
         *results.overwritten_results(plan, outcome),
     ]
 
 
-def _beyond(in_place: Outcome, separate: Outcome) -> Outcome:
+def _beyond(in_place: WalkOutput, separate: WalkOutput) -> WalkOutput:
     """Without the reads of overwritten data that are faulty in separate buffers too."""
     blamed = {fault.task for fault in separate.faults if fault.cause == Cause.UNINITIALIZED}
     faults = [

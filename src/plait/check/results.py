@@ -11,7 +11,7 @@ import numpy as np
 from plait._util.text import counted, listed
 from plait.check.faults import in_place_note
 from plait.check.report import finding, first_few, named_ranks
-from plait.check.walk import NO_TASK, UNKNOWN, UNWRITTEN, Outcome, Result
+from plait.check.walk import NO_TASK, UNKNOWN, UNWRITTEN, Result, WalkOutput
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.collective import MAX_RANKS, Requirement
 from plait.plan.finding import MAX_ALIKE, Finding
@@ -22,7 +22,7 @@ MAX_WRONG_RANGES = 1 << 16
 MANY = 1000
 
 
-class Wrong(NamedTuple):
+class WrongRange(NamedTuple):
     """A range of an output that holds the wrong value, and the ranks it should come from."""
 
     result: Result
@@ -30,9 +30,9 @@ class Wrong(NamedTuple):
     input_start: int
 
 
-def wrong_results(plan: Plan, outcome: Outcome) -> list[Finding]:
+def wrong_results(plan: Plan, outcome: WalkOutput) -> list[Finding]:
     """A wrong value that spreads is one finding, as are the mistakes of one line on one rank."""
-    groups: dict[object, list[Wrong]] = {}
+    groups: dict[object, list[WrongRange]] = {}
     for count, wrong in enumerate(_wrong_ranges(plan, outcome)):
         result = wrong.result
         by_value = (result.tree, result.offset, result.length, *wrong[1:])
@@ -51,7 +51,7 @@ def wrong_results(plan: Plan, outcome: Outcome) -> list[Finding]:
     return findings
 
 
-def overwritten_results(plan: Plan, outcome: Outcome) -> list[Finding]:
+def overwritten_results(plan: Plan, outcome: WalkOutput) -> list[Finding]:
     """Outputs that a write to the input spoils in place."""
     spoiled = {}
     for result in map(Result._make, outcome.results[_field(outcome, "is_current") == 0].tolist()):
@@ -68,7 +68,7 @@ def overwritten_results(plan: Plan, outcome: Outcome) -> list[Finding]:
     return first_few(list(spoiled.values()), word)
 
 
-def early_exits(plan: Plan, outcome: Outcome) -> list[Finding]:
+def early_exits(plan: Plan, outcome: WalkOutput) -> list[Finding]:
     """A barrier's only result is that nobody leaves before everybody has come."""
     leavers: dict[int, list[int]] = {}
     if plan.collective.name == "barrier":
@@ -85,7 +85,7 @@ def early_exits(plan: Plan, outcome: Outcome) -> list[Finding]:
     return first_few(list(leavers), word)
 
 
-def has_same_bits(plan: Plan, outcome: Outcome) -> bool:
+def has_same_bits(plan: Plan, outcome: WalkOutput) -> bool:
     """For a correct plan. Only all_reduce gives several ranks the same reduction."""
     if plan.collective.name != "all_reduce" or not len(outcome.results):
         return True
@@ -99,7 +99,7 @@ def has_same_bits(plan: Plan, outcome: Outcome) -> bool:
     return bool((by_rank == by_rank[0]).all())
 
 
-def _wrong_ranges(plan: Plan, outcome: Outcome) -> Iterator[Wrong]:
+def _wrong_ranges(plan: Plan, outcome: WalkOutput) -> Iterator[WrongRange]:
     collective, ranks = plan.collective, plan.ranks
     bounds = np.searchsorted(_field(outcome, "rank"), np.arange(ranks + 1)).tolist()
     blocks, required, starts = range(0), list[Requirement](), list[int]()
@@ -124,10 +124,10 @@ def _wrong_ranges(plan: Plan, outcome: Outcome) -> Iterator[Wrong]:
                 if held != wanted or not has_ranks:
                     held = wanted if tree == UNWRITTEN else held
                     result = Result(rank, low, high - low, tree, held, is_total, writer, is_current)
-                    yield Wrong(result, contributors, wanted)
+                    yield WrongRange(result, contributors, wanted)
 
 
-def _word(plan: Plan, outcome: Outcome, group: list[Wrong]) -> Finding:
+def _word(plan: Plan, outcome: WalkOutput, group: list[WrongRange]) -> Finding:
     result, contributors, input_start = group[0]
     wanted = _input(plan, contributors[0], input_start, result.length)
     if len(contributors) > 1:
@@ -145,7 +145,7 @@ def _word(plan: Plan, outcome: Outcome, group: list[Wrong]) -> Finding:
     return finding(plan, kind, message, result.writer)
 
 
-def _difference(plan: Plan, leaves: Counter[tuple[int, int]] | None, wrong: Wrong) -> str:
+def _difference(plan: Plan, leaves: Counter[tuple[int, int]] | None, wrong: WrongRange) -> str:
     if leaves is None:
         return "it holds far more contributions than that"
     times = {rank: leaves.pop((rank, wrong.input_start), 0) for rank in wrong.contributors}
@@ -164,7 +164,7 @@ def _difference(plan: Plan, leaves: Counter[tuple[int, int]] | None, wrong: Wron
     return ", and ".join(problems)
 
 
-def _leaves(plan: Plan, outcome: Outcome, result: Result) -> Counter[tuple[int, int]] | None:
+def _leaves(plan: Plan, outcome: WalkOutput, result: Result) -> Counter[tuple[int, int]] | None:
     """How often each (rank, input unit) is in a value; None if there are too many to tell."""
     counts = Counter({(result.tree, result.offset): 1})
     # A tree is newer than its operands, so taking the newest first visits each only once.
@@ -184,7 +184,7 @@ def _leaves(plan: Plan, outcome: Outcome, result: Result) -> Counter[tuple[int, 
     return counts
 
 
-def _field(outcome: Outcome, name: str) -> Column:
+def _field(outcome: WalkOutput, name: str) -> Column:
     return outcome.results[:, Result._fields.index(name)]
 
 

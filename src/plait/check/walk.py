@@ -39,7 +39,7 @@ class Cause(IntEnum):
     OVERWRITTEN = 12
 
 
-class Fault(NamedTuple):
+class WalkFault(NamedTuple):
     cause: int
     task: int
     other: int
@@ -64,7 +64,7 @@ class Result(NamedTuple):
     is_current: int  # it would hold the same if the output were separate
 
 
-class Setting(NamedTuple):
+class WalkInput(NamedTuple):
     """What the walk needs beside the plan; csrc/prover/plan.h describes the fields."""
 
     sizes: Column
@@ -75,8 +75,8 @@ class Setting(NamedTuple):
     also_separate: bool
 
 
-class Outcome(NamedTuple):
-    faults: list[Fault]
+class WalkOutput(NamedTuple):
+    faults: list[WalkFault]
     racers: Column
     contributions: Column
     stuck: Column
@@ -94,29 +94,29 @@ def buffer_sizes(plan: Plan) -> Column:
 
 def arrange(
     plan: Plan, layout: Layout, sizes: Column, receivers: Column, health: Column
-) -> Setting:
+) -> WalkInput:
     bases, in_place = np.zeros_like(sizes), np.zeros(plan.ranks, np.int64)
     if layout != "separate":
         for rank in range(plan.ranks):
             if alias := plan.collective.alias(rank):
                 bases[rank, : Buffer.SCRATCH] = alias
                 in_place[rank] = True
-    return Setting(sizes, receivers, health, bases, in_place, layout == "either")
+    return WalkInput(sizes, receivers, health, bases, in_place, layout == "either")
 
 
-def walk(plan: Plan, setting: Setting, progress: Progress | None) -> Outcome:
+def walk(plan: Plan, walk_input: WalkInput, progress: Progress | None) -> WalkOutput:
     rows = len(plan.tasks) + len(plan.slices)
     max_bytes, max_steps = BASE_BYTES + BYTES_PER_ROW * rows, BASE_STEPS + STEPS_PER_ROW * rows
     try:
-        packed = _prover.walk(plan, setting, max_bytes, max_steps, progress)
+        packed = _prover.walk(plan, walk_input, max_bytes, max_steps, progress)
     except _prover.OverBudget as need:
         raise PlanError(
             f"the plan is too large to prove: it needs {need}, the limit for {len(plan)} tasks; "
             "it has too many streams at once, or cuts its buffers into too many ranges"
         ) from None
     tables = {name: np.frombuffer(data, np.int64) for name, data in packed.items()}
-    return Outcome(
-        [Fault(*row) for row in tables["faults"].reshape(-1, len(Fault._fields)).tolist()],
+    return WalkOutput(
+        [WalkFault(*row) for row in tables["faults"].reshape(-1, len(WalkFault._fields)).tolist()],
         tables["racers"],
         tables["contributions"],
         tables["stuck"],

@@ -96,9 +96,9 @@ def bench(
     from plait._bench.machine import place_ranks
     from plait._bench.network import choose_network
     from plait._bench.report import make_report
-    from plait._bench.rounds import Order, run_rounds
+    from plait._bench.rounds import Workload, run_rounds
     from plait._bench.tables import format_report
-    from plait._bench.targets import find_contenders
+    from plait._bench.targets import find_targets
 
     chosen_sizes = choose_sizes(sizes, first, last, step, factor)
     cases = make_cases(operation, ranks, chosen_sizes, dtypes, ops, roots)
@@ -118,13 +118,13 @@ def bench(
         )
     network = choose_network(transport, hosts, ranks)
     warn = partial(typer.echo, err=True)
-    contenders = find_contenders(versus, mpi or [], cases, ranks, network, warn, through_torch)
+    targets = find_targets(versus, mpi or [], cases, ranks, network, warn, through_torch)
     cores = place_ranks(ranks, pin and not startup)
-    order = Order(cases, cores, warmup, iterations, checks, name, plan_file, shared)
+    workload = Workload(cases, cores, warmup, iterations, checks, name, plan_file, shared)
 
-    with progress_on_stderr(rounds * len(contenders) * len(cases)) as show_progress:
-        samples = run_rounds(order, contenders, rounds, timeout, show_progress)
-    report = make_report(order, contenders, samples)
+    with progress_on_stderr(rounds * len(targets) * len(cases)) as show_progress:
+        samples = run_rounds(workload, targets, rounds, timeout, show_progress)
+    report = make_report(workload, targets, samples)
     typer.echo(format_report(report))
     if json_file:
         files.write_json(report, json_file)

@@ -47,12 +47,12 @@ def _drawings(source: str, verdict: "Verdict") -> list["Drawing"]:
     from plait.view.schedule import Drawing
 
     schedule, title = verdict.schedule, subjects.title(source, verdict)
-    remarks = (schedule.warnings, schedule.notes)
+    details = (schedule.warnings, schedule.notes)
     if len(verdict.proofs) <= 1:
-        return [Drawing(title, verdict.plan, verdict.findings, *remarks)]
+        return [Drawing(title, verdict.plan, verdict.findings, *details)]
     drawings, shared = [], schedule.findings
     for case, report in verdict.proofs:
         findings = (*shared, *report.findings)
-        drawings.append(Drawing(f"{title}, {case.condition}", case.plan, findings, *remarks))
+        drawings.append(Drawing(f"{title}, {case.condition}", case.plan, findings, *details))
         shared = tuple(finding._replace(tasks=()) for finding in shared)
     return drawings

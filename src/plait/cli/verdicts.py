@@ -49,10 +49,10 @@ def text_verdict(source: str, verdict: Verdict) -> str:
                 "the same bits on all ranks" if same else "rounding may differ between ranks"
             )
         outcome = f"ok ({', '.join(facts)})"
-    remarks = [
+    details = [
         *map(str, findings),
         *(f"warning: {warning}" for warning in schedule.warnings),
         *(f"note: {note}" for note in schedule.notes),
     ]
     lines = [f"{title(source, verdict)}: {outcome}"]
-    return printable("\n".join(lines + [indent(remark, "  ") for remark in remarks]))
+    return printable("\n".join(lines + [indent(detail, "  ") for detail in details]))

@@ -9,7 +9,7 @@ import numpy as np
 import plait
 from plait._util.text import counted
 from plait.errors import ArgumentError
-from plait.graph.builder import Declared
+from plait.graph.builder import InputDeclaration
 from plait.graph.errors import InputError
 from plait.graph.interface import Array
 from plait.graph.shape_inference import Node
@@ -20,7 +20,7 @@ class Parameters:
     def __init__(self, inputs: list[Node], groups: list[list[str]]) -> None:
         """The lists of each of the `groups` must be equally long."""
         self._groups = groups
-        self._declared = [node.maker for node in inputs if isinstance(node.maker, Declared)]
+        self._declared = [node.maker for node in inputs if isinstance(node.maker, InputDeclaration)]
         self._names = {declared.name for declared in self._declared}
         self._counts = Counter(each.name for each in self._declared if each.position is not None)
 

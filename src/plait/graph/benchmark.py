@@ -25,7 +25,7 @@ LARGE_BLOCK_BYTES = 30 << 20
 Clock = Callable[[], float]
 
 
-class Timing(NamedTuple):
+class ImageTiming(NamedTuple):
     """Medians over the rounds."""
 
     seconds: float  # for one image
@@ -33,8 +33,8 @@ class Timing(NamedTuple):
     ratio_quartiles: tuple[float, float]
 
 
-class Comparison(NamedTuple):
-    timings: dict[str, Timing]
+class BenchmarkResult(NamedTuple):
+    timings: dict[str, ImageTiming]
     error_levels: float  # the largest difference in a pixel, of 255
 
 
@@ -85,7 +85,7 @@ def classification_graph() -> G.Graph:
     return graph
 
 
-def compare(jpeg: bytes, rounds: int, clock: Clock = time.perf_counter) -> Comparison:
+def compare(jpeg: bytes, rounds: int, clock: Clock = time.perf_counter) -> BenchmarkResult:
     # Once it has freed a large block, glibc keeps smaller ones. Until then Pillow and NumPy pay for
     # fresh pages with every image, which would flatter Plait.
     np.empty(LARGE_BLOCK_BYTES, np.uint8)
@@ -105,9 +105,9 @@ def compare(jpeg: bytes, rounds: int, clock: Clock = time.perf_counter) -> Compa
                 sides[name](jpeg)
             seconds[name].append((clock() - start) / IMAGES_PER_TURN)
     timings = {name: _timing(each, seconds["Plait"]) for name, each in seconds.items()}
-    return Comparison(timings, error_levels)
+    return BenchmarkResult(timings, error_levels)
 
 
-def _timing(seconds: list[float], plait_seconds: list[float]) -> Timing:
+def _timing(seconds: list[float], plait_seconds: list[float]) -> ImageTiming:
     low, ratio, high = quantiles(map(truediv, seconds, plait_seconds), method="inclusive")
-    return Timing(median(seconds), ratio, (low, high))
+    return ImageTiming(median(seconds), ratio, (low, high))

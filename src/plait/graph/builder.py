@@ -22,7 +22,7 @@ MAX_NODES = 1 << 15
 Shape = Sequence[int | Dim | None] | None
 
 
-class Declared(NamedTuple):
+class InputDeclaration(NamedTuple):
     """An input. One of a list has a `position` in the argument of that name."""
 
     name: str
@@ -42,7 +42,9 @@ class Value:
 
     __array_ufunc__ = None  # so that `array + value` comes here
 
-    def __init__(self, graph: "Graph", maker: Declared | Operator, operands: Sequence["Value"]):
+    def __init__(
+        self, graph: "Graph", maker: InputDeclaration | Operator, operands: Sequence["Value"]
+    ):
         if len(graph.values) == MAX_NODES:
             raise GraphError(f"the graph has more than {MAX_NODES} nodes")
         self.graph, self.maker, self.operands = graph, maker, tuple(operands)
@@ -88,13 +90,13 @@ class Graph:
 
     def input(self, name: str, shape: Shape, dtype: Any, layout: str | None = None) -> Value:
         """An extent is a number, or a `Dim`. An image needs a layout, such as "HWC"."""
-        return Value(self, Declared(self._new_input(name), shape, dtype, layout), ())
+        return Value(self, InputDeclaration(self._new_input(name), shape, dtype, layout), ())
 
     def inputs(
         self, name: str, count: int, shape: Shape, dtype: Any, layout: str | None = None
     ) -> list[Value]:
         """A batch. A run gives a list of up to `count` items, and the others are missing."""
-        declared = Declared(self._new_input(name), shape, dtype, layout)
+        declared = InputDeclaration(self._new_input(name), shape, dtype, layout)
         positions = range(whole("count", count, 1))
         return [Value(self, declared._replace(position=position), ()) for position in positions]
 
@@ -126,7 +128,9 @@ class Graph:
                 f"at least {tuple(least)}, with an even number of rows"
             )
         shape = (rows * 3 // 2, row_bytes)
-        return Value(self, Declared(self._new_input(name), shape, "uint8", layout, picture), ())
+        return Value(
+            self, InputDeclaration(self._new_input(name), shape, "uint8", layout, picture), ()
+        )
 
     def output(self, name: str, value: Value) -> None:
         if not isinstance(name, str) or name in self.outputs:
@@ -138,10 +142,10 @@ class Graph:
     def plan(self, rank: int = 0, ranks: int = 1, **options: Any) -> "GraphPlan":
         """What `compile` would do on one of so many ranks, with no memory taken."""
         from plait.graph.interface import World
-        from plait.graph.planner import Options, plan_graph
+        from plait.graph.planner import CompileOptions, plan_graph
 
         world = World(whole("rank", rank), whole("ranks", ranks, whole("rank", rank) + 1))
-        return plan_graph(self, world, Options(**options))
+        return plan_graph(self, world, CompileOptions(**options))
 
     def compile(
         self,
@@ -159,10 +163,12 @@ class Graph:
         is "raise" or "skip", for corrupt or oversized data. With `views` the results lie in the
         arena, where the next run overwrites them.
         """
-        from plait.graph.planner import Options
+        from plait.graph.planner import CompileOptions
         from plait.graph.program import compile_graph
 
-        return compile_graph(self, comm, Options(max_bytes, threads, on_error, rewrite), views)
+        return compile_graph(
+            self, comm, CompileOptions(max_bytes, threads, on_error, rewrite), views
+        )
 
     def _new_input(self, name: str) -> str:
         if not isinstance(name, str) or not name or name in self._input_names:

@@ -13,7 +13,7 @@ HEADINGS = ("step", "tensor", "from", "bounds", "bytes", "reserved", "offset", "
 NUMERIC = {"step", "bytes", "reserved", "offset", "alive"}
 
 
-class Block(NamedTuple):
+class BufferRow(NamedTuple):
     """A step's result or its workspace, kept from step `lower` until before step `upper`."""
 
     step: int
@@ -37,12 +37,19 @@ class Block(NamedTuple):
         return " -> ".join([self.operator, *self.outputs])
 
 
-def blocks(plan: GraphPlan) -> Iterator[Block]:
-    for number, (node, operator, turn, output, workspace) in enumerate(plan.steps):
+def blocks(plan: GraphPlan) -> Iterator[BufferRow]:
+    for number, (node, operator, assignment, output, workspace) in enumerate(plan.steps):
         names = [name for name, each in plan.outputs.items() if each is node]
-        block = Block(
+        block = BufferRow(
             *(number, "tensor", node.name, node.origin, names, node.spec, node.spec.max_bytes),
-            *(output.size, output.offset, output.lower, output.upper, operator.lane, turn.thread),
+            *(
+                output.size,
+                output.offset,
+                output.lower,
+                output.upper,
+                operator.lane,
+                assignment.thread,
+            ),
         )
         yield block
         if workspace.size:
@@ -91,7 +98,7 @@ def _spec_fields(spec: Spec | None) -> dict[str, Any]:
     }
 
 
-def cells(block: Block) -> list[str]:
+def cells(block: BufferRow) -> list[str]:
     """What stands under `HEADINGS`."""
     sizes = (block.bytes, block.reserved_bytes, block.offset)
     lifetime = f"{block.lower}-{block.upper - 1}"

@@ -9,8 +9,8 @@ from plait.graph.attributes import whole
 from plait.graph.builder import Graph
 from plait.graph.errors import CapError, GraphError
 from plait.graph.interface import Operator, World
-from plait.graph.lanes import Clock, Turn, take_turns
-from plait.graph.shape_inference import Node, size_graph
+from plait.graph.lanes import Assignment, Lifetimes, assign_threads
+from plait.graph.shape_inference import Node, infer_shapes
 from plait.graph.spec import ALIGNMENT, MAX_BYTES, aligned
 
 POLICIES = ("raise", "skip")
@@ -18,7 +18,7 @@ NO_FIT = "it is proved that no placement of these tensors fits"
 FIT_UNKNOWN = "a placement that fits may exist, but the search for one ran out of steps"
 
 
-class Options(NamedTuple):
+class CompileOptions(NamedTuple):
     max_bytes: int | str | None = None
     threads: int = 1
     on_error: str = "raise"
@@ -34,10 +34,10 @@ class Slot(NamedTuple):
     upper: int
 
 
-class Step(NamedTuple):
+class GraphStep(NamedTuple):
     node: Node
     operator: Operator
-    turn: Turn
+    assignment: Assignment
     output: Slot
     workspace: Slot
 
@@ -45,9 +45,9 @@ class Step(NamedTuple):
 @dataclass(frozen=True)
 class GraphPlan:
     world: World
-    options: Options
+    options: CompileOptions
     inputs: list[Node]  # They stay in the caller's memory.
-    steps: list[Step]
+    steps: list[GraphStep]
     outputs: dict[str, Node]
     arena_bytes: int
     lower_bound: int  # the most bytes that are kept at one time
@@ -58,27 +58,27 @@ class GraphPlan:
         return as_table(self)
 
 
-def plan_graph(graph: Graph, world: World, options: Options) -> GraphPlan:
+def plan_graph(graph: Graph, world: World, options: CompileOptions) -> GraphPlan:
     if options.on_error not in POLICIES:
         raise GraphError(f"on_error is {options.on_error!r}; allowed: {', '.join(POLICIES)}")
     threads, cap = whole("threads", options.threads, 1), _cap(options.max_bytes)
-    nodes, outputs = size_graph(graph, world, options.on_error == "skip", options.rewrite)
+    nodes, outputs = infer_shapes(graph, world, options.on_error == "skip", options.rewrite)
     operators = {node: node.maker for node in nodes if isinstance(node.maker, Operator)}
     if not (outputs or operators):
         raise GraphError("the graph has no output; name one with Graph.output")
     numbers = {node: number for number, node in enumerate(operators)}
     needs = [[numbers[each] for each in node.operands if each in numbers] for node in operators]
-    turns = take_turns([operator.lane for operator in operators.values()], needs, threads)
+    assignments = assign_threads([operator.lane for operator in operators.values()], needs, threads)
 
-    users = [[step] for step in range(len(turns))]
+    users = [[step] for step in range(len(assignments))]
     for step, operands in enumerate(needs):
         for operand in operands:
             users[operand].append(step)
-    clock, results, buffers = Clock(turns), set(outputs.values()), []
+    lifetimes, results, buffers = Lifetimes(assignments), set(outputs.values()), []
     for node, step in numbers.items():
-        upper = len(turns) if node in results else clock.released_at(users[step])
+        upper = len(assignments) if node in results else lifetimes.released_at(users[step])
         buffers.append(Buffer(step, upper, node.spec.reserved_bytes))
-        buffers.append(Buffer(step, clock.released_at([step]), aligned(node.workspace_bytes)))
+        buffers.append(Buffer(step, lifetimes.released_at([step]), aligned(node.workspace_bytes)))
     if sum(buffer.size for buffer in buffers) > MAX_BYTES:
         raise GraphError(f"the arena's size overflows: {_largest(list(operators))}")
 
@@ -94,7 +94,9 @@ def plan_graph(graph: Graph, world: World, options: Options) -> GraphPlan:
         Slot(offset, buffer.size, buffer.lower, buffer.upper)
         for offset, buffer in zip(placement.offsets, buffers, strict=True)
     ]
-    steps = list(map(Step, operators, operators.values(), turns, slots[::2], slots[1::2]))
+    steps = list(
+        map(GraphStep, operators, operators.values(), assignments, slots[::2], slots[1::2])
+    )
     inputs = [node for node in nodes if node not in operators]
     return GraphPlan(world, options, inputs, steps, outputs, placement.top, placement.lower_bound)
 

@@ -14,7 +14,7 @@ from plait.graph.arguments import Parameters, as_operand
 from plait.graph.builder import Graph
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array, Context, World
-from plait.graph.planner import GraphPlan, Options, Slot, plan_graph
+from plait.graph.planner import CompileOptions, GraphPlan, Slot, plan_graph
 from plait.graph.samples import Samples
 from plait.graph.shape_inference import Node
 from plait.graph.skipping import Skipped, Skipping, input_labels
@@ -31,7 +31,7 @@ class Results(dict[str, Any]):
     kept: dict[str, list[int]]  # by list, the positions of the samples that it did not
 
 
-class Run:
+class CallState:
     """The state of one call."""
 
     def __init__(self, samples: Samples) -> None:
@@ -43,7 +43,7 @@ class Run:
 
 
 def compile_graph(
-    graph: Graph, comm: "Communicator | None", options: Options, views: bool
+    graph: Graph, comm: "Communicator | None", options: CompileOptions, views: bool
 ) -> "Program":
     if comm is None:
         plan = plan_graph(graph, World(), options)
@@ -71,14 +71,14 @@ class Program:
         self._parameters = Parameters(plan.inputs, self._samples.groups)
         by_thread: dict[int, list[int]] = {}
         for number, step in enumerate(plan.steps):
-            by_thread.setdefault(step.turn.thread, []).append(number)
+            by_thread.setdefault(step.assignment.thread, []).append(number)
         # The caller's thread takes the last lane, so that Ctrl-C reaches a collective that waits.
         *self._side_lanes, self._own_lane = [by_thread[t] for t in sorted(by_thread)] or [[]]
-        self._roll_call = None
+        self._status_exchange = None
         if comm is not None and any(step.operator.lane == "communication" for step in plan.steps):
-            from plait.graph.sync import RollCall
+            from plait.graph.sync import StatusExchange
 
-            self._roll_call = RollCall(comm, plan)
+            self._status_exchange = StatusExchange(comm, plan)
         self._lock = threading.Lock()
         self._set_up(comm, arena_bytes)
         _programs.add(self)
@@ -88,7 +88,7 @@ class Program:
             if self._is_inherited:
                 self._require_local("run in a forked child", GraphError)
                 self._set_up(None, self.plan.arena_bytes)
-            run = Run(self._samples)
+            run = CallState(self._samples)
             self._take(run, inputs)
             while self._run_pass(run):
                 run.skipping.begin_pass()
@@ -113,13 +113,13 @@ class Program:
         self._is_inherited = False
 
     def _require_local(self, action: str, error: type[Exception]) -> None:
-        if self._roll_call is not None:
+        if self._status_exchange is not None:
             raise error(
                 f"a program with collectives belongs to its rank's process, and cannot {action}; "
                 "compile the steps before the collectives as a program of their own"
             )
 
-    def _take(self, run: Run, inputs: dict[str, Any]) -> None:
+    def _take(self, run: CallState, inputs: dict[str, Any]) -> None:
         try:
             given = self._parameters.spread(inputs)
         except ArgumentError as error:
@@ -133,7 +133,7 @@ class Program:
             if data is None:
                 run.skipping.note_missing(node)
 
-    def _run_pass(self, run: Run) -> bool:
+    def _run_pass(self, run: CallState) -> bool:
         """Run every step. Returns whether any rank needs another pass to leave a sample out."""
         run.done = [threading.Event() for _ in self.plan.steps] if self._side_lanes else []
         lanes = [self._pool.submit(self._run_lane, run, lane) for lane in self._side_lanes]
@@ -143,29 +143,29 @@ class Program:
             if lanes:
                 wait(lanes)  # Nothing may still be writing to the arena at the next call.
         again = run.skipping.end_pass()
-        if self._roll_call is not None and run.may_communicate:
-            again = self._roll_call.hold(run.failure, again) is None
+        if self._status_exchange is not None and run.may_communicate:
+            again = self._status_exchange.exchange(run.failure, again) is None
         if run.failure is not None:
             raise run.failure
         return again
 
-    def _run_lane(self, run: Run, numbers: list[int]) -> None:
+    def _run_lane(self, run: CallState, numbers: list[int]) -> None:
         try:
             for number in numbers:
-                for awaited in self.plan.steps[number].turn.after:
+                for awaited in self.plan.steps[number].assignment.after:
                     run.done[awaited].wait()
                 self._run_step(run, number)
                 if run.done:
                     run.done[number].set()
         except BaseException as error:
             run.failure, run.may_communicate = error, False
-            if self._roll_call is not None:
-                self._roll_call.leave()
+            if self._status_exchange is not None:
+                self._status_exchange.leave()
             for event in run.done:
                 event.set()
             raise
 
-    def _run_step(self, run: Run, number: int) -> None:
+    def _run_step(self, run: CallState, number: int) -> None:
         step, context = self.plan.steps[number], self._contexts[number]
         node, operator = step.node, step.operator
         operands = [run.values.get(operand) for operand in node.operands]
@@ -178,9 +178,11 @@ class Program:
         is_stale = node in self._samples.after_join and skipping.is_stale()
         if operator.lane == "communication":
             context.shapes = [None if operands[0] is None else operands[0].shape]
-            if self._roll_call is not None and run.may_communicate:
+            if self._status_exchange is not None and run.may_communicate:
                 try:
-                    shapes = self._roll_call.hold(run.failure, is_stale, context.shapes[0])
+                    shapes = self._status_exchange.exchange(
+                        run.failure, is_stale, context.shapes[0]
+                    )
                 except Exception as error:
                     run.failure, run.may_communicate = error, False
                     return
@@ -190,7 +192,7 @@ class Program:
                 context.shapes = shapes
             elif run.failure is not None or is_stale:
                 return
-            # Past the roll call the others are in the collective, whatever another lane finds.
+            # After the exchange the others are in the collective, whatever another lane finds.
             if not operator.takes_missing and None in context.shapes:
                 return
         elif (
@@ -206,7 +208,7 @@ class Program:
         except Exception as error:
             self._note(run, node, error)
 
-    def _note(self, run: Run, node: Node, error: Exception) -> None:
+    def _note(self, run: CallState, node: Node, error: Exception) -> None:
         if isinstance(error, InputError) and self.plan.options.on_error == "skip":
             run.values[node] = None
             run.skipping.note_bad(node, str(error))
@@ -221,7 +223,7 @@ class Program:
             error.add_note(f"in {place}")
         run.failure = run.failure or error
 
-    def _results(self, run: Run, inputs: dict[str, Any]) -> Results:
+    def _results(self, run: CallState, inputs: dict[str, Any]) -> Results:
         results, samples, lost = Results(), self._samples, run.skipping.lost
         for name, node in self.plan.outputs.items():
             value = run.values[node]

@@ -10,7 +10,7 @@ from functools import reduce
 from itertools import permutations
 from operator import or_
 
-from plait.graph.builder import Declared
+from plait.graph.builder import InputDeclaration
 from plait.graph.interface import Operator
 from plait.graph.ops.collectives.moving import Broadcast, Gather, Scatter
 from plait.graph.ops.shape import Stack
@@ -55,7 +55,7 @@ class Samples:
     def _trace_positions(self) -> None:
         for node in self._plan.inputs:
             self._positions[node] = {}
-            if isinstance(node.maker, Declared) and node.maker.position is not None:
+            if isinstance(node.maker, InputDeclaration) and node.maker.position is not None:
                 self._positions[node] = {node.maker.name: node.maker.position}
                 self._counts[node.maker.name] = node.maker.position + 1
         for node, operator, *_ in self._plan.steps:
@@ -75,21 +75,21 @@ class Samples:
     def _groups(self) -> list[list[str]]:
         """Lists pair up if they have one count, or if operators combine them item by item."""
         counts, alone = self._counts, self._only_the_roots()
-        meetings: dict[tuple[str, str], set[bool]] = defaultdict(set)
+        pairings: dict[tuple[str, str], set[bool]] = defaultdict(set)
         for positions in self._positions.values():
             for one, other in permutations(positions, 2):
-                meetings[one, other].add(positions[one] == positions[other] != SEVERAL)
+                pairings[one, other].add(positions[one] == positions[other] != SEVERAL)
 
         def pair_up(one: str, other: str) -> bool:
             if counts[one] == counts[other]:
                 return counts[one] > 1 or not alone & {one, other}
-            return min(counts[one], counts[other]) > 1 and meetings[one, other] == {True}
+            return min(counts[one], counts[other]) > 1 and pairings[one, other] == {True}
 
         groups: list[list[str]] = []
         for name in counts:
-            near = [group for group in groups if any(pair_up(name, each) for each in group)]
-            groups = [group for group in groups if group not in near]
-            groups.append([*(each for group in near for each in group), name])
+            related = [group for group in groups if any(pair_up(name, each) for each in group)]
+            groups = [group for group in groups if group not in related]
+            groups.append([*(each for group in related for each in group), name])
         return groups
 
     def _only_the_roots(self) -> set[str]:

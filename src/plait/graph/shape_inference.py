@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from plait.graph.builder import Declared, Graph, Value
+from plait.graph.builder import Graph, InputDeclaration, Value
 from plait.graph.errors import GraphError
 from plait.graph.interface import Operator, World
 from plait.graph.spec import Spec
@@ -13,7 +13,7 @@ from plait.graph.spec import Spec
 class Node:
     """An input or an operation, and the one tensor that it gives."""
 
-    maker: Declared | Operator
+    maker: InputDeclaration | Operator
     operands: tuple["Node", ...]
     spec: Spec
     origin: str
@@ -21,7 +21,11 @@ class Node:
 
     @property
     def name(self) -> str:
-        return f"input {self.maker.label}" if isinstance(self.maker, Declared) else self.maker.name
+        return (
+            f"input {self.maker.label}"
+            if isinstance(self.maker, InputDeclaration)
+            else self.maker.name
+        )
 
     @property
     def operand_specs(self) -> list[Spec]:
@@ -31,7 +35,7 @@ class Node:
         return f"{self.name} ({self.origin})"
 
 
-def size_graph(
+def infer_shapes(
     graph: Graph, world: World, skips: bool, rewrite: bool
 ) -> tuple[list[Node], dict[str, Node]]:
     """The nodes that are needed, in the order that they were described; and the outputs."""
@@ -67,9 +71,13 @@ def _needed(graph: Graph) -> list[Value]:
 
 
 def _sized(
-    maker: Declared | Operator, operands: tuple[Node, ...], origin: str, world: World, skips: bool
+    maker: InputDeclaration | Operator,
+    operands: tuple[Node, ...],
+    origin: str,
+    world: World,
+    skips: bool,
 ) -> Node:
-    if isinstance(maker, Declared):
+    if isinstance(maker, InputDeclaration):
         optional = skips or maker.position is not None
         try:
             spec = Spec(maker.shape, maker.dtype, maker.layout, None, maker.picture, optional)

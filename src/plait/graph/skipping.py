@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from plait.graph.builder import Declared
+from plait.graph.builder import InputDeclaration
 from plait.graph.interface import Array, Operator
 from plait.graph.samples import Samples
 from plait.graph.shape_inference import Node
@@ -94,7 +94,7 @@ def _communicates(node: Node) -> bool:
 def input_labels(node: Node) -> Iterable[str]:
     pending, seen = [node], {node}
     for each in pending:
-        if isinstance(each.maker, Declared):
+        if isinstance(each.maker, InputDeclaration):
             yield each.maker.label
         pending += [operand for operand in dict.fromkeys(each.operands) if operand not in seen]
         seen.update(each.operands)

@@ -15,7 +15,7 @@ from plait.graph.planner import GraphPlan
 from plait.graph.spec import MAX_DIMS
 
 MISSING = -1
-WELL, STALE, FAILED = range(3)
+OK, STALE, FAILED = range(3)
 
 Result = TypeVar("Result")
 
@@ -72,7 +72,7 @@ def collectives(plan: GraphPlan) -> list[str]:
     ]
 
 
-class RollCall:
+class StatusExchange:
     """Held before every collective and at the end of a run, until one finds a failure."""
 
     def __init__(self, comm: Communicator, plan: GraphPlan) -> None:
@@ -86,14 +86,14 @@ class RollCall:
         """For an interrupted rank, whose next run must not pair with its peers' present one."""
         self._comm.abort()
 
-    def hold(
+    def exchange(
         self, failure: BaseException | None, is_stale: bool, shape: tuple[int, ...] | None = None
     ) -> list[tuple[int, ...] | None] | None:
         """Returns every rank's shape, or None if any rank has to run its steps again.
 
         It raises on all ranks if any has failed.
         """
-        state = FAILED if failure is not None else STALE if is_stale else WELL
+        state = FAILED if failure is not None else STALE if is_stale else OK
         own = (state, MISSING if shape is None else len(shape), *(shape or ()))
         self._own[0, : 1 + len(own)] = (self._program, *own)
         self._comm.all_gather(self._own, out=self._all)
@@ -104,7 +104,7 @@ class RollCall:
         worst = max(row[0] for row in rows)
         if worst == STALE:
             return None
-        if worst == WELL:
+        if worst == OK:
             return [None if row[1] == MISSING else tuple(row[2 : 2 + row[1]]) for row in rows]
         causes = self._comm.all_gather_object((_cause(failure), isinstance(failure, InputError)))
         if failure is not None:

@@ -169,17 +169,17 @@ class Stream:
             raise _misuse("send needs a source; to send nothing, use signal")
         destinations = [keep] if keep else []
         _require_slices("send", *sources, *destinations, *([via] if via else ()))
-        near, slots = [], {}
+        local, slots = [], {}
         for receiver in receivers:
             if not self._is_partner(receiver):
                 raise _misuse(f"send goes to streams of this builder, not to {receiver!r}")
             if receiver.host == self.host:
-                near.append(receiver)
+                local.append(receiver)
             elif receiver not in slots:
                 slots[receiver] = draft.add_scratch(receiver.rank, sources[0])
                 destinations.append(slots[receiver])
-        if near:
-            owner = near[0] if len(near) == 1 else self
+        if local:
+            owner = local[0] if len(local) == 1 else self
             destinations.append(via or draft.add_scratch(owner.rank, sources[0]))
         origin, deliveries = builder._origin(), {}
         if destinations:

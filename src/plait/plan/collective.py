@@ -65,7 +65,7 @@ class Alias(NamedTuple):
 
 @dataclass(frozen=True)
 class Collective:
-    """The job that a plan claims to do.
+    """The collective that a plan claims to compute.
 
     `lengths` says which chunks the plan may take to be equally long: none ("uneven"), those at the
     same position in every block ("even"), or all ("uniform").

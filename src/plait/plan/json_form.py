@@ -17,14 +17,14 @@ from plait.plan.version import FORMAT, VERSION, require_known_version
 Numbers = list[Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]]
 
 
-class Mark(msgspec.Struct):
+class VersionHeader(msgspec.Struct):
     """Read first, so that a newer file is refused for its version and not for its new keys."""
 
     format: str
     version: int
 
 
-class Job(msgspec.Struct, forbid_unknown_fields=True):
+class CollectiveFields(msgspec.Struct, forbid_unknown_fields=True):
     name: str
     ranks: int
     chunks: int = 1
@@ -34,9 +34,9 @@ class Job(msgspec.Struct, forbid_unknown_fields=True):
     counts: tuple[int, ...] | None = None
 
 
-class Document(Mark, forbid_unknown_fields=True):
+class PlanDocument(VersionHeader, forbid_unknown_fields=True):
     name: str
-    collective: Job
+    collective: CollectiveFields
     hosts: Numbers
     scratch_sizes: Numbers
     scratch_symbols: Numbers
@@ -61,18 +61,18 @@ def write(plan: Plan) -> str:
 
 def read(text: str) -> Plan:
     data = text.encode(errors="replace")
-    mark = decode_json(data, Mark, "not a valid plan")
+    mark = decode_json(data, VersionHeader, "not a valid plan")
     if mark.format.strip().lower() != FORMAT:
         raise PlanError(f'not a Plait plan: its "format" is {mark.format[:40]!r}, not {FORMAT!r}')
     require_known_version(mark.version)
-    document = decode_json(data, Document, "not a valid plan")
-    job: dict[str, Any] = {
+    document = decode_json(data, PlanDocument, "not a valid plan")
+    fields: dict[str, Any] = {
         key: value.strip().lower() if isinstance(value, str) else value
         for key, value in msgspec.structs.asdict(document.collective).items()
     }
     plan = Plan(
         document.name,
-        Collective(**job),
+        Collective(**fields),
         np.array(document.hosts, np.int64),
         np.array(document.scratch_sizes, np.int64),
         np.array(document.scratch_symbols, np.int64),

@@ -10,7 +10,7 @@ from plait.plan.model import Channel, Column, Mask, Plan, Slice, Task, TaskKind
 
 # Up to here every rank signals every other, in one step. Above, or across hosts, where each
 # signal is a system call, they take log2(ranks) steps.
-MESH_MEETING_RANKS = 16
+MESH_BARRIER_RANKS = 16
 
 
 def task_ranks(plan: Plan) -> Column:
@@ -23,21 +23,25 @@ def remote_arrays(plan: Plan) -> set[Buffer]:
     return {buffer for buffer in (Buffer.INPUT, Buffer.OUTPUT) if (reached == buffer).any()}
 
 
-def with_meeting(plan: Plan) -> Plan:
+def with_barrier(plan: Plan) -> Plan:
     """Add a barrier beside the plan, so that no rank leaves before all have entered."""
     ranks = plan.ranks
-    if ranks > MESH_MEETING_RANKS or plan.hosts.min() != plan.hosts.max():
+    if ranks > MESH_BARRIER_RANKS or plan.hosts.min() != plan.hosts.max():
         distances = [1 << k for k in range((ranks - 1).bit_length())]
-        steps = [[(rank, (rank + far) % ranks) for rank in range(ranks)] for far in distances]
+        steps = [
+            [(rank, (rank + distance) % ranks) for rank in range(ranks)] for distance in distances
+        ]
         return _with_steps_beside(plan, steps)
     known = _signalled_pairs(plan)
-    pairs = ((rank, (rank + far) % ranks) for rank in range(ranks) for far in range(1, ranks))
+    pairs = (
+        (rank, (rank + distance) % ranks) for rank in range(ranks) for distance in range(1, ranks)
+    )
     missing = [pair for pair in pairs if pair not in known]
     if plan.stream_ranks.tolist() != list(range(ranks)):
         return _with_steps_beside(plan, [missing])
     # A signal never blocks, and a wait at the very end holds nothing up.
     draft = Draft.without_tasks(plan)
-    signals, waits = _meeting_step(draft, missing, range(ranks))
+    signals, waits = _barrier_step(draft, missing, range(ranks))
     for task in chain(signals, plan, waits):
         draft.add_task(task)
     return draft.build()
@@ -65,19 +69,19 @@ def _with_steps_beside(plan: Plan, steps: list[list[tuple[int, int]]]) -> Plan:
         draft.add_task(task)
     streams = [draft.add_stream(rank) for rank in range(plan.ranks)]
     for pairs in steps:
-        for task in chain(*_meeting_step(draft, pairs, streams)):
+        for task in chain(*_barrier_step(draft, pairs, streams)):
             draft.add_task(task)
     return draft.build()
 
 
-def _meeting_step(
+def _barrier_step(
     draft: Draft, pairs: list[tuple[int, int]], streams: Sequence[int]
 ) -> tuple[list[Task], list[Task]]:
     signals, waits = [], []
     for signaller, waiter in pairs:
         channel = draft.add_channel()
-        signals.append(Task(TaskKind.SIGNAL, streams[signaller], channel=channel, origin="meeting"))
-        waits.append(Task(TaskKind.WAIT, streams[waiter], channel=channel, origin="meeting"))
+        signals.append(Task(TaskKind.SIGNAL, streams[signaller], channel=channel, origin="barrier"))
+        waits.append(Task(TaskKind.WAIT, streams[waiter], channel=channel, origin="barrier"))
     return signals, waits
 
 

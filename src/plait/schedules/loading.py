@@ -6,7 +6,7 @@ from plait._formats.schedule import Claim
 from plait.errors import PlanError
 from plait.plan import Plan
 from plait.schedules.reading import read_schedules
-from plait.schedules.verdict import Verdict, judge, settled
+from plait.schedules.verdict import Verdict, judge, with_collective
 
 
 def only_plan(path: str | os.PathLike[str], claim: Claim) -> Plan:
@@ -17,7 +17,7 @@ def only_plan(path: str | os.PathLike[str], claim: Claim) -> Plan:
                 f"the file holds {len(schedules)} schedules, not one; "
                 "check them with `plait check`, or cut one out"
             )
-        schedule = settled(schedules[0], claim)
+        schedule = with_collective(schedules[0], claim)
         # A single case is proved when it is used.
         verdict = judge(schedule) if len(schedule.cases) > 1 else Verdict(schedule)
         return verdict.plan_with_faults()

@@ -79,7 +79,7 @@ def check_file(
 
 def judge(schedule: Schedule, claim: Claim = NO_CLAIM, progress: Progress | None = None) -> Verdict:
     try:
-        schedule = settled(schedule, claim)
+        schedule = with_collective(schedule, claim)
         proofs = (Proof(case, check_plan(case.plan, progress)) for case in schedule.cases)
         return Verdict(schedule, tuple(proofs))
     except PlanError as error:
@@ -87,9 +87,9 @@ def judge(schedule: Schedule, claim: Claim = NO_CLAIM, progress: Progress | None
         return Verdict(replace(schedule, findings=findings))
 
 
-def settled(schedule: Schedule, claim: Claim) -> Schedule:
+def with_collective(schedule: Schedule, claim: Claim) -> Schedule:
     if not schedule.is_unstated:
         return schedule
-    from plait.schedules.inference import settle
+    from plait.schedules.inference import infer_collective
 
-    return settle(schedule, claim)
+    return infer_collective(schedule, claim)

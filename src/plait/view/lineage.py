@@ -22,11 +22,11 @@ MANY = 1000
 Place = tuple[int, int]  # a value, and a unit of it
 
 
-class TooIntricate(Exception):
+class TooManyRanges(Exception):
     """The plan cuts its buffers into more ranges than are worth following."""
 
 
-class Value(NamedTuple):
+class SymbolicValue(NamedTuple):
     task: int
     operands: tuple[Place, ...]  # where its unit 0 comes from
     content: Place  # the same data, before any copies
@@ -37,7 +37,7 @@ class Piece(NamedTuple):
     place: Place
 
 
-class Memory:
+class IntervalBuffer:
     """A buffer, as intervals that each hold consecutive units of one value."""
 
     def __init__(self) -> None:
@@ -59,13 +59,13 @@ class Memory:
 
 
 class Lineage:
-    """The state after the tasks have run in this order. Raises TooIntricate, as do its methods."""
+    """The state after the tasks have run in this order. Raises TooManyRanges, as do its methods."""
 
     def __init__(self, plan: Plan, tasks: list[Task], order: list[int], is_broken: Column) -> None:
         self._plan = plan
         self._steps_left = BASE_STEPS + STEPS_PER_SLICE * len(plan.slices)
-        self._buffers: dict[tuple[int, Buffer], tuple[Memory, int]] = {}
-        self.values = [Value(NO_TASK, (), (rank, 0)) for rank in range(plan.ranks)]
+        self._buffers: dict[tuple[int, Buffer], tuple[IntervalBuffer, int]] = {}
+        self.values = [SymbolicValue(NO_TASK, (), (rank, 0)) for rank in range(plan.ranks)]
         for rank in range(plan.ranks):
             self._add_buffers(rank)
         for row in order:
@@ -105,16 +105,18 @@ class Lineage:
         return counts
 
     def _add_buffers(self, rank: int) -> None:
-        collective, given = self._plan.collective, Memory()
+        collective, given = self._plan.collective, IntervalBuffer()
         alias = collective.alias(rank) if collective.layout == "aliased" else None
         start = alias.input_start if alias else 0
         if size := collective.size(rank, Buffer.INPUT):
             given.write([start], start + size, [(rank, 0)])
         self._buffers[rank, Buffer.INPUT] = given, start
-        self._buffers[rank, Buffer.OUTPUT] = (given, alias.output_start) if alias else (Memory(), 0)
-        self._buffers[rank, Buffer.SCRATCH] = Memory(), 0
+        self._buffers[rank, Buffer.OUTPUT] = (
+            (given, alias.output_start) if alias else (IntervalBuffer(), 0)
+        )
+        self._buffers[rank, Buffer.SCRATCH] = IntervalBuffer(), 0
 
-    def _locate(self, part: Slice) -> tuple[Memory, int]:
+    def _locate(self, part: Slice) -> tuple[IntervalBuffer, int]:
         memory, base = self._buffers[part.rank, part.buffer]
         return memory, base + part.start
 
@@ -127,12 +129,12 @@ class Lineage:
             operands = tuple(memory.at(at + offset) for memory, at in sources)
             places.append(place := (len(self.values), 0))
             content = self.content(operands[0]) if len(operands) == 1 else place
-            self.values.append(Value(row, operands, content))
+            self.values.append(SymbolicValue(row, operands, content))
         for memory, at in map(self._locate, task.destinations):
             memory.write([at + offset for offset in offsets], at + length, places)
 
     def _spoil(self, row: int, task: Task) -> None:
-        self.values.append(Value(row, (), (UNKNOWN, 0)))
+        self.values.append(SymbolicValue(row, (), (UNKNOWN, 0)))
         for part in task.destinations:
             size = self._plan.size(part.rank, part.buffer)
             start, stop = max(part.start, 0), min(part.start + part.length, size)
@@ -143,4 +145,4 @@ class Lineage:
     def _spend(self, steps: int) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
-            raise TooIntricate
+            raise TooManyRanges

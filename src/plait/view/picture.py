@@ -8,7 +8,7 @@ import numpy as np
 from plait.check.walk import buffer_sizes
 from plait.plan import Buffer, Plan, Slice, Task, TaskKind
 from plait.plan.model import Column
-from plait.view.lineage import MANY, UNKNOWN, UNWRITTEN, Lineage, Piece, Place, TooIntricate
+from plait.view.lineage import MANY, UNKNOWN, UNWRITTEN, Lineage, Piece, Place, TooManyRanges
 from plait.view.timing import timing_of
 
 Data = dict[str, Any]
@@ -37,7 +37,7 @@ def picture_of(plan: Plan) -> Data:
     used, streams = np.unique(plan.tasks.stream, return_inverse=True)
     try:
         lineage = _lineage_data(plan, Lineage(plan, tasks, timing.order, is_broken), names)
-    except TooIntricate:
+    except TooManyRanges:
         lineage = None
     return {
         "hosts": plan.hosts.tolist(),

@@ -18,7 +18,7 @@ MAX_TASK_BYTES = 1 << 40  # keeps picoseconds within 64 bits
 IDLE_SHARE = 40
 
 
-class Timing(NamedTuple):
+class Timeline(NamedTuple):
     """All lists but `order` and `critical` have an entry per task. Times are picoseconds."""
 
     order: list[int]  # the tasks that run, by modelled start
@@ -30,7 +30,7 @@ class Timing(NamedTuple):
     unit_bytes: int
 
 
-def timing_of(plan: Plan, is_broken: Column) -> Timing:
+def timing_of(plan: Plan, is_broken: Column) -> Timeline:
     """Broken tasks, whose slices make no sense, are priced as moving nothing."""
     lengths = np.where(np.repeat(is_broken, np.diff(plan.slice_offsets)), 0, plan.slices.length)
     priced = replace(plan, slices=replace(plan.slices, length=lengths))
@@ -57,7 +57,7 @@ def timing_of(plan: Plan, is_broken: Column) -> Timing:
                 ends[task] = starts[task] + width
             last[stream] = task
     critical = path.tasks if len(order) == len(plan) else []
-    return Timing(order, steps[:-1], starts, ends[:-1], signals, critical, unit_bytes)
+    return Timeline(order, steps[:-1], starts, ends[:-1], signals, critical, unit_bytes)
 
 
 def _unit_bytes(plan: Plan) -> int:

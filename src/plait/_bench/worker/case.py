@@ -21,7 +21,7 @@ REDUCERS: dict[str, Callable[..., Any]] = {
 }
 
 
-class Case(NamedTuple):
+class BenchCase(NamedTuple):
     operation: str
     elements: int  # Of one rank's block, where the operation has blocks.
     dtype: str
@@ -37,7 +37,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def make_arrays(
-    case: Case, ranks: int, rank: int, empty: Callable[[int, np.dtype[Any]], Array]
+    case: BenchCase, ranks: int, rank: int, empty: Callable[[int, np.dtype[Any]], Array]
 ) -> tuple[Array, Array]:
     """A rank's input and output. In place, one is the other or its own block of the other."""
     dtype, block = numpy_dtype(case.dtype), case.elements
@@ -50,10 +50,10 @@ def make_arrays(
     return own if inputs < outputs else whole, own if outputs < inputs else whole
 
 
-class Values:
+class CaseValues:
     """Inputs that depend on rank and position, and that reduce exactly in any order."""
 
-    def __init__(self, case: Case, ranks: int, seed: int) -> None:
+    def __init__(self, case: BenchCase, ranks: int, seed: int) -> None:
         self._case, self._ranks = case, ranks
         random = np.random.default_rng(seed)
         if case.op == "prod":

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .case import Array, Case
+from .case import Array, BenchCase
 
 Call = Callable[[], object]
 
@@ -17,7 +17,7 @@ class Library(Protocol):
 
     def empty(self, length: int, dtype: np.dtype[Any]) -> Array: ...
 
-    def prepare(self, case: Case, x: Array, out: Array) -> tuple[Call, Array]:
+    def prepare(self, case: BenchCase, x: Array, out: Array) -> tuple[Call, Array]:
         """The call to time, and where it leaves its result.
 
         The call is one Python function around the library's own, with all arguments made ready.

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .case import Array, Case, Values, make_arrays
+from .case import Array, BenchCase, CaseValues, make_arrays
 from .library import Call, Library
 
 # Unless told how many calls to time, time about this long, within these limits.
@@ -34,16 +34,16 @@ def time_calls(call: Call, barrier: Call, x: Array, fresh: Array, calls: int) ->
 
 
 def measure(
-    library: Library, case: Case, warmup: int, iterations: int | None, checks: int
+    library: Library, case: BenchCase, warmup: int, iterations: int | None, checks: int
 ) -> tuple[list[int], int]:
     """This rank's time for each call in nanoseconds, and how many of its elements were wrong."""
     rank, barrier = library.rank, library.barrier
     x, out = make_arrays(case, library.size, rank, library.empty)
     call, result = library.prepare(case, x, out)
 
-    def begin(seed: int) -> tuple[Values, Array]:
+    def begin(seed: int) -> tuple[CaseValues, Array]:
         out.view(np.uint8).fill(0xFF)  # Never a right value, so an unwritten element shows.
-        values = Values(case, library.size, seed)
+        values = CaseValues(case, library.size, seed)
         return values, values.input(rank, len(x))
 
     values, fresh = begin(seed=0)
@@ -64,7 +64,7 @@ def measure(
     return times, wrong
 
 
-def open_library(kind: str, order: dict[str, Any]) -> Library:
+def open_library(kind: str, workload: dict[str, Any]) -> Library:
     if kind == "mpi":
         from .with_mpi import Mpi
 
@@ -72,10 +72,10 @@ def open_library(kind: str, order: dict[str, Any]) -> Library:
     if kind in ("gloo", "torch"):
         from .with_torch import Torch
 
-        return Torch("gloo", False) if kind == "gloo" else Torch("plait", order["shared"])
+        return Torch("gloo", False) if kind == "gloo" else Torch("plait", workload["shared"])
     from .with_plait import Plait
 
-    return Plait(order["algorithm"], order["plan_file"], order["shared"])
+    return Plait(workload["algorithm"], workload["plan_file"], workload["shared"])
 
 
 def move_to_cores(cores: list[int]) -> None:
@@ -85,17 +85,23 @@ def move_to_cores(cores: list[int]) -> None:
 
 
 def main(kind: str, directory: str) -> None:
-    order = json.loads(Path(directory, "order.json").read_text())
-    library = open_library(kind, order)
-    if library.size != len(order["cores"]):
-        raise SystemExit(f"{library.size} ranks joined instead of {len(order['cores'])}")
+    workload = json.loads(Path(directory, "workload.json").read_text())
+    library = open_library(kind, workload)
+    if library.size != len(workload["cores"]):
+        raise SystemExit(f"{library.size} ranks joined instead of {len(workload['cores'])}")
     # After start-up, so that it overrides whatever an MPI or its launcher chose.
-    move_to_cores(order["cores"][library.rank])
+    move_to_cores(workload["cores"][library.rank])
     gc.disable()
     results = []
-    for case in order["cases"]:
+    for case in workload["cases"]:
         results.append(
-            measure(library, Case(*case), order["warmup"], order["iterations"], order["checks"])
+            measure(
+                library,
+                BenchCase(*case),
+                workload["warmup"],
+                workload["iterations"],
+                workload["checks"],
+            )
         )
         if library.rank == 0:
             print(CASE_DONE, flush=True)

@@ -5,7 +5,7 @@ from typing import Any
 import mpi4py
 import numpy as np
 
-from .case import Array, Case
+from .case import Array, BenchCase
 from .library import Call
 
 # mpi4py's default, "multiple", makes some MPIs take locks in every call.
@@ -24,7 +24,7 @@ class Mpi:
     def empty(self, length: int, dtype: np.dtype[Any]) -> Array:
         return np.empty(length, dtype)
 
-    def prepare(self, case: Case, x: Array, out: Array) -> tuple[Call, Array]:
+    def prepare(self, case: BenchCase, x: Array, out: Array) -> tuple[Call, Array]:
         # Naming the count and type is quicker than having mpi4py find them in each call.
         datatype = MPI.Datatype.fromcode(x.dtype.char)
         send: Any = [x, case.elements, datatype]

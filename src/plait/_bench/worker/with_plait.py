@@ -7,7 +7,7 @@ import numpy as np
 
 import plait
 
-from .case import Array, Case
+from .case import Array, BenchCase
 from .library import Call
 
 
@@ -23,7 +23,7 @@ class Plait:
     def empty(self, length: int, dtype: np.dtype[Any]) -> Array:
         return self._comm.empty(length, dtype) if self._shared else np.empty(length, dtype)
 
-    def prepare(self, case: Case, x: Array, out: Array) -> tuple[Call, Array]:
+    def prepare(self, case: BenchCase, x: Array, out: Array) -> tuple[Call, Array]:
         method = getattr(self._comm, case.operation)
         if self._algorithm is not None:
             method = partial(method, algorithm=self._algorithm)

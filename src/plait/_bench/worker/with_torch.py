@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from .case import Array, Case
+from .case import Array, BenchCase
 from .library import Call
 
 # PyTorch 2.13 renamed these, and warns on each call of the old names.
@@ -33,7 +33,7 @@ class Torch:
     def empty(self, length: int, dtype: np.dtype[Any]) -> Array:
         return self._empty(length, dtype)
 
-    def prepare(self, case: Case, x: Array, out: Array) -> tuple[Call, Array]:
+    def prepare(self, case: BenchCase, x: Array, out: Array) -> tuple[Call, Array]:
         if case.operation == "barrier":
             return lambda: dist.barrier(), out
         source, target = as_tensor(x), as_tensor(out)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from plait._formats.batch.arguments import overlaps, unpaired_own
 from plait._formats.batch.lowering import lower
-from plait._formats.batch.matching import CREDIT_BYTES, SMALL_BYTES, Pair, Run, worst_run
+from plait._formats.batch.matching import CREDIT_BYTES, SMALL_BYTES, Matching, Pair, worst_run
 from plait._formats.batch.pattern import Item, Pattern, parse
 from plait._formats.schedule import Case, Claim, Schedule, Source
 from plait.errors import PlanError
@@ -30,10 +30,10 @@ def read(source: Source, claim: Claim) -> Iterable[Schedule]:
     findings = [
         *few_of_each_kind(_alone(pattern, item, " in its batch") for item in sorted(refused)),
         *few_of_each_kind(_alone(pattern, item, "") for item in alone),
-        *few_of_each_kind(_misfits(pattern, pairs)),
+        *few_of_each_kind(_mismatches(pattern, pairs)),
         *few_of_each_kind(race for batch in all_batches for race in overlaps(pattern, batch)),
     ]
-    is_faulty = run.has_misfit or not run.is_complete
+    is_faulty = run.has_mismatch or not run.is_complete
     waiting = {send for send, _ in pairs if run.waits_for_receive(send)}
     return [
         Schedule(
@@ -51,7 +51,7 @@ def _alone(pattern: Pattern, item: Item, where: str) -> Finding:
     return Finding("unmatched", message, (pattern.origin(item),))
 
 
-def _misfits(pattern: Pattern, pairs: list[Pair]) -> Iterator[Finding]:
+def _mismatches(pattern: Pattern, pairs: list[Pair]) -> Iterator[Finding]:
     for send, receive in sorted(pair for pair in pairs if pair[0].envelope != pair[1].envelope):
         message = (
             f"{send.place} has {send.elements} of {send.dtype}, but it meets {receive.place}, "
@@ -60,7 +60,7 @@ def _misfits(pattern: Pattern, pairs: list[Pair]) -> Iterator[Finding]:
         yield Finding("unmatched", message, (pattern.origin(send), pattern.origin(receive)))
 
 
-def _choices(run: Run) -> Iterator[str]:
+def _choices(run: Matching) -> Iterator[str]:
     if choices := run.choices:
         taken = [
             f"line {receive.line} takes the message of line {send.line}"
@@ -70,10 +70,12 @@ def _choices(run: Run) -> Iterator[str]:
         yield f"this is the order of arrival in which {', '.join(taken)}{more}"
 
 
-def _reliance_on_size(pattern: Pattern, batches: list[list[list[Item]]], run: Run) -> Iterator[str]:
+def _reliance_on_size(
+    pattern: Pattern, batches: list[list[list[Item]]], run: Matching
+) -> Iterator[str]:
     if not any(run.early):
         return
-    strict = worst_run(batches, len(pattern.items), sets_aside=False)
+    strict = worst_run(batches, len(pattern.items), eager=False)
     for item in strict.waiting:
         if item.sends and item.bytes <= SMALL_BYTES:
             yield (

@@ -26,7 +26,7 @@ Chain = tuple[Pair, "Chain"] | None
 _COPIED = ("status", "early", "_heads", "_batch", "_pending", "_credit_used")
 
 
-class Effort:
+class SearchBudget:
     """Counts the work that choices cause, through all runs of one search."""
 
     def __init__(self, items: int) -> None:
@@ -41,11 +41,11 @@ class Effort:
             )
 
 
-class Run:
+class Matching:
     """The state of all ranks, after everything that involves no choice has happened."""
 
-    def __init__(self, batches: list[list[list[Item]]], size: int, sets_aside: bool) -> None:
-        self._batches, self._sets_aside = batches, sets_aside
+    def __init__(self, batches: list[list[list[Item]]], size: int, eager: bool) -> None:
+        self._batches, self._eager = batches, eager
         self._queues: dict[Queue, list[Item]] = {}
         self._senders: dict[Mailbox, list[int]] = defaultdict(list)
         for item in (item for own in batches for batch in own for item in batch):
@@ -55,8 +55,8 @@ class Run:
         self._open = [mailbox for mailbox, sends, peer in self._queues if peer == ANY and not sends]
         self.status = bytearray(size)
         self.early = bytearray(size)  # the sends that did not wait for their receives
-        self.has_misfit = False
-        self._effort = Effort(size)
+        self.has_mismatch = False
+        self._effort = SearchBudget(size)
         self._heads = dict.fromkeys(self._queues, 0)
         self._batch, self._pending = [-1] * len(batches), [0] * len(batches)
         self._credit_used: dict[tuple[int, int], int] = defaultdict(int)
@@ -144,7 +144,7 @@ class Run:
         if not item.sends or item.peer == item.rank:
             return item.sends
         used = self._credit_used[item.rank, item.peer] + max(item.bytes, LEAST_COST_BYTES)
-        if not self._sets_aside or item.bytes > SMALL_BYTES or used > CREDIT_BYTES:
+        if not self._eager or item.bytes > SMALL_BYTES or used > CREDIT_BYTES:
             return False
         self._credit_used[item.rank, item.peer] = used
         return True
@@ -169,7 +169,7 @@ class Run:
 
     def _match(self, send: Item, receive: Item) -> None:
         self._pairs = (send, receive), self._pairs
-        self.has_misfit |= send.envelope != receive.envelope
+        self.has_mismatch |= send.envelope != receive.envelope
         if receive.peer == ANY:
             self._unsettled.add(receive.mailbox)
         for item in send, receive:
@@ -245,16 +245,16 @@ class Run:
             yield queue[position]
 
 
-def worst_run(batches: list[list[list[Item]]], size: int, sets_aside: bool = True) -> Run:
+def worst_run(batches: list[list[list[Item]]], size: int, eager: bool = True) -> Matching:
     """A run to its end; a faulty one, if there is any. Item numbers are below `size`."""
-    run = ending = Run(batches, size, sets_aside)
-    seen, untried = set(), list[tuple[Run, Pair]]()
+    run = ending = Matching(batches, size, eager)
+    seen, untried = set(), list[tuple[Matching, Pair]]()
     while True:
-        if (state := (bytes(run.status), run.has_misfit)) not in seen:
+        if (state := (bytes(run.status), run.has_mismatch)) not in seen:
             seen.add(state)
             if options := run.options():
                 untried += [(run, option) for option in reversed(options)]
-            elif run.has_misfit or not run.is_complete:
+            elif run.has_mismatch or not run.is_complete:
                 return run
             else:
                 ending = run

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from plait._formats.hccl.lines import MAX_LINE, Step, Variant, parse_step
+from plait._formats.hccl.lines import MAX_LINE, TaskLine, Variant, parse_step
 from plait._formats.schedule import MAX_TASKS
 from plait.errors import PlanError
 from plait.plan.finding import MAX_ALIKE
@@ -33,7 +33,7 @@ _VARIANTS: dict[str | None, Variant] = {"A": "A", "B": "B", "V3": "V3"}
 class Queue:
     line: int
     announced: int | None = None  # how many tasks its heading promises
-    steps: list[Step] = field(default_factory=list)
+    steps: list[TaskLine] = field(default_factory=list)
 
 
 @dataclass
@@ -49,12 +49,12 @@ class Dump:
     unreadable: list[tuple[int, str]] = field(default_factory=list)  # lines, and why
     is_cut_short: bool = False  # the log ends before the test does
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[TaskLine]:
         return (step for queue in self.queues.values() for step in queue.steps)
 
 
 def dumps(text: str) -> Iterator[Dump]:
-    cutter = _Cutter()
+    cutter = _DumpSplitter()
     position, line, counted_to = 0, 1, 0
     while mark := _MARK.search(text, position):
         line += text.count("\n", counted_to, mark.start())
@@ -68,7 +68,7 @@ def dumps(text: str) -> Iterator[Dump]:
         yield last
 
 
-class _Cutter:
+class _DumpSplitter:
     def __init__(self) -> None:
         self.test = ""
         self.summary: dict[str, str] = {}

@@ -31,7 +31,7 @@ _NOTIFY_TYPE = re.compile(r"(?:\w++::)?(\w++)")
 _LINK = re.compile(r"(?:.*\W)?(SDMA|RDMA)")
 
 
-class Range(NamedTuple):
+class ByteRange(NamedTuple):
     rank: int
     buffer: str
     start: int
@@ -52,19 +52,19 @@ class Action(NamedTuple):
     name: str
     kind: TaskKind
     peer: int  # the task's own rank, if it is local
-    source: Range | None = None
-    destination: Range | None = None
+    source: ByteRange | None = None
+    destination: ByteRange | None = None
     notify: Notify | None = None
     is_rdma: bool = False
     data_type: int | None = None
     reduce_op: int | None = None
 
     @property
-    def ranges(self) -> tuple[Range, ...]:
+    def ranges(self) -> tuple[ByteRange, ...]:
         return (self.source, self.destination) if self.source and self.destination else ()
 
 
-class Step(NamedTuple):
+class TaskLine(NamedTuple):
     line: int
     rank: int
     queue: int
@@ -72,7 +72,7 @@ class Step(NamedTuple):
     action: Action
 
 
-def parse_step(variant: Variant, text: str, line: int) -> Step:
+def parse_step(variant: Variant, text: str, line: int) -> TaskLine:
     """`text` runs from the start of the task to the end of its line."""
     if len(text) > MAX_LINE:
         raise PlanError(f"the task line is longer than the limit of {MAX_LINE} characters")
@@ -87,7 +87,7 @@ def parse_step(variant: Variant, text: str, line: int) -> Step:
         stream, action = _node(name, number(rank), fields)
     else:
         stream, action = number(queue), _task(name, number(rank), body)
-    return Step(line, number(rank), stream, number(index) if index else None, action)
+    return TaskLine(line, number(rank), stream, number(index) if index else None, action)
 
 
 def number(text: str) -> int:
@@ -203,16 +203,16 @@ def _with_reduction(action: Action, fields: _Fields) -> Action:
     )
 
 
-def _slice(fields: _Fields, key: str, rank: int) -> Range:
+def _slice(fields: _Fields, key: str, rank: int) -> ByteRange:
     buffer, start, length = fields.parts(key, _SLICE)
-    return Range(rank, buffer, number(start), number(length))
+    return ByteRange(rank, buffer, number(start), number(length))
 
 
-def _node_slice(fields: _Fields, key: str) -> Range:
+def _node_slice(fields: _Fields, key: str) -> ByteRange:
     rank, buffer, start, end = fields.parts(key, _NODE_SLICE)
     if number(end) < number(start):
         raise PlanError(f"the task's {key} [{start},{end}) ends before it starts")
-    return Range(number(rank), buffer, number(start), number(end) - number(start))
+    return ByteRange(number(rank), buffer, number(start), number(end) - number(start))
 
 
 def _torn(symptom: str) -> PlanError:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from plait._formats.hccl.dumps import Dump
-from plait._formats.hccl.lines import Notify, Range, Step
+from plait._formats.hccl.lines import ByteRange, Notify, TaskLine
 from plait._formats.hccl.terms import QUEUE_WORDS, DumpTerms, notify_name, place
 from plait.plan import Buffer, Channel, Collective, Draft, Plan, Slice, Task, TaskKind
 from plait.plan.collective import CUSTOM
@@ -31,7 +31,7 @@ class Lowering:
                 self._add_queue(rank, f"{QUEUE_WORDS[dump.variant]} {index}", queue.steps)
         self.plan: Plan = self._draft.build(DumpTerms(self._streams, self._channels, self._staging))
 
-    def _add_queue(self, rank: int, name: str, steps: list[Step]) -> None:
+    def _add_queue(self, rank: int, name: str, steps: list[TaskLine]) -> None:
         """An RDMA write is handed to the link, whose own stream does it and the later posts."""
         stream = self._add_stream(rank, name)
         links: dict[int, tuple[int, int]] = {}  # by peer: a stream, and the channel that feeds it
@@ -51,7 +51,7 @@ class Lowering:
             self.rows[step.line] = self._tasks
             self._add(self._task(step, doer, origin))
 
-    def _task(self, step: Step, stream: int, origin: str) -> Task:
+    def _task(self, step: TaskLine, stream: int, origin: str) -> Task:
         action = step.action
         if notify := action.notify:
             if notify not in self._notifies:
@@ -63,7 +63,7 @@ class Lowering:
         sources = (destination, source) if action.kind == TaskKind.REDUCE else (source,)
         return Task(action.kind, stream, sources, (destination,), origin=origin)
 
-    def _slice(self, part: Range) -> Slice:
+    def _slice(self, part: ByteRange) -> Slice:
         # Empty copies are padding, and their offsets mean nothing.
         start = part.start + self._staging.get(part.buffer, 0) if part.length else 0
         return Slice(part.rank, USER_BUFFERS.get(part.buffer, Buffer.SCRATCH), start, part.length)

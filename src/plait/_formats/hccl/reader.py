@@ -36,7 +36,7 @@ def _schedule(dump: Dump, path: Path) -> Schedule:
         (Case(lowering.plan),),
         dump.task_lines,
         _label(dump),
-        _findings(rules.breaches(dump), path, lowering),
+        _findings(rules.violations(dump), path, lowering),
         tuple(warnings),
         is_unstated=True,
         stated=stated_claim(dump.summary),
@@ -50,12 +50,12 @@ def _label(dump: Dump) -> str:
 
 
 def _findings(
-    breaches: Iterable[rules.Breach], path: Path, lowering: Lowering | None
+    violations: Iterable[rules.Violation], path: Path, lowering: Lowering | None
 ) -> tuple[Finding, ...]:
-    def located(breach: rules.Breach) -> Finding:
-        kind, message, line = breach
+    def located(violation: rules.Violation) -> Finding:
+        kind, message, line = violation
         if lowering and (row := lowering.rows.get(line)) is not None:
             return Finding(kind, message, (lowering.plan.origin_of(row),), (row,))
         return Finding(kind, message, (f"{path}:{line}",))
 
-    return few_of_each_kind(map(located, breaches))
+    return few_of_each_kind(map(located, violations))

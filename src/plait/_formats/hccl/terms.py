@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from plait._formats.hccl.lines import Notify, Step, Variant
+from plait._formats.hccl.lines import Notify, TaskLine, Variant
 from plait._formats.terms import FileTerms
 from plait.plan import Buffer, Slice
 
@@ -27,7 +27,7 @@ class DumpTerms(FileTerms):
         return f"rank {part.rank} {name}[{start}:{start + part.length}]"
 
 
-def place(variant: Variant | None, step: Step, position: int) -> str:
+def place(variant: Variant | None, step: TaskLine, position: int) -> str:
     index = position if step.printed_index is None else step.printed_index
     queue = f"{QUEUE_WORDS[variant]} {step.queue}"
     return f"rank {step.rank}, {queue}, index {index} ({step.action.name})"

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from plait._formats.msccl import faults, purpose
-from plait._formats.msccl.diagnostics import Remarks
+from plait._formats.msccl.diagnostics import Diagnostics
 from plait._formats.msccl.hangs import find_hangs
 from plait._formats.msccl.limits import note_limits
 from plait._formats.msccl.loading import load
 from plait._formats.msccl.lowering import lower, sketch
 from plait._formats.msccl.model import Algo, Connection, MalformedError
 from plait._formats.msccl.parsing import parse
-from plait._formats.msccl.traffic import Traffic
+from plait._formats.msccl.traffic import FifoSimulation
 from plait._formats.schedule import Case, Claim, Schedule, Source
 from plait.plan import Collective
 from plait.plan.finding import Finding
@@ -20,41 +20,43 @@ __all__ = ["read"]
 
 
 def read(source: Source, claim: Claim) -> Iterable[Schedule]:
-    steps, remarks = 0, Remarks()
+    steps, diagnostics = 0, Diagnostics()
     try:
-        algo = parse(source, remarks)
+        algo = parse(source, diagnostics)
         steps = sum(len(block.steps) for block in algo.blocks)
-        return [_schedule(algo, claim, steps, remarks)]
+        return [_schedule(algo, claim, steps, diagnostics)]
     except MalformedError as error:
         return [Schedule((), steps, findings=(Finding("malformed", str(error), error.places),))]
 
 
-def _schedule(algo: Algo, claim: Claim, steps: int, remarks: Remarks) -> Schedule:
-    collective = purpose.collective_of(algo.header, claim, remarks)
+def _schedule(algo: Algo, claim: Claim, steps: int, diagnostics: Diagnostics) -> Schedule:
+    collective = purpose.collective_of(algo.header, claim, diagnostics)
     sizes = purpose.buffer_sizes(algo.header, collective)
     owners = faults.find_owners(algo)
     for gpu in algo.gpus:
-        load(gpu, remarks)
-    faults.check_bounds(algo, sizes, remarks)
-    faults.check_pairs(*owners, remarks)
-    note_limits(algo, sizes, remarks)
+        load(gpu, diagnostics)
+    faults.check_bounds(algo, sizes, diagnostics)
+    faults.check_pairs(*owners, diagnostics)
+    note_limits(algo, sizes, diagnostics)
 
     if collective.root is not None:
         basis = "as asked"
         if claim.root is None:
-            messages = _as_written(algo) if remarks.findings else Traffic(algo, owners).messages
+            messages = (
+                _as_written(algo) if diagnostics.findings else FifoSimulation(algo, owners).messages
+            )
             root = purpose.deduce_root(collective, messages)
             collective, basis = replace(collective, root=root), "to judge by the messages"
-        remarks.notes.append(f"the file names no root; it is rank {collective.root}, {basis}")
+        diagnostics.notes.append(f"the file names no root; it is rank {collective.root}, {basis}")
     cases: tuple[Case, ...]
     hangs: tuple[Finding, ...] = ()
-    if remarks.findings:
-        cases = (Case(sketch(next(_cases(algo, collective, sizes)).plan, remarks.findings)),)
+    if diagnostics.findings:
+        cases = (Case(sketch(next(_cases(algo, collective, sizes)).plan, diagnostics.findings)),)
     else:
         cases = tuple(_cases(algo, collective, sizes))
-        hangs = find_hangs(algo, owners, cases[0].plan, remarks)
+        hangs = find_hangs(algo, owners, cases[0].plan, diagnostics)
     return Schedule(
-        cases, steps, findings=hangs, warnings=remarks.warnings, notes=tuple(remarks.notes)
+        cases, steps, findings=hangs, warnings=diagnostics.warnings, notes=tuple(diagnostics.notes)
     )
 
 

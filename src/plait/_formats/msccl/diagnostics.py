@@ -5,7 +5,7 @@ from collections import Counter
 from plait.plan.finding import Finding, Kind, few_of_each_kind
 
 
-class Remarks:
+class Diagnostics:
     def __init__(self) -> None:
         self.notes: list[str] = []
         self._findings: list[Finding] = []

@@ -1,13 +1,20 @@
 """Faults that a plan cannot express exactly: it has no `s` buffer of its own, and no messages."""
 
-from plait._formats.msccl.diagnostics import Remarks
-from plait._formats.msccl.model import Algo, Block, Connection, MalformedError, Operation, subject
+from plait._formats.msccl.diagnostics import Diagnostics
+from plait._formats.msccl.model import (
+    Algo,
+    Connection,
+    LoadedStep,
+    MalformedError,
+    ThreadBlock,
+    subject,
+)
 from plait._util.text import counted
 
-Owners = dict[Connection, Block]
+Owners = dict[Connection, ThreadBlock]
 
 
-def check_bounds(algo: Algo, sizes: dict[str, int], remarks: Remarks) -> None:
+def check_bounds(algo: Algo, sizes: dict[str, int], diagnostics: Diagnostics) -> None:
     """`sizes` are those of i and o. The declared ones are 0 where a buffer is not used."""
     for block in algo.blocks:
         limits = sizes | {"s": algo.gpus[block.rank].declared["s"]}
@@ -18,7 +25,7 @@ def check_bounds(algo: Algo, sizes: dict[str, int], remarks: Remarks) -> None:
             for address, verb in uses.items():
                 size = limits[address.buffer]
                 if operation.count and not 0 <= address.start <= size - operation.count:
-                    remarks.fault(
+                    diagnostics.fault(
                         "out-of-bounds",
                         f"{subject(operation.place)} {verb} {address.span(operation.count)}, "
                         f"but {address.buffer} has {counted(size, 'chunk')}",
@@ -45,7 +52,7 @@ def find_owners(algo: Algo) -> tuple[Owners, Owners]:
     return senders, receivers
 
 
-def check_pairs(senders: Owners, receivers: Owners, remarks: Remarks) -> None:
+def check_pairs(senders: Owners, receivers: Owners, diagnostics: Diagnostics) -> None:
     for connection in senders | receivers:
         sends = [each for each in _operations(senders, connection) if each.opcode.sends]
         receives = [each for each in _operations(receivers, connection) if each.opcode.receives]
@@ -54,7 +61,7 @@ def check_pairs(senders: Owners, receivers: Owners, remarks: Remarks) -> None:
             effect = "waits for ever"
             if len(sends) > len(receives):
                 effect = "sends a message that stays in the FIFO for the next call"
-            remarks.fault(
+            diagnostics.fault(
                 "unmatched",
                 f"{connection} has {counted(len(sends), 'sending step')} but "
                 f"{counted(len(receives), 'receiving step')}: {subject(extra.place)} {effect}",
@@ -63,7 +70,7 @@ def check_pairs(senders: Owners, receivers: Owners, remarks: Remarks) -> None:
             continue
         for send, receive in zip(sends, receives, strict=True):
             if send.count != receive.count:
-                remarks.fault(
+                diagnostics.fault(
                     "unmatched",
                     f"{subject(send.place)} sends {counted(send.count, 'chunk')} on {connection}, "
                     f"but its partner, {subject(receive.place)}, receives {receive.count}",
@@ -72,5 +79,5 @@ def check_pairs(senders: Owners, receivers: Owners, remarks: Remarks) -> None:
                 )
 
 
-def _operations(owners: Owners, connection: Connection) -> list[Operation]:
+def _operations(owners: Owners, connection: Connection) -> list[LoadedStep]:
     return owners[connection].operations if connection in owners else []

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from plait._formats.msccl.diagnostics import Remarks
+from plait._formats.msccl.diagnostics import Diagnostics
 from plait._formats.msccl.model import MAX_COUNT, Algo
 
 MAX_OFFSET = (1 << 15) - 1
 
 
-def note_limits(algo: Algo, sizes: dict[str, int], remarks: Remarks) -> None:
+def note_limits(algo: Algo, sizes: dict[str, int], diagnostics: Diagnostics) -> None:
     blocks = algo.blocks
     operations = [operation for block in blocks for operation in block.operations]
     ends = Counter(
@@ -35,13 +35,13 @@ def note_limits(algo: Algo, sizes: dict[str, int], remarks: Remarks) -> None:
         most = max(values, default=0)
         limits = (("MSCCL", msccl), ("RCCL", rccl))
         if exceeded := [f"{name}'s limit of {limit}" for name, limit in limits if most > limit]:
-            remarks.notes.append(f"the file has {most} {what}, above {' and '.join(exceeded)}")
+            diagnostics.notes.append(f"the file has {most} {what}, above {' and '.join(exceeded)}")
 
     for gpu in algo.gpus:
         for name, size in sizes.items():
             if gpu.declared[name] not in (0, size):
-                remarks.warn(f"MSCCL takes only 0 or {size} as {name}_chunks here", gpu.place)
+                diagnostics.warn(f"MSCCL takes only 0 or {size} as {name}_chunks here", gpu.place)
     for block in blocks:
         connection = block.incoming or block.outgoing
         if connection and connection.channel >= algo.header.channels:
-            remarks.warn("MSCCL never connects a chan that is not below nchannels", block.place)
+            diagnostics.warn("MSCCL never connects a chan that is not below nchannels", block.place)

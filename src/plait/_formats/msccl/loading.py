@@ -3,17 +3,17 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
-from plait._formats.msccl.diagnostics import Remarks
+from plait._formats.msccl.diagnostics import Diagnostics
 from plait._formats.msccl.model import (
     NEVER,
     NOBODY,
     OPCODES,
-    Block,
     Gpu,
+    LoadedStep,
     MalformedError,
-    Operation,
-    Step,
+    ThreadBlock,
     Wait,
+    XmlStep,
     subject,
 )
 
@@ -28,9 +28,9 @@ class Milestone(NamedTuple):
     operation: int
 
 
-def load(gpu: Gpu, remarks: Remarks) -> None:
+def load(gpu: Gpu, diagnostics: Diagnostics) -> None:
     """Fill in the blocks' operations."""
-    loaders = [_BlockLoader(block, remarks) for block in gpu.blocks]
+    loaders = [_BlockLoader(block, diagnostics) for block in gpu.blocks]
     for loader in loaders:
         for operation, step in loader.waits:
             awaited, number = step.awaited_block, step.awaited_number
@@ -42,7 +42,7 @@ def load(gpu: Gpu, remarks: Remarks) -> None:
                     continue
                 problem = "no step from there on has hasdep=1 (a nop does not count)"
             operation.waits.append(Wait(step.place, awaited, NEVER))
-            remarks.fault(
+            diagnostics.fault(
                 "deadlock",
                 f"{subject(step.place)} waits for ever for step {number} of block {awaited}: "
                 f"{problem}",
@@ -51,12 +51,12 @@ def load(gpu: Gpu, remarks: Remarks) -> None:
 
 
 class _BlockLoader:
-    def __init__(self, block: Block, remarks: Remarks) -> None:
+    def __init__(self, block: ThreadBlock, diagnostics: Diagnostics) -> None:
         self.milestones: list[Milestone] = []
-        self.waits: list[tuple[Operation, Step]] = []
-        self._block, self._remarks = block, remarks
-        self._nops: list[Step] = []  # whose waits no operation has taken yet
-        self._open_chain: Step | None = None  # the last `re`, if another may merge with it
+        self.waits: list[tuple[LoadedStep, XmlStep]] = []
+        self._block, self._diagnostics = block, diagnostics
+        self._nops: list[XmlStep] = []  # whose waits no operation has taken yet
+        self._open_chain: XmlStep | None = None  # the last `re`, if another may merge with it
         number = reductions = 0
         for step in block.steps:
             if step.type == "nop":
@@ -71,7 +71,7 @@ class _BlockLoader:
             if step.publishes:
                 self.milestones.append(Milestone(number, len(block.operations) - 1))
                 if number != step.label:
-                    remarks.warn(
+                    diagnostics.warn(
                         "a step publishes another number than its s, as the runtimes count only "
                         "real steps and nops that wait",
                         step.place,
@@ -81,7 +81,7 @@ class _BlockLoader:
             stays_open = step.type == "re" and not step.publishes and reductions != MERGED_STEPS
             self._open_chain = step if stays_open else None
 
-    def _continues_chain(self, step: Step) -> bool:
+    def _continues_chain(self, step: XmlStep) -> bool:
         last = self._open_chain
         return (
             last is not None
@@ -89,21 +89,21 @@ class _BlockLoader:
             and (step.destination, step.source.buffer) == (last.destination, last.source.buffer)
         )
 
-    def _merge(self, step: Step) -> None:
+    def _merge(self, step: XmlStep) -> None:
         operation = self._block.operations[-1]
         if step.chunks != operation.count:
-            self._remarks.warn(
+            self._diagnostics.warn(
                 "re steps with different cnt merge, and the last cnt then holds for all", step.place
             )
         if self._nops:
-            self._remarks.warn(
+            self._diagnostics.warn(
                 "a re step merges with the one before it, so the nops between them do not delay it",
                 step.place,
             )
         operation.sources.append(step.source)
         operation.count = step.chunks
 
-    def _add(self, step: Step) -> None:
+    def _add(self, step: XmlStep) -> None:
         block, opcode = self._block, OPCODES[step.type]
         for is_used, connection, name in (
             (opcode.receives, block.incoming, "recv"),
@@ -120,12 +120,12 @@ class _BlockLoader:
                 self._nops[-1].place,
             )
         if not step.chunks:
-            self._remarks.warn("a step with cnt=0 moves nothing", step.place)
+            self._diagnostics.warn("a step with cnt=0 moves nothing", step.place)
         sources = [step.destination] if step.type == "re" else []
         if opcode.reads:
             sources.append(step.source)
         destination = step.destination if opcode.writes else None
-        operation = Operation(step.place, opcode, sources, destination, step.chunks)
+        operation = LoadedStep(step.place, opcode, sources, destination, step.chunks)
         block.operations.append(operation)
         if step.awaited_block != NOBODY:
             self.waits += [(operation, waiter) for waiter in (*self._nops, step)]

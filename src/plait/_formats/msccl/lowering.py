@@ -9,7 +9,15 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 
-from plait._formats.msccl.model import NEVER, Address, Algo, Block, Connection, Operation, Wait
+from plait._formats.msccl.model import (
+    NEVER,
+    Address,
+    Algo,
+    Connection,
+    LoadedStep,
+    ThreadBlock,
+    Wait,
+)
 from plait._formats.terms import FileTerms
 from plait.plan import Buffer, Collective, Draft, Plan, Slice, Task, TaskKind
 from plait.plan.finding import Finding
@@ -74,8 +82,8 @@ class _Lowering:
         self._channel_names: list[str] = []
         self._unsent: dict[Connection, deque[Slice]] = defaultdict(deque)
         self._unreceived: dict[Connection, deque[Slice]] = defaultdict(deque)
-        self._waits: dict[tuple[Block, int], list[tuple[Wait, int]]] = defaultdict(list)
-        self._signals: dict[tuple[Block, int], list[int]] = defaultdict(list)
+        self._waits: dict[tuple[ThreadBlock, int], list[tuple[Wait, int]]] = defaultdict(list)
+        self._signals: dict[tuple[ThreadBlock, int], list[int]] = defaultdict(list)
         blocks = algo.blocks
         for block in blocks:
             self._reserve_slots(block)
@@ -117,7 +125,7 @@ class _Lowering:
             self._channel_names.append(name)
         return self._channels[key]
 
-    def _reserve_slots(self, block: Block) -> None:
+    def _reserve_slots(self, block: ThreadBlock) -> None:
         counts = [each.count for each in block.operations if each.opcode.receives and each.count]
         if block.incoming and counts:
             self._channel(block.incoming, str(block.incoming))
@@ -125,7 +133,7 @@ class _Lowering:
             self._unsent[block.incoming].extend(slots)
             self._unreceived[block.incoming].extend(slots)
 
-    def _connect_waits(self, block: Block, neighbours: list[Block]) -> None:
+    def _connect_waits(self, block: ThreadBlock, neighbours: list[ThreadBlock]) -> None:
         """A wait for a point that the block has seen the other pass needs no task."""
         passed: dict[int, int] = {}
         for index, operation in enumerate(block.operations):
@@ -140,7 +148,7 @@ class _Lowering:
                     self._waits[block, index].append((wait, channel))
                     self._signals[other, wait.operation].append(channel)
 
-    def _move(self, block: Block, operation: Operation, stream: int) -> None:
+    def _move(self, block: ThreadBlock, operation: LoadedStep, stream: int) -> None:
         def locate(address: Address) -> Slice:
             return self._locate(block.rank, address, operation.count)
 
@@ -176,7 +184,7 @@ class _Lowering:
         self._draft.add_task(Task(kind, stream, channel=channel, origin=place))
 
 
-def _scratch_in_use(blocks: list[Block]) -> int:
+def _scratch_in_use(blocks: list[ThreadBlock]) -> int:
     """A run needs room only for these chunks, however many the file declares."""
     ends = (
         address.start + operation.count

@@ -64,7 +64,7 @@ class Address(NamedTuple):
         return f"{self.buffer}[{self.start}{end}]"
 
 
-class Step(NamedTuple):
+class XmlStep(NamedTuple):
     """A step as it is written."""
 
     place: str
@@ -87,7 +87,7 @@ class Wait(NamedTuple):
 
 
 @dataclass(slots=True)
-class Operation:
+class LoadedStep:
     """A step as it runs: with the waits of the nops before it, and the `re` steps merged into it.
 
     It reduces the message that it receives, if any, and its sources.
@@ -113,20 +113,20 @@ class Connection(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Block:
+class ThreadBlock:
     place: str
     rank: int
     id: int
     incoming: Connection | None
     outgoing: Connection | None
-    steps: list[Step] = field(default_factory=list)
-    operations: list[Operation] = field(default_factory=list)
+    steps: list[XmlStep] = field(default_factory=list)
+    operations: list[LoadedStep] = field(default_factory=list)
 
 
 class Gpu(NamedTuple):
     place: str
     declared: dict[str, int]  # chunks, by buffer
-    blocks: list[Block]  # by id
+    blocks: list[ThreadBlock]  # by id
 
 
 class Algo(NamedTuple):
@@ -134,7 +134,7 @@ class Algo(NamedTuple):
     gpus: list[Gpu]  # by rank
 
     @property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[ThreadBlock]:
         return [block for gpu in self.gpus for block in gpu.blocks]
 
 

@@ -6,19 +6,19 @@ from typing import NoReturn
 
 from lxml import etree
 
-from plait._formats.msccl.diagnostics import Remarks
+from plait._formats.msccl.diagnostics import Diagnostics
 from plait._formats.msccl.model import (
     NOBODY,
     OPCODES,
     PROTOCOLS,
     Address,
     Algo,
-    Block,
     Connection,
     Gpu,
     Header,
     MalformedError,
-    Step,
+    ThreadBlock,
+    XmlStep,
 )
 from plait._formats.schedule import MAX_RANKS, MAX_TASKS, Source
 from plait._util.text import quoted
@@ -35,9 +35,9 @@ BUFFERS = ("i", "o", "s")
 FEED_CHARACTERS = 1 << 20
 
 
-def parse(source: Source, remarks: Remarks) -> Algo:
+def parse(source: Source, diagnostics: Diagnostics) -> Algo:
     """Raises PlanError if the text is not XML, and MalformedError if the XML is no schedule."""
-    text, reader = source.text, _Reader(source, remarks)
+    text, reader = source.text, _XmlReader(source, diagnostics)
     if text.count("<") > MAX_TAGS:
         raise PlanError(f"the file has more than {MAX_TAGS} tags")
     parser = etree.XMLParser(
@@ -98,16 +98,16 @@ class _Element:
         raise MalformedError(f"<{self.tag}> has {name}={shown}; allowed: {allowed}", self.place)
 
 
-class _Reader:
+class _XmlReader:
     """The parser's target."""
 
     header: Header
     _rank: int
-    _block: Block
+    _block: ThreadBlock
 
-    def __init__(self, source: Source, remarks: Remarks) -> None:
+    def __init__(self, source: Source, diagnostics: Diagnostics) -> None:
         self.line = 1
-        self._remarks = remarks
+        self._diagnostics = diagnostics
         self._path = source.path
         self._file = source.path.name
         self._gpus: dict[int, Gpu] = {}
@@ -156,7 +156,7 @@ class _Reader:
     def _ignore(self, element: _Element) -> None:
         """The loaders skip what they do not know, and some generators rely on that."""
         if not self._ignored:
-            self._remarks.notes.append(
+            self._diagnostics.notes.append(
                 "unknown elements are ignored, as on a GPU; "
                 f"the first is <{element.tag[:40]}>, at {element.place}"
             )
@@ -210,7 +210,7 @@ class _Reader:
         channel = element.number("chan")
         incoming = None if recv == NOBODY else Connection(recv, rank, channel)
         outgoing = None if send == NOBODY else Connection(rank, send, channel)
-        self._block = Block(element.place, rank, number, incoming, outgoing)
+        self._block = ThreadBlock(element.place, rank, number, incoming, outgoing)
         self._gpus[rank].blocks.append(self._block)
 
     def _read_step(self, element: _Element) -> None:
@@ -219,7 +219,7 @@ class _Reader:
         element.place += f", step {label}"
         opcode = element.word("type", OPCODES)
         element.place += f" ({opcode})"
-        step = Step(
+        step = XmlStep(
             element.place,
             label,
             opcode,

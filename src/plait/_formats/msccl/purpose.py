@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from plait._formats.msccl.diagnostics import Remarks
+from plait._formats.msccl.diagnostics import Diagnostics
 from plait._formats.msccl.model import Connection, Header, MalformedError
 from plait._formats.schedule import Claim
 from plait.plan import Collective
@@ -22,7 +22,7 @@ NAMES = {
 }
 
 
-def collective_of(header: Header, claim: Claim, remarks: Remarks) -> Collective:
+def collective_of(header: Header, claim: Claim, diagnostics: Diagnostics) -> Collective:
     """A rooted one has the claim's root, or for now rank 0."""
     stated = NAMES.get(header.collective)
     name = claim.collective or stated
@@ -32,11 +32,11 @@ def collective_of(header: Header, claim: Claim, remarks: Remarks) -> Collective:
             header.place,
         )
     if name != stated:
-        remarks.notes.append(
+        diagnostics.notes.append(
             f"checked as {name}, as asked; the file says {header.collective!r:.40}"
         )
     if name == CUSTOM:
-        remarks.notes.append("a custom collective states no result, so results are not checked")
+        diagnostics.notes.append("a custom collective states no result, so results are not checked")
     blocks = header.ranks if name in JOINING | SPLITTING else 1
     if header.chunks % blocks:
         raise MalformedError(
@@ -60,17 +60,17 @@ def deduce_root(collective: Collective, messages: list[Connection]) -> int:
     Data that spreads comes from the first sender, and data that is collected ends at the last
     receiver. In a faulty file, a rank that only sends, or only receives, is the better guess.
     """
-    near, far = [each.sender for each in messages], [each.receiver for each in messages]
+    senders, receivers = [each.sender for each in messages], [each.receiver for each in messages]
     if collective.name in ("reduce", "gather"):
-        near, far = far[::-1], near
-    relays = set(far)
-    return min(near, key=lambda rank: rank in relays, default=0)
+        senders, receivers = receivers[::-1], senders
+    relays = set(receivers)
+    return min(senders, key=lambda rank: rank in relays, default=0)
 
 
 def with_roots_output(broadcast: Collective) -> Collective:
     """Plait's broadcast gives its root no output, and so would not look at the root's `o`.
 
-    An all_gather to which only the root contributes is the same job, with that output.
+    An all_gather to which only the root contributes is the same collective, with that output.
     """
     counts = tuple(broadcast.chunks * (rank == broadcast.root) for rank in range(broadcast.ranks))
     return replace(broadcast, name="all_gather", root=None, counts=counts)

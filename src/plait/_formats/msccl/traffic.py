@@ -8,17 +8,17 @@ from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
 from plait._formats.msccl.faults import Owners
-from plait._formats.msccl.model import MAX_COUNT, Algo, Block, Connection, Operation
+from plait._formats.msccl.model import MAX_COUNT, Algo, Connection, LoadedStep, ThreadBlock
 
 UNBOUNDED = 1 << 62
 
 
-class Holdup(NamedTuple):
+class BlockedStep(NamedTuple):
     """Why a block cannot go on, and the block that would have to."""
 
     place: str
     reason: str
-    other: Block
+    other: ThreadBlock
 
 
 def pieces(count: int, chunks_per_piece: int) -> int:
@@ -26,7 +26,7 @@ def pieces(count: int, chunks_per_piece: int) -> int:
     return -(-min(count, MAX_COUNT) // chunks_per_piece)
 
 
-class Traffic:
+class FifoSimulation:
     """A run of a schedule whose steps pair up. No choice of order changes how far it gets."""
 
     def __init__(
@@ -36,31 +36,31 @@ class Traffic:
         depth: int = UNBOUNDED,
         chunks_per_piece: int = MAX_COUNT,
     ) -> None:
-        self.holdups: dict[Block, Holdup] = {}
+        self.stalls: dict[ThreadBlock, BlockedStep] = {}
         self.messages: list[Connection] = []  # in the order that they were sent
         self._gpus, (self._senders, self._receivers) = algo.gpus, owners
         self._depth, self._chunks_per_piece = depth, chunks_per_piece
-        self._operations_done, self._waits_done = Counter[Block](), Counter[Block]()
-        self._pieces_done = Counter[Block]()
+        self._operations_done, self._waits_done = Counter[ThreadBlock](), Counter[ThreadBlock]()
+        self._pieces_done = Counter[ThreadBlock]()
         self._queued = Counter[Connection]()
-        self._sleepers: dict[object, list[Block]] = defaultdict(list)
+        self._sleepers: dict[object, list[ThreadBlock]] = defaultdict(list)
         self._ready = deque(algo.blocks)
         while self._ready:
             self._advance(self._ready.popleft())
 
-    def cycle(self) -> list[Holdup]:
+    def cycle(self) -> list[BlockedStep]:
         """Blocks that hold each other up; none if the run came to its end."""
-        path: dict[Block, Holdup] = {}
-        if not self.holdups:
+        path: dict[ThreadBlock, BlockedStep] = {}
+        if not self.stalls:
             return []
-        block = next(iter(self.holdups))
+        block = next(iter(self.stalls))
         while block not in path:
-            path[block] = self.holdups[block]
+            path[block] = self.stalls[block]
             block = path[block].other
         return list(path.values())[list(path).index(block) :]
 
-    def _advance(self, block: Block) -> None:
-        self.holdups.pop(block, None)
+    def _advance(self, block: ThreadBlock) -> None:
+        self.stalls.pop(block, None)
         while (index := self._operations_done[block]) < len(block.operations):
             operation = block.operations[index]
             if not (self._pass_waits(block, operation) and self._move(block, operation)):
@@ -69,7 +69,7 @@ class Traffic:
             self._waits_done[block] = self._pieces_done[block] = 0
             self._wake((block, index))
 
-    def _pass_waits(self, block: Block, operation: Operation) -> bool:
+    def _pass_waits(self, block: ThreadBlock, operation: LoadedStep) -> bool:
         while (index := self._waits_done[block]) < len(operation.waits):
             wait = operation.waits[index]
             other = self._gpus[block.rank].blocks[wait.block]
@@ -78,7 +78,7 @@ class Traffic:
             self._waits_done[block] += 1
         return True
 
-    def _move(self, block: Block, operation: Operation) -> bool:
+    def _move(self, block: ThreadBlock, operation: LoadedStep) -> bool:
         incoming = block.incoming if operation.opcode.receives else None
         outgoing = block.outgoing if operation.opcode.sends else None
         total = pieces(operation.count, self._chunks_per_piece)
@@ -100,8 +100,10 @@ class Traffic:
             self.messages.append(outgoing)
         return True
 
-    def _hold(self, block: Block, event: object, place: str, reason: str, other: Block) -> bool:
-        self.holdups[block] = Holdup(place, reason, other)
+    def _hold(
+        self, block: ThreadBlock, event: object, place: str, reason: str, other: ThreadBlock
+    ) -> bool:
+        self.stalls[block] = BlockedStep(place, reason, other)
         self._sleepers[event].append(block)
         return False
 

@@ -11,7 +11,7 @@ from plait._formats.mscclpp import hazards, quirks
 from plait._formats.mscclpp.buffers import Buffers, collective_of
 from plait._formats.mscclpp.document import decode
 from plait._formats.mscclpp.lowering import lower
-from plait._formats.mscclpp.order import Order
+from plait._formats.mscclpp.order import HappensBefore
 from plait._formats.mscclpp.packets import await_packets
 from plait._formats.mscclpp.resolving import resolve
 from plait._formats.mscclpp.sizes import sizes_to_prove
@@ -47,8 +47,8 @@ def read(source: Source, claim: Claim) -> Iterable[Schedule]:
         for in_order in (False, True):
             kernel = Kernel(program, size, in_order)
             await_packets(kernel)
-            order = Order(kernel)
-            order.settle()
+            order = HappensBefore(kernel)
+            order.resolve()
             condition = ", ".join(filter(None, (size.condition, IN_ORDER if in_order else "")))
             plan = lower(document.name or source.path.stem, kernel, buffers)
             cases.append(Case(plan, condition))

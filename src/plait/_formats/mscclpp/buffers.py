@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from plait._formats.mscclpp.document import Document
-from plait._formats.mscclpp.sizes import Piece
+from plait._formats.mscclpp.sizes import UnitRange
 from plait._formats.schedule import Claim
 from plait._formats.terms import FileTerms
 from plait.errors import PlanError
@@ -78,7 +78,7 @@ class Buffers:
                     self._stand_ins[rank] = letter, 0 if is_one_array else declared * units
             self.scratch_sizes.append(self._stand_in(rank)[1] + gpu.scratch_chunks * units)
 
-    def slice(self, part: Piece) -> Slice:
+    def slice(self, part: UnitRange) -> Slice:
         buffer = self._renamed.get((part.rank, part.buffer), BUFFERS[part.buffer])
         offset = self._stand_in(part.rank)[1] if part.buffer == "s" else 0
         return Slice(part.rank, buffer, offset + part.start, part.length)

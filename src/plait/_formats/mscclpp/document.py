@@ -43,7 +43,7 @@ class Loop(Struct):
     num_chunks: Annotated[int, Meta(ge=1, le=MAX_CHUNKS)]
 
 
-class Operation(Struct, gc=False):
+class OpEntry(Struct, gc=False):
     name: Word
     src_buff: Annotated[tuple[Operand, ...], Meta(max_length=MAX_RANKS)] = ()
     dst_buff: Annotated[tuple[Operand, ...], Meta(max_length=MAX_RANKS)] = ()
@@ -54,7 +54,7 @@ class Operation(Struct, gc=False):
     barrier_id: Id | None = None
     num_threadblocks: Blocks | None = None
     iter_context: Loop | None = None
-    ops: "tuple[Operation, ...]" = ()
+    ops: "tuple[OpEntry, ...]" = ()
     reduce_op: Word = "sum"
 
 
@@ -68,9 +68,9 @@ class BlockBuffers(Struct):
     remote_buffer_ids: Ids
 
 
-class Block(Struct):
+class BlockEntry(Struct):
     id: Id
-    ops: tuple[Operation, ...]
+    ops: tuple[OpEntry, ...]
     channels: tuple[BlockChannels, ...] = ()
     remote_buffer_refs: tuple[BlockBuffers, ...] = ()
 
@@ -96,11 +96,11 @@ class Semaphore(Struct):
     init_value: Id
 
 
-class Gpu(Struct):
+class GpuEntry(Struct):
     id: Id
     input_chunks: Chunks
     output_chunks: Chunks
-    threadblocks: Annotated[tuple[Block, ...], Meta(max_length=MAX_BLOCKS)]
+    threadblocks: Annotated[tuple[BlockEntry, ...], Meta(max_length=MAX_BLOCKS)]
     scratch_chunks: Chunks = 0
     channels: tuple[Channels, ...] = ()
     remote_buffers: tuple[RemoteBuffer, ...] = ()
@@ -110,7 +110,7 @@ class Gpu(Struct):
 class Document(Struct):
     collective: Word
     inplace: bool
-    gpus: Annotated[tuple[Gpu, ...], Meta(min_length=1, max_length=MAX_RANKS)]
+    gpus: Annotated[tuple[GpuEntry, ...], Meta(min_length=1, max_length=MAX_RANKS)]
     name: str = ""
     protocol: Literal["Simple", "LL"] = "Simple"
     reuse_resources: bool = False
@@ -148,7 +148,7 @@ def op_lines(text: str, document: Document) -> dict[int, int]:
     return {}
 
 
-def _in_file_order(document: Document) -> Iterator[Operation]:
+def _in_file_order(document: Document) -> Iterator[OpEntry]:
     for gpu in document.gpus:
         for block in gpu.threadblocks:
             for op in block.ops:

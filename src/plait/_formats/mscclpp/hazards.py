@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from plait._formats.mscclpp.order import Order
+from plait._formats.mscclpp.order import HappensBefore
 from plait._formats.mscclpp.packets import await_packets
-from plait._formats.mscclpp.program import Program
+from plait._formats.mscclpp.program import ResolvedPlan
 from plait._formats.mscclpp.sizes import slot_bytes, wrapping_size
-from plait._formats.mscclpp.steps import Step
+from plait._formats.mscclpp.steps import KernelStep
 from plait._formats.mscclpp.unrolling import Kernel, step_count
 
 MAX_WRAPPING_STEPS = 1 << 17
 MAX_COMPARISONS = 1 << 23
 
 
-def order_warnings(kernel: Kernel, order: Order) -> Iterator[str]:
+def order_warnings(kernel: Kernel, order: HappensBefore) -> Iterator[str]:
     if order.is_needed and not order.is_affordable:
         yield (
             "the plan is too large to work out the order of blocks that share a channel or a "
@@ -35,9 +35,9 @@ def order_warnings(kernel: Kernel, order: Order) -> Iterator[str]:
     yield from _unfinished_puts(kernel, order)
 
 
-def _unfinished_puts(kernel: Kernel, order: Order) -> Iterator[str]:
+def _unfinished_puts(kernel: Kernel, order: HappensBefore) -> Iterator[str]:
     """In a plan a rank's call lasts until its proxies are done. A real kernel ends sooner."""
-    last_steps: dict[int, list[Step]] = defaultdict(list)
+    last_steps: dict[int, list[KernelStep]] = defaultdict(list)
     for lane in kernel.lanes:
         if not lane.port:
             last_steps[lane.rank] += lane.steps[-1:]
@@ -57,7 +57,7 @@ def _unfinished_puts(kernel: Kernel, order: Order) -> Iterator[str]:
         return
 
 
-def reuse_warnings(program: Program) -> Iterator[str]:
+def reuse_warnings(program: ResolvedPlan) -> Iterator[str]:
     """Under reuse_resources a scratch chunk has a fixed size, in which pipelines wrap round."""
     if not (slot := slot_bytes(program)):
         return
@@ -78,7 +78,7 @@ def reuse_warnings(program: Program) -> Iterator[str]:
         return
     kernel = Kernel(program, size)
     await_packets(kernel)
-    order = Order(kernel)
+    order = HappensBefore(kernel)
     first_uses, reuses = defaultdict(list), []
     for step in kernel.steps:
         for part in step.sources + step.destinations:
@@ -89,7 +89,7 @@ def reuse_warnings(program: Program) -> Iterator[str]:
     if not order.is_affordable or comparisons > MAX_COMPARISONS:
         yield unchecked
         return
-    order.settle()
+    order.resolve()
     for writer, written in reuses:
         for user, used in first_uses[written.rank]:
             overlaps = -written.length < written.start - used.start < used.length

@@ -1,10 +1,13 @@
-"""Writes a settled kernel as a plan: a lane is a stream, and an edge a channel of its own."""
+"""Writes a kernel, once its order is resolved, as a plan.
+
+A lane becomes a stream, and an edge becomes a channel of its own.
+"""
 
 from collections import defaultdict
 
 from plait._formats.mscclpp.buffers import Buffers, ChunkTerms
 from plait._formats.mscclpp.program import Counter
-from plait._formats.mscclpp.steps import Step
+from plait._formats.mscclpp.steps import KernelStep
 from plait._formats.mscclpp.unrolling import Kernel
 from plait.plan import Channel, Draft, Plan, Task, TaskKind
 
@@ -19,8 +22,8 @@ def lower(name: str, kernel: Kernel, buffers: Buffers) -> Plan:
         return draft.add_channel(Channel(initial))
 
     counters: dict[Counter, int] = {}
-    waits: dict[Step, list[int]] = defaultdict(list)
-    signals: dict[Step, list[int]] = defaultdict(list)
+    waits: dict[KernelStep, list[int]] = defaultdict(list)
+    signals: dict[KernelStep, list[int]] = defaultdict(list)
     for lane in kernel.lanes:
         passed: dict[int, int] = {}  # per lane, the last position that this one is known to follow
         for step in lane.steps:

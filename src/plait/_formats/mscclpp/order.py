@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plait._formats.mscclpp.program import Counter
-from plait._formats.mscclpp.steps import Edge, Step, run
+from plait._formats.mscclpp.steps import Edge, KernelStep, run
 from plait._formats.mscclpp.unrolling import Kernel
 from plait.errors import PlanError
 
@@ -23,19 +23,19 @@ NEVER = np.iinfo(np.int32).max
 
 
 class Uses(NamedTuple):
-    signals: list[Step]
-    waits: list[Step]
+    signals: list[KernelStep]
+    waits: list[KernelStep]
 
 
-class Order:
-    """`settle` leaves a kernel in which each edge has one source, and each counter one pairing."""
+class HappensBefore:
+    """`resolve` leaves a kernel in which each edge has one source, and each counter one pairing."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self._lanes = kernel, kernel.lanes
         self._steps = kernel.steps
         self.uses: dict[Counter, Uses] = defaultdict(lambda: Uses([], []))
         # The least number that a wait has among those of its counter.
-        self._turns: dict[Step, int] = {}
+        self._turns: dict[KernelStep, int] = {}
         counts: dict[tuple[Counter, int], int] = defaultdict(int)
         for step in self._steps:
             if not step.counter:
@@ -64,10 +64,10 @@ class Order:
         self.is_needed = bool(self.shared or self._shared_ports)
         self.contested: list[Counter] = []
         self._visits = 0
-        self._done: dict[Step, int] = {}
+        self._done: dict[KernelStep, int] = {}
         self._clocks = np.empty((0, 0), np.int32)
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         self._choose_writers()
         if not (self.is_needed and self.is_affordable):
             return
@@ -84,7 +84,7 @@ class Order:
         for counter, uses in self.shared.items():
             self._replace(counter, uses)
 
-    def precedes(self, earlier: Step, later: Step) -> bool:
+    def precedes(self, earlier: KernelStep, later: KernelStep) -> bool:
         """Only if `is_affordable`. It is true of a later step that never runs."""
         if not self._done:
             self._compute(run(self._lanes))
@@ -102,7 +102,7 @@ class Order:
                 for sources, name in step.after
             ]
 
-    def _compute(self, done: dict[Step, int]) -> None:
+    def _compute(self, done: dict[KernelStep, int]) -> None:
         """Clocks begin at NEVER and fall, as later signals turn out not to need a wait."""
         self._done = done
         clocks = self._clocks = np.full((len(done), len(self._lanes)), NEVER, np.int32)
@@ -133,7 +133,7 @@ class Order:
                     has_changed = bool((clock != clocks[row]).any())
                 clocks[row] = clock
 
-    def _inherited(self, step: Step) -> np.ndarray[tuple[int, ...], np.dtype[np.int32]]:
+    def _inherited(self, step: KernelStep) -> np.ndarray[tuple[int, ...], np.dtype[np.int32]]:
         """What a step knows from its lane and its edges."""
         clock = np.zeros(len(self._lanes), np.int32)
         if step.position:
@@ -142,7 +142,7 @@ class Order:
             np.maximum(clock, self._clocks[self._done[edge.sources[0]]], out=clock)
         return clock
 
-    def _known(self, earlier: list[Step], later: list[Step]) -> np.ndarray:
+    def _known(self, earlier: list[KernelStep], later: list[KernelStep]) -> np.ndarray:
         """`precedes` as a matrix, with a row for each later step. All of those must have run."""
         rows, lanes = [self._done[step] for step in later], [step.lane.index for step in earlier]
         return np.asarray(self._clocks[np.ix_(rows, lanes)] > [step.position for step in earlier])
@@ -169,7 +169,7 @@ class Order:
                         has_added = True
         return has_added
 
-    def _worst_run(self) -> dict[Step, int]:
+    def _worst_run(self) -> dict[KernelStep, int]:
         """An execution that hangs, if letting one competitor always come last gives one."""
         rivals = defaultdict(set)
         for counter in self.contested:
@@ -199,5 +199,5 @@ class Order:
             step.counter = None
 
 
-def _has_several_blocks(steps: list[Step]) -> bool:
+def _has_several_blocks(steps: list[KernelStep]) -> bool:
     return len({step.lane.block for step in steps}) > 1

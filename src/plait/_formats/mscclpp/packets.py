@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections import defaultdict
 
-from plait._formats.mscclpp.sizes import Piece
-from plait._formats.mscclpp.steps import Edge, Step
+from plait._formats.mscclpp.sizes import UnitRange
+from plait._formats.mscclpp.steps import Edge, KernelStep
 from plait._formats.mscclpp.unrolling import Kernel
 from plait.errors import PlanError
 
@@ -30,11 +30,11 @@ def await_packets(kernel: Kernel) -> None:
                 "which is the limit"
             )
 
-    def segments(part: Piece) -> range:
+    def segments(part: UnitRange) -> range:
         first = bisect_left(cuts[part.rank], part.start)
         return range(first, bisect_left(cuts[part.rank], part.start + part.length))
 
-    writers: dict[tuple[int, int], list[Step]] = defaultdict(list)
+    writers: dict[tuple[int, int], list[KernelStep]] = defaultdict(list)
     for step, part in writes:
         spend(len(segments(part)))
         for segment in segments(part):

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from plait._formats.mscclpp.document import Document, Loop, Operation
+from plait._formats.mscclpp.document import Document, Loop, OpEntry
 
 SIGNALS = frozenset({"signal", "rlxsignal", "sem_release"})
 WAITS = frozenset({"wait", "rlxwait", "sem_acquire"})
 
 
-class Range(NamedTuple):
+class ChunkRange(NamedTuple):
     """Whole chunks of buffer "i", "o" or "s"."""
 
     rank: int
@@ -38,14 +38,14 @@ class Counter(NamedTuple):
 class Move(NamedTuple):
     """The sum of the sources goes to every destination; by the proxy, if there is a port."""
 
-    sources: tuple[Range, ...]
-    destinations: tuple[Range, ...]
+    sources: tuple[ChunkRange, ...]
+    destinations: tuple[ChunkRange, ...]
     port: Counter | None = None
 
 
 @dataclass(slots=True)
 class Op:
-    written: Operation
+    written: OpEntry
     file_line: str  # "FILE:LINE"
     place: str  # "rank 1, block 0, op 3 (put)"
     moves: tuple[Move, ...] = ()
@@ -78,7 +78,7 @@ class Op:
         )
 
 
-class Program(NamedTuple):
+class ResolvedPlan(NamedTuple):
     document: Document
     blocks: dict[tuple[int, int], tuple[Op, ...]]  # by rank and block
 

@@ -5,14 +5,14 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import accumulate
 
-from plait._formats.mscclpp.program import SIGNALS, WAITS, Op, Program, Range, with_bodies
+from plait._formats.mscclpp.program import SIGNALS, WAITS, ChunkRange, Op, ResolvedPlan, with_bodies
 from plait._formats.mscclpp.resolving import OPERANDS
 from plait.plan.finding import Finding
 
 MAX_OPS_OF_BLOCK, MAX_IDS, MAX_CHANNELS_OF_OP, MAX_OPERANDS = 64, 16, 8, 10
 
 
-def quirk_warnings(program: Program) -> list[str]:
+def quirk_warnings(program: ResolvedPlan) -> list[str]:
     """One for each sort of quirk, at its first place."""
     places = defaultdict(list)
     for place, problem in _quirks(program):
@@ -23,7 +23,7 @@ def quirk_warnings(program: Program) -> list[str]:
     ]
 
 
-def _quirks(program: Program) -> Iterator[tuple[str, str]]:
+def _quirks(program: ResolvedPlan) -> Iterator[tuple[str, str]]:
     for gpu in program.document.gpus:
         if any(channels.buff and not channels.buffer_type for channels in gpu.channels):
             yield f"rank {gpu.id}", "has buff for buffer_type, which the loader no longer reads"
@@ -78,7 +78,7 @@ def _quirks_of(op: Op) -> Iterator[str]:
             yield "covers fewer chunks than its pipeline, so in late rounds the kernel runs past it"
 
 
-def _scratch_uses(program: Program) -> Iterator[tuple[Op, Range, bool]]:
+def _scratch_uses(program: ResolvedPlan) -> Iterator[tuple[Op, ChunkRange, bool]]:
     """Each range within scratch, and whether it is written."""
     gpus = program.document.gpus
     for op in program.ops():
@@ -88,7 +88,7 @@ def _scratch_uses(program: Program) -> Iterator[tuple[Op, Range, bool]]:
                 yield op, part, is_write
 
 
-def _ranges(op: Op) -> Iterator[tuple[Range, bool]]:
+def _ranges(op: Op) -> Iterator[tuple[ChunkRange, bool]]:
     for move in op.moves:
         yield from ((part, False) for part in move.sources)
         yield from ((part, True) for part in move.destinations)
@@ -97,7 +97,7 @@ def _ranges(op: Op) -> Iterator[tuple[Range, bool]]:
 class _Cover:
     """A union of ranges of each rank."""
 
-    def __init__(self, parts: list[Range], scale: int = 1) -> None:
+    def __init__(self, parts: list[ChunkRange], scale: int = 1) -> None:
         spans = sorted(
             ((part.rank, scale * part.start), (part.rank, scale * (part.start + part.size)))
             for part in parts
@@ -105,18 +105,18 @@ class _Cover:
         self._starts = [start for start, _ in spans]
         self._stops = list(accumulate((stop for _, stop in spans), max))
 
-    def touches(self, part: Range) -> bool:
+    def touches(self, part: ChunkRange) -> bool:
         before = bisect_left(self._starts, (part.rank, part.start + part.size))
         return before > 0 and self._stops[before - 1] > (part.rank, part.start)
 
 
-def _plain_among_packets(program: Program) -> Iterator[Op]:
+def _plain_among_packets(program: ResolvedPlan) -> Iterator[Op]:
     uses = list(_scratch_uses(program))
     packets = _Cover([part for _, part, _ in uses if part.is_packets], scale=2)
     return (op for op, part, _ in uses if not part.is_packets and packets.touches(part))
 
 
-def misread_scratch(program: Program) -> list[Finding]:
+def misread_scratch(program: ResolvedPlan) -> list[Finding]:
     """Reads that take packets for plain data, or the reverse, and do not wait for a flag."""
     uses = list(_scratch_uses(program))
     written = [
@@ -140,7 +140,7 @@ def misread_scratch(program: Program) -> list[Finding]:
 
 def _shifted_reuses(ops: tuple[Op, ...]) -> Iterator[Op]:
     """Data ops are proved in order, which holds only while each thread keeps to its own bytes."""
-    recent: deque[tuple[Range, bool]] = deque(maxlen=MAX_OPS_OF_BLOCK)
+    recent: deque[tuple[ChunkRange, bool]] = deque(maxlen=MAX_OPS_OF_BLOCK)
     for op in with_bodies(ops):
         if op.gathers_threads:
             recent.clear()
@@ -158,7 +158,7 @@ def _shifted_reuses(ops: tuple[Op, ...]) -> Iterator[Op]:
         recent += uses
 
 
-def double_store_notes(program: Program) -> Iterator[str]:
+def double_store_notes(program: ResolvedPlan) -> Iterator[str]:
     for op in program.ops():
         if op.name == "gstorepkt" and op.moves[0].sources[0] in op.moves[0].destinations:
             yield (
@@ -168,7 +168,7 @@ def double_store_notes(program: Program) -> Iterator[str]:
             return
 
 
-def missing_nop_notes(program: Program) -> Iterator[str]:
+def missing_nop_notes(program: ResolvedPlan) -> Iterator[str]:
     """The likeliest cause of a race, which the race itself does not show."""
     for ops in program.blocks.values():
         data: Op | None = None

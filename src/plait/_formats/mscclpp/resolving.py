@@ -4,8 +4,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
-from plait._formats.mscclpp.document import Block, Document, Gpu, Loop, Operand, Operation, op_lines
-from plait._formats.mscclpp.program import SIGNALS, WAITS, Counter, Move, Op, Program, Range
+from plait._formats.mscclpp.document import (
+    BlockEntry,
+    Document,
+    GpuEntry,
+    Loop,
+    OpEntry,
+    Operand,
+    op_lines,
+)
+from plait._formats.mscclpp.program import (
+    SIGNALS,
+    WAITS,
+    ChunkRange,
+    Counter,
+    Move,
+    Op,
+    ResolvedPlan,
+)
 from plait._formats.schedule import Source
 from plait.errors import PlanError
 from plait.plan.finding import MAX_ALIKE, Finding
@@ -39,13 +55,13 @@ PORT_OPS = PORT_ONLY | {"put", "ppkt", "rppkt"}
 Entry = TypeVar("Entry")
 
 
-class Senseless(Exception):
+class InvalidOp(Exception):
     """Its message continues a sentence whose subject is an op or a rank."""
 
 
-def resolve(source: Source, document: Document) -> tuple[Program, list[Finding]]:
+def resolve(source: Source, document: Document) -> tuple[ResolvedPlan, list[Finding]]:
     resolver = _Resolver(source, document)
-    return Program(document, resolver.blocks), resolver.findings
+    return ResolvedPlan(document, resolver.blocks), resolver.findings
 
 
 class _Resolver:
@@ -59,7 +75,7 @@ class _Resolver:
         for rank, gpu in enumerate(document.gpus):
             try:
                 self._connect(rank, gpu)
-            except Senseless as problem:
+            except InvalidOp as problem:
                 self._blame(f"rank {rank}", problem)
         if not self.findings:
             self._require_both_ends()
@@ -73,12 +89,12 @@ class _Resolver:
             location = f"{file_line or self._file}: {place}"
             self.findings.append(Finding("malformed", f"{place} {problem}", (location,)))
 
-    def _connect(self, rank: int, gpu: Gpu) -> None:
+    def _connect(self, rank: int, gpu: GpuEntry) -> None:
         if gpu.id != rank:
-            raise Senseless(f"has the id {gpu.id}; gpus must be listed in order from 0")
+            raise InvalidOp(f"has the id {gpu.id}; gpus must be listed in order from 0")
         for position, block in enumerate(gpu.threadblocks):
             if block.id != position:
-                raise Senseless(f"lists block {block.id} where block {position} must stand")
+                raise InvalidOp(f"lists block {block.id} where block {position} must stand")
         for buffer in gpu.remote_buffers:
             self._require_rank(buffer.rank, "remote_buffers")
         counts: dict[tuple[str, int], int] = defaultdict(int)
@@ -91,14 +107,14 @@ class _Resolver:
             for group in channels.rank_groups:
                 self._require_rank(max(group.ranks, default=0), "rank_groups")
                 if rank not in group.ranks or len(set(group.ranks)) < len(group.ranks):
-                    raise Senseless("has a switch group that lacks it, or lists a rank twice")
+                    raise InvalidOp("has a switch group that lacks it, or lists a rank twice")
                 if not (buffer_type := channels.buffer_type or channels.buff):
-                    raise Senseless("has a switch channel without a buffer_type")
+                    raise InvalidOp("has a switch channel without a buffer_type")
                 self._groups[rank].append((buffer_type, group.ranks))
 
     def _require_rank(self, rank: int, key: str) -> None:
         if rank >= self._ranks:
-            raise Senseless(f"names rank {rank} in {key}, but the ranks are 0 to {self._ranks - 1}")
+            raise InvalidOp(f"names rank {rank} in {key}, but the ranks are 0 to {self._ranks - 1}")
 
     def _require_both_ends(self) -> None:
         ends = {link for links in self._links.values() for link in links}
@@ -109,7 +125,7 @@ class _Resolver:
                 "that lead back",
             )
 
-    def _read_block(self, gpu: Gpu, block: Block) -> None:
+    def _read_block(self, gpu: GpuEntry, block: BlockEntry) -> None:
         self._gpu, self._block = gpu, block
         self._channel_ids: dict[str, list[int]] = defaultdict(list)
         self._buffer_ids: dict[str, list[int]] = defaultdict(list)
@@ -119,7 +135,7 @@ class _Resolver:
             self._buffer_ids[buffers.access_channel_type] += buffers.remote_buffer_ids
         self.blocks[gpu.id, block.id] = self._ops(block.ops, "", None)
 
-    def _ops(self, ops: Sequence[Operation], prefix: str, loop: Loop | None) -> tuple[Op, ...]:
+    def _ops(self, ops: Sequence[OpEntry], prefix: str, loop: Loop | None) -> tuple[Op, ...]:
         resolved = []
         for position, written in enumerate(ops):
             line, number = self._lines.get(id(written)), f"{prefix}{position}"
@@ -128,7 +144,7 @@ class _Resolver:
             op = Op(written, f"{self._file}:{line}" if line else self._file, place, loop=loop)
             try:
                 self._fill(op, number)
-            except Senseless as problem:
+            except InvalidOp as problem:
                 self._blame(place, problem, op.file_line)
             resolved.append(op)
         return tuple(resolved)
@@ -136,14 +152,14 @@ class _Resolver:
     def _fill(self, op: Op, number: str) -> None:
         written, name, kind = op.written, op.name, op.written.channel_type
         if name in PORT_ONLY and kind != "port":
-            raise Senseless(f"needs a port channel, but its channel_type is {kind}")
+            raise InvalidOp(f"needs a port channel, but its channel_type is {kind}")
         if name == "pipeline":
             if op.loop or not written.iter_context:
-                raise Senseless("is inside another pipeline" if op.loop else "lacks iter_context")
+                raise InvalidOp("is inside another pipeline" if op.loop else "lacks iter_context")
             op.body = self._ops(written.ops, f"{number}.", written.iter_context)
         elif name == "barrier":
             if written.barrier_id is None or written.num_threadblocks is None:
-                raise Senseless("needs a barrier_id and num_threadblocks")
+                raise InvalidOp("needs a barrier_id and num_threadblocks")
         elif name in ("sem_release", "sem_acquire"):
             op.counters = tuple(map(self._semaphore, written.semaphore_ids))
         elif name in SIGNALS or name in WAITS or name == "flush":
@@ -152,15 +168,15 @@ class _Resolver:
         elif name in OPERANDS or name in PAIRWISE:
             op.moves = self._moves(written)
         elif name != "nop":
-            raise Senseless("is not an op that the MSCCL++ loader knows")
+            raise InvalidOp("is not an op that the MSCCL++ loader knows")
 
-    def _moves(self, op: Operation) -> tuple[Move, ...]:
+    def _moves(self, op: OpEntry) -> tuple[Move, ...]:
         if (group := op.tbg_info) and group.tb_id >= group.tbg_size:
-            raise Senseless(f"has tb_id {group.tb_id} in a group of {group.tbg_size} blocks")
+            raise InvalidOp(f"has tb_id {group.tb_id} in a group of {group.tbg_size} blocks")
         if op.name in PAIRWISE:
             shapes = [f"{letter}{letter}*" for letter in PAIRWISE[op.name]]
             if len(op.src_buff) != len(op.dst_buff):
-                raise Senseless("needs as many entries in dst_buff as in src_buff")
+                raise InvalidOp("needs as many entries in dst_buff as in src_buff")
         else:
             shapes = list(OPERANDS[op.name])
         sources = self._operands(op, "src_buff", shapes[0])
@@ -173,33 +189,34 @@ class _Resolver:
             moves = [Move(sources, destinations)]
         for move in moves:
             if len(sizes := {part.size for part in move.sources + move.destinations}) > 1:
-                raise Senseless(f"joins ranges of {min(sizes)} and {max(sizes)} chunks")
+                raise InvalidOp(f"joins ranges of {min(sizes)} and {max(sizes)} chunks")
         if op.channel_type == "port" and op.name in PORT_OPS:
             return tuple(self._by_port(op, position, move) for position, move in enumerate(moves))
         return tuple(moves)
 
-    def _by_port(self, op: Operation, position: int, move: Move) -> Move:
+    def _by_port(self, op: OpEntry, position: int, move: Move) -> Move:
         port = self._link("port", _entry(op.channel_ids, position, "its channel_ids"))
         (source,), (destination,) = move.sources, move.destinations
         if port.receiver != destination.rank:
-            raise Senseless(f"writes to rank {destination.rank} through {port}")
+            raise InvalidOp(f"writes to rank {destination.rank} through {port}")
         if destination.is_packets and source.buffer != "s":
-            raise Senseless("sends packets as they lie, so its source must be scratch")
+            raise InvalidOp("sends packets as they lie, so its source must be scratch")
         return Move((source._replace(is_packets=destination.is_packets),), (destination,), port)
 
-    def _operands(self, op: Operation, key: str, shape: str) -> tuple[Range, ...]:
+    def _operands(self, op: OpEntry, key: str, shape: str) -> tuple[ChunkRange, ...]:
         operands: tuple[Operand, ...] = getattr(op, key)
         if shape.endswith("*"):
             shape = shape[:-2].ljust(len(operands), shape[-2])
         if len(operands) < len(shape):
-            raise Senseless(f"needs {len(shape)} or more entries in {key}")
+            raise InvalidOp(f"needs {len(shape)} or more entries in {key}")
         ranges = []
         for position, (letter, operand) in enumerate(zip(shape, operands, strict=False)):
             buffer, ranks = self._owners(op, letter.lower(), operand, f"{key}[{position}]")
             if letter.isupper() and buffer != "s":
-                raise Senseless(f"has packets in {key}[{position}], which is not scratch")
+                raise InvalidOp(f"has packets in {key}[{position}], which is not scratch")
             ranges += [
-                Range(rank, buffer, operand.index, operand.size, letter.isupper()) for rank in ranks
+                ChunkRange(rank, buffer, operand.index, operand.size, letter.isupper())
+                for rank in ranks
             ]
         self._ranges += len(ranges)
         if self._ranges > MAX_RANGES:
@@ -207,23 +224,23 @@ class _Resolver:
         return tuple(ranges)
 
     def _owners(
-        self, op: Operation, letter: str, operand: Operand, key: str
+        self, op: OpEntry, letter: str, operand: Operand, key: str
     ) -> tuple[str, tuple[int, ...]]:
         if letter == "l":
             if operand.type is None:
-                raise Senseless(f"needs a local buffer, with a type, as {key}")
+                raise InvalidOp(f"needs a local buffer, with a type, as {key}")
             return operand.type, (self._gpu.id,)
         if letter == "g":
             if operand.switch_channel_id is None:
-                raise Senseless(f"needs a switch_channel_id in {key}")
+                raise InvalidOp(f"needs a switch_channel_id in {key}")
             ids = self._channel_ids["switch"]
             index = _entry(ids, operand.switch_channel_id, "the block's switch channels")
             return _entry(self._groups[self._gpu.id], index, "the rank's switch groups")
         kind = op.channel_type
         if operand.buffer_id is None:
-            raise Senseless(f"needs a remote buffer, with a buffer_id, as {key}")
+            raise InvalidOp(f"needs a remote buffer, with a buffer_id, as {key}")
         if kind != "memory" and not (kind == "port" and op.name in PORT_OPS):
-            raise Senseless(f"cannot reach a remote buffer with the channel_type {kind}")
+            raise InvalidOp(f"cannot reach a remote buffer with the channel_type {kind}")
         ids = self._buffer_ids[kind]
         index = _entry(ids, operand.buffer_id, f"the block's remote buffers for {kind} channels")
         remote = _entry(self._gpu.remote_buffers, index, "the rank's remote_buffers")
@@ -231,7 +248,7 @@ class _Resolver:
 
     def _link(self, kind: str, channel: int) -> Counter:
         if kind not in ("memory", "port"):
-            raise Senseless(f"needs a memory or port channel, but its channel_type is {kind}")
+            raise InvalidOp(f"needs a memory or port channel, but its channel_type is {kind}")
         index = _entry(self._channel_ids[kind], channel, f"the block's {kind} channels")
         return _entry(self._links[self._gpu.id, kind], index, f"the rank's {kind} channels")
 
@@ -242,7 +259,7 @@ class _Resolver:
 
 def _entry(table: Sequence[Entry], index: int, name: str) -> Entry:
     if index >= len(table):
-        raise Senseless(f"needs entry {index} of {name}, which number {len(table)}")
+        raise InvalidOp(f"needs entry {index} of {name}, which number {len(table)}")
     return table[index]
 
 

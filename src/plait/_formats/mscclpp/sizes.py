@@ -4,7 +4,7 @@ from math import gcd, lcm
 from typing import NamedTuple
 
 from plait._formats.mscclpp.document import Loop
-from plait._formats.mscclpp.program import Op, Program, Range
+from plait._formats.mscclpp.program import ChunkRange, Op, ResolvedPlan
 from plait.errors import PlanError
 
 MAX_UNITS_PER_CHUNK = 1 << 30
@@ -12,7 +12,7 @@ FEW_ROUNDS, MANY_ROUNDS = 3, 64
 REUSED_SCRATCH_BYTES = 64 << 20
 
 
-class Piece(NamedTuple):
+class UnitRange(NamedTuple):
     """Units of a rank's buffer."""
 
     rank: int
@@ -34,7 +34,7 @@ class Size(NamedTuple):
     def rounds(self, loop: Loop) -> int:
         return max(1, -(-loop.num_chunks * self.chunk_bytes // loop.unit_size))
 
-    def piece(self, op: Op, part: Range, turn: int) -> Piece:
+    def piece(self, op: Op, part: ChunkRange, turn: int) -> UnitRange:
         slot = self._units_of(self.slot_bytes) if self.slot_bytes and part.buffer == "s" else 0
         start, length, lap = part.start * (slot or self.units), part.size * self.units, 0
         if group := op.written.tbg_info:
@@ -46,13 +46,13 @@ class Size(NamedTuple):
             length = max(0, min(length - offset, window))
             start += offset % slot if slot else offset
             lap = (offset + length - 1) // slot if slot else 0
-        return Piece(part.rank, part.buffer, start, length, part.is_packets, lap)
+        return UnitRange(part.rank, part.buffer, start, length, part.is_packets, lap)
 
     def _units_of(self, count_of_bytes: int) -> int:
         return count_of_bytes * self.units // self.chunk_bytes
 
 
-def sizes_to_prove(program: Program) -> list[Size]:
+def sizes_to_prove(program: ResolvedPlan) -> list[Size]:
     """One round and several, as far as the plan's window of message sizes allows them."""
     loops, document = _loops(program), program.document
     if not loops:
@@ -74,7 +74,7 @@ def sizes_to_prove(program: Program) -> list[Size]:
     return sizes
 
 
-def slot_bytes(program: Program) -> int:
+def slot_bytes(program: ResolvedPlan) -> int:
     """The most that a scratch chunk holds under reuse_resources; 0 if no message can exceed it."""
     document = program.document
     chunks = max(gpu.scratch_chunks for gpu in document.gpus)
@@ -85,7 +85,7 @@ def slot_bytes(program: Program) -> int:
     return slot if slot < document.max_message_size // document.chunks else 0
 
 
-def wrapping_size(program: Program) -> Size | None:
+def wrapping_size(program: ResolvedPlan) -> Size | None:
     """A size at which every pipeline comes round to the start of its scratch."""
     slot, loops = slot_bytes(program), _loops(program)
     if not (slot and loops):
@@ -93,7 +93,7 @@ def wrapping_size(program: Program) -> Size | None:
     return _size(program, slot + max(loop.unit_size for loop in loops), slot)
 
 
-def _size(program: Program, chunk_bytes: int, slot: int = 0) -> Size:
+def _size(program: ResolvedPlan, chunk_bytes: int, slot: int = 0) -> Size:
     groups = {op.written.tbg_info.tbg_size for op in program.ops() if op.written.tbg_info}
     grain = gcd(chunk_bytes, slot, *(loop.unit_size for loop in _loops(program)))
     units = lcm(*groups, chunk_bytes // grain if chunk_bytes else 1)
@@ -105,5 +105,5 @@ def _size(program: Program, chunk_bytes: int, slot: int = 0) -> Size:
     return Size(units, chunk_bytes, slot)
 
 
-def _loops(program: Program) -> list[Loop]:
+def _loops(program: ResolvedPlan) -> list[Loop]:
     return [op.body[0].loop for op in program.ops() if op.body and op.body[0].loop]

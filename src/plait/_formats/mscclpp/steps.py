@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plait._formats.mscclpp.program import Counter, Op
-from plait._formats.mscclpp.sizes import Piece
+from plait._formats.mscclpp.sizes import UnitRange
 
 
 @dataclass(eq=False, slots=True)
-class Lane:
+class KernelLane:
     """Threads of a block, or a proxy's work for the block. It becomes a stream."""
 
     index: int
@@ -18,42 +18,42 @@ class Lane:
     block: int
     name: str
     port: Counter | None = None
-    steps: "list[Step]" = field(default_factory=list)
+    steps: "list[KernelStep]" = field(default_factory=list)
 
 
 class Edge(NamedTuple):
     """A step waits for any one of `sources`; for ever, if there is none."""
 
-    sources: "tuple[Step, ...]"
-    name: str | Piece  # a piece stands for its packets
+    sources: "tuple[KernelStep, ...]"
+    name: str | UnitRange  # a piece stands for its packets
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class KernelStep:
     """It moves data, changes a counter, or only marks a point in its lane."""
 
-    lane: Lane
+    lane: KernelLane
     position: int
     op: Op
-    sources: tuple[Piece, ...] = ()
-    destinations: tuple[Piece, ...] = ()
+    sources: tuple[UnitRange, ...] = ()
+    destinations: tuple[UnitRange, ...] = ()
     counter: Counter | None = None
     is_wait: bool = False
     after: list[Edge] = field(default_factory=list)
 
-    def follow(self, other: "Step", name: str) -> None:
+    def follow(self, other: "KernelStep", name: str) -> None:
         self.after.append(Edge((other,), name))
 
 
-def run(lanes: list[Lane], slow: Collection[Step] = ()) -> dict[Step, int]:
+def run(lanes: list[KernelLane], slow: Collection[KernelStep] = ()) -> dict[KernelStep, int]:
     """The steps of one real execution, numbered. A `slow` step lets all others go first."""
-    done: dict[Step, int] = {}
+    done: dict[KernelStep, int] = {}
     counts: dict[Counter, int] = defaultdict(int)
     positions = [0] * len(lanes)
-    sleepers: dict[Step | Counter, list[Lane]] = defaultdict(list)
-    ready, yielded = deque(lanes), deque[Lane]()
+    sleepers: dict[KernelStep | Counter, list[KernelLane]] = defaultdict(list)
+    ready, yielded = deque(lanes), deque[KernelLane]()
 
-    def obstacles(step: Step) -> Collection[Step | Counter] | None:
+    def obstacles(step: KernelStep) -> Collection[KernelStep | Counter] | None:
         for edge in step.after:
             if not any(source in done for source in edge.sources):
                 return edge.sources

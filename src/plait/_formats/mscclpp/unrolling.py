@@ -7,9 +7,9 @@ two nops, the latter therefore go to a lane of their own. So does the work of ea
 from collections import defaultdict
 from collections.abc import Iterator
 
-from plait._formats.mscclpp.program import WAITS, Counter, Move, Op, Program
-from plait._formats.mscclpp.sizes import Piece, Size
-from plait._formats.mscclpp.steps import Lane, Step
+from plait._formats.mscclpp.program import WAITS, Counter, Move, Op, ResolvedPlan
+from plait._formats.mscclpp.sizes import Size, UnitRange
+from plait._formats.mscclpp.steps import KernelLane, KernelStep
 from plait.errors import PlanError
 from plait.plan.finding import Finding
 
@@ -17,7 +17,7 @@ MAX_STEPS = 1 << 20
 RANGES_PER_STEP = 8
 
 
-def step_count(program: Program, size: Size) -> int:
+def step_count(program: ResolvedPlan, size: Size) -> int:
     """An estimate, to refuse a plan by before it takes any memory."""
 
     def weight(op: Op) -> int:
@@ -30,32 +30,34 @@ def step_count(program: Program, size: Size) -> int:
 class Kernel:
     """The lanes of all ranks. With `in_order`, each block is a single lane."""
 
-    def __init__(self, program: Program, size: Size, in_order: bool = False) -> None:
+    def __init__(self, program: ResolvedPlan, size: Size, in_order: bool = False) -> None:
         if (count := step_count(program, size)) > MAX_STEPS:
             raise PlanError(
                 f"the plan takes {count} steps {size.condition or 'in all'}; "
                 f"the limit is {MAX_STEPS}"
             )
         self.size, self._in_order = size, in_order
-        self.lanes: list[Lane] = []
-        self.steps: list[Step] = []  # a block's are in the order of its ops
+        self.lanes: list[KernelLane] = []
+        self.steps: list[KernelStep] = []  # a block's are in the order of its ops
         self.findings: list[Finding] = []
-        self.packet_reads: list[tuple[Step, Piece]] = []
+        self.packet_reads: list[tuple[KernelStep, UnitRange]] = []
         # Per port: the step that asks the proxy, and the proxy's first and last step for it.
-        self.requests: dict[Counter, list[tuple[Step, Step, Step]]] = defaultdict(list)
+        self.requests: dict[Counter, list[tuple[KernelStep, KernelStep, KernelStep]]] = defaultdict(
+            list
+        )
         # The first threads also do their share of a packet op, so a split block can hide a hang.
         self.splits_packet_ops = False
-        self._meetings: dict[tuple[int, int, int], list[Step]] = defaultdict(list)
+        self._barriers: dict[tuple[int, int, int], list[KernelStep]] = defaultdict(list)
         for (rank, block), ops in program.blocks.items():
             self._add_block(rank, block, ops)
-        for (rank, barrier, _), arrivals in self._meetings.items():
+        for (rank, barrier, _), arrivals in self._barriers.items():
             self._meet(f"barrier {barrier} of rank {rank}", arrivals)
 
     def _add_block(self, rank: int, block: int, ops: tuple[Op, ...]) -> None:
         self._main = self._lane(rank, block, f"block {block}")
-        self._side: Lane | None = None
-        self._proxies: dict[Counter, Lane] = {}
-        self._unjoined: Step | None = None
+        self._side: KernelLane | None = None
+        self._proxies: dict[Counter, KernelLane] = {}
+        self._unjoined: KernelStep | None = None
         visits: dict[int, int] = defaultdict(int)
         stretch: list[tuple[Op, int]] = []
         for op, turn in self._in_time(ops):
@@ -64,15 +66,15 @@ class Kernel:
                 continue
             self._add_stretch(stretch)
             stretch = [(op, turn)] if op.moves else []
-            meeting = self._step(self._main, op)
+            arrival = self._step(self._main, op)
             if self._unjoined:
-                meeting.follow(self._unjoined, f"the first threads of block {block}")
+                arrival.follow(self._unjoined, f"the first threads of block {block}")
                 self._unjoined = None
             if op.moves:
-                self.packet_reads.append((meeting, self.size.piece(op, op.moves[0].sources[0], 0)))
+                self.packet_reads.append((arrival, self.size.piece(op, op.moves[0].sources[0], 0)))
             if op.name == "barrier" and (barrier := op.written.barrier_id) is not None:
                 visits[barrier] += 1
-                self._meetings[rank, barrier, visits[barrier]].append(meeting)
+                self._barriers[rank, barrier, visits[barrier]].append(arrival)
                 self._step(self._main, op)
         self._add_stretch(stretch)
 
@@ -105,7 +107,7 @@ class Kernel:
         if first_threads is not main:
             self._unjoined = first_threads.steps[-1]
 
-    def _synchronise(self, lane: Lane, op: Op, turn: int) -> None:
+    def _synchronise(self, lane: KernelLane, op: Op, turn: int) -> None:
         for move in op.moves:
             assert move.port
             self._request(lane, op, move.port, move, turn)
@@ -116,7 +118,9 @@ class Kernel:
                 step = self._step(lane, op)
                 step.counter, step.is_wait = counter, op.name in WAITS
 
-    def _request(self, lane: Lane, op: Op, port: Counter, move: Move | None, turn: int) -> None:
+    def _request(
+        self, lane: KernelLane, op: Op, port: Counter, move: Move | None, turn: int
+    ) -> None:
         if port not in self._proxies:
             name = f"block {lane.block}, proxy to rank {port.receiver}"
             self._proxies[port] = self._lane(lane.rank, lane.block, name, port)
@@ -129,7 +133,7 @@ class Kernel:
         if op.name in ("flush", "pwsf"):
             self._step(lane, op).follow(proxy.steps[-1], f"the flush of {port}")
 
-    def _move(self, lane: Lane, op: Op, move: Move, turn: int) -> Step:
+    def _move(self, lane: KernelLane, op: Op, move: Move, turn: int) -> KernelStep:
         step, destinations = self._step(lane, op), move.destinations
         if op.name == "gstorepkt" and len(destinations) > 1:
             # A packet that is stored over itself changes nothing that a reader could see.
@@ -140,7 +144,7 @@ class Kernel:
             step.destinations = tuple(self.size.piece(op, part, turn) for part in destinations)
         return step
 
-    def _meet(self, name: str, arrivals: list[Step]) -> None:
+    def _meet(self, name: str, arrivals: list[KernelStep]) -> None:
         """The first block hears from all the others, and then lets them go."""
         hub, *departures = (step.lane.steps[step.position + 1] for step in arrivals)
         for arrival, departure in zip(arrivals[1:], departures, strict=True):
@@ -155,12 +159,12 @@ class Kernel:
                 self.findings.append(Finding("unmatched", message, (step.op.origin,)))
                 break
 
-    def _lane(self, rank: int, block: int, name: str, port: Counter | None = None) -> Lane:
-        self.lanes.append(Lane(len(self.lanes), rank, block, name, port))
+    def _lane(self, rank: int, block: int, name: str, port: Counter | None = None) -> KernelLane:
+        self.lanes.append(KernelLane(len(self.lanes), rank, block, name, port))
         return self.lanes[-1]
 
-    def _step(self, lane: Lane, op: Op) -> Step:
-        step = Step(lane, len(lane.steps), op)
+    def _step(self, lane: KernelLane, op: Op) -> KernelStep:
+        step = KernelStep(lane, len(lane.steps), op)
         lane.steps.append(step)
         self.steps.append(step)
         return step

@@ -10,7 +10,7 @@ from plait.algorithms.catalog import PAIRWISE
 from plait.check import prove
 from plait.errors import PlanError
 from plait.plan import Buffer, Plan, Task, TaskKind
-from plait.plan.lowering import task_ranks, with_meeting
+from plait.plan.lowering import task_ranks, with_barrier
 
 MAX_STEPS = 1 << 20  # per rank and round; a task has one for each of its units
 
@@ -46,7 +46,7 @@ class Program:
         report = prove(plan)
         if not report.synchronises:
             # The reuse of scratch and the check of signatures both rest on this.
-            plan = with_meeting(plan)
+            plan = with_barrier(plan)
             report = prove(plan)
         self.plan, self.rank = plan, rank
         # The executor cuts a block into chunks of different lengths, which a uniform plan cannot

@@ -49,21 +49,21 @@ def run(
     """Run a graph over a folder of images, which the ranks share among them."""
     from plait.graph.folder import MANIFEST, prepared
     from plait.graph.loading import GraphFile
-    from plait.graph.planner import Options
+    from plait.graph.planner import CompileOptions
 
     source = GraphFile.named(graph)
-    options = Options(
+    options = CompileOptions(
         size_if_given("--max-bytes", max_bytes), threads, on_error.value, not no_rewrite
     )
     skipped = 0
     with stopped_by_signals(), prepared(source, folder, ranks, options, output) as work:
-        bar = progress_bar(lambda: Reading("", work.finished(), work.job.images))
+        bar = progress_bar(lambda: Reading("", work.finished(), work.run_spec.images))
         with no_fit_as_failure(), bar:
             seconds = work.run()
         for name, reason in work.skipped():
             typer.echo(printable(f"skipped {folder / name}: {reason}"), err=True)
             skipped += 1
-    done = work.job.images - skipped
+    done = work.run_spec.images - skipped
     typer.echo(
         f"{counted(done, 'image')} in {seconds:.2f} s on {counted(ranks, 'rank')}: "
         f"{done / seconds:.1f} images per second"

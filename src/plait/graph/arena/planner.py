@@ -35,27 +35,27 @@ def place(
     # Even a buffer that is never alive lies inside the arena.
     largest = max((buffer.size for buffer in buffers), default=0)
     lower_bound = max([largest, *(peak for _, peak in parts)])
-    descent = Descent([part for part, _ in parts], lower_bound, budget, progress)
+    bisection = Bisection([part for part, _ in parts], lower_bound, budget, progress)
     goal = max(lower_bound, capacity or 0)
-    for part in descent.parts:
+    for part in bisection.parts:
         part.place_greedily(goal)
     if capacity is None:
-        descent.minimise(goal, budget)
+        bisection.minimise(goal, budget)
     else:
         # The same start as without a capacity, so that a top found there is always accepted here.
-        descent.minimise(goal, min(QUICK_BUDGET, budget // 2))
-        if descent.refuted < capacity:
-            descent.attempt(capacity, budget - descent.steps)
+        bisection.minimise(goal, min(QUICK_BUDGET, budget // 2))
+        if bisection.refuted < capacity:
+            bisection.attempt(capacity, budget - bisection.steps)
 
     offsets = [0] * len(buffers)
-    for part in descent.parts:
+    for part in bisection.parts:
         for number, offset in zip(part.numbers, part.offsets, strict=True):
             offsets[number] = offset
-    proved = descent.is_minimal() if capacity is None else capacity <= descent.refuted
-    return Placement(offsets, descent.top(), lower_bound, proved, descent.steps)
+    proved = bisection.is_minimal() if capacity is None else capacity <= bisection.refuted
+    return Placement(offsets, bisection.top(), lower_bound, proved, bisection.steps)
 
 
-class Descent:
+class Bisection:
     """Lowers the highest parts, and keeps account of the steps and of what is proved."""
 
     def __init__(

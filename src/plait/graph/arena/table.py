@@ -23,7 +23,7 @@ MEANINGFUL = (*REQUIRED, "alignment", *UNSUPPORTED)
 INTEGER = re.compile(r"([+-]?\d{1,40})(\.0{1,2})?")  # "1.000" may be a thousand
 
 
-class Table(NamedTuple):
+class BufferTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     buffers: list[Buffer]
@@ -40,7 +40,7 @@ class Table(NamedTuple):
         return text.getvalue()
 
 
-def read_table(data: bytes, source: str) -> Table:
+def read_table(data: bytes, source: str) -> BufferTable:
     if len(data) > MAX_BYTES:
         raise ArgumentError(f"{source}: the file is larger than {MAX_BYTES >> 20} MiB")
     try:
@@ -56,7 +56,7 @@ def read_table(data: bytes, source: str) -> Table:
     filled = (row for row in lines if any(map(str.strip, row)))
     named: dict[int, int] = {}  # the lines of the buffers that are named like totals
     try:
-        table = Table(next(filled, []), [], [], [])
+        table = BufferTable(next(filled, []), [], [], [])
         columns = _columns(table.header)
         is_inclusive = table.header[columns["upper"]].strip().lower() == "end"
         for row in filled:
@@ -77,7 +77,7 @@ def read_table(data: bytes, source: str) -> Table:
     except ValueError as error:
         raise ArgumentError(f"{source}, line {max(lines.line_num, 1)}: {error}") from None
     totals = totals_among(table.buffers, named.keys())
-    return Table(
+    return BufferTable(
         table.header,
         [row for at, row in enumerate(table.rows) if at not in totals],
         [buffer for at, buffer in enumerate(table.buffers) if at not in totals],

@@ -9,7 +9,7 @@ from plait.graph.arena.buffers import Buffer
 NAME = re.compile(r"\b((sub)?totals?|sum)\b", re.IGNORECASE)
 
 
-class Tally:
+class RunningTotal:
     def __init__(self, buffers: Iterable[Buffer] = ()) -> None:
         self.count = self.size = self.lowers = self.uppers = 0
         self.first, self.last = inf, -inf
@@ -43,12 +43,12 @@ def totals_among(buffers: Sequence[Buffer], named: Collection[int]) -> set[int]:
     totals: set[int] = set()
     if not named:
         return totals
-    rest = Tally(buffer for at, buffer in enumerate(buffers) if at not in named)
-    above, section = Tally(), Tally()
+    rest = RunningTotal(buffer for at, buffer in enumerate(buffers) if at not in named)
+    above, section = RunningTotal(), RunningTotal()
     for at, buffer in enumerate(buffers):
         if at in named and any(each.is_summed_up_by(buffer) for each in (rest, above, section)):
             totals.add(at)
-            section = Tally()
+            section = RunningTotal()
         else:
             above.add(buffer)
             section.add(buffer)

@@ -1,4 +1,4 @@
-"""Finds a folder's images, deals them to the ranks, and reads them."""
+"""Finds a folder's images, distributes them to the ranks, and reads them."""
 
 import os
 import stat
@@ -43,7 +43,7 @@ def is_image(path: Path) -> bool:
         return False
 
 
-def deal(names: Sequence[str], capacities: Sequence[int]) -> list[Sequence[str]]:
+def distribute(names: Sequence[str], capacities: Sequence[int]) -> list[Sequence[str]]:
     """Consecutive runs, so that gathering restores the order; as even as the capacities allow."""
     seats = sorted((seat, rank) for rank, most in enumerate(capacities) for seat in range(most))
     counts = [0] * len(capacities)

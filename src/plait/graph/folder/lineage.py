@@ -14,14 +14,14 @@ SAME_ON_ALL_RANKS = {"all_gather", "all_reduce", "broadcast"}
 Seat = tuple[int, int]  # a rank, and a position in its batch
 
 
-class Lineage(NamedTuple):
+class OutputSources(NamedTuple):
     seats: tuple[Seat, ...]
     by_row: bool = False  # Row i comes from seat i alone, not counting empty seats.
 
 
-def outputs_to_save(plan: GraphPlan, comm: Communicator) -> dict[str, Lineage]:
+def outputs_to_save(plan: GraphPlan, comm: Communicator) -> dict[str, OutputSources]:
     """All ranks call this. A collective's result that several have is left to the lowest."""
-    lineages = {node: Lineage(((comm.rank, seat),)) for seat, node in enumerate(plan.inputs)}
+    lineages = {node: OutputSources(((comm.rank, seat),)) for seat, node in enumerate(plan.inputs)}
     shared: dict[Node, int] = {}
     for node, operator, *_ in plan.steps:
         operands = [lineages[operand] for operand in node.operands]
@@ -42,7 +42,7 @@ def outputs_to_save(plan: GraphPlan, comm: Communicator) -> dict[str, Lineage]:
     }
 
 
-def _local(node: Node, operands: list[Lineage]) -> Lineage:
+def _local(node: Node, operands: list[OutputSources]) -> OutputSources:
     if isinstance(node.maker, Stack) and all(len(each.seats) == 1 for each in operands):
         return _joined(operands)
     specs = [node.spec, *node.operand_specs]
@@ -55,9 +55,9 @@ def _local(node: Node, operands: list[Lineage]) -> Lineage:
     return _mixed(operands)
 
 
-def _joined(parts: list[Lineage]) -> Lineage:
-    return Lineage(tuple(chain.from_iterable(part.seats for part in parts)), by_row=True)
+def _joined(parts: list[OutputSources]) -> OutputSources:
+    return OutputSources(tuple(chain.from_iterable(part.seats for part in parts)), by_row=True)
 
 
-def _mixed(parts: list[Lineage]) -> Lineage:
-    return Lineage(tuple(sorted({seat for part in parts for seat in part.seats})))
+def _mixed(parts: list[OutputSources]) -> OutputSources:
+    return OutputSources(tuple(sorted({seat for part in parts for seat in part.seats})))

@@ -5,16 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from plait._util.files import write_json_rows
-from plait.graph.folder.run_spec import Job
+from plait.graph.folder.run_spec import RunSpec
 
 FORMAT, VERSION = "plait-graph-run", 1
 MANIFEST, ARRAYS = "manifest.json", "arrays"
 
 
-def write_manifest(job: Job, path: Path) -> None:
-    head = {"format": FORMAT, "version": VERSION, "graph": str(job.source)}
-    head |= {"folder": str(job.folder.resolve()), "ranks": job.ranks, "images": job.images}
-    rows = (json.dumps(_entry(batch)).encode() for batch in job.batches())
+def write_manifest(run_spec: RunSpec, path: Path) -> None:
+    head = {"format": FORMAT, "version": VERSION, "graph": str(run_spec.source)}
+    head |= {
+        "folder": str(run_spec.folder.resolve()),
+        "ranks": run_spec.ranks,
+        "images": run_spec.images,
+    }
+    rows = (json.dumps(_entry(batch)).encode() for batch in run_spec.batches())
     write_json_rows(path, head, "batches", rows)
 
 

@@ -13,18 +13,18 @@ from plait.errors import ArgumentError
 from plait.graph.folder.files import is_image, walk
 from plait.graph.folder.manifest import ARRAYS, MANIFEST, write_manifest
 from plait.graph.folder.rank import run_rank
-from plait.graph.folder.run_spec import Job
+from plait.graph.folder.run_spec import RunSpec
 from plait.graph.loading import GraphFile
 from plait.graph.ops.image.layouts import require_image_extra
-from plait.graph.planner import Options
+from plait.graph.planner import CompileOptions
 
 
 class FolderRun:
     """The outputs gather in a hidden folder, and take their places only when all are there."""
 
-    def __init__(self, job: Job, ignored: int, output: Path | None) -> None:
-        self.job, self.ignored, self._output = job, ignored, output
-        self._counters = job.counters()
+    def __init__(self, run_spec: RunSpec, ignored: int, output: Path | None) -> None:
+        self.run_spec, self.ignored, self._output = run_spec, ignored, output
+        self._counters = run_spec.counters()
 
     def finished(self) -> int:
         """How many files are done. Another thread may ask."""
@@ -32,23 +32,23 @@ class FolderRun:
 
     def run(self) -> float:
         """Returns the seconds that the files took, without the start of the ranks."""
-        seconds = max(plait.spawn(run_rank, self.job.ranks, self.job))
-        if self._output is not None and self.job.arrays is not None:
-            manifest = self.job.arrays.with_name(MANIFEST)
-            write_manifest(self.job, manifest)
-            self.job.arrays.rename(self._output / ARRAYS)
+        seconds = max(plait.spawn(run_rank, self.run_spec.ranks, self.run_spec))
+        if self._output is not None and self.run_spec.arrays is not None:
+            manifest = self.run_spec.arrays.with_name(MANIFEST)
+            write_manifest(self.run_spec, manifest)
+            self.run_spec.arrays.rename(self._output / ARRAYS)
             manifest.rename(self._output / MANIFEST)
         return seconds
 
     def skipped(self) -> Iterator[tuple[str, str]]:
-        for batch in self.job.batches():
+        for batch in self.run_spec.batches():
             for share in batch:
                 yield from share["skipped"].items()
 
 
 @contextmanager
 def prepared(
-    source: GraphFile, folder: Path, ranks: int, options: Options, output: Path | None
+    source: GraphFile, folder: Path, ranks: int, options: CompileOptions, output: Path | None
 ) -> Iterator[FolderRun]:
     if not folder.is_dir():
         raise ArgumentError(f"FOLDER is {str(folder)!r}; allowed: a folder that exists")
@@ -57,8 +57,8 @@ def prepared(
         images, ignored = _list_images(folder, scratch / "names")
         np.zeros(ranks, np.int64).tofile(scratch / "counters")
         arrays = None if output is None else cleanup.enter_context(_staging(output))
-        job = Job(source, folder, ranks, options, images, scratch, arrays)
-        yield FolderRun(job, ignored, output)
+        run_spec = RunSpec(source, folder, ranks, options, images, scratch, arrays)
+        yield FolderRun(run_spec, ignored, output)
 
 
 def _list_images(folder: Path, path: Path) -> tuple[int, int]:

@@ -10,14 +10,14 @@ import numpy as np
 
 from plait.graph.interface import Array
 from plait.graph.loading import GraphFile
-from plait.graph.planner import Options
+from plait.graph.planner import CompileOptions
 
 
-class Job(NamedTuple):
+class RunSpec(NamedTuple):
     source: GraphFile
     folder: Path
     ranks: int
-    options: Options
+    options: CompileOptions
     images: int
     scratch: Path
     arrays: Path | None  # where the outputs go

@@ -1,6 +1,6 @@
 """Works out which collective a schedule computes, where its file does not say."""
 
 from plait.schedules.inference.choice import CLAIMABLE
-from plait.schedules.inference.resolution import settle
+from plait.schedules.inference.resolution import infer_collective
 
-__all__ = ["CLAIMABLE", "settle"]
+__all__ = ["CLAIMABLE", "infer_collective"]

@@ -23,7 +23,7 @@ CLAIMABLE = (*COLLECTIVES, *(f"{name}_v" for name in UNEVEN), SENDS)
 MAJORITY, LEAST_FIT = 1 / 2, 1 / 3
 
 
-class Choice(NamedTuple):
+class BestGuess(NamedTuple):
     fit: Fit
     guess: Guess
     is_doubtful: bool = False  # believed only because unequal blocks were stated
@@ -33,7 +33,7 @@ class Choice(NamedTuple):
         return self.fit.overall == 1
 
 
-def choose(found: Provenance, claim: Claim) -> Choice | None:
+def choose(found: Provenance, claim: Claim) -> BestGuess | None:
     claimed = claim.collective
     is_vouched = claimed is not None and claimed not in COLLECTIVES
 
@@ -75,13 +75,13 @@ def choose(found: Provenance, claim: Claim) -> Choice | None:
     return best if best and (claimed or best.fit.of_outputs >= LEAST_FIT) else None
 
 
-def _ranked(guesses: Iterable[Guess], found: Provenance, claim: Claim) -> list[Choice]:
+def _ranked(guesses: Iterable[Guess], found: Provenance, claim: Claim) -> list[BestGuess]:
     if found.ranks == 2 and claim.collective is None:
         # One lost output leaves a correct rooted collective. Data that was staged for it tells.
         guesses = (
             guess for guess in guesses if guess.in_place or guess.sizes()[1][found.stranded].all()
         )
-    choices = [Choice(fit(guess, found), guess) for guess in guesses]
+    choices = [BestGuess(fit(guess, found), guess) for guess in guesses]
     return sorted(choices, key=lambda choice: -choice.fit.overall)
 
 
@@ -99,7 +99,7 @@ def _has_blocks_of(guess: Guess, found: Provenance, claim: Claim) -> bool:
     return bool((lengths == claim.block_bytes).all())
 
 
-def _is_credible(guess: Guess, regular: list[Choice], found: Provenance, is_named: bool) -> bool:
+def _is_credible(guess: Guess, regular: list[BestGuess], found: Provenance, is_named: bool) -> bool:
     """For an uneven guess that fits exactly, so that each piece of the outputs is one block."""
     pieces = found.outputs
     if (pieces.source == pieces.rank).all():

@@ -9,7 +9,7 @@ from plait.plan import Buffer, Collective, Plan, Slice
 from plait.plan.model import Terms
 
 
-class Move(NamedTuple):
+class MovedBuffer(NamedTuple):
     """One of the file's buffers, and where the plan keeps it."""
 
     buffer: Buffer
@@ -23,7 +23,7 @@ def rebound(plan: Plan, collective: Collective, in_place: bool, spares_outputs: 
     That goes for outputs only with `spares_outputs`; otherwise their use is out of bounds. With
     `in_place`, what the file calls the input of a rank without one is that rank's output.
     """
-    moves: dict[int, list[Move]] = {}
+    moves: dict[int, list[MovedBuffer]] = {}
     scratch_sizes = plan.scratch_sizes.copy()
     buffers = np.tile(np.array(Buffer), (plan.ranks, 1))
     shifts = np.zeros_like(buffers)
@@ -31,11 +31,11 @@ def rebound(plan: Plan, collective: Collective, in_place: bool, spares_outputs: 
         for buffer in (Buffer.INPUT, Buffer.OUTPUT):
             is_lacking, is_input = not collective.blocks_in(rank, buffer), buffer == Buffer.INPUT
             if in_place and is_input and is_lacking:
-                move = Move(buffer, Buffer.OUTPUT, 0)
+                move = MovedBuffer(buffer, Buffer.OUTPUT, 0)
             elif is_lacking if is_input else in_place or (is_lacking and spares_outputs):
                 if not plan.size(rank, buffer):
                     continue
-                move = Move(buffer, Buffer.SCRATCH, scratch_sizes.item(rank))
+                move = MovedBuffer(buffer, Buffer.SCRATCH, scratch_sizes.item(rank))
                 scratch_sizes[rank] += plan.size(rank, buffer)
             else:
                 continue
@@ -57,7 +57,7 @@ def rebound(plan: Plan, collective: Collective, in_place: bool, spares_outputs: 
 class MovedTerms(Terms):
     """The file's own terms, with moved ranges named as they were before the move."""
 
-    def __init__(self, terms: Terms, moves: dict[int, list[Move]]) -> None:
+    def __init__(self, terms: Terms, moves: dict[int, list[MovedBuffer]]) -> None:
         self.terms, self.moves, self.unit = terms, moves, terms.unit
 
     def range(self, part: Slice) -> str:

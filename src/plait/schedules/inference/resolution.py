@@ -13,7 +13,7 @@ from plait.plan.collective import CUSTOM, MAX_UNITS, ROOTED
 from plait.plan.finding import Finding
 from plait.plan.tables import require_readable
 from plait.schedules.inference.candidates import MAX_PAIRED_RANKS
-from plait.schedules.inference.choice import CLAIMABLE, Choice, choose
+from plait.schedules.inference.choice import CLAIMABLE, BestGuess, choose
 from plait.schedules.inference.guesses import Guess
 from plait.schedules.inference.rebinding import rebound
 
@@ -21,7 +21,7 @@ OPTIONS = "--collective, --root and --block-bytes can state it"
 PIECES_SHOWN = 4
 
 
-def settle(schedule: Schedule, claim: Claim) -> Schedule:
+def infer_collective(schedule: Schedule, claim: Claim) -> Schedule:
     """The schedule with its real collective, or else with a finding that says why it has none.
 
     The first case decides for all. A schedule that states its collective is returned as it is.
@@ -89,7 +89,7 @@ def _with(
     )
 
 
-def _note(choice: Choice, claim: Claim) -> str:
+def _note(choice: BestGuess, claim: Claim) -> str:
     guess = choice.guess
     parts = (
         ("the collective", claim.collective is None),
@@ -102,7 +102,7 @@ def _note(choice: Choice, claim: Claim) -> str:
     return f"inferred {listed(inferred)} {how}: {guess}; {OPTIONS}"
 
 
-def _doubts(choice: Choice, found: Provenance, claim: Claim) -> Iterator[str]:
+def _doubts(choice: BestGuess, found: Provenance, claim: Claim) -> Iterator[str]:
     guess = choice.guess
     if choice.is_doubtful:
         yield (

@@ -1,8 +1,8 @@
 """What all collectives of a graph share.
 
-Once past the roll call, all ranks must call the communicator or none. So `run` decides every error
-from `context.shapes` and from what `signature` holds, which are the same on all ranks. Results get
-the same bounds on all ranks where possible, so that they can enter the next collective.
+After the status exchange, all ranks must call the communicator or none. So `run` decides every
+error from `context.shapes` and from what `signature` holds, which are the same on all ranks.
+Results get the same bounds on all ranks where possible, so that they can enter the next collective.
 """
 
 from collections.abc import Sequence

@@ -62,7 +62,7 @@ class Pad(PerImage):
 
     def refusal(self, operands: Sequence[Spec], world: World) -> str | None:
         [image] = operands
-        return super().refusal(operands, world) or self._misfit(*largest_size(image))
+        return super().refusal(operands, world) or self._size_problem(*largest_size(image))
 
     def bounds(self, image: Spec) -> Spec:
         dims = zip((dim_of(image, "H"), dim_of(image, "W")), self.margins.size, strict=True)
@@ -71,7 +71,7 @@ class Pad(PerImage):
 
     def output_shape(self, shape: tuple[int, ...], layout: str, *settings: Array) -> Sequence[int]:
         height, width = size_in(shape, layout)
-        if problem := self._misfit(height, width):
+        if problem := self._size_problem(height, width):
             raise InputError(problem)
         more_rows, more_columns = self.margins.size
         return with_size(shape, layout, height + more_rows, width + more_columns)
@@ -81,7 +81,7 @@ class Pad(PerImage):
         kept = source[top : source.shape[0] - bottom, left : source.shape[1] - right]
         pad_into(kept, target, self.margins.added, self.mode, self.fill)
 
-    def _misfit(self, height: int, width: int) -> str | None:
+    def _size_problem(self, height: int, width: int) -> str | None:
         rows, columns = self.margins.removed.size
         if min(height - rows, width - columns) >= (0 if self.mode == "constant" else 1):
             return None
