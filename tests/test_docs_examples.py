@@ -150,7 +150,7 @@ def load_as_plugins(names):
     """In a child, as plugins change the registries. It inherits PyTorch, which is slow to load."""
     for module in ("torch", "pydantic"):
         pytest.importorskip(module)
-    from plait.testkit.plugins import load_plugins
+    from plait.testkit.plugins.loader import load_plugins
 
     child = multiprocessing.get_context("fork").Process(target=load_plugins, args=[names])
     child.start()

@@ -16,7 +16,7 @@ from manual import ROOT
 
 from plait.cli.app import app
 from plait.testkit.atk_cli.parsing import parse as parse_atk
-from plait.testkit.node_option import parse_node
+from plait.testkit.options import parse_node
 
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 FILE_NAME = re.compile(r"[\w./-]+\.(?:py|json|yaml|xml|log|gz|plan|batch|ccu|bin|csv|c|h|so)\b")

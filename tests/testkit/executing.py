@@ -2,11 +2,11 @@
 
 import json
 
-from plait.testkit.backends import open_backend
 from plait.testkit.backends.interface import Request
-from plait.testkit.cases.data import make_inputs
 from plait.testkit.cases.model import parse_case
+from plait.testkit.data.arguments import make_inputs
 from plait.testkit.job import Job, Node
+from plait.testkit.worker.backends import open_backend
 
 
 def tensor(shape=(3, 4), dtype="fp32", name="", values=(-2, 2), **more):

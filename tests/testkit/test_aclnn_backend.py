@@ -16,9 +16,9 @@ from plait.testkit.aclnn import backend, prototype, toolchain
 from plait.testkit.aclnn.backend import AclnnBackend
 from plait.testkit.backends import devices
 from plait.testkit.backends.interface import Request
-from plait.testkit.cases.data import make_inputs
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import parse_case
+from plait.testkit.data.arguments import make_inputs
 from plait.testkit.job import Job, Node
 from plait.testkit.results import OutputInfo
 

@@ -113,7 +113,7 @@ def test_an_interrupted_run_has_a_row_for_every_case(atk, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("plait.testkit.driver._engine", interrupt)
+    monkeypatch.setattr("plait.testkit.run.driver._engine", interrupt)
     run = atk(f"{NODES} task -c op.json")
     assert run.exit == 130
     assert column(run, "failed cases", "编号") == [10, 11, 12, 13]

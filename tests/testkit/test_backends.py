@@ -7,10 +7,11 @@ import torch
 from executing import attr, case, execute, numbered, tensor
 
 from plait.errors import PlaitError
-from plait.testkit.backends import open_backend, tasks
-from plait.testkit.executors import BaseApi
+from plait.testkit.backends import tasks
+from plait.testkit.executors.base import BaseApi
 from plait.testkit.job import Job, Node
-from plait.testkit.registries import EXECUTORS
+from plait.testkit.plugins.registries import EXECUTORS
+from plait.testkit.worker.backends import open_backend
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from in_process import exit_status
 
 from plait.testkit.engines.celery.broker import Broker
-from plait.testkit.job_options import without_password
+from plait.testkit.options import without_password
 
 
 @pytest.mark.parametrize("password", ["a;b", "a@b", "a:b", "a b", "a|b&c=d", "ü+", "100%"])

@@ -3,7 +3,8 @@ import pytest
 import torch
 from executing import attr, case, execute, tensor
 
-from plait.testkit.callables import CaseError, operator_named
+from plait.testkit.errors import CaseError
+from plait.testkit.executors.callables import operator_named
 
 OPERATORS = """
 torch.add torch.einsum torch.unique torch.zeros torch._foreach_add torch.nn.functional.logsigmoid

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from plait.errors import PlaitError
-from plait.testkit.cases import data
 from plait.testkit.cases.dtypes import DTYPES
 from plait.testkit.cases.model import parse_case
+from plait.testkit.data import arguments
 from plait.testkit.job import Job
-from plait.testkit.registries import Registry
+from plait.testkit.plugins.registries import Registry
 
 FLOATS = ["fp64", "fp32", "fp16", "bf16", "fp8e4m3", "fp8e5m2"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -22,7 +22,9 @@ def entry(values=(-1, 1), dtype="fp32", type="tensor", shape=(2000,), **more):
 
 def make(*inputs, case=None, **job):
     job = Job(case_file="cases.json", nodes=(), **job)
-    return data.make_inputs(parse_case(json.dumps({"inputs": inputs, **(case or {})}), job), job)
+    return arguments.make_inputs(
+        parse_case(json.dumps({"inputs": inputs, **(case or {})}), job), job
+    )
 
 
 def value(*description, **more):
@@ -133,7 +135,7 @@ def test_data_depends_on_the_seed_alone():
         return make(entry(shape=first), entry(), case=case, **job).args[1]
 
     expected = drawn({"id": 5})
-    data.seed_everything(99)
+    arguments.seed_everything(99)
     assert torch.equal(drawn({"id": 5}, first=[7]), expected)
     assert torch.equal(drawn({"id": 1, "default_seed": 5}), expected)
     assert not torch.equal(drawn({"id": 6}), expected)
@@ -159,10 +161,10 @@ def test_saved_inputs_replace_drawn_ones(tmp_path):
 
 
 def test_a_plugin_defines_a_dtype(monkeypatch):
-    monkeypatch.setattr(data, "DATATYPE_REGISTRY", registry := Registry("data type"))
+    monkeypatch.setattr(arguments, "DATATYPE_REGISTRY", registry := Registry("data type"))
 
     @registry.register("permutation")
-    class Permutation(data.BaseDataType):
+    class Permutation(arguments.BaseDataType):
         def gen_data(self):
             return torch.randperm(self.config.numel())
 

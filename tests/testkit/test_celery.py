@@ -15,12 +15,12 @@ from types import SimpleNamespace
 import pytest
 from process_checks import alive
 
-from plait.testkit import chain
-from plait.testkit.chain import Ticket
-from plait.testkit.engines.celery import CeleryEngine, canvas, dossier, engine, presence
+from plait.testkit import pipeline
+from plait.testkit.engines.celery import CeleryEngine, case_record, engine, heartbeats, tasks
 from plait.testkit.engines.celery.broker import Broker
 from plait.testkit.job import Job
-from plait.testkit.node_option import parse_node
+from plait.testkit.options import parse_node
+from plait.testkit.pipeline import Ticket
 
 PASSWORD = "open;sesame"  # Celery takes a ";" for the end of a URL.
 APART = ("dut=cpu,host=box1,devices=0,1", "ref=cpu,host=box2")
@@ -124,12 +124,12 @@ def running_farm(folder):
             return [w for w in started if w.poll() is None and host in (None, w.host)]
 
         def await_workers():
-            until(lambda: len(presence.survey(broker)) == len(workers()))
+            until(lambda: len(heartbeats.survey(broker)) == len(workers()))
 
         def leftovers():
             """All but the roster and the workers' heartbeats."""
             while True:
-                live = presence.survey(broker)
+                live = heartbeats.survey(broker)
                 own = {worker.id for worker in live} | {"workers"}
                 queues = [queue for worker in live for queue in worker.queues]
                 keys = {key.decode() for key in broker.redis.keys("*")}
@@ -259,7 +259,7 @@ def test_cases_without_hosts_are_spread_and_the_broker_holds_only_those_under_wa
     with closing(CeleryEngine(job, farm.url)) as celery_engine:
         celery_engine.start()
         for ticket, reports in celery_engine.run(tickets):
-            statuses.append(chain.conclusion(ticket, reports).status)
+            statuses.append(pipeline.conclusion(ticket, reports).status)
             keys.append(farm.broker.redis.dbsize())
     assert statuses == ["pass"] * 40
     assert {call.worker[:4] for call in calls()} == {"box1", "box2"}
@@ -308,8 +308,8 @@ def test_saved_outputs_lie_in_the_folder_of_a_run_on_the_same_machine(kit, farm)
 
 
 def test_a_lost_message_is_made_up_for(kit, farm, monkeypatch):
-    send, losses = canvas.send, iter([False, True])
-    monkeypatch.setattr(canvas, "send", lambda *a: next(losses, False) or send(*a))
+    send, losses = tasks.send, iter([False, True])
+    monkeypatch.setattr(tasks, "send", lambda *a: next(losses, False) or send(*a))
     monkeypatch.setattr(engine, "MAX_UNHELD_BEATS", 6)
     monkeypatch.setattr(engine, "MAX_LOSSES", 20)  # To so hasty a run, a delay looks like a loss.
     run = kit(cases("fine", "fine"), "--broker", farm.url, plugin=PLUGIN)
@@ -321,9 +321,9 @@ def test_a_pickled_message_is_refused(kit, farm):
         def __reduce__(self):
             return os.mkdir, (str(Path("unpickled").absolute()),)
 
-    [box1] = [worker for worker in presence.survey(farm.broker) if worker.host == "box1"]
-    with canvas.make_app(farm.broker) as app:
-        app.send_task(canvas.STEP, [Touch()], serializer="pickle", queue=box1.queue(), declare=[])
+    [box1] = [worker for worker in heartbeats.survey(farm.broker) if worker.host == "box1"]
+    with tasks.make_app(farm.broker) as app:
+        app.send_task(tasks.STEP, [Touch()], serializer="pickle", queue=box1.queue(), declare=[])
     until(lambda: "Refusing to deserialize" in farm.workers("box1")[0].log())
     assert not Path("unpickled").exists()
     assert kit(cases("fine"), "--broker", farm.url, nodes=APART, plugin=PLUGIN).exit == 0
@@ -385,16 +385,16 @@ def test_a_run_waits_for_a_stopped_workers_successor_but_not_for_ever(kit, farm,
 
 
 def test_a_step_that_is_late_for_its_runs_end_leaves_no_key(bare_farm):
-    late = dossier.Dossier(bare_farm.broker, f"{'0' * 16}-0")
-    late.open(dossier.Charge(Job(case_file="c", nodes=()), "", [], (0, 0)))
-    dossier.withdraw(bare_farm.broker, [late.key])
+    late = case_record.Dossier(bare_farm.broker, f"{'0' * 16}-0")
+    late.open(case_record.Charge(Job(case_file="c", nodes=()), "", [], (0, 0)))
+    case_record.withdraw(bare_farm.broker, [late.key])
     late.announce_end()
     assert bare_farm.leftovers() == []
 
 
 def test_a_run_clears_what_was_queued_for_a_worker_after_its_end(kit, shared_farm):
     farm = staffed(shared_farm, "box1", "brief")
-    [profile] = [worker for worker in presence.survey(farm.broker) if worker.host == "brief"]
+    [profile] = [worker for worker in heartbeats.survey(farm.broker) if worker.host == "brief"]
     job = Job(case_file="c", nodes=(parse_node("a=cpu,host=box1"), parse_node("b=cpu")))
     with closing(CeleryEngine(job, farm.url)) as celery_engine:
         celery_engine.start()
@@ -408,7 +408,7 @@ def test_a_broker_lost_while_a_group_is_counted_raises_nothing(bare_farm):
     bare_farm.server.kill()
     bare_farm.server.wait()
     request = SimpleNamespace(args=(f"{'0' * 16}-0", 0, 1), group="group")
-    with canvas.make_app(bare_farm.broker) as app:
+    with tasks.make_app(bare_farm.broker) as app:
         assert app.backend.on_chord_part_return(request, "SUCCESS", None) is None
 
 

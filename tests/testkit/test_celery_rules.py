@@ -9,11 +9,11 @@ import pytest
 from msgspec.structs import replace
 
 from plait.errors import ArgumentError
+from plait.testkit.engines.celery.heartbeats import Profile, this_machine
 from plait.testkit.engines.celery.placement import Placement, UnservedError
-from plait.testkit.engines.celery.presence import Profile, this_machine
 from plait.testkit.engines.celery.trust import Grant, Policy, granted_folder
 from plait.testkit.job import Job
-from plait.testkit.node_option import parse_node
+from plait.testkit.options import parse_node
 
 RUN = "0123456789abcdef"
 

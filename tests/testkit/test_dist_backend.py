@@ -6,8 +6,8 @@ import torch
 from executing import attr, case, numbered, tensor
 
 from plait.errors import PlaitError
-from plait.testkit.backends import open_backend
 from plait.testkit.job import Job, Node
+from plait.testkit.worker.backends import open_backend
 
 EXAMPLE = Path(__file__).parents[2] / "examples/testkit/collectives.json"
 NODES = ("dut=dist:plait,ranks=3", "ref=dist:gloo,ranks=3")

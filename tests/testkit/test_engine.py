@@ -13,11 +13,11 @@ import pytest
 from process_checks import alive
 
 from plait.errors import ArgumentError
-from plait.testkit import chain
+from plait.testkit import pipeline
 from plait.testkit.job import Job, Node
-from plait.testkit.journal import Journal
-from plait.testkit.node_option import parse_node
+from plait.testkit.options import parse_node
 from plait.testkit.results import CaseResult
+from plait.testkit.run.journal import Journal
 
 TROUBLE = """
 import ctypes, os, sys, time
@@ -181,7 +181,7 @@ def test_stages():
     job = Job(case_file="", nodes=tuple(map(parse_node, nodes)))
     shown = [
         [(step.action, step.place.host, step.place.node, step.place.device) for step in stage]
-        for stage in chain.stages(job, 5, wants_benchmark=True)
+        for stage in pipeline.stages(job, 5, wants_benchmark=True)
     ]
     assert shown == [
         [("make_data", "a", None, 0), ("make_data", "b", None, 0)],

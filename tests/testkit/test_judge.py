@@ -7,10 +7,10 @@ import torch
 from plait.errors import PlaitError
 from plait.testkit.cases.model import parse_case
 from plait.testkit.job import Job, Node
-from plait.testkit.judge import Evidence, judge, require_judgeable
-from plait.testkit.registries import ACCURACY_REGISTRY
+from plait.testkit.plugins.registries import ACCURACY_REGISTRY
 from plait.testkit.results import CaseResult, Run, Timing
 from plait.testkit.standards.plugin import AccuracyConfig, BaseAccuracyCompare
+from plait.testkit.worker.judge import Evidence, judge, require_judgeable
 
 ONE = torch.ones(3)
 RAISED = {"outcome": "error", "message": "ValueError: bad size (3", "is_operator_error": True}

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from plait.testkit.chain import Order, Place, Step
 from plait.testkit.job import Job
-from plait.testkit.node_option import parse_node
-from plait.testkit.steps import Performer
+from plait.testkit.options import parse_node
+from plait.testkit.pipeline import Order, Place, Step
+from plait.testkit.worker.steps import Performer
 
 
 @pytest.fixture(autouse=True)

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from plait.testkit.job import Job
-from plait.testkit.node_option import parse_node
+from plait.testkit.options import parse_node
 from plait.testkit.results import CaseResult, Run
-from plait.testkit.shrink import MAX_TRIALS, shrinker, smallest_failing
+from plait.testkit.run.shrink import MAX_TRIALS, shrinker, smallest_failing
 
 
 def broadcasts(first, second):

@@ -8,9 +8,9 @@ import openpyxl
 import pytest
 from executing import attr, numbered, tensor
 
-from plait.testkit import chain
+from plait.testkit import pipeline
 from plait.testkit.job import Job
-from plait.testkit.node_option import parse_node
+from plait.testkit.options import parse_node
 from plait.testkit.standards.catalog import wants_benchmark
 
 PLUGIN = """
@@ -116,7 +116,7 @@ def test_saved_outputs_get_the_same_verdicts(kit):
 )
 def test_the_kernel_under_test_is_never_its_own_truth(nodes, runner, is_wanted):
     job = Job(case_file="", nodes=tuple(map(parse_node, nodes.split())))
-    node = chain.benchmark_node(job)
+    node = pipeline.benchmark_node(job)
     assert " as ".join(filter(None, [node.name, node.plugin_name])) == runner
     assert wants_benchmark(job, json.dumps(case("right"))) == is_wanted
     assert not wants_benchmark(job, json.dumps(case("right", "int8")))

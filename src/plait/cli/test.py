@@ -19,7 +19,7 @@ Many = list[str] | None
 
 
 def _refusing_stray_urls(broker: str | None) -> str | None:
-    from plait.testkit.job_options import require_no_stray_url
+    from plait.testkit.options import require_no_stray_url
 
     require_no_stray_url(sys.argv[1:])
     return broker
@@ -95,23 +95,24 @@ def test(
     require_extra("testkit", "torch", "pydantic", "platformdirs", "xlsxwriter")
     if broker is not None:
         require_extra("testkit", "celery", "redis", needed_by="--broker")
-    from plait.testkit import chain, job_options, reports
+    from plait.testkit import options, pipeline, reports
     from plait.testkit.cases.reading import CaseFile
     from plait.testkit.cases.selection import Selection, parse_ids, select
-    from plait.testkit.driver import drive
     from plait.testkit.job import LONGEST_TIMEOUT, SAVED_ITEMS, TASKS, Job
-    from plait.testkit.node_option import parse_node
-    from plait.testkit.session import Session
-    from plait.testkit.shrink import shrinker
+    from plait.testkit.options import parse_node
+    from plait.testkit.reports.terminal import print_outcome
+    from plait.testkit.run.driver import drive
+    from plait.testkit.run.session import Session
+    from plait.testkit.run.shrink import shrinker
 
     if not timeout > 0:
         raise ArgumentError(f"--timeout is {timeout:g}; allowed: seconds above 0")
-    benchmark_backend, benchmark_outputs = job_options.benchmark(benchmark)
+    benchmark_backend, benchmark_outputs = options.benchmark(benchmark)
     job = Job(
         case_file=str(cases),
         nodes=tuple(map(parse_node, node or ())),
         plugins=tuple(plugin or ()),
-        tasks=job_options.choices("--task", task or ["accuracy"], TASKS),
+        tasks=options.choices("--task", task or ["accuracy"], TASKS),
         timeout=min(timeout, LONGEST_TIMEOUT),
         seed=seed,
         input_folder=inputs,
@@ -119,17 +120,17 @@ def test(
         max_case_bytes=size_if_given("--max-input", max_input),
         max_worker_bytes=size_if_given("--max-memory", max_memory),
         standard=standard,
-        standard_options=job_options.pairs("--option", option),
-        standard_map=job_options.pairs("--map-standard", map_standard),
+        standard_options=options.pairs("--option", option),
+        standard_map=options.pairs("--map-standard", map_standard),
         benchmark_backend=benchmark_backend,
         benchmark_outputs=benchmark_outputs,
         repeats=repeats,
         warm_up_calls=warm_up,
         timed_calls=samples,
-        save=job_options.choices("--save", save or (), SAVED_ITEMS),
+        save=options.choices("--save", save or (), SAVED_ITEMS),
         save_folder=save_to,
     )
-    chain.require_sound(job)
+    pipeline.require_sound(job)
     asked = {"json": json, "junit": junit, "xlsx": xlsx, "html": html}
     destinations = {form: path for form, path in asked.items() if path is not None}
     reports.require_destinations(job, destinations)
@@ -147,6 +148,7 @@ def test(
             session,
             lambda case_id: shlex.join(["plait", *command, "--id", str(case_id)]),
             lambda: reports.write(session, destinations),
+            print_outcome,
             broker,
             shrinker(job) if shrink else None,
             (lambda text: print(text.rstrip(), file=sys.stderr)) if verbose else None,
@@ -156,7 +158,7 @@ def test(
 
 def reproducing_arguments(arguments: list[str]) -> list[str]:
     """Without the broker's password, as reports are passed round."""
-    from plait.testkit.job_options import without_password
+    from plait.testkit.options import without_password
 
     kept, remaining = [], iter(arguments)
     for argument in remaining:

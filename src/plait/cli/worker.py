@@ -40,7 +40,7 @@ def worker(
     from plait.testkit.engines.celery import server
     from plait.testkit.engines.celery.broker import Broker
     from plait.testkit.engines.celery.trust import Policy
-    from plait.testkit.node_option import parse_devices
+    from plait.testkit.options import parse_devices
 
     if host is not None and not re.fullmatch(r"[\w.:+-]{1,255}", host):
         raise ArgumentError(f"--host is {host!r}; allowed: letters, digits and . : + - _")

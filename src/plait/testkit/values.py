@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from plait.testkit.callables import CaseError
 from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.errors import CaseError
 
 Outputs = dict[str, torch.Tensor]  # on the CPU, named as in `OutputInfo`
 

@@ -10,7 +10,6 @@ from plait.testkit.aclnn.arena import Arena
 from plait.testkit.aclnn.arguments import plain
 from plait.testkit.aclnn.codes import (
     AclDataType,
-    AclFormat,
     AclnnStatus,
     AclrtMemcpyKind,
     AclrtMemMallocPolicy,
@@ -30,6 +29,7 @@ from plait.testkit.aclnn.handles import (
     TensorPtr,
     handle_of,
 )
+from plait.testkit.executors.formats import AclFormat
 
 __all__ = [
     "AclBoolArray", "AclDataType", "AclFloatArray", "AclFormat", "AclIntArray", "AclScalar",

@@ -9,8 +9,8 @@ from plait.testkit.aclnn.handles import AclTensorlistStruct
 from plait.testkit.aclnn.phases import Phases
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import output_keys
-from plait.testkit.executors import BaseApi, TaskResult
-from plait.testkit.registries import register
+from plait.testkit.executors.base import BaseApi, TaskResult
+from plait.testkit.plugins.registries import register
 
 
 @register("aclnn_function")

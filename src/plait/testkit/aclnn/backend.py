@@ -18,10 +18,11 @@ from plait.testkit.aclnn.phases import Phases
 from plait.testkit.aclnn.search import FIRST_PHASE, Operator, Operators
 from plait.testkit.backends.devices import CPU
 from plait.testkit.backends.interface import Execution, Request
+from plait.testkit.backends.task_result import make_task_result
 from plait.testkit.backends.tasks import perform_tasks
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig, elements
-from plait.testkit.executors import OutputData, executor_class, make_task_result
+from plait.testkit.executors.base import OutputData, executor_class
 from plait.testkit.job import Job, Node
 
 

@@ -10,8 +10,8 @@ from plait.errors import PlaitError
 from plait.testkit.aclnn.api import AclnnBaseApi
 from plait.testkit.aclnn.handles import AclTensorlistStruct, AclTensorStruct
 from plait.testkit.aclnn.tensors import where
-from plait.testkit.callables import CaseError
 from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.errors import CaseError
 from plait.testkit.values import tensors_in
 
 

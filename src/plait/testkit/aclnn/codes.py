@@ -6,6 +6,7 @@ import torch
 
 from plait.errors import PlaitError
 from plait.testkit.cases.dtypes import find_dtype
+from plait.testkit.executors.formats import AclFormat
 
 
 class AclDataType(IntEnum):
@@ -37,23 +38,6 @@ class AclDataType(IntEnum):
     ACL_FLOAT6_E2M3 = 39
     ACL_FLOAT4_E2M1 = 40
     ACL_FLOAT4_E1M2 = 41
-
-
-class AclFormat(IntEnum):
-    ACL_FORMAT_UNDEFINED = -1
-    ACL_FORMAT_NCHW = 0
-    ACL_FORMAT_NHWC = 1
-    ACL_FORMAT_ND = 2
-    ACL_FORMAT_NC1HWC0 = 3
-    ACL_FORMAT_FRACTAL_Z = 4
-    ACL_FORMAT_NC1HWC0_C04 = 12
-    ACL_FORMAT_HWCN = 16
-    ACL_FORMAT_NDHWC = 27
-    ACL_FORMAT_FRACTAL_NZ = 29
-    ACL_FORMAT_NCDHW = 30
-    ACL_FORMAT_NDC1HWC0 = 32
-    ACL_FORMAT_NC = 35
-    ACL_FORMAT_NCL = 47
 
 
 class AclnnStatus(IntEnum):

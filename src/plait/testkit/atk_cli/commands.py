@@ -5,7 +5,7 @@ import textwrap
 import plait
 from plait.testkit.atk_cli.options import COMMANDS, Option
 from plait.testkit.atk_cli.parsing import parse
-from plait.testkit.job_options import require_no_stray_url
+from plait.testkit.options import require_no_stray_url
 
 WRONG_USAGE = 2
 USAGE = """\

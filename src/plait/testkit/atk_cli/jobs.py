@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from plait.errors import ArgumentError
-from plait.testkit import chain, job_options
+from plait.testkit import options, pipeline
 from plait.testkit.atk_cli.nodes import LOAD_TASK, is_loaded, make_nodes
 from plait.testkit.atk_cli.parsing import ALIASES, Command, warn
 from plait.testkit.cases.selection import Selection, parse_ids
@@ -41,7 +41,7 @@ def make_job(task: Command, nodes: list[Command]) -> Job:
     seed = task.integer("seed", 0, MAX_SEED)
     if seed is None:
         seed = secrets.randbelow(MAX_SEED) if task.switch("disable_id_seed") else 0
-    backend = task.choice("bm_device", job_options.BENCHMARK_BACKENDS) or "cpu"
+    backend = task.choice("bm_device", options.BENCHMARK_BACKENDS) or "cpu"
     job = Job(
         case_file=task.required("case"),
         nodes=make_nodes(nodes, has_broker="broker" in task.values),
@@ -51,8 +51,8 @@ def make_job(task: Command, nodes: list[Command]) -> Job:
         seed=seed,
         input_folder=task.text("input_data"),
         strided_share=_strided_share(task),
-        standard_map=job_options.pairs("--map_standard", task.values.get("map_standard")),
-        benchmark_backend=job_options.benchmark(backend)[0],
+        standard_map=options.pairs("--map_standard", task.values.get("map_standard")),
+        benchmark_backend=options.benchmark(backend)[0],
         benchmark_outputs=task.text("bm_output_path"),
         repeats=task.integer("dc_loop_nums", 2) or DEFAULT_REPEATS,
         save=_saved_items(task),
@@ -79,7 +79,7 @@ def _tasks(task: Command, nodes: list[Command]) -> tuple[TaskName, ...]:
     """Those of `task`, or else all that the nodes name."""
     asked = []
     for command in (task, *nodes):
-        words = job_options.choices(
+        words = options.choices(
             f"{command.place}: --task", command.values.get("task", ()), list(TASK_NAMES)
         )
         asked.append({TASK_NAMES[word] for word in words})
@@ -142,7 +142,7 @@ def _require_sound(job: Job) -> None:
         warn(f"there is no reference, so {' and '.join(measured)} will be measured but not judged")
         job = replace(job, tasks=tuple(name for name in job.tasks if name not in measured))
     try:
-        chain.require_sound(job)
+        pipeline.require_sound(job)
     except ArgumentError as error:
         raise ArgumentError(str(error).replace("ref=cpu", "`node -b cpu`")) from None
 

@@ -9,7 +9,7 @@ from plait.errors import ArgumentError
 from plait.testkit.atk_cli.options import TESTED_NODE
 from plait.testkit.atk_cli.parsing import ALIASES, Command, warn
 from plait.testkit.job import BACKENDS, Node
-from plait.testkit.node_option import parse_devices
+from plait.testkit.options import parse_devices
 from plait.testkit.yaml_file import YamlFile
 
 LOAD_TASK = "accuracy_load"

@@ -16,12 +16,12 @@ from plait.testkit.atk_cli.sheets import write_workbook
 from plait.testkit.atk_cli.verdicts import closing_lines
 from plait.testkit.cases.reading import CaseFile
 from plait.testkit.cases.selection import select
-from plait.testkit.driver import PASSED, drive
 from plait.testkit.job import Job
-from plait.testkit.job_options import without_password
+from plait.testkit.options import without_password
 from plait.testkit.reports.cautions import cautions
-from plait.testkit.reports.terminal import failure_lines
-from plait.testkit.session import Session
+from plait.testkit.reports.terminal import failure_lines, print_outcome
+from plait.testkit.run.driver import PASSED, drive
+from plait.testkit.run.session import Session
 
 EXTRA_REPORTS = ("json", "junit", "html")
 # They say which cases run and where results go, so a command for one case leaves them out.
@@ -64,7 +64,10 @@ def run_task(commands: list[Command]) -> int:
         folder.create(resume)
         folder.log(f"{len(selected)} cases of {job.case_file}, seed {job.seed}")
         try:
-            status = drive(session, reproduce, write_reports, task.text("broker"), log=log_printed)
+            broker = task.text("broker")
+            status = drive(
+                session, reproduce, write_reports, print_outcome, broker, log=log_printed
+            )
         except Exception as error:
             folder.log(f"{error}\natk task failed!", "ERROR")
             raise

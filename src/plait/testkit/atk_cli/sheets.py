@@ -9,7 +9,7 @@ from plait.testkit.job import Job
 from plait.testkit.reports.phrases import notes, standard_label
 from plait.testkit.reports.workbook import Cell, open_workbook
 from plait.testkit.results import CaseResult, Timing
-from plait.testkit.session import Session
+from plait.testkit.run.session import Session
 
 CASE_HEADINGS = ("编号", "运行结果", "失败原因", "精度详情", "用例json信息")
 CASE_WIDTHS = (8, 12, 50, 50, 30)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from plait.testkit.job import Job
 from plait.testkit.results import CaseResult, Comparison
-from plait.testkit.session import Session
+from plait.testkit.run.session import Session
 
 ACCURACY_TASKS = ("accuracy", "determinism")
 STATES = {"pass": "SUCCESS", "timeout": "TIMEOUT", "skipped": "SKIPPED"}

@@ -12,11 +12,11 @@ from torch._inductor.compile_fx import compile_fx
 from plait._util.text import counted
 from plait._util.tracebacks import summary
 from plait.errors import PlaitError
-from plait.testkit import executors
-from plait.testkit.backends.children import Children
+from plait.testkit.backends.child_pool import Children
 from plait.testkit.backends.eager import EagerBackend
 from plait.testkit.backends.interface import Backend, Execution, Request
-from plait.testkit.callables import CaseError
+from plait.testkit.errors import CaseError
+from plait.testkit.executors import base
 from plait.testkit.job import Job, Node
 from plait.testkit.results import Run
 
@@ -36,7 +36,7 @@ class CompileBackend(EagerBackend):
         inductor.compile_threads = 1
         self._graphs = 0
         try:
-            self._compiled(executors.invoke)(torch.sin, [torch.ones(64)], {})
+            self._compiled(base.invoke)(torch.sin, [torch.ones(64)], {})
         except Exception as error:
             raise PlaitError(
                 f"torch.compile does not work here: {_first_paragraph(error)}"
@@ -55,8 +55,8 @@ class CompileBackend(EagerBackend):
         return Execution(run, outputs)
 
     def _callable(self, executor: Any) -> Any:
-        if type(executor).__call__.__module__ == executors.__name__:
-            executor.invoke = self._compiled(executors.invoke)
+        if type(executor).__call__.__module__ == base.__name__:
+            executor.invoke = self._compiled(base.invoke)
             return executor
         return self._compiled(executor.__call__)
 

@@ -5,15 +5,17 @@ from typing import Any
 
 import torch
 
-from plait.testkit import executors, values
+from plait.testkit import values
 from plait.testkit.backends import devices, gradients
 from plait.testkit.backends.input_watch import InputWatch, arrays_of
 from plait.testkit.backends.interface import Execution, Request
+from plait.testkit.backends.task_result import make_task_result
 from plait.testkit.backends.tasks import blaming_the_operator, perform_tasks
-from plait.testkit.callables import CaseError
-from plait.testkit.cases.data import case_seed
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig, output_keys
+from plait.testkit.data.arguments import case_seed
+from plait.testkit.errors import CaseError
+from plait.testkit.executors import base
 from plait.testkit.job import Job, Node
 
 
@@ -27,12 +29,12 @@ class EagerBackend:
 
     def _make_call(self, request: Request, inputs: InputDataset) -> "EagerCall":
         job, case = self._job, request.case
-        kind = executors.executor_class(_executor_name(case, self._node))
-        executor = kind(executors.make_task_result(job, self._node, self._index, request))
-        if isinstance(executor, executors.FunctionApi):
+        kind = base.executor_class(_executor_name(case, self._node))
+        executor = kind(make_task_result(job, self._node, self._index, request))
+        if isinstance(executor, base.FunctionApi):
             executor.take_case_inputs(inputs)
         if request.is_benchmark or self._device != devices.CPU:
-            is_built_in = kind.__module__ == executors.__name__
+            is_built_in = kind.__module__ == base.__name__
             dtypes = _raised_dtypes(inputs, is_built_in) if request.is_benchmark else {}
             values.change_inputs(partial(self._placed, dtypes, is_built_in), inputs)
         is_compared = "accuracy" in job.tasks or "output" in job.save

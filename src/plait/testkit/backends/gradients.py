@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from plait.testkit import values
-from plait.testkit.callables import CaseError
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig
+from plait.testkit.errors import CaseError
 
 # Upstream values are whole multiples of 1/128, which bf16 holds exactly: a benchmark run, with
 # wider outputs, then gets the very same ones.

@@ -10,10 +10,11 @@ import torch.distributed as dist
 
 from plait._system import memfd_create
 from plait.errors import PlaitError
-from plait.testkit import executors
-from plait.testkit.backends.children import Children, first_failure
+from plait.testkit.backends import task_result
+from plait.testkit.backends.child_pool import Children, first_failure
 from plait.testkit.backends.devices import DEVICE_TYPES
 from plait.testkit.backends.interface import Backend, Execution, Request
+from plait.testkit.executors.base import DistTaskInfo
 from plait.testkit.job import LONGEST_TIMEOUT, Job, Node
 from plait.testkit.results import Run, Timing
 
@@ -67,9 +68,7 @@ class RanksBackend:
         )
         # A group's first call connects and loads code, which no case should be charged with.
         dist.all_reduce(torch.zeros(1, device=DEVICE_TYPES.get(self._group, "cpu")))
-        executors.own_rank = executors.DistTaskInfo(
-            rank, size, self._group, meeting, node.is_baseline
-        )
+        task_result.own_rank = DistTaskInfo(rank, size, self._group, meeting, node.is_baseline)
         return backend
 
 

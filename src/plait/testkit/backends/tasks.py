@@ -13,9 +13,9 @@ import torch
 from plait.errors import PlaitError
 from plait.testkit.backends import devices
 from plait.testkit.backends.interface import Call, Execution, Request
-from plait.testkit.callables import CaseError
-from plait.testkit.cases.data import case_seed, seed_everything
 from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.data.arguments import case_seed, seed_everything
+from plait.testkit.errors import CaseError
 from plait.testkit.job import Job
 from plait.testkit.results import Run, Timing
 from plait.testkit.values import Outputs

@@ -1,1 +1,1 @@
-"""Case files, designs that expand into them, and the data that a case describes."""
+"""Case files: their model, reading and selection. No module here loads PyTorch."""

@@ -9,9 +9,9 @@ from plait._util.sizes import format_size
 from plait.errors import ArgumentError
 from plait.testkit.cases.dtypes import ATTR_TYPES, find_dtype
 from plait.testkit.cases.model import CaseConfig, Parameter, elements, validated
-from plait.testkit.design.dealer import Dealer
+from plait.testkit.design.case_sampler import Dealer
 from plait.testkit.design.schema import Design
-from plait.testkit.registries import GENERATOR_REGISTRY
+from plait.testkit.plugins.registries import GENERATOR_REGISTRY
 
 MAX_DRAWS = 64  # of one case. The room for its tensors halves after every second.
 AXIS_NAMES = ("dim", "dims", "axis", "axes")

@@ -50,7 +50,7 @@ def write_cases_apart(request: Request, out: BinaryIO) -> Expansion:
 
 
 def main() -> NoReturn:
-    from plait.testkit.plugins import load_plugins
+    from plait.testkit.plugins.loader import load_plugins
 
     folder = Path(sys.argv[1])
     del sys.argv[1:]

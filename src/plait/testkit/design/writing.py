@@ -17,7 +17,7 @@ from plait.testkit.cases.model import CaseConfig
 from plait.testkit.design.choices import Choice
 from plait.testkit.design.generator import settled, too_large
 from plait.testkit.design.schema import MAX_CASES, UNDOCUMENTED_KEYS, Design, read_design
-from plait.testkit.registries import DATATYPE_REGISTRY, GENERATOR_REGISTRY
+from plait.testkit.plugins.registries import DATATYPE_REGISTRY, GENERATOR_REGISTRY
 from plait.testkit.yaml_file import YamlFile
 
 # Left out unless they are set, as in most of ATK's own files.

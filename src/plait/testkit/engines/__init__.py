@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from plait.testkit.chain import Report, Ticket
+from plait.testkit.pipeline import Report, Ticket
 from plait.testkit.sources import Source
 
 

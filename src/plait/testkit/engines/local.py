@@ -7,11 +7,11 @@ from itertools import count, islice
 from queue import SimpleQueue
 
 from plait.errors import ArgumentError
-from plait.testkit import chain
-from plait.testkit.chain import Order, Place, Report, Step, Ticket
-from plait.testkit.engines.nursery import Nursery
-from plait.testkit.engines.worker import Assignment, Worker, require_started
+from plait.testkit import pipeline
+from plait.testkit.engines.fork_server import Nursery
+from plait.testkit.engines.supervisor import Worker, require_started
 from plait.testkit.job import Job
+from plait.testkit.pipeline import Assignment, Order, Place, Report, Step, Ticket
 from plait.testkit.sources import Source
 from plait.testkit.store import FolderStore
 
@@ -39,14 +39,14 @@ class LocalEngine:
         self._turns = count()
 
     def start(self) -> list[Source]:
-        starts = [self._submit(Order(Step("start", place))) for place in chain.places(self._job)]
+        starts = [self._submit(Order(Step("start", place))) for place in pipeline.places(self._job)]
         for start in starts:
             require_started(start.result())
         return [source for start in starts for source in start.result().sources]
 
     def run(self, tickets: Iterable[Ticket]) -> Iterator[tuple[Ticket, list[Report]]]:
         job, waiting, in_flight = self._job, iter(tickets), 0
-        window = 1 if job.is_timed else 2 * len(chain.places(job))
+        window = 1 if job.is_timed else 2 * len(pipeline.places(job))
         done: SimpleQueue[tuple[Flight, Future[Report]]] = SimpleQueue()
 
         def advance(flight: Flight) -> None:
@@ -59,7 +59,7 @@ class LocalEngine:
         while True:
             for ticket in islice(waiting, window - in_flight):
                 turn = next(self._turns)
-                stages = chain.stages(job, turn, ticket.wants_benchmark)
+                stages = pipeline.stages(job, turn, ticket.wants_benchmark)
                 advance(Flight(ticket, str(turn), iter(stages)))
                 in_flight += 1
             if not in_flight:

@@ -10,7 +10,7 @@ from plait.errors import ArgumentError
 from plait.testkit.job import Job
 
 if TYPE_CHECKING:
-    from plait.testkit.session import Session
+    from plait.testkit.run.session import Session
 
 
 def require_destinations(job: Job, destinations: Mapping[str, Path]) -> None:

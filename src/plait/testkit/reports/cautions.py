@@ -2,7 +2,7 @@
 
 from plait.testkit.reports import phrases
 from plait.testkit.results import CaseResult
-from plait.testkit.session import Session
+from plait.testkit.run.session import Session
 
 MAX_NAMED = 10
 

@@ -10,7 +10,7 @@ from plait._util.text import printable
 from plait.testkit.reports import phrases
 from plait.testkit.reports.cautions import cautions
 from plait.testkit.results import STATUSES, CaseResult, Comparison, OutputCheck, Run
-from plait.testkit.session import Session
+from plait.testkit.run.session import Session
 from plait.testkit.standards.spread import BAR_LABELS, NOT_FINITE
 from plait.view.page import render_page
 

@@ -7,7 +7,7 @@ import msgspec
 from plait._util.files import write_json_rows
 from plait.testkit.reports.cautions import cautions
 from plait.testkit.results import REPORT_FORMAT, REPORT_VERSION, STATUSES
-from plait.testkit.session import Session
+from plait.testkit.run.session import Session
 
 
 def write(session: Session, path: Path) -> None:

@@ -8,7 +8,7 @@ from plait._util.files import replacing
 from plait._util.text import printable
 from plait.testkit.reports import phrases
 from plait.testkit.results import CaseResult
-from plait.testkit.session import Session
+from plait.testkit.run.session import Session
 
 TAGS = {"fail": "failure", "skipped": "skipped"}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from plait._util.text import counted
 from plait.testkit.results import STATUSES, CaseResult, Comparison, OutputCheck
-from plait.testkit.session import Session
+from plait.testkit.run.session import Session
 
 STATUS_WORDS = {
     "pass": "passed",

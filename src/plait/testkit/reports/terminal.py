@@ -6,10 +6,20 @@ from plait._util.text import printable
 from plait.testkit.reports import phrases
 from plait.testkit.reports.cautions import cautions
 from plait.testkit.results import CaseResult
-from plait.testkit.session import Session
+from plait.testkit.run.session import Session
 
+MAX_FAILURES_SHOWN = 20
 MAX_ELEMENTS = 4
 MAX_MESSAGE_LINES = 12
+
+
+def print_outcome(session: Session) -> None:
+    for count, result in enumerate(session.failures()):
+        if count == MAX_FAILURES_SHOWN:
+            print("More failures are in the reports.")
+            break
+        print(*failure_lines(result), sep="\n")
+    print(*summary_lines(session), sep="\n")
 
 
 def failure_lines(result: CaseResult) -> list[str]:

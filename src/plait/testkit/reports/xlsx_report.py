@@ -7,7 +7,7 @@ from plait.testkit.reports import phrases
 from plait.testkit.reports.cautions import cautions
 from plait.testkit.reports.workbook import Cell, open_workbook
 from plait.testkit.results import STATUSES, CaseResult
-from plait.testkit.session import Session
+from plait.testkit.run.session import Session
 
 FORMAT, VERSION = "plait-test-workbook", 1
 # Headings, with their widths.

@@ -11,7 +11,7 @@ import torch
 
 from plait.errors import PlaitError
 from plait.testkit.job import Job
-from plait.testkit.registries import ACCURACY_REGISTRY
+from plait.testkit.plugins.registries import ACCURACY_REGISTRY
 from plait.testkit.results import Comparison, OutputCheck
 from plait.testkit.standards import catalog
 from plait.testkit.standards.options import as_number

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from plait.errors import PlaitError
-from plait.testkit import chain
+from plait.testkit import pipeline
 from plait.testkit.cases.dtypes import INTEGERS, find_dtype
 from plait.testkit.cases.fields import tensor_fields
 from plait.testkit.job import Job
@@ -89,7 +89,7 @@ def wants_benchmark(job: Job, case_text: str) -> bool:
         and kind.rule == "default"
         and case.get("expected_error_msg") is None
         and any(_may_be_raised(str(tensor.get("dtype"))) for tensor in tensor_fields(case))
-        and chain.has_independent_benchmark(job)
+        and pipeline.has_independent_benchmark(job)
     )
 
 

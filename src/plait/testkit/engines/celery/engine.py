@@ -11,16 +11,16 @@ from itertools import count
 import kombu.pools
 
 from plait.errors import ArgumentError, PlaitError
-from plait.testkit import chain
-from plait.testkit.chain import Report, Step, Ticket
-from plait.testkit.engines.celery import canvas, dossier, presence
+from plait.testkit import pipeline
+from plait.testkit.engines.celery import case_record, heartbeats, tasks
 from plait.testkit.engines.celery.broker import FAILURES, Broker
-from plait.testkit.engines.celery.dossier import Charge, Dossier
+from plait.testkit.engines.celery.case_record import Charge, Dossier
+from plait.testkit.engines.celery.heartbeats import BEAT_SECONDS, Presence, Profile
 from plait.testkit.engines.celery.placement import Layout, Placement, UnservedError
-from plait.testkit.engines.celery.presence import BEAT_SECONDS, Presence, Profile
 from plait.testkit.engines.celery.trust import Grant
-from plait.testkit.engines.worker import require_started
+from plait.testkit.engines.supervisor import require_started
 from plait.testkit.job import Job
+from plait.testkit.pipeline import Report, Step, Ticket
 from plait.testkit.sources import Source
 
 FIRST_WAIT_SECONDS = 10  # The workers may have been started together with the run.
@@ -55,17 +55,17 @@ class CeleryEngine:
     def __init__(self, job: Job, broker: str) -> None:
         self._job, self._broker = job, Broker(broker)
         self._broker.require_reachable()
-        self._app = canvas.make_app(self._broker)
+        self._app = tasks.make_app(self._broker)
         self._presence = Presence(self._broker)
         self._grant = Grant(self._presence.id, job)
         self._placement = Placement(job)
-        self._window = 2 * len(chain.places(job))  # cases under way on one worker
+        self._window = 2 * len(pipeline.places(job))  # cases under way on one worker
         self._rounds = max(1 if node.group else len(node.devices) for node in job.nodes)
         self._waiting: deque[Errand] = deque()
         self._flights: dict[str, Flight] = {}
         self._live: set[Profile] = set()
         self._known: set[Profile] = set()
-        self._started: set[tuple[Profile, chain.Place]] = set()
+        self._started: set[tuple[Profile, pipeline.Place]] = set()
         self._turns, self._serials = count(), count()
         self._next_beat = 0.0
         self._unserved_since: float | None = None
@@ -86,19 +86,19 @@ class CeleryEngine:
     def close(self) -> None:
         with suppress(*FAILURES):
             self._broker.redis.connection_pool.disconnect()  # Ctrl-C may have left a reply unread.
-            dossier.withdraw(self._broker, self._flights)
+            case_record.withdraw(self._broker, self._flights)
             self._presence.close()
-            self._broker.redis.delete(dossier.ends_of(self._presence.id))
+            self._broker.redis.delete(case_record.ends_of(self._presence.id))
             # A step may have been queued for a worker after that was struck off.
-            for worker in self._known - presence.survey(self._broker).keys():
-                presence.strike_off(self._broker, worker)
+            for worker in self._known - heartbeats.survey(self._broker).keys():
+                heartbeats.strike_off(self._broker, worker)
         self._grant.close()
         self._app.close()
         kombu.pools.reset()
         self._broker.redis.close()
 
     def _fly(self, errands: Iterator[Errand]) -> Iterator[Ended]:
-        ends = dossier.ends_of(self._presence.id)
+        ends = case_record.ends_of(self._presence.id)
         with self._broker.needed():
             while True:
                 if time.monotonic() >= self._next_beat:
@@ -146,11 +146,11 @@ class CeleryEngine:
 
     def _send(self, errand: Errand, layout: Layout) -> None:
         ticket = errand.ticket
-        stages = chain.stages(layout.job, errand.turn, bool(ticket and ticket.wants_benchmark))
+        stages = pipeline.stages(layout.job, errand.turn, bool(ticket and ticket.wants_benchmark))
         used = dict.fromkeys(step.place for stage in stages for step in stage)
         starts = [
             Step("start", place)
-            for place in chain.places(layout.job)
+            for place in pipeline.places(layout.job)
             if place in used
             and (ticket is None or (layout.workers[place.host], place) not in self._started)
         ]
@@ -160,13 +160,13 @@ class CeleryEngine:
         key = f"{self._presence.id}-{next(self._serials)}"
         self._flights[key] = Flight(errand, layout, charge.steps)
         Dossier(self._broker, key).open(charge)
-        canvas.send(self._app, key, stages, layout.workers)
+        tasks.send(self._app, key, stages, layout.workers)
 
     def _land(self, key: str, crashed: Step | None = None) -> Iterator[Ended]:
         """Ends a flight, finished or not. Its errand is done, or else waits to be issued again."""
         flight = self._flights[key]
         reports = Dossier(self._broker, key).reports(len(flight.steps))
-        dossier.withdraw(self._broker, [key])
+        case_record.withdraw(self._broker, [key])
         del self._flights[key]
         starts = [report for report in reports if report.step.action == "start"]
         for report in starts:
@@ -179,7 +179,7 @@ class CeleryEngine:
             self._placement.settle(flight.layout)
         elif crashed is not None:
             cause = f"`plait worker` on {crashed.place.host} died or fell silent"
-            reports.insert(0, chain.ended(crashed, "crash", cause))
+            reports.insert(0, pipeline.ended(crashed, "crash", cause))
         else:
             self._waiting.append(flight.errand)
             return
@@ -206,13 +206,13 @@ class CeleryEngine:
 
     def _beat(self) -> Iterator[Ended]:
         self._presence.beat()
-        holdings = presence.survey(self._broker)
+        holdings = heartbeats.survey(self._broker)
         lost, self._live = self._live - holdings.keys(), set(holdings)
         self._known |= self._live
         for worker in lost:
             yield from self._recover_from(worker)
         # They expire while this process is suspended.
-        for key in dossier.missing(self._broker, list(self._flights), renew=True):
+        for key in case_record.missing(self._broker, list(self._flights), renew=True):
             yield from self._land(key)
         held = {key for keys in holdings.values() for key in keys}
         for key, flight in list(self._flights.items()):
@@ -238,7 +238,7 @@ class CeleryEngine:
         for key, step in running.items():
             self._flights[key].errand.is_alone |= step is not None
             yield from self._land(key, step if len(suspects) == 1 else None)
-        presence.strike_off(self._broker, worker)
+        heartbeats.strike_off(self._broker, worker)
 
 
 def _count_loss(errand: Errand, cause: str) -> None:

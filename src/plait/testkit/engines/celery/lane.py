@@ -9,11 +9,11 @@ from pathlib import Path
 from shutil import rmtree
 from tempfile import mkdtemp
 
-from plait.testkit.chain import Order, Place, Report
-from plait.testkit.engines.celery.dossier import Dossier, WithdrawnError
-from plait.testkit.engines.nursery import Nursery
-from plait.testkit.engines.worker import Assignment, Worker
+from plait.testkit.engines.celery.case_record import Dossier, WithdrawnError
+from plait.testkit.engines.fork_server import Nursery
+from plait.testkit.engines.supervisor import Worker
 from plait.testkit.job import Job
+from plait.testkit.pipeline import Assignment, Order, Place, Report
 
 LOCKS = Path("/tmp")  # Not TMPDIR, in which the workers of one machine may differ.
 

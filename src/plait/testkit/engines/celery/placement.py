@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from plait.errors import ArgumentError
-from plait.testkit.engines.celery.presence import Profile, this_machine
+from plait.testkit.engines.celery.heartbeats import Profile, this_machine
 from plait.testkit.job import Job, Node
 
 

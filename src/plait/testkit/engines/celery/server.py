@@ -12,9 +12,9 @@ from kombu import Queue
 from kombu.transport.virtual import QoS
 
 from plait.errors import ArgumentError, PlaitError
-from plait.testkit.engines.celery import canvas, presence
+from plait.testkit.engines.celery import heartbeats, tasks
 from plait.testkit.engines.celery.broker import FAILURES, Broker
-from plait.testkit.engines.celery.presence import BEAT_SECONDS, Presence, Profile
+from plait.testkit.engines.celery.heartbeats import BEAT_SECONDS, Presence, Profile
 from plait.testkit.engines.celery.service import Service
 from plait.testkit.engines.celery.trust import Policy
 
@@ -38,17 +38,17 @@ def serve(broker: Broker, host: str, devices: tuple[int, ...], policy: Policy) -
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), broker.needed(), ExitStack() as cleanup:
         life = Presence(broker)
-        profile = Profile(life.id, host, presence.this_machine(), devices)
+        profile = Profile(life.id, host, heartbeats.this_machine(), devices)
         life.open()
         cleanup.callback(_leave, broker, profile)
         service = Service(broker, policy)
         cleanup.callback(service.close)
         consumer = _consume(broker, profile, service)
-        presence.survey(broker)
+        heartbeats.survey(broker)
         print(f"plait: worker {host} is ready at {broker.address}", file=sys.stderr)
         while consumer.is_alive():
             life.beat(service.held_cases)
-            presence.enrol(broker, profile)
+            heartbeats.enrol(broker, profile)
             service.tidy()
             consumer.join(BEAT_SECONDS)
         raise PlaitError(f"lost the broker {broker.address}: the connection for its queues ended")
@@ -66,10 +66,10 @@ def await_return(broker: Broker) -> None:
 
 
 def _consume(broker: Broker, profile: Profile, service: Service) -> threading.Thread:
-    app = canvas.make_app(broker)
+    app = tasks.make_app(broker)
     app.conf.task_queues = [Queue(name, no_declare=True) for name in profile.queues]
     app.conf.task_default_queue = profile.queue()
-    canvas.register_tasks(app, service.perform)
+    tasks.register_tasks(app, service.perform)
     QoS.restore_at_shutdown = False  # With the broker gone, it would dump messages into a file.
     controller = WorkController(
         app,
@@ -92,7 +92,7 @@ def _consume(broker: Broker, profile: Profile, service: Service) -> threading.Th
 
 def _leave(broker: Broker, profile: Profile) -> None:
     with suppress(*FAILURES):
-        presence.strike_off(broker, profile)
+        heartbeats.strike_off(broker, profile)
 
 
 def _log_errors_briefly(broker: Broker) -> None:

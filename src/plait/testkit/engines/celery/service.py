@@ -5,14 +5,14 @@ from collections import Counter
 from shutil import rmtree
 
 from plait.errors import PlaitError
-from plait.testkit import chain
-from plait.testkit.chain import Order, Place, Report
-from plait.testkit.engines.celery import dossier, presence
+from plait.testkit import pipeline
+from plait.testkit.engines.celery import case_record, heartbeats
 from plait.testkit.engines.celery.broker import FAILURES, REPLY_SECONDS, Broker
-from plait.testkit.engines.celery.dossier import Charge, Dossier, WithdrawnError
+from plait.testkit.engines.celery.case_record import Charge, Dossier, WithdrawnError
 from plait.testkit.engines.celery.lane import Lane
 from plait.testkit.engines.celery.trust import Policy, granted_folder
-from plait.testkit.engines.nursery import Nursery
+from plait.testkit.engines.fork_server import Nursery
+from plait.testkit.pipeline import Order, Place, Report
 from plait.testkit.store import FolderStore
 
 Hosts = tuple[str | None, ...]
@@ -60,10 +60,10 @@ class Service:
     def tidy(self) -> None:
         with self._lock:
             runs, keys = list(self._lanes), list(self._cases)
-        alive = presence.living(self._broker, runs)
+        alive = heartbeats.living(self._broker, runs)
         ended = [run for run in runs if run not in alive]
-        dossier.withdraw(self._broker, [key for key in keys if key.startswith(tuple(ended))])
-        withdrawn = dossier.missing(self._broker, keys)
+        case_record.withdraw(self._broker, [key for key in keys if key.startswith(tuple(ended))])
+        withdrawn = case_record.missing(self._broker, keys)
         with self._lock:
             self._end(ended)
             for key in withdrawn:
@@ -102,7 +102,7 @@ class Service:
         try:
             return self._lane(case.run, charge, step.place).perform(case, number, order)
         except (PlaitError, OSError) as error:
-            return chain.ended(step, "error", str(error))
+            return pipeline.ended(step, "error", str(error))
 
     def _lane(self, run: str, charge: Charge, place: Place) -> Lane:
         name = tuple(node.host for node in charge.job.nodes), place

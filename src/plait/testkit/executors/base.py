@@ -3,23 +3,19 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from plait.testkit import callables, collectives, values
-from plait.testkit.atk_support import TASK_TYPES, TaskType
-from plait.testkit.callables import CaseError, Operator
+from plait.testkit import values
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig
-from plait.testkit.job import Job, Node
-from plait.testkit.registries import EXECUTORS, register
-
-if TYPE_CHECKING:
-    from plait.testkit.backends.interface import Request
-
-# Plugins branch on ATK's names, and their branch for the CPU is the one to compile.
-ATK_BACKENDS = {"aclnn": "pyaclnn", "compile": "cpu"}
+from plait.testkit.errors import CaseError
+from plait.testkit.executors import callables, collectives
+from plait.testkit.executors.callables import Operator
+from plait.testkit.executors.formats import AclFormat
+from plait.testkit.plugins.atk_support import TaskType
+from plait.testkit.plugins.registries import EXECUTORS, register
 
 
 @dataclass
@@ -56,26 +52,6 @@ class TaskResult:
     disable_id_seed: bool = False
 
 
-own_rank: DistTaskInfo | None = None  # set in a rank's process, when it has joined its group
-
-
-def make_task_result(job: Job, node: Node, device: int, request: "Request") -> TaskResult:
-    return TaskResult(
-        case_config=request.case,
-        name=node.plugin_name or node.name,
-        backend=ATK_BACKENDS.get(node.backend, node.backend),
-        device_id=device,
-        output_info_list=[
-            OutputData(info.dtype, list(info.shape), list(info.stride))
-            for info in request.reference or ()
-        ],
-        task_type=[kind for task in job.tasks for kind in TASK_TYPES[task]],
-        is_benchmark_task=request.is_benchmark,
-        is_dist=own_rank is not None,
-        dist_task_info=own_rank,
-    )
-
-
 def get_output_data_infos(outputs: Any) -> list[Any]:
     """An `OutputData` for each tensor, nested as the tensors are."""
 
@@ -110,8 +86,6 @@ class BaseApi:
     def get_format(
         self, input_data: InputDataset, index: int | None = None, name: str | None = None
     ) -> Any:
-        from plait.testkit.aclnn.acl_wrapper import AclFormat
-
         return AclFormat.ACL_FORMAT_ND
 
     def get_storage_shape(

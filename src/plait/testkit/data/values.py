@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from plait.errors import PlaitError
-from plait.testkit.cases.drawing import draw_tensor, fitted, sampler
 from plait.testkit.cases.dtypes import ATTR_TYPES, TEXT_DTYPES, Dtype, find_dtype, unknown_dtype
 from plait.testkit.cases.model import InputCaseConfig
 from plait.testkit.cases.ranges import INTERVAL, Constant, Number, Range, as_number, parse_range
+from plait.testkit.data.drawing import draw_tensor, fitted, sampler
 
 # Most attributes are constants, which need no generator.
 LazyRng = Callable[[], np.random.Generator]

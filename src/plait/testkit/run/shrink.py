@@ -10,7 +10,7 @@ from plait._util.files import write_atomically
 from plait.testkit.cases.fields import tensor_fields
 from plait.testkit.job import Job
 from plait.testkit.results import CaseResult
-from plait.testkit.session import Evaluate
+from plait.testkit.run.session import Evaluate
 
 MAX_TRIALS, MAX_SECONDS = 400, 120  # for one case
 

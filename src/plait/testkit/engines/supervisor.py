@@ -13,23 +13,16 @@ from plait._system import memfd_create
 from plait._util.exit_notice import exit_notice
 from plait._util.processes import how_it_ended
 from plait.errors import ArgumentError, PlaitError
-from plait.testkit import chain
-from plait.testkit.chain import Order, Place, Report, Step
-from plait.testkit.engines.nursery import Nursery
-from plait.testkit.job import LONGEST_TIMEOUT, Job
+from plait.testkit import pipeline
+from plait.testkit.engines.fork_server import Nursery
+from plait.testkit.job import LONGEST_TIMEOUT
+from plait.testkit.pipeline import Assignment, Order, Report, Step
 
 START_SECONDS = 600  # Plugins may load much, and torch.compile builds its first kernel.
 DYING_SECONDS = 30  # A process that is stuck in a device's driver may never end.
 KEPT_OUTPUT_BYTES = 1 << 14
 
 _reports = msgspec.json.Decoder(Report)
-
-
-class Assignment(msgspec.Struct):
-    job: Job
-    place: Place
-    folder: str
-    outbox: str | None = None  # the folder for what another machine will read
 
 
 class Worker:
@@ -52,9 +45,9 @@ class Worker:
                 return report
             if report.run.outcome != "ok":
                 cause = f"the worker did not start: {report.run.message}"
-                return chain.ended(order.step, report.run.outcome, cause, report.run.details)
+                return pipeline.ended(order.step, report.run.outcome, cause, report.run.details)
         elif order.step.action == "start":
-            return chain.ended(order.step, "ok")
+            return pipeline.ended(order.step, "ok")
         # The limit is for a node's run. Plait's own steps get it too, but never less than this.
         timeout = self._assignment.job.timeout
         report = self._exchange(order, timeout if order.step.action == "run" else max(timeout, 120))
@@ -92,7 +85,7 @@ class Worker:
                 with theirs:
                     pid = self._nursery.fork(theirs.fileno(), self._output)
             except PlaitError as error:
-                return chain.ended(step, "crash", str(error))
+                return pipeline.ended(step, "crash", str(error))
             # Not the end of the connection, which a child of the worker may hold open.
             self._exit_notice = exit_notice(pid)
             resources.callback(os.close, self._exit_notice)
@@ -120,9 +113,9 @@ class Worker:
         printed = self._printed()
         code = self.stop()
         if is_late:
-            return chain.ended(order.step, "timeout", f"no result after {seconds:g} s", printed)
+            return pipeline.ended(order.step, "timeout", f"no result after {seconds:g} s", printed)
         how = "died" if code is None else how_it_ended(code, guess_why=True)
-        return chain.ended(order.step, "crash", f"the worker {how}", printed)
+        return pipeline.ended(order.step, "crash", f"the worker {how}", printed)
 
     def _reply(self) -> Report | None:
         if any(descriptor == self._connection.fileno() for descriptor, _ in self._events.poll(0)):
@@ -143,7 +136,7 @@ class Worker:
         job, place, run = self._assignment.job, self._assignment.place, report.run
         if place.node is None:
             return False
-        node = chain.node_at(job, place)
+        node = pipeline.node_at(job, place)
         keeps_state = node.backend in ("gpu", "npu", "aclnn") or node.group is not None
         return bool(run.faults) or (keeps_state and run.outcome not in ("ok", "skipped"))
 

@@ -12,10 +12,9 @@ from typing import NoReturn
 
 import msgspec
 
-from plait.testkit.chain import Order
-from plait.testkit.engines.worker import Assignment
-from plait.testkit.steps import Performer
+from plait.testkit.pipeline import Assignment, Order
 from plait.testkit.store import OutboxStore, ParcelStore, Store
+from plait.testkit.worker.steps import Performer
 
 
 def main(channel: int, output: int) -> NoReturn:

@@ -7,21 +7,20 @@ from contextlib import contextmanager
 
 from plait._util.extras import require_extra
 from plait._util.progress_bars import Reading, progress_bar
-from plait.testkit.chain import Report
 from plait.testkit.engines import Engine
 from plait.testkit.job import Job
-from plait.testkit.reports.terminal import failure_lines, summary_lines
+from plait.testkit.pipeline import Report
 from plait.testkit.results import CaseResult
-from plait.testkit.session import Evaluate, Session
+from plait.testkit.run.session import Evaluate, Session
 
 PASSED, FAILED, INTERRUPTED = 0, 1, 130
-MAX_FAILURES_SHOWN = 20
 
 
 def drive(
     session: Session,
     reproduce: Callable[[int], str],
     write_reports: Callable[[], object],
+    print_outcome: Callable[[Session], object],
     broker: str | None = None,
     shrink: Callable[[str, CaseResult, Evaluate], str] | None = None,
     log: Callable[[str], object] | None = None,
@@ -43,7 +42,7 @@ def drive(
         # Also when the broker is lost. A run that never began leaves old reports alone.
         if is_interrupted or session.counts.total():
             write_reports()
-    _print_outcome(session)
+    print_outcome(session)
     if is_interrupted:
         print("plait: interrupted; add --resume to go on", file=sys.stderr)
         return INTERRUPTED
@@ -59,15 +58,6 @@ def _engine(job: Job, broker: str | None) -> Engine:
     from plait.testkit.engines.celery import CeleryEngine
 
     return CeleryEngine(job, broker)
-
-
-def _print_outcome(session: Session) -> None:
-    for count, result in enumerate(session.failures()):
-        if count == MAX_FAILURES_SHOWN:
-            print("More failures are in the reports.")
-            break
-        print(*failure_lines(result), sep="\n")
-    print(*summary_lines(session), sep="\n")
 
 
 @contextmanager

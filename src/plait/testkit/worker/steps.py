@@ -10,23 +10,23 @@ from pathlib import Path
 import torch
 
 from plait.errors import PlaitError
-from plait.testkit import chain, sources, tensor_file
-from plait.testkit.backends import open_backend
+from plait.testkit import pipeline, sources, tensor_file
 from plait.testkit.backends.interface import Backend, Request
 from plait.testkit.backends.tasks import failed
-from plait.testkit.cases.data import make_inputs, parameter_values
 from plait.testkit.cases.description import describe_inputs
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig, parse_case
-from plait.testkit.chain import Order, Place, Report
+from plait.testkit.data.arguments import make_inputs, parameter_values
 from plait.testkit.job import Job, SavedItem
-from plait.testkit.judge import Evidence, judge, require_judgeable
-from plait.testkit.plugins import load_plugins
-from plait.testkit.readiness import require_ready
+from plait.testkit.pipeline import Order, Place, Report
+from plait.testkit.plugins.loader import load_plugins
 from plait.testkit.results import OutputInfo, Run
 from plait.testkit.saved import cases as saved
 from plait.testkit.store import Store
 from plait.testkit.values import Outputs
+from plait.testkit.worker.backends import open_backend
+from plait.testkit.worker.judge import Evidence, judge, require_judgeable
+from plait.testkit.worker.readiness import require_ready
 
 INPUTS = "inputs"
 
@@ -41,7 +41,7 @@ class Performer:
     def perform(self, order: Order) -> Report:
         step, start = order.step, time.perf_counter()
         if any(r.step.action == "make_data" and r.run.outcome != "ok" for r in order.earlier):
-            return chain.ended(step, "skipped", "the case has no data")
+            return pipeline.ended(step, "skipped", "the case has no data")
         actions = {
             "start": self._start,
             "make_data": self._make_data,
@@ -52,7 +52,7 @@ class Performer:
             report = actions[step.action](order)
         except BaseException as error:  # A plugin may even call sys.exit.
             failure = failed(error)
-            report = chain.ended(step, "error", failure.message, failure.details)
+            report = pipeline.ended(step, "error", failure.message, failure.details)
         report.run.seconds = time.perf_counter() - start
         report.sources = sources.take(with_loaded=self._job.loads_code)
         return report
@@ -64,10 +64,10 @@ class Performer:
         if self._place.node is None:
             require_ready(self._job, self._place)
         else:
-            node = chain.node_at(self._job, self._place)
+            node = pipeline.node_at(self._job, self._place)
             sources.note(path for path in (node.library, node.header) if path)
             self._backend = open_backend(self._job, node, self._place.device)
-        return chain.ended(order.step, "ok")
+        return pipeline.ended(order.step, "ok")
 
     def _make_data(self, order: Order) -> Report:
         job, case = self._job, parse_case(order.case, self._job)
@@ -75,7 +75,7 @@ class Performer:
         inputs = make_inputs(case, job)
         with self._store.writing(order.key, INPUTS, travels=False) as file:
             tensor_file.dump(vars(inputs), file)
-        report = chain.ended(order.step, "ok")
+        report = pipeline.ended(order.step, "ok")
         made = list(parameter_values(case, inputs))
         report.inputs = describe_inputs(order.case, made, is_drawn=job.input_folder is None)
         if len({node.host for node in job.nodes if node.runs}) > 1:
@@ -88,10 +88,10 @@ class Performer:
 
     def _run(self, order: Order) -> Report:
         job, step, case = self._job, order.step, parse_case(order.case, self._job)
-        node = chain.node_at(job, step.place)
+        node = pipeline.node_at(job, step.place)
         reference = self._reference(order, case) if node.backend == "aclnn" else None
         if node.backend == "aclnn" and reference is None and case.expected_error_msg is None:
-            return chain.ended(step, "skipped", "no reference gave outputs to size its own from")
+            return pipeline.ended(step, "skipped", "no reference gave outputs to size its own from")
         with self._store.reading(order.key, INPUTS) as file:
             inputs = InputDataset(**tensor_file.load(file))
         assert self._backend is not None
@@ -128,7 +128,7 @@ class Performer:
                 "install the same releases of Plait, NumPy and PyTorch on all"
             )
         ran = [Evidence(run, partial(self._outputs, order.key, run)) for run in _runs(order)]
-        report = chain.ended(order.step, "ok")
+        report = pipeline.ended(order.step, "ok")
         report.result = judge(job, case, ran + self._saved_evidence(case))
         return report
 
@@ -145,7 +145,9 @@ class Performer:
                     run.changed_inputs = saved.load_changed_inputs(job, case, node)
                 evidence.append(Evidence(run, partial(saved.load_outputs, job, case, node)))
         if job.benchmark_outputs is not None:
-            run = Run(node=chain.BENCHMARK, is_benchmark=True, implementation=job.benchmark_outputs)
+            run = Run(
+                node=pipeline.BENCHMARK, is_benchmark=True, implementation=job.benchmark_outputs
+            )
             load: Callable[[], Outputs] = partial(saved.load_benchmark_outputs, job, case)
             evidence.append(Evidence(run, load))
         return evidence
@@ -158,7 +160,7 @@ class Performer:
     def _item(self, run: Run) -> str:
         """By position, since a node's name need not be a file's."""
         if run.is_benchmark:
-            return chain.BENCHMARK
+            return pipeline.BENCHMARK
         return str([node.name for node in self._job.nodes].index(run.node))
 
 

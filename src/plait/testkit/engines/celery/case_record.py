@@ -14,9 +14,9 @@ from typing import Any
 import msgspec
 
 from plait.errors import PlaitError
-from plait.testkit.chain import Report, Step
 from plait.testkit.engines.celery.broker import PREFIX, Broker
 from plait.testkit.job import Job
+from plait.testkit.pipeline import Report, Step
 
 KEPT_SECONDS = 60
 CHUNK_BYTES = 4 << 20

@@ -8,14 +8,14 @@ from contextlib import closing, contextmanager
 from itertools import islice
 
 from plait._util.text import printable
-from plait.testkit import chain
+from plait.testkit import pipeline
 from plait.testkit.cases.description import describe_inputs
 from plait.testkit.cases.reading import CaseFile
-from plait.testkit.chain import Report, Ticket
 from plait.testkit.engines import Engine
 from plait.testkit.job import Job
-from plait.testkit.journal import Journal
+from plait.testkit.pipeline import Report, Ticket
 from plait.testkit.results import CaseResult, Status
+from plait.testkit.run.journal import Journal
 from plait.testkit.standards.catalog import wants_benchmark
 
 MAX_SHRUNK_CASES = 20
@@ -70,7 +70,7 @@ class Session:
         try:
             with self._started(open_engine) as engine:
                 for ticket, reports in engine.run(self._tickets()):
-                    result = chain.conclusion(ticket, reports)
+                    result = pipeline.conclusion(ticket, reports)
                     if result.is_failure:
                         result.reproduce = reproduce(ticket.id)
                     self._journal.note(each for report in reports for each in report.sources)
@@ -120,7 +120,7 @@ class Session:
                 trial = self._ticket(case_id, text)._replace(is_trial=True)
                 [(ticket, reports)] = engine.run([trial])
                 self._journal.note(each for report in reports for each in report.sources)
-                return chain.conclusion(ticket, reports)
+                return pipeline.conclusion(ticket, reports)
 
             if not result.shrunk:
                 text = self.cases.text(result.id)

@@ -10,10 +10,10 @@ import celery
 from celery.backends.base import BaseBackend
 from celery.exceptions import Ignore
 
-from plait.testkit.chain import Step
 from plait.testkit.engines.celery.broker import CONNECT_SECONDS, FAILURES, REPLY_SECONDS, Broker
-from plait.testkit.engines.celery.dossier import Dossier, WithdrawnError
-from plait.testkit.engines.celery.presence import Profile
+from plait.testkit.engines.celery.case_record import Dossier, WithdrawnError
+from plait.testkit.engines.celery.heartbeats import Profile
+from plait.testkit.pipeline import Step
 
 STEP, JOIN = "plait.step", "plait.join"
 

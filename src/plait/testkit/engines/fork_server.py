@@ -80,7 +80,7 @@ class Nursery:
 def serve() -> None:
     import gc
 
-    from plait.testkit.engines import inside
+    from plait.testkit.worker import main
 
     gc.freeze()  # A collection in a worker would touch, and so copy, all of PyTorch's objects.
     control, folder = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
@@ -91,7 +91,7 @@ def serve() -> None:
             if request == FORK:
                 if not (answer := os.fork()):
                     control.close()
-                    inside.main(*descriptors)
+                    main.main(*descriptors)
                 os.setpgid(answer, answer)
                 workers.add(answer)
                 for descriptor in descriptors:

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from plait._util.tracebacks import located
 from plait.errors import ArgumentError
-from plait.testkit import atk_names
+from plait.testkit.plugins import atk_modules
 
 # Every module that came from beside a plugin, even if another has taken its name since.
 _loaded: dict[Path, ModuleType] = {}
@@ -19,7 +19,7 @@ _loaded: dict[Path, ModuleType] = {}
 
 def load_plugins(paths: Iterable[str | Path]) -> None:
     """Each path is a file, or a folder whose Python files are all imported, once each."""
-    atk_names.install()
+    atk_modules.install()
     for path in map(Path, paths):
         files = _files(path)
         roots = [path.resolve()] if path.is_dir() else []

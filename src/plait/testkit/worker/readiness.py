@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from plait.errors import ArgumentError
-from plait.testkit import chain
-from plait.testkit.chain import Place
+from plait.testkit import pipeline
 from plait.testkit.job import Job
+from plait.testkit.pipeline import Place
 from plait.testkit.saved.folders import find_inputs, find_outputs
 from plait.testkit.saved.timings import find_timings
 from plait.testkit.standards import accuracy
@@ -21,7 +21,7 @@ def require_ready(job: Job, place: Place) -> None:
             find_inputs(job, job.input_folder)
         if job.save:
             _require_room(Path(job.save_folder or "."))
-    if place == chain.main_place(job):
+    if place == pipeline.main_place(job):
         if "accuracy" in job.tasks:
             _require_standards(job)
             _require_outputs(job)

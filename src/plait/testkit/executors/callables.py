@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from plait.errors import PlaitError
+from plait.testkit.errors import CaseError
 
 Operator = Callable[..., Any]
 
@@ -51,10 +51,6 @@ LAYER_PARTS = _words(
     "activation adaptive batchnorm channelshuffle conv distance dropout flatten fold instancenorm "
     "linear loss normalization padding pixelshuffle pooling rnn sparse transformer upsampling"
 )
-
-
-class CaseError(PlaitError):
-    """The case or its executor is at fault and not the operator, so it is no expected error."""
 
 
 def operator_named(name: str | None) -> Operator:

@@ -21,6 +21,15 @@ class Place(Struct, frozen=True):
     device: int = 0
 
 
+class Assignment(Struct):
+    """The first message to a new worker: which worker it is, and where its tensors go."""
+
+    job: Job
+    place: Place
+    folder: str
+    outbox: str | None = None  # the folder for what another machine will read
+
+
 class Step(Struct, frozen=True):
     action: Literal["start", "make_data", "run", "compare"]
     place: Place

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from plait.errors import PlaitError
 from plait.testkit.cases.model import CaseConfig
-from plait.testkit.executors import BaseApi
+from plait.testkit.executors.base import BaseApi
 from plait.testkit.job import Job, Node
-from plait.testkit.registries import EXECUTORS
+from plait.testkit.plugins.registries import EXECUTORS
 from plait.testkit.results import CaseResult, Comparison, Run, Status
 from plait.testkit.standards import accuracy, catalog, costs
 from plait.testkit.standards.output_dtypes import Setting, named_dtypes

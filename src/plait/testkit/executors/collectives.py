@@ -10,8 +10,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from plait.testkit.callables import CaseError
 from plait.testkit.cases.inputs import InputDataset
+from plait.testkit.errors import CaseError
 
 NAMESPACE = "torch.distributed."
 OPS = ("sum", "product", "min", "max", "avg", "band", "bor", "bxor")

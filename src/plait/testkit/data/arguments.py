@@ -10,8 +10,6 @@ import torch
 
 from plait._util.sizes import format_size
 from plait.errors import PlaitError
-from plait.testkit.cases.budget import default_case_bytes
-from plait.testkit.cases.drawing import stream
 from plait.testkit.cases.dtypes import SINGLE_TYPES, TEXT_DTYPES
 from plait.testkit.cases.fields import INPUT_GROUPS, input_label
 from plait.testkit.cases.inputs import InputDataset
@@ -21,9 +19,12 @@ from plait.testkit.cases.model import (
     Parameter,
     elements,
 )
-from plait.testkit.cases.values import make_value
+from plait.testkit.data.budget import default_case_bytes
+from plait.testkit.data.drawing import stream
+from plait.testkit.data.values import make_value
 from plait.testkit.job import Job
-from plait.testkit.registries import DATATYPE_REGISTRY
+from plait.testkit.plugins.registries import DATATYPE_REGISTRY
+from plait.testkit.saved.cases import load_inputs
 
 
 def case_seed(case: CaseConfig, job: Job) -> int:
@@ -62,8 +63,6 @@ def make_inputs(case: CaseConfig, job: Job) -> InputDataset:
     if job.input_folder is None:
         inputs = _drawn(case, case_seed(case, job))
     else:
-        from plait.testkit.saved.cases import load_inputs
-
         inputs = load_inputs(job, case)
     if is_strided:
         vars(inputs).update(_strided(vars(inputs)))

@@ -1,0 +1,1 @@
+"""The making of a case's input tensors and values."""

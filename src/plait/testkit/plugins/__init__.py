@@ -1,0 +1,1 @@
+"""The loading of plugins, their registries, and the `atk.*` modules that they import."""

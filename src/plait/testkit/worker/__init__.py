@@ -1,0 +1,1 @@
+"""The code that runs inside a worker process, the only place where PyTorch is loaded."""
