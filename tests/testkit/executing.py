@@ -2,7 +2,7 @@
 
 import json
 
-from plait.testkit.backends.interface import Request
+from plait.testkit.backends.interface import ExecutionRequest
 from plait.testkit.cases.model import parse_case
 from plait.testkit.data.arguments import make_inputs
 from plait.testkit.job import Job, Node
@@ -31,5 +31,5 @@ def execute(fields, is_benchmark=False, **settings):
     """The run, its outputs, and the inputs as they were before it."""
     job = Job(case_file="cases.json", nodes=(node := Node(name="dut", backend="cpu"),), **settings)
     config = parse_case(json.dumps(fields), job)
-    request = Request(config, make_inputs(config, job), is_benchmark)
+    request = ExecutionRequest(config, make_inputs(config, job), is_benchmark)
     return *open_backend(job, node, 0).execute(request), make_inputs(config, job)

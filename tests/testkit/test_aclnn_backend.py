@@ -15,7 +15,7 @@ from plait.errors import PlaitError
 from plait.testkit.aclnn import backend, prototype, toolchain
 from plait.testkit.aclnn.backend import AclnnBackend
 from plait.testkit.backends import devices
-from plait.testkit.backends.interface import Request
+from plait.testkit.backends.interface import ExecutionRequest
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import parse_case
 from plait.testkit.data.arguments import make_inputs
@@ -59,7 +59,7 @@ def execute(library, name, arguments, like, header=None, device=0, tasks=("accur
         OutputInfo(name=f"output_{i}", dtype=str(x.dtype), shape=[*x.shape], stride=[*x.stride()])
         for i, x in enumerate(like or ())
     ]
-    request = Request(case, inputs, reference=None if like is None else reference)
+    request = ExecutionRequest(case, inputs, reference=None if like is None else reference)
     run, outputs = AclnnBackend(job, node, device).execute(request)
     return run, list(outputs.values())
 

@@ -20,7 +20,7 @@ from plait.testkit.engines.celery import CeleryEngine, case_record, engine, hear
 from plait.testkit.engines.celery.broker import Broker
 from plait.testkit.job import Job
 from plait.testkit.options import parse_node
-from plait.testkit.pipeline import Ticket
+from plait.testkit.pipeline import CaseRequest
 
 PASSWORD = "open;sesame"  # Celery takes a ";" for the end of a URL.
 APART = ("dut=cpu,host=box1,devices=0,1", "ref=cpu,host=box2")
@@ -124,12 +124,12 @@ def running_farm(folder):
             return [w for w in started if w.poll() is None and host in (None, w.host)]
 
         def await_workers():
-            until(lambda: len(heartbeats.survey(broker)) == len(workers()))
+            until(lambda: len(heartbeats.live_workers(broker)) == len(workers()))
 
         def leftovers():
             """All but the roster and the workers' heartbeats."""
             while True:
-                live = heartbeats.survey(broker)
+                live = heartbeats.live_workers(broker)
                 own = {worker.id for worker in live} | {"workers"}
                 queues = [queue for worker in live for queue in worker.queues]
                 keys = {key.decode() for key in broker.redis.keys("*")}
@@ -254,12 +254,12 @@ def test_cases_without_hosts_are_spread_and_the_broker_holds_only_those_under_wa
     Path("plugin.py").write_text(PLUGIN)
     nodes = parse_node("dut=cpu"), parse_node("ref=cpu")
     job = Job(case_file="c", nodes=nodes, plugins=("plugin.py",))
-    tickets = [Ticket(c["id"], "", json.dumps(c), True) for c in cases(*["fine"] * 40)]
+    case_requests = [CaseRequest(c["id"], "", json.dumps(c), True) for c in cases(*["fine"] * 40)]
     statuses, keys = [], []
     with closing(CeleryEngine(job, farm.url)) as celery_engine:
         celery_engine.start()
-        for ticket, reports in celery_engine.run(tickets):
-            statuses.append(pipeline.conclusion(ticket, reports).status)
+        for case_request, reports in celery_engine.run(case_requests):
+            statuses.append(pipeline.conclusion(case_request, reports).status)
             keys.append(farm.broker.redis.dbsize())
     assert statuses == ["pass"] * 40
     assert {call.worker[:4] for call in calls()} == {"box1", "box2"}
@@ -321,7 +321,7 @@ def test_a_pickled_message_is_refused(kit, farm):
         def __reduce__(self):
             return os.mkdir, (str(Path("unpickled").absolute()),)
 
-    [box1] = [worker for worker in heartbeats.survey(farm.broker) if worker.host == "box1"]
+    [box1] = [worker for worker in heartbeats.live_workers(farm.broker) if worker.host == "box1"]
     with tasks.make_app(farm.broker) as app:
         app.send_task(tasks.STEP, [Touch()], serializer="pickle", queue=box1.queue(), declare=[])
     until(lambda: "Refusing to deserialize" in farm.workers("box1")[0].log())
@@ -385,8 +385,8 @@ def test_a_run_waits_for_a_stopped_workers_successor_but_not_for_ever(kit, farm,
 
 
 def test_a_step_that_is_late_for_its_runs_end_leaves_no_key(bare_farm):
-    late = case_record.Dossier(bare_farm.broker, f"{'0' * 16}-0")
-    late.open(case_record.Charge(Job(case_file="c", nodes=()), "", [], (0, 0)))
+    late = case_record.CaseRecord(bare_farm.broker, f"{'0' * 16}-0")
+    late.open(case_record.CaseSpec(Job(case_file="c", nodes=()), "", [], (0, 0)))
     case_record.withdraw(bare_farm.broker, [late.key])
     late.announce_end()
     assert bare_farm.leftovers() == []
@@ -394,7 +394,9 @@ def test_a_step_that_is_late_for_its_runs_end_leaves_no_key(bare_farm):
 
 def test_a_run_clears_what_was_queued_for_a_worker_after_its_end(kit, shared_farm):
     farm = staffed(shared_farm, "box1", "brief")
-    [profile] = [worker for worker in heartbeats.survey(farm.broker) if worker.host == "brief"]
+    [profile] = [
+        worker for worker in heartbeats.live_workers(farm.broker) if worker.host == "brief"
+    ]
     job = Job(case_file="c", nodes=(parse_node("a=cpu,host=box1"), parse_node("b=cpu")))
     with closing(CeleryEngine(job, farm.url)) as celery_engine:
         celery_engine.start()

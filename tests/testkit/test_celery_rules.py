@@ -9,9 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 from plait.errors import ArgumentError
-from plait.testkit.engines.celery.heartbeats import Profile, this_machine
+from plait.testkit.engines.celery.heartbeats import WorkerInfo, this_machine
 from plait.testkit.engines.celery.placement import Placement, UnservedError
-from plait.testkit.engines.celery.trust import Grant, Policy, granted_folder
+from plait.testkit.engines.celery.trust import Grant, PathPolicy, granted_folder
 from plait.testkit.job import Job
 from plait.testkit.options import parse_node
 
@@ -47,7 +47,7 @@ def test_a_grant_covers_one_job_of_one_live_run(home):
 
 
 def test_a_worker_that_names_nothing_loads_code_only_with_a_grant(home):
-    policy = Policy([], [])
+    policy = PathPolicy([], [])
     admitted, _ = policy.admit(job(plugins=("add.py",)), "box", home / "ops")
     assert admitted.plugins == (str(home / "ops/add.py"),)
     for asked in (job(plugins=("local.py",)), job("dut=aclnn:../ops/libadd.so,host=box")):
@@ -58,14 +58,14 @@ def test_a_worker_that_names_nothing_loads_code_only_with_a_grant(home):
 @pytest.mark.parametrize("is_granted", [False, True])
 @pytest.mark.parametrize("path", ["../other/mul.py", "../ops/../other/mul.py", "../ops/link.py"])
 def test_a_worker_that_names_paths_loads_no_others(home, path, is_granted):
-    policy, granted = Policy([], [home / "ops"]), Path.cwd() if is_granted else None
+    policy, granted = PathPolicy([], [home / "ops"]), Path.cwd() if is_granted else None
     assert policy.admit(job(plugins=("../ops/add.py",)), "box", granted)[0].plugins
     with pytest.raises(ArgumentError, match="may not load"):
         policy.admit(job(plugins=(path,)), "box", granted)
 
 
 def test_a_workers_own_plugin_stands_in_for_one_of_its_name_or_for_none(home):
-    policy = Policy([home / "ops/add.py", home / "other/mul.py"], [])
+    policy = PathPolicy([home / "ops/add.py", home / "other/mul.py"], [])
     admitted, [remark] = policy.admit(job(plugins=("/laptop/add.py",)), "box", None)
     assert admitted.plugins == (str(home / "ops/add.py"),)
     assert remark == f"box loads its own {home}/ops/add.py for /laptop/add.py"
@@ -74,22 +74,22 @@ def test_a_workers_own_plugin_stands_in_for_one_of_its_name_or_for_none(home):
 
 def test_without_a_grant_data_stays_in_the_workers_folders(home):
     saving = job(save=("output",), save_folder="out")
-    assert Policy([], []).admit(saving, "box", None)[0].save_folder == str(home / "work/out")
+    assert PathPolicy([], []).admit(saving, "box", None)[0].save_folder == str(home / "work/out")
     outside = replace(saving, save_folder="../other")
-    assert Policy([], [home / "other"]).admit(outside, "box", None)
+    assert PathPolicy([], [home / "other"]).admit(outside, "box", None)
     escaping = replace(saving, nodes=(replace(saving.nodes[0], name="../.."),))
     for asked in (outside, escaping, job("dut=cpu,host=box", "ref=saved:../other")):
         with pytest.raises(ArgumentError):
-            Policy([], []).admit(asked, "box", None)
+            PathPolicy([], []).admit(asked, "box", None)
 
 
 def test_the_library_of_another_machine_is_not_this_ones_concern(home):
     asked = job("dut=aclnn:/opt/libadd.so,host=npu", "ref=cpu,host=box")
-    assert Policy([], []).admit(asked, "box", None)[0].nodes[0].library == os.devnull
+    assert PathPolicy([], []).admit(asked, "box", None)[0].nodes[0].library == os.devnull
 
 
-LOW, HIGH = Profile("1", "box", "m1", (0, 1)), Profile("2", "box", "m1", (2, 3))
-NEAR = Profile("3", "near", this_machine(), (0,))
+LOW, HIGH = WorkerInfo("1", "box", "m1", (0, 1)), WorkerInfo("2", "box", "m1", (2, 3))
+NEAR = WorkerInfo("3", "near", this_machine(), (0,))
 
 
 def chosen(placement, turn=0, live=(LOW, HIGH, NEAR), busy=()):

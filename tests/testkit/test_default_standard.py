@@ -9,7 +9,7 @@ from kernels import BRAIN, DOUBLE, HALF, OPERATORS, SINGLE, common_faults
 from plait.errors import PlaitError
 from plait.testkit.job import Job, Node
 from plait.testkit.standards.accuracy import compare_outputs
-from plait.testkit.standards.output_dtypes import Setting
+from plait.testkit.standards.output_dtypes import DtypeContext
 
 JOB = Job(case_file="cases.json", nodes=(Node(name="dut", backend="cpu"),))
 RAISED = {HALF: SINGLE, BRAIN: SINGLE, SINGLE: DOUBLE}
@@ -23,7 +23,7 @@ def check(actual, expected, truth=None, acc="default", **setting):
 
     case = SimpleNamespace(standard=SimpleNamespace(acc=acc))
     outputs = {"output_0": actual}, ("ref", {"output_0": expected})
-    return compare_outputs(JOB, case, *outputs, benchmark, Setting(**setting)).outputs[0]
+    return compare_outputs(JOB, case, *outputs, benchmark, DtypeContext(**setting)).outputs[0]
 
 
 def verdicts(operator, seed, acc="default"):

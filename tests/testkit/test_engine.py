@@ -1,4 +1,4 @@
-"""The chain on the local engine: whatever a worker does costs one case, and nothing is lost."""
+"""The pipeline on the local engine: whatever a worker does costs one case, and nothing is lost."""
 
 import json
 import os
@@ -45,7 +45,7 @@ class Trouble(BaseApi):
                 if not os.fork():
                     time.sleep(1000)
                 os._exit(0)
-            if trouble == "kill the nursery":
+            if trouble == "kill the fork server":
                 os.kill(os.getppid(), 9)
                 os._exit(3)
             if trouble == "exit":
@@ -88,7 +88,7 @@ def test_each_trouble_costs_one_case(kit):
         "exit": "error",
         "memory": "error",
         "wrong": "fail",
-        "kill the nursery": "crash",
+        "kill the fork server": "crash",
     }
     troubles = [name for trouble in expected for name in (trouble, "none")]
     run = kit(cases(*troubles), "--timeout", 5, "--max-memory", "2GiB", plugin=TROUBLE)
@@ -180,7 +180,10 @@ def test_stages():
     nodes = ("dut=aclnn:op.so,host=a,devices=2-3", "near=cpu,host=a", "far=cpu,host=b", "x=saved:y")
     job = Job(case_file="", nodes=tuple(map(parse_node, nodes)))
     shown = [
-        [(step.action, step.place.host, step.place.node, step.place.device) for step in stage]
+        [
+            (step.action, step.worker_id.host, step.worker_id.node, step.worker_id.device)
+            for step in stage
+        ]
         for stage in pipeline.stages(job, 5, wants_benchmark=True)
     ]
     assert shown == [

@@ -6,8 +6,8 @@ import pytest
 
 from plait.testkit.job import Job
 from plait.testkit.options import parse_node
-from plait.testkit.pipeline import Order, Place, Step
-from plait.testkit.worker.steps import Performer
+from plait.testkit.pipeline import PipelineStep, StepRequest, WorkerId
+from plait.testkit.worker.steps import StepRunner
 
 
 @pytest.fixture(autouse=True)
@@ -19,8 +19,10 @@ def folder(tmp_path, monkeypatch):
 
 def start(reference, host=None, **fields):
     job = Job(case_file="add.json", nodes=(parse_node("a=cpu"), parse_node(reference)), **fields)
-    place = Place(host)
-    return Performer(job, place, None).perform(Order(Step("start", place))).run
+    worker_id = WorkerId(host)
+    return (
+        StepRunner(job, worker_id, None).perform(StepRequest(PipelineStep("start", worker_id))).run
+    )
 
 
 @pytest.mark.parametrize(

@@ -39,12 +39,12 @@ def worker(
     require_extra("testkit", "torch", "pydantic", "celery", "redis")
     from plait.testkit.engines.celery import server
     from plait.testkit.engines.celery.broker import Broker
-    from plait.testkit.engines.celery.trust import Policy
+    from plait.testkit.engines.celery.trust import PathPolicy
     from plait.testkit.options import parse_devices
 
     if host is not None and not re.fullmatch(r"[\w.:+-]{1,255}", host):
         raise ArgumentError(f"--host is {host!r}; allowed: letters, digits and . : + - _")
-    served, policy = parse_devices(devices), Policy(plugin or (), allow or ())
+    served, policy = parse_devices(devices), PathPolicy(plugin or (), allow or ())
     (redis := Broker(broker)).require_reachable()
     try:
         server.serve(redis, host or socket.gethostname(), served, policy)

@@ -4,10 +4,10 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
-Backend = Literal["cpu", "gpu", "npu", "compile", "aclnn", "dist"]
+BackendName = Literal["cpu", "gpu", "npu", "compile", "aclnn", "dist"]
 TaskName = Literal["accuracy", "determinism", "performance", "memory", "run"]
 SavedItem = Literal["input", "input_final", "output"]
-BACKENDS: tuple[Backend, ...] = get_args(Backend)
+BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
 TASKS: tuple[TaskName, ...] = get_args(TaskName)
 SAVED_ITEMS: tuple[SavedItem, ...] = get_args(SavedItem)
 DEFAULT_TIMEOUT, DEFAULT_REPEATS = 650, 50
@@ -15,10 +15,10 @@ LONGEST_TIMEOUT = 2_000_000  # seconds; about what poll takes, and JSON has no i
 
 
 class Node(Struct, frozen=True, kw_only=True):
-    """One place where every case runs. Paths are those of the node's own machine."""
+    """One participant of a job, which runs every case. Paths are those of its own machine."""
 
     name: str  # unique in the job; it heads the node's columns and names its folders
-    backend: Backend
+    backend: BackendName
     plugin_name: str | None = None  # the name that plugins see, if it is another
     host: str | None = None  # with a broker: the name of the `plait worker` that serves it
     devices: tuple[int, ...] = (0,)  # cases are spread over them; with a group, one per rank
@@ -51,7 +51,7 @@ class Job(Struct, frozen=True, kw_only=True):
     standard: str | dict[str, Any] | None = None  # replaces every case's `acc`
     standard_options: dict[str, Any] = {}  # override those of the case
     standard_map: dict[str, str] = {}  # a name in a case, and the standard to use for it
-    benchmark_backend: Backend = "cpu"  # for the high-precision run
+    benchmark_backend: BackendName = "cpu"  # for the high-precision run
     benchmark_outputs: str | None = None  # a folder that replaces that run
 
     repeats: int = DEFAULT_REPEATS  # for determinism

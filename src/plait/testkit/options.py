@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from plait.errors import ArgumentError
-from plait.testkit.job import BACKENDS, Backend, Node
+from plait.testkit.job import BACKENDS, BackendName, Node
 
-Choice = TypeVar("Choice", bound=str)
+Word = TypeVar("Word", bound=str)
 
-BENCHMARK_BACKENDS: tuple[Backend, ...] = ("cpu", "gpu", "npu")
+BENCHMARK_BACKENDS: tuple[BackendName, ...] = ("cpu", "gpu", "npu")
 MAX_DEVICES = 256
 DEFAULT_RANKS = 2
 ALIASES = {"cuda": "gpu", "pyaclnn": "aclnn"}
@@ -21,7 +21,7 @@ FLAGS = {"compare": "compares", "baseline": "is_baseline"}
 SETTINGS = ("devices", "ranks", *TEXT_SETTINGS, *FLAGS)
 
 
-def choices(option: str, texts: Iterable[str], allowed: Sequence[Choice]) -> tuple[Choice, ...]:
+def choices(option: str, texts: Iterable[str], allowed: Sequence[Word]) -> tuple[Word, ...]:
     """Each text may hold several, with commas between them."""
     words = [word for text in texts for word in text.lower().replace(",", " ").split() or [""]]
     if unknown := [word for word in words if word not in allowed]:
@@ -39,7 +39,7 @@ def pairs(option: str, texts: Iterable[str] | None) -> dict[str, str]:
     return found
 
 
-def benchmark(text: str) -> tuple[Backend, str | None]:
+def benchmark(text: str) -> tuple[BackendName, str | None]:
     """The backend of the high-precision run, and the folder that replaces it."""
     kind, _, folder = text.partition(":")
     if kind.lower() == "saved" and folder:

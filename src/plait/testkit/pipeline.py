@@ -1,4 +1,4 @@
-"""The one definition of what happens to a case. An engine only decides how the steps travel."""
+"""The pipeline: the steps that every case goes through. An engine decides how they travel."""
 
 from typing import Literal, NamedTuple
 
@@ -13,8 +13,8 @@ BENCHMARK = "benchmark"
 SPARE = f"({BENCHMARK})"  # the name of a node that serves only the high-precision run
 
 
-class Place(Struct, frozen=True):
-    """A worker process. That of no node makes data and compares."""
+class WorkerId(Struct, frozen=True):
+    """The identity of a worker process. A worker with no node makes data and compares."""
 
     host: str | None
     node: str | None = None
@@ -25,41 +25,41 @@ class Assignment(Struct):
     """The first message to a new worker: which worker it is, and where its tensors go."""
 
     job: Job
-    place: Place
+    worker_id: WorkerId
     folder: str
     outbox: str | None = None  # the folder for what another machine will read
 
 
-class Step(Struct, frozen=True):
+class PipelineStep(Struct, frozen=True):
     action: Literal["start", "make_data", "run", "compare"]
-    place: Place
+    worker_id: WorkerId
     is_benchmark: bool = False
 
 
-class Report(Struct):
-    """What a step tells the later ones. Tensors go through a store."""
+class StepResult(Struct):
+    """How a step ended, and what it tells the later ones. Tensors go through a store."""
 
-    step: Step
+    step: PipelineStep
     run: Run  # how the step itself ended, whatever its action
     inputs_digest: str = ""
     result: CaseResult | None = None
     inputs: list[str] = []  # in words
     sources: list[Source] = []  # the files that the worker has come to depend on meanwhile
     printed: str = ""  # the end of what the worker wrote meanwhile
-    parcels: dict[str, bytes] = {}  # see ParcelStore
+    inline_items: dict[str, bytes] = {}  # see InlineStore
 
 
-class Order(Struct):
+class StepRequest(Struct):
     """All that a worker needs for one step, beside the job."""
 
-    step: Step
+    step: PipelineStep
     key: str = ""  # names the case's tensors in the store
     case: str = ""  # as JSON
-    earlier: list[Report] = []
-    is_trial: bool = False  # see Ticket
+    earlier: list[StepResult] = []
+    is_trial: bool = False  # see CaseRequest
 
 
-class Ticket(NamedTuple):
+class CaseRequest(NamedTuple):
     """A case on its way through an engine."""
 
     id: int
@@ -69,74 +69,81 @@ class Ticket(NamedTuple):
     is_trial: bool = False  # a variant made by shrinking, which must not replace the saved tensors
 
 
-def stages(job: Job, turn: int, wants_benchmark: bool) -> list[list[Step]]:
+def stages(job: Job, turn: int, wants_benchmark: bool) -> list[list[PipelineStep]]:
     """Stages follow each other; the steps of one run side by side. `turn` picks the devices."""
-    runs = [(node, Step("run", _place(node, turn))) for node in job.nodes if node.runs]
+    runs = [(node, PipelineStep("run", _worker_id(node, turn))) for node in job.nodes if node.runs]
     references = [step for node, step in runs if node.backend != "aclnn"]
     dependants = [step for node, step in runs if node.backend == "aclnn"]
     if wants_benchmark and "accuracy" in job.tasks and job.benchmark_outputs is None:
-        dependants.append(Step("run", _place(benchmark_node(job), turn), is_benchmark=True))
-    hosts = dict.fromkeys(step.place.host for step in references + dependants)
+        dependants.append(
+            PipelineStep("run", _worker_id(benchmark_node(job), turn), is_benchmark=True)
+        )
+    hosts = dict.fromkeys(step.worker_id.host for step in references + dependants)
     ordered = [
-        [Step("make_data", Place(host)) for host in hosts],
+        [PipelineStep("make_data", WorkerId(host)) for host in hosts],
         references,
         dependants,
-        [Step("compare", main_place(job))],
+        [PipelineStep("compare", main_worker_id(job))],
     ]
     if job.is_timed:
         return [[step] for stage in ordered for step in stage]
     return [stage for stage in ordered if stage]
 
 
-def conclusion(ticket: Ticket, reports: list[Report]) -> CaseResult:
-    result = _outcome(ticket, reports)
+def conclusion(case_request: CaseRequest, step_results: list[StepResult]) -> CaseResult:
+    result = _outcome(case_request, step_results)
     if result.is_failure:
-        result.inputs = next((report.inputs for report in reports if report.inputs), [])
+        result.inputs = next((each.inputs for each in step_results if each.inputs), [])
     return result
 
 
-def _outcome(ticket: Ticket, reports: list[Report]) -> CaseResult:
+def _outcome(case_request: CaseRequest, step_results: list[StepResult]) -> CaseResult:
     """The comparison's result, or else that of the first step that went wrong."""
-    for report in reports:
-        if report.result is not None:
-            return report.result
-    broken = (report for report in reports if report.run.outcome not in ("ok", "skipped"))
-    first = min(broken, key=lambda report: report.step.is_benchmark)  # It may not have been needed.
+    for step_result in step_results:
+        if step_result.result is not None:
+            return step_result.result
+    broken = (each for each in step_results if each.run.outcome not in ("ok", "skipped"))
+    first = min(broken, key=lambda each: each.step.is_benchmark)  # It may not have been needed.
     step, run = first.step, first.run
     stage = {"make_data": "preparing the case", "compare": "comparing"}.get(step.action, run.node)
     assert run.outcome != "ok"
     return CaseResult(
-        id=ticket.id,
-        name=ticket.name,
+        id=case_request.id,
+        name=case_request.name,
         status=run.outcome,
         message=f"{stage}: {run.message}",
-        runs=[r.run for r in reports if r.step.action == "run" or r.run is run],
+        runs=[r.run for r in step_results if r.step.action == "run" or r.run is run],
     )
 
 
-def ended(step: Step, outcome: Outcome, message: str = "", details: str = "") -> Report:
-    node = step.place.node or ""
+def ended(step: PipelineStep, outcome: Outcome, message: str = "", details: str = "") -> StepResult:
+    node = step.worker_id.node or ""
     run = Run(
         node=node, is_benchmark=step.is_benchmark, outcome=outcome, message=message, details=details
     )
-    return Report(step, run)
+    return StepResult(step, run)
 
 
-def places(job: Job) -> list[Place]:
-    """Those that every run needs, which are started and checked before the first case."""
+def worker_ids(job: Job) -> list[WorkerId]:
+    """The workers that every run needs, which are started and checked before the first case."""
     workers = [
-        _place(node, turn) for node in job.nodes if node.runs for turn in range(len(node.devices))
+        _worker_id(node, turn)
+        for node in job.nodes
+        if node.runs
+        for turn in range(len(node.devices))
     ]
-    return list(dict.fromkeys([main_place(job), *(Place(p.host) for p in workers), *workers]))
+    return list(
+        dict.fromkeys([main_worker_id(job), *(WorkerId(p.host) for p in workers), *workers])
+    )
 
 
-def main_place(job: Job) -> Place:
-    return Place(job.nodes[0].host)
+def main_worker_id(job: Job) -> WorkerId:
+    return WorkerId(job.nodes[0].host)
 
 
-def node_at(job: Job, place: Place) -> Node:
-    if any(node.name == place.node for node in job.nodes):
-        return job.node(str(place.node))
+def node_at(job: Job, worker_id: WorkerId) -> Node:
+    if any(node.name == worker_id.node for node in job.nodes):
+        return job.node(str(worker_id.node))
     return benchmark_node(job)
 
 
@@ -208,6 +215,6 @@ def require_sound(job: Job) -> None:
         )
 
 
-def _place(node: Node, turn: int) -> Place:
+def _worker_id(node: Node, turn: int) -> WorkerId:
     devices = node.devices[:1] if node.group else node.devices
-    return Place(node.host, node.name, devices[turn % len(devices)])
+    return WorkerId(node.host, node.name, devices[turn % len(devices)])

@@ -50,7 +50,10 @@ class Run(Record):
 
 
 class Element(Record):
-    """Values are text, as JSON has no NaN, infinity, complex number or exact int64."""
+    """One element of an output.
+
+    Values are text, as JSON has no NaN, infinity, complex number or exact int64.
+    """
 
     index: list[int]
     actual: str

@@ -26,7 +26,7 @@ NAMED_CODE = re.compile(rb"""["']([\w./+-]{1,200}\.(?:py|c|cc|cpp|cu|cuh|h|hpp|s
 
 
 class Recorder:
-    """Collects the sources of this process. What was loaded before it is made is none of them."""
+    """The collector of this process's sources. It leaves out what was loaded before it was made."""
 
     def __init__(self) -> None:
         self._loaded = {*_module_files(), *_library_files()}
@@ -68,13 +68,13 @@ def note(paths: Iterable[str | Path], is_code: bool = True) -> None:
 
 
 def adopt(found: Iterable[Source]) -> None:
-    """Those that a child has taken."""
+    """Adds the sources that a child has taken."""
     if _recorder is not None:
         _recorder.new += found
 
 
 def take(with_loaded: bool) -> list[Source]:
-    """Those that were noted since the last call, and if asked the new modules and libraries."""
+    """The sources noted since the last call, and if asked the new modules and libraries."""
     if _recorder is None:
         return []
     if with_loaded:

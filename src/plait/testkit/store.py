@@ -8,11 +8,11 @@ from pathlib import Path
 from shutil import rmtree
 from typing import IO, Any, Protocol
 
-MAX_PARCEL_BYTES = 1 << 15
+MAX_INLINE_BYTES = 1 << 15
 
 
 class Store(Protocol):
-    """It is made inside each worker. An item is written once, and only then read."""
+    """A worker's access to the tensors of cases. An item is written once, and only then read."""
 
     def writing(self, key: str, item: str, travels: bool) -> AbstractContextManager[IO[bytes]]:
         """`travels` is true if another machine will read the item."""
@@ -21,7 +21,7 @@ class Store(Protocol):
 
 
 class FolderStore:
-    """For the steps of one machine."""
+    """A store of files, for the steps of one machine."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -38,7 +38,10 @@ class FolderStore:
 
 
 class OutboxStore(FolderStore):
-    """Sets aside what travels. The supervisor sends it, so no plugin holds the broker's address."""
+    """A store that keeps apart the items for other machines.
+
+    The supervisor sends them, so no plugin holds the broker's address.
+    """
 
     def __init__(self, folder: Path, outbox: Path) -> None:
         super().__init__(folder)
@@ -48,8 +51,11 @@ class OutboxStore(FolderStore):
         return (self._outbox.writing if travels else super().writing)(key, item, travels)
 
 
-class ParcelStore:
-    """Small items ride with the reports, as files would be most of what a small case costs."""
+class InlineStore:
+    """A store whose small items go inside the step results.
+
+    Files would be most of what a small case costs.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._files = FolderStore(folder)
@@ -70,14 +76,14 @@ class ParcelStore:
 
 
 class _Spool(io.BytesIO):
-    """Goes on in a file once it has outgrown a parcel."""
+    """A buffer that goes on in a file once it has outgrown an inline item."""
 
     def __init__(self, open_file: Callable[[], IO[bytes]]) -> None:
         self._open_file = open_file
         self.file: IO[bytes] | None = None
 
     def write(self, data: Any) -> int:
-        if self.file is None and self.tell() + len(data) > MAX_PARCEL_BYTES:
+        if self.file is None and self.tell() + len(data) > MAX_INLINE_BYTES:
             self.file = self._open_file()
             self.file.write(self.getvalue())
         return super().write(data) if self.file is None else self.file.write(data)

@@ -6,7 +6,6 @@ from ctypes import pointer
 from typing import Any
 
 from plait.errors import PlaitError
-from plait.testkit.aclnn.arena import Arena
 from plait.testkit.aclnn.arguments import plain
 from plait.testkit.aclnn.codes import (
     AclDataType,
@@ -29,6 +28,7 @@ from plait.testkit.aclnn.handles import (
     TensorPtr,
     handle_of,
 )
+from plait.testkit.aclnn.resources import Resources
 from plait.testkit.executors.formats import AclFormat
 
 __all__ = [
@@ -51,24 +51,26 @@ class Functions:
         """The symbol is looked up when called, so a plugin may bind it on import."""
 
         def call(*arguments: Any) -> Any:
-            arena, values = _arena(), [handle_of(argument) for argument in arguments]
-            function = arena.library.function(name, None if restype is None else _c_type(restype))
+            resources, values = _resources(), [handle_of(argument) for argument in arguments]
+            function = resources.library.function(
+                name, None if restype is None else _c_type(restype)
+            )
             if argtypes is None:
                 values = [plain(value) for value in values]
             else:
                 function.argtypes = [_c_type(kind) for kind in argtypes]
             if name.startswith("aclDestroy"):
-                arena.disown(values[0])
+                resources.disown(values[0])
             elif name in ("aclCreateTensorList", "aclCreateScalarList"):
                 for item in values[0][: getattr(values[1], "value", values[1])]:
-                    arena.disown(item)
+                    resources.disown(item)
             return function(*values)
 
         return call
 
     def __getattr__(self, name: str) -> Any:
-        if name in vars(Arena) and not name.startswith("_"):
-            return getattr(_arena(), name)
+        if name in vars(Resources) and not name.startswith("_"):
+            return getattr(_resources(), name)
         if not name.startswith("acl"):
             raise AttributeError(f"acl_wrapper's libraries have no {name!r}")
         if name == "aclGetRecentErrMsg":
@@ -77,10 +79,10 @@ class Functions:
         return self.bind_function(name, restype=created)
 
 
-def _arena() -> Arena:
-    if Arena.current is None:
+def _resources() -> Resources:
+    if Resources.current is None:
         raise PlaitError("acl_wrapper's functions work only during a case on an aclnn node")
-    return Arena.current
+    return Resources.current
 
 
 def _c_type(kind: Any) -> Any:

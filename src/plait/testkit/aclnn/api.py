@@ -54,7 +54,7 @@ class AclnnBaseApi(BaseApi):
             self.acl_tensorlist_to_torch(package)
             if isinstance(package, AclTensorlistStruct | list | tuple)
             else self.acl_tensor_to_torch(package)
-            for package in map(self.backend.arena.wrapper, output_packages)
+            for package in map(self.backend.resources.wrapper, output_packages)
             if package  # A null pointer stands for an optional output that was left out.
         ]
 

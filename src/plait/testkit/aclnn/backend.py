@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from plait.errors import PlaitError
 from plait.testkit.aclnn import prototype
 from plait.testkit.aclnn.api import AclnnBaseApi
-from plait.testkit.aclnn.arena import Arena
 from plait.testkit.aclnn.call import AclnnCall
 from plait.testkit.aclnn.codes import torch_dtype
-from plait.testkit.aclnn.conversion import Layout
+from plait.testkit.aclnn.conversion import TensorLayout
 from plait.testkit.aclnn.memory import DeviceMemory
 from plait.testkit.aclnn.phases import Phases
-from plait.testkit.aclnn.search import FIRST_PHASE, Operator, Operators
+from plait.testkit.aclnn.resources import Resources
+from plait.testkit.aclnn.search import FIRST_PHASE, LibraryOperator, Operators
 from plait.testkit.backends.devices import CPU
-from plait.testkit.backends.interface import Execution, Request
+from plait.testkit.backends.interface import Execution, ExecutionRequest
 from plait.testkit.backends.task_result import make_task_result
 from plait.testkit.backends.tasks import perform_tasks
 from plait.testkit.cases.inputs import InputDataset
@@ -32,7 +32,7 @@ class AclnnBackend:
         self._header = None if node.header is None else prototype.read_header(node.header)
         self._operators = Operators(node.library, device)
 
-    def execute(self, request: Request) -> Execution:
+    def execute(self, request: ExecutionRequest) -> Execution:
         if not request.case.aclnn_name:
             raise PlaitError("the case has no aclnn_name, which names the C operator")
         found = self._operators.find(request.case.aclnn_name)
@@ -41,17 +41,19 @@ class AclnnBackend:
         make_call = partial(self._call, request, found)
         execution = perform_tasks(job, request, make_call, self._profiled_device(found))
         execution.run.implementation = found.origin
-        if "memory" in self._job.tasks and execution.run.outcome == "ok" and Arena.current:
-            execution.run.peak_bytes = Arena.current.granted_bytes
+        if "memory" in self._job.tasks and execution.run.outcome == "ok" and Resources.current:
+            execution.run.peak_bytes = Resources.current.granted_bytes
         return execution
 
-    def _profiled_device(self, found: Operator) -> torch.device:
+    def _profiled_device(self, found: LibraryOperator) -> torch.device:
         """Only PyTorch's profiler gives device time, and only torch_npu shows it an NPU."""
         if isinstance(found.library.memory, DeviceMemory) and hasattr(torch, "npu"):
             return torch.device("npu", self._device)
         return CPU
 
-    def _call(self, request: Request, found: Operator, inputs: InputDataset) -> AclnnCall:
+    def _call(
+        self, request: ExecutionRequest, found: LibraryOperator, inputs: InputDataset
+    ) -> AclnnCall:
         case = request.case
         kind = executor_class(case.aclnn_api_type)
         if not issubclass(kind, AclnnBaseApi):
@@ -59,24 +61,24 @@ class AclnnBackend:
         task_result = make_task_result(self._job, self._node, self._device, request)
         executors: list[Any] = []  # Either may answer for formats and the prototype; first wins.
 
-        def layout(index: int | None, name: str | None) -> Layout:
+        def layout(index: int | None, name: str | None) -> TensorLayout:
             return (
                 _answer(executors, "get_format", inputs, index=index, name=name),
                 _answer(executors, "get_storage_shape", inputs, index=index, name=name),
             )
 
-        arena = Arena.current = Arena(found.library)
+        resources = Resources.current = Resources(found.library)
         try:
-            phases = Phases(arena, request, layout, found)
+            phases = Phases(resources, request, layout, found)
             reference = executor_class(case.api_type)(task_result)
             reference.init_by_input_data(inputs)
             executors += [kind(task_result, phases), reference]
             phases.prototype = self._prototype(found.name, executors)
             if request.reference is None:
-                task_result.output_info_list = _stand_ins(case, phases.prototype)
+                task_result.output_info_list = _placeholder_outputs(case, phases.prototype)
             return AclnnCall(executors[0], inputs, [info.name for info in request.reference or ()])
         except BaseException:
-            arena.close()
+            resources.close()
             raise
 
     def _prototype(self, name: str, executors: list[Any]) -> prototype.Prototype | None:
@@ -90,7 +92,9 @@ class AclnnBackend:
         return None
 
 
-def _stand_ins(case: CaseConfig, parameters: prototype.Prototype | None) -> list[OutputData]:
+def _placeholder_outputs(
+    case: CaseConfig, parameters: prototype.Prototype | None
+) -> list[OutputData]:
     """Outputs like the first tensor, for an expected error that the reference has raised too."""
     passed = [each for each in case.inputs if elements(each)[0].dtype != "non_param"]
     count = 1 if parameters is None else len(parameters) - len(passed)

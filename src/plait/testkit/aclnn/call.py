@@ -19,7 +19,7 @@ class AclnnCall:
     def __init__(self, executor: AclnnBaseApi, inputs: InputDataset, names: list[str]) -> None:
         """`names` are those of the reference's outputs."""
         self._executor, self._names = executor, names
-        self._phases, self._arena = executor.backend, executor.backend.arena
+        self._phases, self._resources = executor.backend, executor.backend.resources
         self._outputs: dict[str, torch.Tensor] | None = None
         match executor.init_by_input_data(inputs):
             case [[*arguments], [*packages]]:
@@ -31,7 +31,7 @@ class AclnnCall:
                 )
         # Any other tensor that a plugin has made may be an output that nothing compares.
         given = {tensor.data_ptr() for tensor in tensors_in([inputs.args, inputs.kwargs])} - {0}
-        for tensor in self._arena.tensors:
+        for tensor in self._resources.tensors:
             tensor.is_input |= tensor.source_address in given
             tensor.remember()
 
@@ -56,7 +56,7 @@ class AclnnCall:
     def faults(self) -> list[str]:
         """Where a right value may look like poison, or a wrong one like a guard, a second call
         with other poison and other guards decides."""
-        first_outputs, tensors = self.outputs(), list(self._arena.tensors)
+        first_outputs, tensors = self.outputs(), list(self._resources.tensors)
         found = self._damage()
         suspects = {tensor: kept for tensor in tensors if (kept := tensor.poisoned()) is not None}
         if not suspects and all(t.dtype.itemsize > 1 for t in tensors if t.is_result):
@@ -86,14 +86,16 @@ class AclnnCall:
         """Here that is a fault, whatever the reference does."""
 
     def close(self) -> None:
-        self._arena.close()
+        self._resources.close()
 
     def _damage(self) -> list[str]:
-        found = [fault for buffer in self._arena.buffers for fault in buffer.faults()]
-        return found + [fault for tensor in self._arena.tensors for fault in tensor.stray_writes()]
+        found = [fault for buffer in self._resources.buffers for fault in buffer.faults()]
+        return found + [
+            fault for tensor in self._resources.tensors for fault in tensor.stray_writes()
+        ]
 
     def _mark_results(self, packages: Any) -> None:
-        for package in map(self._arena.wrapper, packages):
+        for package in map(self._resources.wrapper, packages):
             if isinstance(package, AclTensorlistStruct):
                 self._mark_results(package.tensors)
             elif isinstance(package, list | tuple):

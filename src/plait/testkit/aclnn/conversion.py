@@ -8,28 +8,31 @@ import numpy as np
 import torch
 
 from plait.errors import PlaitError
-from plait.testkit.aclnn.arena import Arena
 from plait.testkit.aclnn.arguments import NUMBERS, number, plain
 from plait.testkit.aclnn.codes import dtype_code, torch_dtype
 from plait.testkit.aclnn.handles import AclTensorlistStruct, AclTensorStruct
-from plait.testkit.backends.interface import Request
+from plait.testkit.aclnn.resources import Resources
+from plait.testkit.backends.interface import ExecutionRequest
 from plait.testkit.cases.dtypes import ATTR_TYPES, SCALAR_TYPES, TENSOR_TYPES, find_dtype
 from plait.testkit.cases.model import InputCaseConfig, elements
 
-Layout = tuple[object, Sequence[int] | None]  # a format and a storage shape
+TensorLayout = tuple[object, Sequence[int] | None]  # a format and a storage shape
 _ARRAYS = {"float": "FloatArray", "bool": "BoolArray"}
 
 
 class Converter:
     def __init__(
-        self, arena: Arena, request: Request, layout: Callable[[int | None, str | None], Layout]
+        self,
+        resources: Resources,
+        request: ExecutionRequest,
+        layout: Callable[[int | None, str | None], TensorLayout],
     ) -> None:
-        self.arena, self._layout = arena, layout
+        self.resources, self._layout = resources, layout
         self._configs = [elements(parameter) for parameter in request.case.inputs]
         self._reference_strides = [list(output.stride) for output in request.reference or ()]
-        self.torch_tensor_to_acl = arena.create_acl_tensor
-        self.acl_tensor_to_torch = arena.acl_tensor_to_torch
-        self.acl_tensorlist_to_torch = arena.acl_tensorlist_to_torch
+        self.torch_tensor_to_acl = resources.create_acl_tensor
+        self.acl_tensor_to_torch = resources.acl_tensor_to_torch
+        self.acl_tensorlist_to_torch = resources.acl_tensorlist_to_torch
         self.names: dict[object, str] = {}  # of tensors and their lists, for messages
 
     def convert_input_data(
@@ -56,14 +59,14 @@ class Converter:
         converted: Any
         if isinstance(info, list | tuple):
             items = [self.convert_output_data(item, index)[0] for item in info]
-            converted = self.arena.create_x_list(items, "TensorList")
+            converted = self.resources.create_x_list(items, "TensorList")
         else:
             like = torch.empty(tuple(info.shape), dtype=torch_dtype(info.dtype), device="meta")
             stride = list(getattr(info, "stride", None) or ())
             # The reference's own strides are an accident of PyTorch; a plugin's are meant.
             if stride and len(stride) == like.dim() and stride not in self._reference_strides:
                 like = torch.empty_strided(like.shape, stride, dtype=like.dtype, device="meta")
-            converted = self.arena.create_acl_tensor(like, self._layout(index, None)[0])
+            converted = self.resources.create_acl_tensor(like, self._layout(index, None)[0])
         self.names[converted] = f"output_{index or 0}"
         return [converted]
 
@@ -83,9 +86,9 @@ class Converter:
         is_tensor = isinstance(data, torch.Tensor)
         if config and config.type in SCALAR_TYPES and (is_number or (is_tensor and not data.dim())):
             known = find_dtype(config.dtype)
-            return self.arena.create_acl_scalar(data, known and known.torch_name)
+            return self.resources.create_acl_scalar(data, known and known.torch_name)
         if is_tensor:
-            converted = self.arena.create_acl_tensor(data, *self._layout(index, name))
+            converted = self.resources.create_acl_tensor(data, *self._layout(index, name))
             assert converted.placed is not None
             converted.placed.is_input = True
             return converted
@@ -113,10 +116,10 @@ class Converter:
                 for at, item in enumerate(data)
             ]
             kind = "TensorList" if declared in TENSOR_TYPES else "ScalarList"
-            return self.arena.create_x_list(items, kind)
+            return self.resources.create_x_list(items, kind)
         if not data and configs and (known := find_dtype(configs[0].dtype)):
-            return self.arena.create_x_list([], _ARRAYS.get(known.kind, "IntArray"))
-        return self.arena.create_x_list(data)
+            return self.resources.create_x_list([], _ARRAYS.get(known.kind, "IntArray"))
+        return self.resources.create_x_list(data)
 
 
 def _c_type(config: InputCaseConfig) -> Any:

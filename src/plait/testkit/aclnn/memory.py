@@ -38,8 +38,11 @@ class Memory(Protocol):
 
 
 class HostMemory:
-    """Each block lies between pages that cannot be touched. A write that jumps the guard bytes
-    then crashes its own case, where on the heap it would spoil a later one."""
+    """Memory of this process.
+
+    Each block lies between pages that cannot be touched. A write that jumps the guard bytes then
+    crashes its own case, where on the heap it would spoil a later one.
+    """
 
     def __init__(self) -> None:
         self.stream = c_void_p()

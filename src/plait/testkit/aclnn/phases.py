@@ -7,31 +7,31 @@ from ctypes import byref, c_uint64, c_void_p
 from typing import Any
 
 from plait.errors import PlaitError
-from plait.testkit.aclnn.arena import Arena
 from plait.testkit.aclnn.arguments import label, marshal
 from plait.testkit.aclnn.buffers import Buffer
-from plait.testkit.aclnn.conversion import Converter, Layout
+from plait.testkit.aclnn.conversion import Converter, TensorLayout
 from plait.testkit.aclnn.handles import AclTensorlistStruct, AclTensorStruct, OpExecutor
 from plait.testkit.aclnn.prototype import Prototype
-from plait.testkit.aclnn.search import FIRST_PHASE, Operator
-from plait.testkit.backends.interface import Request
+from plait.testkit.aclnn.resources import Resources
+from plait.testkit.aclnn.search import FIRST_PHASE, LibraryOperator
+from plait.testkit.backends.interface import ExecutionRequest
 
 STATUSES = {161001: "null pointer", 161002: "invalid parameter", 361001: "runtime error"}
 
 
 class AclnnError(RuntimeError):
-    """The operator returned a status other than 0."""
+    """The error for an operator that returned a status other than 0."""
 
 
 class Phases(Converter):
     def __init__(
         self,
-        arena: Arena,
-        request: Request,
-        layout: Callable[[int | None, str | None], Layout],
-        found: Operator,
+        resources: Resources,
+        request: ExecutionRequest,
+        layout: Callable[[int | None, str | None], TensorLayout],
+        found: LibraryOperator,
     ) -> None:
-        super().__init__(arena, request, layout)
+        super().__init__(resources, request, layout)
         self.op_name, self._library = found.name, found.library
         self.prototype: Prototype | None = None
         self.input_args: list[Any] = []
@@ -59,7 +59,7 @@ class Phases(Converter):
         self._is_prepared = False
         size: Any = getattr(self.workspace_size, "value", self.workspace_size)
         if self.workspace is None or self.workspace.size != size:
-            self.workspace = self.arena.create_workspace(size)
+            self.workspace = self.resources.create_workspace(size)
         address = c_void_p(self.workspace.address if size else None)
         self._require(
             self._second(address, c_uint64(size), self.executor, self.stream), self.op_name
@@ -76,7 +76,7 @@ class Phases(Converter):
         ):
             self._values = marshal(arguments, self.prototype, self.op_name + FIRST_PHASE)
             self._marshalled = list(arguments)
-            for place, argument in enumerate(map(self.arena.wrapper, arguments)):
+            for place, argument in enumerate(map(self.resources.wrapper, arguments)):
                 if isinstance(argument, AclTensorStruct | AclTensorlistStruct):
                     _name(argument, label(place, self.prototype, self.names.get(argument, "")))
 

@@ -16,7 +16,7 @@ USUAL_VENDORS = [
 ]
 
 
-class Operator(NamedTuple):
+class LibraryOperator(NamedTuple):
     name: str  # of the second phase
     library: Library
     origin: str  # the file that it is really in, and how that was found
@@ -27,7 +27,7 @@ class Operators:
         self._device = device
         self._candidates = {Path(library): ""} if library else _from_environment()
         self._libraries: dict[Path, Library] = {}
-        self._found: dict[str, Operator] = {}
+        self._found: dict[str, LibraryOperator] = {}
         if not self._candidates:
             raise PlaitError(
                 "no library is named, and ATK_CUSTOM_OPP_PATH, ASCEND_CUSTOM_OPP_PATH and "
@@ -36,20 +36,20 @@ class Operators:
         # A bad library or an absent device is to stop the run before its first case.
         _ = self._library(next(iter(self._candidates))).memory
 
-    def find(self, name: str) -> Operator:
+    def find(self, name: str) -> LibraryOperator:
         name = name if name.startswith("acl") else f"aclnn{name}"
         if name not in self._found:
             self._found[name] = self._search(name)
         return self._found[name]
 
-    def _search(self, name: str) -> Operator:
+    def _search(self, name: str) -> LibraryOperator:
         for path, source in self._candidates.items():
             if (library := self._library(path)).defines(name + FIRST_PHASE):
                 files = dict.fromkeys(map(library.file_of, (name + FIRST_PHASE, name)))
                 origin = " and ".join(map(str, files))
                 if list(files) != [path.resolve()]:
                     origin += f" (a dependency of {path})"
-                return Operator(name, library, f"{origin} ({source})" if source else origin)
+                return LibraryOperator(name, library, f"{origin} ({source})" if source else origin)
         searched = ", ".join(map(str, self._candidates))
         raise PlaitError(f'there is no {name}{FIRST_PHASE} in {searched}; C++ needs extern "C"')
 

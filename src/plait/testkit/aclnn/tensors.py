@@ -21,7 +21,7 @@ class PlacedTensor:
     def __init__(
         self, memory: Memory, like: torch.Tensor, label: str, phase: int, min_elements: int = 0
     ) -> None:
-        """It takes the layout of `like`, and its values unless that is a meta tensor."""
+        """Takes the layout of `like`, and its values unless that is a meta tensor."""
         self.dtype, self.shape, self.stride = like.dtype, tuple(like.shape), like.stride()
         stored = stored_elements(like)
         self.span = len(stored)
@@ -70,7 +70,7 @@ class PlacedTensor:
         return kept if (kept := self._elements(~self._differs(self._poison))).any() else None
 
     def stray_writes(self) -> list[str]:
-        """Those inside its storage: to an input, or between the elements of a result."""
+        """Wrong writes inside its storage: to an input, or between the elements of a result."""
         before = self._initial if self._poison is None else self._poison
         is_writable = self.is_result or not self.is_input
         if before is None or (is_writable and math.prod(self.shape) == self.span):

@@ -37,7 +37,7 @@ MAX_SEED = 2**32 - 1
 
 
 def make_job(task: Command, nodes: list[Command]) -> Job:
-    """It has no folder to save in yet."""
+    """The job, as yet with no folder to save in."""
     seed = task.integer("seed", 0, MAX_SEED)
     if seed is None:
         seed = secrets.randbelow(MAX_SEED) if task.switch("disable_id_seed") else 0
@@ -76,7 +76,7 @@ def make_selection(task: Command, job: Job) -> Selection:
 
 
 def _tasks(task: Command, nodes: list[Command]) -> tuple[TaskName, ...]:
-    """Those of `task`, or else all that the nodes name."""
+    """The tasks that `task` names, or else all that the nodes name."""
     asked = []
     for command in (task, *nodes):
         words = options.choices(

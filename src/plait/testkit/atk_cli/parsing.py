@@ -16,7 +16,7 @@ TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 @dataclass
 class Command:
-    """One link of the chain, or one node of a nodes.yaml."""
+    """One command of a chained command line, or one node of a nodes.yaml."""
 
     name: str
     place: str  # for messages

@@ -17,7 +17,7 @@ LOG = Path("log", "atk.log")
 
 
 class RunFolder:
-    """ROOT/atk_output/STEM_TIME. A resumed run goes on in the folder that it began."""
+    """The folder ROOT/atk_output/STEM_TIME. A resumed run goes on in the one that it began."""
 
     def __init__(self, root: Path, job: Job, has_time: bool, resume: bool) -> None:
         stem, parent = Path(job.case_file).stem, root / "atk_output"

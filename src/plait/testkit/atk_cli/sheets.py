@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from plait.testkit.atk_cli import verdicts
-from plait.testkit.atk_cli.verdicts import Ratios, Tally, verdict
+from plait.testkit.atk_cli.verdicts import Ratios, SummaryCounts, verdict
 from plait.testkit.job import Job
 from plait.testkit.reports.phrases import notes, standard_label
 from plait.testkit.reports.workbook import Cell, open_workbook
@@ -36,7 +36,7 @@ def write_workbook(session: Session, path: Path) -> None:
     job = session.job
     per_node = [f"{node.name}_{heading}" for node in job.nodes for heading in NODE_HEADINGS]
     headings = [*CASE_HEADINGS, *per_node, *OUR_HEADINGS]
-    tallies = [Tally(job, node) for node in verdicts.judged_nodes(job)]
+    summaries = [SummaryCounts(job, node) for node in verdicts.judged_nodes(job)]
     with open_workbook(path) as book:
         statistic = book.sheet("statistic", headings, CASE_WIDTHS)
         summary = book.sheet("summary", SUMMARY_HEADINGS, (20,))
@@ -44,14 +44,14 @@ def write_workbook(session: Session, path: Path) -> None:
         inaccurate = book.sheet("accuracy false cases", headings, CASE_WIDTHS)
         for result in verdicts.all_results(session):
             statistic.add(row := _case_row(job, result, session.cases.text(result.id)))
-            if any(verdicts.is_accurate(job, result, tally.node) is False for tally in tallies):
+            if any(verdicts.is_accurate(job, result, counts.node) is False for counts in summaries):
                 inaccurate.add(row)
             elif result.is_failure:
                 failed.add(row)
-            for tally in tallies:
-                tally.add(result)
-        for tally in tallies:
-            summary.add(_summary_row(tally))
+            for counts in summaries:
+                counts.add(result)
+        for counts in summaries:
+            summary.add(_summary_row(counts))
 
 
 def _case_row(job: Job, result: CaseResult, case: str) -> list[Cell]:
@@ -91,16 +91,16 @@ def _accuracy_details(result: CaseResult) -> str | None:
     return json.dumps(details, ensure_ascii=False) if details else None
 
 
-def _summary_row(tally: Tally) -> list[Cell]:
-    total = tally.states.total()
-    row: list[Cell] = [tally.node, total, tally.states["SUCCESS"], tally.failed_to_run]
-    if tally.is_accurate is None:
-        row += [None, tally.matched_errors, None, None]
+def _summary_row(counts: SummaryCounts) -> list[Cell]:
+    total = counts.states.total()
+    row: list[Cell] = [counts.node, total, counts.states["SUCCESS"], counts.failed_to_run]
+    if counts.is_accurate is None:
+        row += [None, counts.matched_errors, None, None]
     else:
-        passed = tally.accuracy[True]
-        row += [passed, tally.matched_errors, 100 * passed / total, verdict(tally.is_accurate)]
-    measurable = total - tally.states["SKIPPED"] - tally.matched_errors
-    for ratios in (tally.device, tally.wall, tally.memory):
+        passed = counts.accuracy[True]
+        row += [passed, counts.matched_errors, 100 * passed / total, verdict(counts.is_accurate)]
+    measurable = total - counts.states["SKIPPED"] - counts.matched_errors
+    for ratios in (counts.device, counts.wall, counts.memory):
         row += _ratio_cells(ratios, measurable)
     return row
 

@@ -57,7 +57,7 @@ def comparison(result: CaseResult, task: str, node: str) -> Comparison | None:
 
 
 def _has_own_fault(job: Job, result: CaseResult) -> bool:
-    """It failed by something other than a comparison: an overrun, or a missing error."""
+    """Whether it failed by something other than a comparison: an overrun, or a missing error."""
     deciding = [job.nodes[0].name, *judged_nodes(job)]
     has_faults = any(run.faults for run in result.runs if run.node in deciding)
     return result.status == "fail" and (has_faults or all(c.passed for c in result.comparisons))
@@ -65,7 +65,7 @@ def _has_own_fault(job: Job, result: CaseResult) -> bool:
 
 @dataclass
 class Ratios:
-    """Of one measure, against one node."""
+    """The ratios of one measure against one node."""
 
     count: int = 0
     passed: int = 0
@@ -78,7 +78,7 @@ class Ratios:
 
 
 @dataclass
-class Tally:
+class SummaryCounts:
     """The counts of one row of the summary."""
 
     job: Job
@@ -120,12 +120,12 @@ def verdict(passed: bool | None) -> str | None:
 
 
 def closing_lines(session: Session) -> list[str]:
-    tallies = [Tally(session.job, node) for node in judged_nodes(session.job)]
+    summaries = [SummaryCounts(session.job, node) for node in judged_nodes(session.job)]
     for result in all_results(session):
-        for tally in tallies:
-            tally.add(result)
-    states, failed = tallies[0].states, tallies[0].failed_to_run
+        for counts in summaries:
+            counts.add(result)
+    states, failed = summaries[0].states, summaries[0].failed_to_run
     lines = [f"Total Task: {states.total()}, success {states['SUCCESS']}, failed {failed}"]
-    if passes := [tally.is_accurate for tally in tallies if tally.is_accurate is not None]:
+    if passes := [counts.is_accurate for counts in summaries if counts.is_accurate is not None]:
         lines.append(f"acc_pass_result: {verdict(all(passes))}")
     return lines

@@ -21,7 +21,7 @@ from plait._util.processes import how_it_ended
 from plait.errors import PlaitError
 from plait.testkit import sources, tensor_file
 from plait.testkit.backends import tasks
-from plait.testkit.backends.interface import Backend, Execution, Request
+from plait.testkit.backends.interface import Backend, Execution, ExecutionRequest
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig
 from plait.testkit.job import Job
@@ -38,7 +38,7 @@ class Child(NamedTuple):
     exit_notice: int
 
 
-class Children:
+class ChildPool:
     """Each opens a backend, and then executes the requests that it is sent."""
 
     def __init__(self, job: Job, names: list[str], open_one: Callable[[int], Backend]) -> None:
@@ -68,7 +68,7 @@ class Children:
         notices = [child.exit_notice for child in self._children]
         return bool(notices) and not _ready(notices, 0)
 
-    def execute(self, requests: list[Request]) -> dict[int, Execution]:
+    def execute(self, requests: list[ExecutionRequest]) -> dict[int, Execution]:
         """By child. Once one has failed, those that are still at work are not waited for."""
         for child, request in zip(self._children, requests, strict=True):
             reference = msgspec.to_builtins(request.reference)
@@ -168,7 +168,9 @@ class Children:
             return False
         case, inputs, is_benchmark, reference = message
         reference = msgspec.convert(reference, list[OutputInfo] | None)
-        request = Request(CaseConfig(**case), InputDataset(**inputs), is_benchmark, reference)
+        request = ExecutionRequest(
+            CaseConfig(**case), InputDataset(**inputs), is_benchmark, reference
+        )
         try:
             run, outputs = backend.execute(request)
             final = vars(request.inputs) if "input_final" in self._job.save else {}

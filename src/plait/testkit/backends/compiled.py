@@ -12,9 +12,9 @@ from torch._inductor.compile_fx import compile_fx
 from plait._util.text import counted
 from plait._util.tracebacks import summary
 from plait.errors import PlaitError
-from plait.testkit.backends.child_pool import Children
+from plait.testkit.backends.child_pool import ChildPool
 from plait.testkit.backends.eager import EagerBackend
-from plait.testkit.backends.interface import Backend, Execution, Request
+from plait.testkit.backends.interface import Backend, Execution, ExecutionRequest
 from plait.testkit.errors import CaseError
 from plait.testkit.executors import base
 from plait.testkit.job import Job, Node
@@ -44,7 +44,7 @@ class CompileBackend(EagerBackend):
         if not self._graphs:
             raise PlaitError("torch.compile is switched off here, as by TORCHDYNAMO_DISABLE")
 
-    def execute(self, request: Request) -> Execution:
+    def execute(self, request: ExecutionRequest) -> Execution:
         torch.compiler.reset()
         self._graphs = 0
         run, outputs = super().execute(request)
@@ -77,18 +77,18 @@ class CompileBackend(EagerBackend):
         return compiled
 
 
-class RenewedBackend:
-    """Runs a warm backend in a child, which it replaces every so often.
+class RecyclingBackend:
+    """A backend that runs a warm one in a child process, which it replaces every so often.
 
     A process can never unload a compiled kernel, so it would grow with each case.
     """
 
     def __init__(self, job: Job, warm: Backend) -> None:
-        self._child = Children(job, ["the worker"], lambda _: warm)
+        self._child = ChildPool(job, ["the worker"], lambda _: warm)
         self._cases = 0
         gc.freeze()  # A collection in the child would copy all that the warm-up made.
 
-    def execute(self, request: Request) -> Execution:
+    def execute(self, request: ExecutionRequest) -> Execution:
         if self._cases % CASES_PER_PROCESS == 0 or not self._child.are_alive():
             self._child.start()
         self._cases += 1

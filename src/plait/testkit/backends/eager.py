@@ -8,7 +8,7 @@ import torch
 from plait.testkit import values
 from plait.testkit.backends import devices, gradients
 from plait.testkit.backends.input_watch import InputWatch, arrays_of
-from plait.testkit.backends.interface import Execution, Request
+from plait.testkit.backends.interface import Execution, ExecutionRequest
 from plait.testkit.backends.task_result import make_task_result
 from plait.testkit.backends.tasks import blaming_the_operator, perform_tasks
 from plait.testkit.cases.inputs import InputDataset
@@ -24,10 +24,10 @@ class EagerBackend:
         self._job, self._node, self._index = job, node, device
         self._device = devices.open_device(node, device)
 
-    def execute(self, request: Request) -> Execution:
+    def execute(self, request: ExecutionRequest) -> Execution:
         return perform_tasks(self._job, request, partial(self._make_call, request), self._device)
 
-    def _make_call(self, request: Request, inputs: InputDataset) -> "EagerCall":
+    def _make_call(self, request: ExecutionRequest, inputs: InputDataset) -> "EagerCall":
         job, case = self._job, request.case
         kind = base.executor_class(_executor_name(case, self._node))
         executor = kind(make_task_result(job, self._node, self._index, request))

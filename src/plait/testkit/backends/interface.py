@@ -1,4 +1,4 @@
-"""What the chain asks of a backend."""
+"""What the pipeline asks of a backend."""
 
 from typing import NamedTuple, Protocol
 
@@ -9,7 +9,7 @@ from plait.testkit.cases.model import CaseConfig
 from plait.testkit.results import OutputInfo, Run
 
 
-class Request(NamedTuple):
+class ExecutionRequest(NamedTuple):
     case: CaseConfig
     inputs: InputDataset  # the node's own copy, on the CPU, in the case's dtypes
     is_benchmark: bool = False  # the backend raises the inputs' precision
@@ -17,12 +17,12 @@ class Request(NamedTuple):
 
 
 class Execution(NamedTuple):
-    run: Run  # the chain fills in its node, is_benchmark, outputs and seconds
+    run: Run  # the pipeline fills in its node, is_benchmark, outputs and seconds
     outputs: dict[str, torch.Tensor]  # on the CPU, named as in `OutputInfo`
 
 
 class Backend(Protocol):
-    def execute(self, request: Request) -> Execution:
+    def execute(self, request: ExecutionRequest) -> Execution:
         """Do all the job's tasks. The operator's own exception becomes the run's error."""
 
 
@@ -33,12 +33,12 @@ class Call(Protocol):
         """Call the operator, and wait for the device. Only this is timed; it may be repeated."""
 
     def outputs(self) -> dict[str, torch.Tensor]:
-        """Those of the last run, as copies on the CPU."""
+        """The outputs of the last run, as copies on the CPU."""
 
     def faults(self) -> list[str]:
         """What the backend has seen go wrong, such as a write beyond an output."""
 
     def changed_inputs(self) -> list[str] | None:
-        """Those that differ since the call was made ready; None if that was not watched."""
+        """The inputs changed since the call was made ready; None if they were not watched."""
 
     def close(self) -> None: ...

@@ -11,9 +11,9 @@ import torch.distributed as dist
 from plait._system import memfd_create
 from plait.errors import PlaitError
 from plait.testkit.backends import task_result
-from plait.testkit.backends.child_pool import Children, first_failure
+from plait.testkit.backends.child_pool import ChildPool, first_failure
 from plait.testkit.backends.devices import DEVICE_TYPES
-from plait.testkit.backends.interface import Backend, Execution, Request
+from plait.testkit.backends.interface import Backend, Execution, ExecutionRequest
 from plait.testkit.executors.base import DistTaskInfo
 from plait.testkit.job import LONGEST_TIMEOUT, Job, Node
 from plait.testkit.results import Run, Timing
@@ -27,16 +27,16 @@ class RanksBackend:
         self._job, self._node, self._open_on = job, node, open_on
         self._group = (node.group or "gloo").lower()
         names = [f"rank {rank}" for rank in range(len(node.devices))]
-        self._ranks = Children(job, names, self._join)
-        # The ranks meet through a file with no name, so a killed worker leaves nothing behind.
-        self._meeting = memfd_create("plait-ranks")
+        self._ranks = ChildPool(job, names, self._join)
+        # The rendezvous is a file with no name, so a killed worker leaves nothing behind.
+        self._rendezvous = memfd_create("plait-ranks")
         self._ranks.start()
 
-    def execute(self, request: Request) -> Execution:
+    def execute(self, request: ExecutionRequest) -> Execution:
         count = len(self._node.devices)
         if not self._ranks.are_alive():
             self._ranks.stop()
-            os.ftruncate(self._meeting, 0)
+            os.ftruncate(self._rendezvous, 0)
             self._ranks.start()
         done = self._ranks.execute([_for_rank(request, rank) for rank in range(count)])
         if failure := first_failure(done):
@@ -62,13 +62,13 @@ class RanksBackend:
             known = ", ".join(filter(_is_built, dist.Backend.backend_list))
             raise PlaitError(f"there is no process-group backend {self._group!r}; known: {known}")
         seconds = min(self._job.timeout, LONGEST_TIMEOUT) + GROUP_PATIENCE_SECONDS
-        meeting = f"file:///proc/self/fd/{self._meeting}"
+        init_method = f"file:///proc/self/fd/{self._rendezvous}"
         dist.init_process_group(
-            self._group, meeting, timedelta(seconds=seconds), world_size=size, rank=rank
+            self._group, init_method, timedelta(seconds=seconds), world_size=size, rank=rank
         )
         # A group's first call connects and loads code, which no case should be charged with.
         dist.all_reduce(torch.zeros(1, device=DEVICE_TYPES.get(self._group, "cpu")))
-        task_result.own_rank = DistTaskInfo(rank, size, self._group, meeting, node.is_baseline)
+        task_result.own_rank = DistTaskInfo(rank, size, self._group, init_method, node.is_baseline)
         return backend
 
 
@@ -76,7 +76,7 @@ def _is_built(group: str) -> bool:
     return group not in ("undefined", "fake") and dist.is_backend_available(group)
 
 
-def _for_rank(request: Request, rank: int) -> Request:
+def _for_rank(request: ExecutionRequest, rank: int) -> ExecutionRequest:
     """With the rank's own part of the reference, if that had ranks too."""
     prefix = f"rank_{rank}/"
     if not any(info.name.startswith("rank_") for info in request.reference or ()):

@@ -1,6 +1,6 @@
 """The `TaskResult` with which a backend makes an executor."""
 
-from plait.testkit.backends.interface import Request
+from plait.testkit.backends.interface import ExecutionRequest
 from plait.testkit.executors.base import DistTaskInfo, OutputData, TaskResult
 from plait.testkit.job import Job, Node
 from plait.testkit.plugins.atk_support import TASK_TYPES
@@ -12,7 +12,7 @@ ATK_BACKENDS = {"aclnn": "pyaclnn", "compile": "cpu"}
 own_rank: DistTaskInfo | None = None  # set in a rank's process, when it has joined its group
 
 
-def make_task_result(job: Job, node: Node, device: int, request: Request) -> TaskResult:
+def make_task_result(job: Job, node: Node, device: int, request: ExecutionRequest) -> TaskResult:
     return TaskResult(
         case_config=request.case,
         name=node.plugin_name or node.name,

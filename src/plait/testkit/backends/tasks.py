@@ -12,7 +12,7 @@ import torch
 
 from plait.errors import PlaitError
 from plait.testkit.backends import devices
-from plait.testkit.backends.interface import Call, Execution, Request
+from plait.testkit.backends.interface import Call, Execution, ExecutionRequest
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.data.arguments import case_seed, seed_everything
 from plait.testkit.errors import CaseError
@@ -31,7 +31,7 @@ agree: Callable[[float], float] = float
 
 
 class OperatorError(Exception):
-    """Its cause was raised by the operator itself."""
+    """The wrapper of an exception that the operator itself raised."""
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def blaming_the_operator() -> Iterator[None]:
 
 def perform_tasks(
     job: Job,
-    request: Request,
+    request: ExecutionRequest,
     make_call: Callable[[InputDataset], Call],
     device: torch.device = devices.CPU,
 ) -> Execution:

@@ -64,7 +64,7 @@ class InputCaseConfig(_Model):
         return int(math.prod(self.shape or ()))
 
     def data_shape(self) -> list[int]:
-        """That of the tensor to be made, which `null` and `align_32B` have a say in."""
+        """The shape of the tensor to be made, which `null` and `align_32B` may change."""
         if self.is_range_null() or self.is_range_default():
             return [0]
         shape = self.shape

@@ -26,7 +26,7 @@ class Uniform(NamedTuple):
 
 
 class Normal(NamedTuple):
-    """The mean and the deviation are each drawn once, from their bounds."""
+    """A normal distribution whose mean and deviation are each drawn once, from their bounds."""
 
     mean: tuple[Number, Number]
     std: tuple[Number, Number]

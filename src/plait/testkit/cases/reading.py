@@ -19,7 +19,9 @@ NOT_SPACE = re.compile(r"[^ \t\r\n]")
 
 
 class CaseFile:
-    """Only the ids are checked here; whatever else is wrong in a case is that case's error.
+    """A case file, indexed by id.
+
+    Only the ids are checked here; whatever else is wrong in a case is that case's error.
 
     The cases are copied to a temporary file, so editing the original does not disturb a run.
     """
@@ -78,7 +80,7 @@ class CaseFile:
 
 
 class _Scanner:
-    """Walks the outer array, and leaves each item to the standard decoder."""
+    """A reader of the outer array, which leaves each item to the standard decoder."""
 
     def __init__(self, file: TextIO, path: Path) -> None:
         self._file, self._path = file, path

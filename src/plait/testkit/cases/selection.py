@@ -64,7 +64,7 @@ def _held(case_file: CaseFile) -> str:
 
 
 class _IdSet:
-    """Ranges stay ranges, however wide they are."""
+    """A set of ids in which ranges stay ranges, however wide they are."""
 
     def __init__(self, ids: Ids) -> None:
         spans = [each if isinstance(each, range) else range(each, each + 1) for each in ids]

@@ -42,7 +42,7 @@ def seed_everything(seed: int = 0) -> None:
 
 
 class OpsDataset:
-    """Plugins know it for this one function."""
+    """ATK's dataset class, of which plugins use only this function."""
 
     seed_everything = staticmethod(seed_everything)
 

@@ -13,8 +13,11 @@ from plait.testkit.design.schema import Design
 from plait.testkit.design.shapes import draw_wanted_size
 
 
-class Dealer:
-    """It is no part of `CaseGenerator`, so that a plugin's names cannot clash with its own."""
+class CaseSampler:
+    """The source of a design's cases.
+
+    It is no part of `CaseGenerator`, so that a plugin's names cannot clash with its own.
+    """
 
     def __init__(self, design: Design) -> None:
         self.design = design

@@ -84,7 +84,7 @@ class Choice(Section):
 
 
 class Span(NamedTuple):
-    """Integers, with both ends."""
+    """A range of integers that includes both ends."""
 
     low: int
     high: int

@@ -9,7 +9,7 @@ from plait._util.files import replacing, require_writable
 from plait.errors import ArgumentError
 from plait.testkit.design.plugin_process import write_cases_apart
 from plait.testkit.design.schema import DEFAULT_CASE_BYTES, MAX_CASES
-from plait.testkit.design.writing import Expansion, Request, write_cases
+from plait.testkit.design.writing import Expansion, ExpansionRequest, write_cases
 
 MAX_TIMEOUT = 86_400
 
@@ -41,7 +41,7 @@ def expand(
     extra: int | Literal["all"] | None = "all"
     if str(extra_numbers).lower() != "all":
         extra = _count("extra_numbers", extra_numbers, ", or all")
-    request = Request(
+    request = ExpansionRequest(
         design=os.fspath(design),
         plugins=tuple(os.fspath(plugin) for plugin in plugins),
         seed=seed,

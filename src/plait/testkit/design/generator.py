@@ -9,7 +9,7 @@ from plait._util.sizes import format_size
 from plait.errors import ArgumentError
 from plait.testkit.cases.dtypes import ATTR_TYPES, find_dtype
 from plait.testkit.cases.model import CaseConfig, Parameter, elements, validated
-from plait.testkit.design.case_sampler import Dealer
+from plait.testkit.design.case_sampler import CaseSampler
 from plait.testkit.design.schema import Design
 from plait.testkit.plugins.registries import GENERATOR_REGISTRY
 
@@ -18,23 +18,26 @@ AXIS_NAMES = ("dim", "dims", "axis", "axes")
 
 
 class CaseGenerator:
-    """`index` counts the cases begun, so in a hook the current one is `index - 1`."""
+    """The base class of generators.
+
+    `index` counts the cases begun, so in a hook the current one is `index - 1`.
+    """
 
     def __init__(self, config: Design) -> None:
         self.config = config
         self.index = 0
 
     @cached_property
-    def _dealer(self) -> Dealer:
+    def _case_sampler(self) -> CaseSampler:
         """Late, so that a subclass may first edit the design."""
-        return Dealer(self.config)
+        return CaseSampler(self.config)
 
     @cached_property
     def length(self) -> int:
         return self._get_case_numbers()
 
     def _get_case_numbers(self) -> int:
-        return self._dealer.count
+        return self._case_sampler.count
 
     def after_input_config(self, index: int, input_case: Any) -> Any:
         """`input_case` is the parameter at `index` in `inputs`: one config, or a list of them."""
@@ -45,12 +48,12 @@ class CaseGenerator:
 
     def generate(self) -> CaseConfig:
         """A case that is too large after the hooks is drawn again, smaller, with the same index."""
-        dealer, index, limit = self._dealer, self.index, self.config._max_case_bytes
-        boundary = dealer.boundary(index)
-        dtypes = boundary.dtypes if boundary else [s.next_dtype() for s in dealer.samplers]
+        sampler, index, limit = self._case_sampler, self.index, self.config._max_case_bytes
+        boundary = sampler.boundary(index)
+        dtypes = boundary.dtypes if boundary else [s.next_dtype() for s in sampler.samplers]
         for attempt in range(MAX_DRAWS):
             self.index = index + 1
-            case = dealer.draw(index, dtypes, limit >> attempt // 2)
+            case = sampler.draw(index, dtypes, limit >> attempt // 2)
             case.inputs = [
                 self.after_input_config(at, parameter) or parameter
                 for at, parameter in enumerate(case.inputs)
@@ -98,12 +101,12 @@ def too_large(case: CaseConfig, limit: int) -> ArgumentError:
 
 @GENERATOR_REGISTRY.register("default")
 class DefaultGenerator(CaseGenerator):
-    """The design as it stands."""
+    """The generator that takes the design as it stands."""
 
 
 @GENERATOR_REGISTRY.register("reduce")
 class ReduceGenerator(CaseGenerator):
-    """Makes the axes valid for the first tensor, and distinct."""
+    """The generator that makes the axes valid for the first tensor, and distinct."""
 
     def after_case_config(self, case_config: CaseConfig) -> CaseConfig:
         tensor = case_config.tensor_input or next(

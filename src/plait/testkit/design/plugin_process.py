@@ -17,14 +17,14 @@ import msgspec
 
 from plait._util.processes import REPEATABLE, command_for, how_it_ended
 from plait.errors import ArgumentError, PlaitError
-from plait.testkit.design.writing import Expansion, Request, plugin_line, write_cases
+from plait.testkit.design.writing import Expansion, ExpansionRequest, plugin_line, write_cases
 
 REQUEST, CASES, ANSWER = "request", "cases", "answer"
 GRACE_SECONDS = 5
 STDERR = 2
 
 
-def write_cases_apart(request: Request, out: BinaryIO) -> Expansion:
+def write_cases_apart(request: ExpansionRequest, out: BinaryIO) -> Expansion:
     with TemporaryDirectory(prefix="plait-cases-") as name:
         folder = Path(name)
         (folder / REQUEST).write_bytes(msgspec.json.encode(request))
@@ -54,7 +54,7 @@ def main() -> NoReturn:
 
     folder = Path(sys.argv[1])
     del sys.argv[1:]
-    request = msgspec.json.decode((folder / REQUEST).read_bytes(), type=Request)
+    request = msgspec.json.decode((folder / REQUEST).read_bytes(), type=ExpansionRequest)
 
     def finish(answer: Expansion | str) -> NoReturn:
         (folder / ANSWER).write_bytes(msgspec.json.encode(answer))
@@ -84,7 +84,7 @@ def main() -> NoReturn:
 
 
 def _seed_libraries(seed: int) -> None:
-    """Those that the plugins have imported."""
+    """Seeds the libraries that the plugins have imported."""
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):

@@ -23,7 +23,7 @@ class InputSampler:
         self._deck: list[str] = []
 
     def next_dtype(self) -> str:
-        """Without weights they are dealt like cards, so that each gets its number of cases."""
+        """Without weights, drawn without replacement, so that each gets its number of cases."""
         if self.design.dtypes.weights:
             return str(self.design.dtypes.draw(self._rng))
         self._deck = self._deck or self._rng.sample(self.dtypes, len(self.dtypes))

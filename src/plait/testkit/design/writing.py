@@ -28,7 +28,7 @@ RARE_KEYS = (
 )
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class ExpansionRequest(Struct, frozen=True, kw_only=True):
     design: str
     plugins: tuple[str, ...]
     seed: int
@@ -46,7 +46,9 @@ class Expansion(Struct, kw_only=True):
     notes: list[str] = []  # for the user to read
 
 
-def write_cases(request: Request, out: BinaryIO, on_case: Callable[[], object]) -> Expansion:
+def write_cases(
+    request: ExpansionRequest, out: BinaryIO, on_case: Callable[[], object]
+) -> Expansion:
     """The plugins must be loaded. `on_case` is called after each case."""
     file, expansion = YamlFile(Path(request.design)), Expansion()
     design = _adjusted(file, request, expansion.notes)
@@ -108,7 +110,7 @@ def _blamed(subject: Callable[[], str]) -> Iterator[None]:
         raise ArgumentError(f"{subject()}: {type(error).__name__}{line}: {error}") from None
 
 
-def _adjusted(file: YamlFile, request: Request, notes: list[str]) -> Design:
+def _adjusted(file: YamlFile, request: ExpansionRequest, notes: list[str]) -> Design:
     design = read_design(file)
     design._seed, design._max_case_bytes = request.seed, request.max_case_bytes
     if request.dtype_numbers is not None:

@@ -1,21 +1,23 @@
-"""Two ways to run the chain: local processes, or Celery. Both do the steps in a `Worker`."""
+"""The engines, which carry the pipeline's steps to local processes or through Celery."""
 
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from plait.testkit.pipeline import Report, Ticket
+from plait.testkit.pipeline import CaseRequest, StepResult
 from plait.testkit.sources import Source
 
 
 class Engine(Protocol):
     def start(self) -> list[Source]:
-        """Bring up `chain.places(job)`. Raises ArgumentError if one of them cannot serve.
+        """Starts `pipeline.worker_ids(job)`. Raises ArgumentError if one of them cannot serve.
 
         Returns the files that they have loaded.
         """
 
-    def run(self, tickets: Iterable[Ticket]) -> Iterator[tuple[Ticket, list[Report]]]:
-        """Each case with the reports of its steps, as it ends. Takes few tickets ahead."""
+    def run(
+        self, case_requests: Iterable[CaseRequest]
+    ) -> Iterator[tuple[CaseRequest, list[StepResult]]]:
+        """Each case with the results of its steps, as it ends. Takes few requests ahead."""
 
     def close(self) -> None:
         """At once, also in the middle of `start` or `run`."""

@@ -22,7 +22,7 @@ NUMBER = struct.Struct("i")
 FORK = 0  # Any other request is a worker to reap.
 
 
-class Nursery:
+class ForkServer:
     """The parent's side. `folder` is for the run's tensors, and goes when the parent does."""
 
     def __init__(self) -> None:

@@ -33,7 +33,7 @@ class DistTaskInfo:
     init_method: str
     is_bm: bool = False
     master_ip: str = "127.0.0.1"
-    master_port: int | None = None  # the ranks meet through a file
+    master_port: int | None = None  # the rendezvous is a file
 
 
 @dataclass
@@ -108,7 +108,10 @@ def invoke(operator: Operator, args: list[Any], kwargs: dict[str, Any]) -> Any:
 @register("function")
 @register("method")
 class FunctionApi(BaseApi):
-    """Calls the operator that the case names. A layer is made from `inputs`, and then called."""
+    """The executor that calls the operator that the case names.
+
+    A layer is made from `inputs`, and then called.
+    """
 
     invoke: Callable[..., Any] = staticmethod(invoke)  # the compile backend puts its own here
     _operator: Operator | None = None
@@ -165,7 +168,7 @@ class FunctionApi(BaseApi):
 
 @register("tensor")
 class TensorApi(FunctionApi):
-    """Calls a method of `tensor_input`."""
+    """The executor that calls a method of `tensor_input`."""
 
     def _operator_name(self) -> str:
         name = super()._operator_name()
@@ -174,7 +177,7 @@ class TensorApi(FunctionApi):
 
 @register("dist_function")
 class DistFunctionApi(FunctionApi):
-    """Runs the collective that the case names; any other operator just runs on every rank."""
+    """The executor of collectives. Any other operator just runs on every rank."""
 
     _collective: collectives.Collective | None = None
 

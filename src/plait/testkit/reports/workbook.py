@@ -22,7 +22,7 @@ CUT = " [cut]"
 
 
 class Sheet:
-    """Rows past the most that a sheet can hold go on in another, named like "cases 2"."""
+    """A sheet of a workbook. Rows that it cannot hold go on in another, named like "cases 2"."""
 
     def __init__(
         self, book: xlsxwriter.Workbook, name: str, headings: Sequence[str], widths: Sequence[float]
@@ -60,7 +60,7 @@ class Sheet:
         self._rows = 1
 
 
-class Book:
+class Workbook:
     def __init__(self, book: xlsxwriter.Workbook) -> None:
         self._book = book
 
@@ -70,14 +70,14 @@ class Book:
 
 
 @contextmanager
-def open_workbook(path: Path) -> Iterator[Book]:
-    """It takes the place of `path` when the block succeeds."""
+def open_workbook(path: Path) -> Iterator[Workbook]:
+    """A workbook that replaces `path` when the block succeeds."""
     with TemporaryDirectory(prefix="plait-xlsx-") as folder:
         draft = Path(folder, "draft.xlsx")
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         try:
             with xlsxwriter.Workbook(draft, options) as book:
-                yield Book(book)
+                yield Workbook(book)
         except FileCreateError as error:
             raise error.args[0] from None
         with draft.open("rb") as source, replacing(path) as file:

@@ -9,7 +9,7 @@ from plait._util.extras import require_extra
 from plait._util.progress_bars import Reading, progress_bar
 from plait.testkit.engines import Engine
 from plait.testkit.job import Job
-from plait.testkit.pipeline import Report
+from plait.testkit.pipeline import StepResult
 from plait.testkit.results import CaseResult
 from plait.testkit.run.session import Evaluate, Session
 
@@ -30,10 +30,11 @@ def drive(
     try:
         with _ending_like_ctrl_c(), progress_bar(lambda: _progress(session)):
 
-            def watch(result: CaseResult, reports: list[Report]) -> None:
-                for report in reports:
-                    if log is not None and report.printed:
-                        log(f"[case {result.id}, {report.run.node or 'main'}] {report.printed}")
+            def watch(result: CaseResult, step_results: list[StepResult]) -> None:
+                for step_result in step_results:
+                    if log is not None and step_result.printed:
+                        node = step_result.run.node or "main"
+                        log(f"[case {result.id}, {node}] {step_result.printed}")
 
             session.run(lambda: _engine(session.job, broker), reproduce, watch, shrink)
     except KeyboardInterrupt:

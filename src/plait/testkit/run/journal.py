@@ -1,4 +1,4 @@
-"""Each result is appended to a file as it comes: no interruption loses one, and none is held."""
+"""The journal: a file to which each result is appended, so that no interruption loses one."""
 
 import fcntl
 import hashlib
@@ -30,7 +30,7 @@ class Line(msgspec.Struct):
 
 
 class Journal:
-    """One for each job, in the user's cache folder. Without `resume` it starts empty."""
+    """The journal of one job, in the user's cache folder. Without `resume` it starts empty."""
 
     def __init__(self, job: Job, resume: bool) -> None:
         self._file = _opened(_path(job), resume)
@@ -58,7 +58,7 @@ class Journal:
         return changed
 
     def note(self, found: Iterable[Source]) -> None:
-        """They are written with the next result."""
+        """Keeps the sources, to be written with the next result."""
         for source in found:
             if source not in self._sources and sources.is_checkable(source):
                 self._sources.add(source)

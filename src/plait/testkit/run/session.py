@@ -13,7 +13,7 @@ from plait.testkit.cases.description import describe_inputs
 from plait.testkit.cases.reading import CaseFile
 from plait.testkit.engines import Engine
 from plait.testkit.job import Job
-from plait.testkit.pipeline import Report, Ticket
+from plait.testkit.pipeline import CaseRequest, StepResult
 from plait.testkit.results import CaseResult, Status
 from plait.testkit.run.journal import Journal
 from plait.testkit.standards.catalog import wants_benchmark
@@ -24,7 +24,7 @@ Evaluate = Callable[[str], CaseResult]
 
 
 class Session:
-    """After `run`, also an interrupted one, it is what the reports are written from."""
+    """One run of a job. After `run`, also an interrupted one, the reports are written from it."""
 
     def __init__(
         self, job: Job, cases: CaseFile, selected: Sequence[int], resume: bool = False
@@ -47,7 +47,7 @@ class Session:
         )
 
     def results(self) -> Iterator[CaseResult]:
-        """Those of the finished cases, in the order of the file. Each call reads them anew."""
+        """The finished cases' results, in the order of the file. Each call reads them anew."""
         for case_id in self.selected:
             text = self.cases.text(case_id)
             if (result := self._journal.find(case_id, text)) is not None:
@@ -62,21 +62,23 @@ class Session:
         self,
         open_engine: Callable[[], Engine],
         reproduce: Callable[[int], str],
-        watch: Callable[[CaseResult, list[Report]], object],
+        watch: Callable[[CaseResult, list[StepResult]], object],
         shrink: Callable[[str, CaseResult, Evaluate], str] | None = None,
     ) -> None:
         """`shrink` gets a failed case and says what it came to."""
         start = time.perf_counter()
         try:
             with self._started(open_engine) as engine:
-                for ticket, reports in engine.run(self._tickets()):
-                    result = pipeline.conclusion(ticket, reports)
+                for case_request, step_results in engine.run(self._case_requests()):
+                    result = pipeline.conclusion(case_request, step_results)
                     if result.is_failure:
-                        result.reproduce = reproduce(ticket.id)
-                    self._journal.note(each for report in reports for each in report.sources)
-                    self._journal.add(ticket.case, result)
+                        result.reproduce = reproduce(case_request.id)
+                    self._journal.note(
+                        each for step_result in step_results for each in step_result.sources
+                    )
+                    self._journal.add(case_request.case, result)
                     self.counts[result.status] += 1
-                    watch(result, reports)
+                    watch(result, step_results)
                 if shrink is not None:
                     self._shrink_failures(engine, shrink)
         except KeyboardInterrupt:
@@ -102,14 +104,14 @@ class Session:
                 print(printable(notice), file=sys.stderr)
             yield engine
 
-    def _tickets(self) -> Iterator[Ticket]:
+    def _case_requests(self) -> Iterator[CaseRequest]:
         for case_id in self.selected:
             text = self.cases.text(case_id)
             if self._journal.find(case_id, text) is None:
-                yield self._ticket(case_id, text)
+                yield self._case_request(case_id, text)
 
-    def _ticket(self, case_id: int, text: str) -> Ticket:
-        return Ticket(case_id, self.cases.name(case_id), text, wants_benchmark(self.job, text))
+    def _case_request(self, case_id: int, text: str) -> CaseRequest:
+        return CaseRequest(case_id, self.cases.name(case_id), text, wants_benchmark(self.job, text))
 
     def _shrink_failures(
         self, engine: Engine, shrink: Callable[[str, CaseResult, Evaluate], str]
@@ -117,10 +119,12 @@ class Session:
         for result in islice(self.failures(), MAX_SHRUNK_CASES):
 
             def evaluate(text: str, case_id: int = result.id) -> CaseResult:
-                trial = self._ticket(case_id, text)._replace(is_trial=True)
-                [(ticket, reports)] = engine.run([trial])
-                self._journal.note(each for report in reports for each in report.sources)
-                return pipeline.conclusion(ticket, reports)
+                trial = self._case_request(case_id, text)._replace(is_trial=True)
+                [(case_request, step_results)] = engine.run([trial])
+                self._journal.note(
+                    each for step_result in step_results for each in step_result.sources
+                )
+                return pipeline.conclusion(case_request, step_results)
 
             if not result.shrunk:
                 text = self.cases.text(result.id)

@@ -62,7 +62,7 @@ def smallest_failing(shapes: Shapes, fails: Callable[[Shapes], bool]) -> Shapes:
 
 
 def _rests_on_saved_data(job: Job) -> bool:
-    """It holds for the case's own shapes, so against it every other shape would fail."""
+    """Saved data holds for the case's own shapes, so against it every other shape would fail."""
     deciding = [job.nodes[0], *(node for node in job.nodes[1:] if node.compares)]
     folders = (job.input_folder, job.benchmark_outputs)
     return any(folder is not None for folder in folders) or not all(n.runs for n in deciding)

@@ -1,4 +1,4 @@
-"""Workbooks and PyTorch's files are zip archives, which may unpack to any size."""
+"""A size check for workbooks and PyTorch's files, zip archives that may unpack to any size."""
 
 import zipfile
 from pathlib import Path

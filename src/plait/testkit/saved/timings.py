@@ -44,7 +44,7 @@ class _Report(msgspec.Struct):
 
 
 def find_timings(job: Job, node: Node) -> dict[int, Timing]:
-    """Those of that name; else of that ATK backend, of the node under test, or the only ones."""
+    """The timings of that name; else of that ATK backend, of the tested node, or the only ones."""
     table = _read(Path(str(node.saved_timings)).absolute())
     if node.name in table:
         return table[node.name]

@@ -15,8 +15,8 @@ from plait.testkit.plugins.registries import ACCURACY_REGISTRY
 from plait.testkit.results import Comparison, OutputCheck
 from plait.testkit.standards import catalog
 from plait.testkit.standards.options import as_number
-from plait.testkit.standards.output_dtypes import Setting, is_right_dtype
-from plait.testkit.standards.outputs import ERROR_TO_LIMIT, Gauge, Pair, mismatch
+from plait.testkit.standards.output_dtypes import DtypeContext, is_right_dtype
+from plait.testkit.standards.outputs import ERROR_TO_LIMIT, OutputChecker, Pair, mismatch
 from plait.testkit.standards.thresholds import FORMATS, Rule
 from plait.testkit.standards.values import Values
 from plait.testkit.values import Outputs
@@ -34,8 +34,8 @@ class Match(NamedTuple):
 
 
 class BuiltIn:
-    def __init__(self, choice: catalog.Choice, setting: Setting) -> None:
-        self._standard, self._setting = catalog.built_in(choice), setting
+    def __init__(self, choice: catalog.ChosenStandard, context: DtypeContext) -> None:
+        self._standard, self._context = catalog.built_in(choice), context
         self.label, self.is_inferred = self._standard.label, self._standard.kind.is_inferred
 
     def check(self, match: Match) -> OutputCheck:
@@ -47,15 +47,15 @@ class BuiltIn:
         benchmark = self._benchmark(match, rule)
         if rule == "double" and benchmark is None:
             benchmark = reference
-        gauge = Gauge(rule, standard.limits.get(row, {}), row, reference, benchmark)
+        checker = OutputChecker(rule, standard.limits.get(row, {}), row, reference, benchmark)
         if is_identical:
             metrics: dict[str, float | None] = {ERROR_TO_LIMIT: 0, "max_abs_error": 0}
             check = OutputCheck(name=name, dtype=actual.torch_dtype, passed=True, metrics=metrics)
         else:
-            check = gauge.check(name, actual)
+            check = checker.check(name, actual)
             check.lacks_benchmark = rule == "default" and benchmark is None
         if check.passed and actual.stored.size:
-            check.zeros_would_pass = gauge.passes(actual.zeros())
+            check.zeros_would_pass = checker.passes(actual.zeros())
         return check
 
     def _row(self, match: Match) -> str:
@@ -63,7 +63,7 @@ class BuiltIn:
         standard, dtype = self._standard, match.actual.dtype
         if dtype not in FORMATS:
             return dtype
-        is_hf32 = dtype == "fp32" and "hf32" in (self._setting.inputs or ())
+        is_hf32 = dtype == "fp32" and "hf32" in (self._context.inputs or ())
         usual = "hf32" if is_hf32 and standard.rule_for(dtype) == "default" else dtype
         return standard.output_dtypes.get(str(match.position), usual)
 
@@ -73,7 +73,7 @@ class BuiltIn:
             return not kind.needs_same_dtype
         is_declared = self._standard.output_dtypes.get(str(match.position)) == actual.dtype
         is_strict = kind.rule == "default"
-        return is_declared or is_right_dtype(actual, match.reference, self._setting, is_strict)
+        return is_declared or is_right_dtype(actual, match.reference, self._context, is_strict)
 
     def _benchmark(self, match: Match, rule: Rule) -> Values | None:
         is_default = self._standard.kind.rule == "default"
@@ -93,7 +93,7 @@ class BuiltIn:
 class FromPlugin:
     is_inferred = False
 
-    def __init__(self, choice: catalog.Choice, case: Any) -> None:
+    def __init__(self, choice: catalog.ChosenStandard, case: Any) -> None:
         self.label, self._wants_benchmark = choice.label(choice.name), choice.needs_benchmark
         options = {
             key: _plain(value)
@@ -146,12 +146,12 @@ def compare_outputs(
     actual: Outputs,
     reference: tuple[str, Outputs],
     load_benchmark: Callable[[], Outputs],
-    setting: Setting = Setting(),  # noqa: B008
+    context: DtypeContext = DtypeContext(),  # noqa: B008
 ) -> Comparison:
     """`reference` has the node's name."""
     choice, (node, expected) = catalog.choose(job, case.standard.acc), reference
     is_plugin = choice.name in ACCURACY_REGISTRY
-    standard = FromPlugin(choice, case) if is_plugin else BuiltIn(choice, setting)
+    standard = FromPlugin(choice, case) if is_plugin else BuiltIn(choice, context)
     if not (actual or expected):
         raise PlaitError(
             "the operator gave no outputs to compare; for one that works in place, "

@@ -44,7 +44,7 @@ UNPUBLISHED = ("random_bm", "vector_fused")
 OUTPUT_DTYPES = "output_dtype_overrides"
 
 
-class Choice(NamedTuple):
+class ChosenStandard(NamedTuple):
     """The standard that a case comes to after the job's replacements."""
 
     name: str
@@ -62,7 +62,7 @@ class Choice(NamedTuple):
         return f"{name} for {self.replaced}" if self.replaced else name
 
 
-class Standard(NamedTuple):
+class ResolvedStandard(NamedTuple):
     label: str
     kind: Kind
     limits: Table
@@ -98,7 +98,7 @@ def _may_be_raised(dtype_name: str) -> bool:
     return dtype is None or not (dtype.is_integral or dtype.torch_name in ("float64", "complex128"))
 
 
-def choose(job: Job, acc: object) -> Choice:
+def choose(job: Job, acc: object) -> ChosenStandard:
     name, options = _split(acc if job.standard is None else job.standard)
     overrides = {k: v for k, v in job.standard_options.items() if spelled(k) not in COST_OPTIONS}
     mapped = {old.lower(): new for old, new in job.standard_map.items()}
@@ -106,11 +106,11 @@ def choose(job: Job, acc: object) -> Choice:
     for old in (f"{name}:{single_type}", str(single_type), name) if single_type else (name,):
         if old.lower() in mapped:
             kept = {key: value for key, value in (options or {}).items() if key != "type"}
-            return Choice(mapped[old.lower()], kept or None, overrides, replaced=old)
-    return Choice(name, options, overrides)
+            return ChosenStandard(mapped[old.lower()], kept or None, overrides, replaced=old)
+    return ChosenStandard(name, options, overrides)
 
 
-def built_in(choice: Choice) -> Standard:
+def built_in(choice: ChosenStandard) -> ResolvedStandard:
     return _built_in(json.dumps(choice, default=str))
 
 
@@ -125,8 +125,8 @@ def _split(acc: object) -> tuple[str, dict[str, Any] | None]:
 
 
 @lru_cache(maxsize=256)
-def _built_in(choice_text: str) -> Standard:
-    choice = Choice(*json.loads(choice_text))
+def _built_in(choice_text: str) -> ResolvedStandard:
+    choice = ChosenStandard(*json.loads(choice_text))
     layers = [
         {spelled(key): value for key, value in layer.items() if value is not None}
         for layer in (choice.case_options or {}, choice.job_options)
@@ -153,7 +153,7 @@ def _built_in(choice_text: str) -> Standard:
                         row[field] = threshold(key, layer[key], most)
                         if _asks_for_mixed(kind, field, row[field]):
                             rules[dtype] = "mixed"
-    return Standard(choice.label(name), kind, limits, rules, output_dtypes)
+    return ResolvedStandard(choice.label(name), kind, limits, rules, output_dtypes)
 
 
 def _asks_for_mixed(kind: Kind, field: str, value: float) -> bool:
@@ -162,7 +162,7 @@ def _asks_for_mixed(kind: Kind, field: str, value: float) -> bool:
     return field in thresholds.MIXED["fp32"] and not is_met
 
 
-def _single_kind(name: str, choice: Choice, layers: list[dict[str, Any]]) -> str:
+def _single_kind(name: str, choice: ChosenStandard, layers: list[dict[str, Any]]) -> str:
     """Bare, it is the relative rule; with options that are not that rule's, a typed one."""
     if name != "single_bm":
         return name.removeprefix("single_bm:")

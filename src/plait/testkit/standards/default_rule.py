@@ -73,7 +73,7 @@ def scale_of(values: Values, unit_share: float) -> tuple[float, int]:
 
 
 class DefaultRule:
-    """It is made from the references alone, and can then judge any output."""
+    """The default rule for one output. It is made from the references alone."""
 
     def __init__(
         self, limits: dict[str, float], dtype: str, reference: Values, benchmark: Values | None

@@ -8,7 +8,7 @@ from plait.testkit.standards.thresholds import FORMATS
 from plait.testkit.standards.values import Values
 
 
-class Setting(NamedTuple):
+class DtypeContext(NamedTuple):
     """What the case and the nodes say about dtypes."""
 
     inputs: frozenset[str] | None = None  # as standards name them; None if they are not known
@@ -17,7 +17,7 @@ class Setting(NamedTuple):
 
 
 def named_dtypes(case: CaseConfig) -> frozenset[str] | None:
-    """Those of the case's tensors, and those that its attributes name."""
+    """The dtypes of the case's tensors, and those that its attributes name."""
     tensors = [each.dtype.lower() for each in case.all_inputs() if each.is_tensor()]
     if tensors and not any(map(find_dtype, tensors)):
         return None  # A plugin defines them.
@@ -27,18 +27,20 @@ def named_dtypes(case: CaseConfig) -> frozenset[str] | None:
     return frozenset(SHORT_NAMES.get(name, name) for name in known + reduced)
 
 
-def is_right_dtype(actual: Values, reference: Values, setting: Setting, is_strict: bool) -> bool:
+def is_right_dtype(
+    actual: Values, reference: Values, context: DtypeContext, is_strict: bool
+) -> bool:
     """A plugin's reference may stay in the higher precision in which it computed.
 
     That is taken to be so if the output has an input's dtype. If an input also has the
     reference's, that may be the promoted type, which only a strict standard insists on.
     """
-    if actual.torch_dtype == reference.torch_dtype or setting.is_preallocated:
+    if actual.torch_dtype == reference.torch_dtype or context.is_preallocated:
         return True
-    if setting.is_reference_binding or not {actual.dtype, reference.dtype} <= FORMATS.keys():
+    if context.is_reference_binding or not {actual.dtype, reference.dtype} <= FORMATS.keys():
         return False
     if FORMATS[reference.dtype][0] <= FORMATS[actual.dtype][0]:
         return False
-    if setting.inputs is None:
+    if context.inputs is None:
         return True
-    return actual.dtype in setting.inputs and not (is_strict and reference.dtype in setting.inputs)
+    return actual.dtype in context.inputs and not (is_strict and reference.dtype in context.inputs)

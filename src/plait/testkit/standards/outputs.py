@@ -8,7 +8,7 @@ import numpy as np
 
 from plait.testkit.results import Element, OutputCheck
 from plait.testkit.standards.default_rule import DefaultRule
-from plait.testkit.standards.rules import TALLIES, Chunk, Figure, Peak
+from plait.testkit.standards.rules import ACCUMULATORS, Chunk, Figure, Peak
 from plait.testkit.standards.spread import Spread
 from plait.testkit.standards.thresholds import FORMATS, Rule
 from plait.testkit.standards.values import Array, Values
@@ -93,7 +93,7 @@ def mismatch(actual: Values, reference: Values, needs_same_dtype: bool = False) 
     return ""
 
 
-class Gauge:
+class OutputChecker:
     """One rule with its thresholds and references. `row` is the dtype whose thresholds they are."""
 
     def __init__(
@@ -132,18 +132,18 @@ class Gauge:
 
     def _tallied(self, pair: Pair, stops_early: bool = False) -> tuple[list[Figure], float]:
         """With the largest absolute error."""
-        tally = TALLIES[pair.rule](self._limits, self._row)
+        accumulator = ACCUMULATORS[pair.rule](self._limits, self._row)
         largest, first_misplaced, misplaced_count, count = Peak(), Peak(), 0, 0
         for chunk, misplaced, finite in pair.chunks():
-            tally.add(chunk)
+            accumulator.add(chunk)
             largest.add(chunk.start, chunk.error)
             count += finite
             if misplaced is not None:
                 first_misplaced.add(chunk.start, misplaced)
                 misplaced_count += int(np.count_nonzero(misplaced))
-            if stops_early and not tally.figures(max(count, 1))[0].passed:
+            if stops_early and not accumulator.figures(max(count, 1))[0].passed:
                 break
-        figures = tally.figures(max(count, 1))
+        figures = accumulator.figures(max(count, 1))
         if misplaced_count:
             figures.insert(0, Figure.misplaced(misplaced_count, first_misplaced))
         return figures, largest.value

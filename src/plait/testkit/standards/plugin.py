@@ -14,7 +14,7 @@ class AccuracyConfig:
 
 
 class BaseAccuracyCompare:
-    """One is made for each case and reference."""
+    """The base class of a plugin's standard. One is made for each case and reference."""
 
     # With "benchmark" in the standard's name: the high-precision run's output for the current call.
     benchmark_output: Any = None

@@ -53,7 +53,7 @@ class Peak:
             self.value, self.position = float(values[position]), start + position
 
 
-class Tally:
+class Accumulator:
     def __init__(self, limits: dict[str, float], dtype: str) -> None:
         self.limits, self.dtype = limits, dtype
         self.peak, self.total = Peak(), 0.0
@@ -69,8 +69,8 @@ class Tally:
         raise NotImplementedError
 
 
-class Differing(Tally):
-    """No value may differ by more than `max_diff`, which is 0 unless it is given."""
+class Differing(Accumulator):
+    """The rule that no value may differ by more than `max_diff`, which is 0 unless it is given."""
 
     def add(self, chunk: Chunk) -> None:
         self.peak.add(chunk.start, chunk.error)
@@ -82,7 +82,7 @@ class Differing(Tally):
         return [Figure("differing", phrase, self.total, 0, peak.position)]
 
 
-class Relative(Tally):
+class Relative(Accumulator):
     def add(self, chunk: Chunk) -> None:
         relative = chunk.error / (np.abs(chunk.expected) + RELATIVE_FLOOR)
         self.peak.add(chunk.start, relative)
@@ -97,8 +97,8 @@ class Relative(Tally):
         ]
 
 
-class Scaled(Tally):
-    """Errors are absolute below 1, and relative above."""
+class Scaled(Accumulator):
+    """The rule whose errors are absolute below 1, and relative above."""
 
     def add(self, chunk: Chunk) -> None:
         scaled = chunk.signed_error / np.maximum(np.abs(chunk.expected), 1)
@@ -113,8 +113,8 @@ class Scaled(Tally):
         ]
 
 
-class Mixed(Tally):
-    """Nearly all values are within a tolerance, and every one within a wider cap."""
+class Mixed(Accumulator):
+    """The rule that nearly all values are within a tolerance, and every one within a wider cap."""
 
     def __init__(self, limits: dict[str, float], dtype: str) -> None:
         super().__init__(limits, dtype)
@@ -145,7 +145,7 @@ class Mixed(Tally):
 
 
 class _Errors:
-    """Those of one node against the benchmark."""
+    """The errors of one node against the benchmark."""
 
     def __init__(self) -> None:
         self.relative, self.absolute, self.small = Peak(), Peak(), Peak()
@@ -162,8 +162,8 @@ class _Errors:
         self.small_count += np.count_nonzero(small > atol)
 
 
-class Double(Tally):
-    """The errors may be only so many times those that the reference makes."""
+class Double(Accumulator):
+    """The rule that the errors may be only so many times those that the reference makes."""
 
     def __init__(self, limits: dict[str, float], dtype: str) -> None:
         super().__init__(limits, dtype)
@@ -197,7 +197,7 @@ class Double(Tally):
         ]
 
 
-TALLIES: dict[Rule, type[Tally]] = {
+ACCUMULATORS: dict[Rule, type[Accumulator]] = {
     "bytes": Differing,
     "equal": Differing,
     "integer": Differing,

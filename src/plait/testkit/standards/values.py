@@ -20,7 +20,7 @@ NATIVE = {"fp16", "fp32", "fp64", "complex32", "complex64", "complex128", "bool"
 
 
 class Values:
-    """The parts of a complex number count as two values."""
+    """The values of one output. The parts of a complex number count as two values."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self.tensor = tensor
@@ -90,7 +90,7 @@ class Values:
 
 
 def _pieces(array: Array) -> Iterator[Array]:
-    """They depend on the shape alone, so those of two outputs line up whatever their strides."""
+    """Pieces that depend on the shape alone, so that two outputs line up whatever their strides."""
     if array.size <= CHUNK:
         if array.size:
             yield array.reshape(-1)

@@ -12,9 +12,9 @@ def open_backend(job: Job, node: Node, device: int) -> Backend:
         return RanksBackend(job, node, lambda rank_device: _in_process(job, node, rank_device))
     backend = _in_process(job, node, device)
     if node.backend == "compile":
-        from plait.testkit.backends.compiled import RenewedBackend
+        from plait.testkit.backends.compiled import RecyclingBackend
 
-        return RenewedBackend(job, backend)
+        return RecyclingBackend(job, backend)
     return backend
 
 

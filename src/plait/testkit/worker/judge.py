@@ -12,7 +12,7 @@ from plait.testkit.job import Job, Node
 from plait.testkit.plugins.registries import EXECUTORS
 from plait.testkit.results import CaseResult, Comparison, Run, Status
 from plait.testkit.standards import accuracy, catalog, costs
-from plait.testkit.standards.output_dtypes import Setting, named_dtypes
+from plait.testkit.standards.output_dtypes import DtypeContext, named_dtypes
 from plait.testkit.values import Outputs
 
 
@@ -125,8 +125,11 @@ def _comparisons(
             if node.saved_timings is None:
                 # Today's code in high precision says nothing about outputs that were saved.
                 load = load_benchmark if node.runs or serves_all else _benchmark_loader([])
-                expected, setting = (node.name, reference.load_outputs()), _setting(job, case, node)
-                comparison = accuracy.compare_outputs(job, case, actual, expected, load, setting)
+                expected, context = (
+                    (node.name, reference.load_outputs()),
+                    _dtype_context(job, case, node),
+                )
+                comparison = accuracy.compare_outputs(job, case, actual, expected, load, context)
                 _check_inputs(comparison, tested.run, reference.run)
                 yield comparison
     if "determinism" in job.tasks:
@@ -142,10 +145,10 @@ def _comparisons(
             yield costs.compare_memory(limit, tested.run, reference.run)
 
 
-def _setting(job: Job, case: CaseConfig, reference: Node) -> Setting:
+def _dtype_context(job: Job, case: CaseConfig, reference: Node) -> DtypeContext:
     executors = (EXECUTORS.get(name) for name in (case.api_type, case.dist_api_type))
     is_built_in = all(getattr(kind, "__module__", "") == BaseApi.__module__ for kind in executors)
-    return Setting(
+    return DtypeContext(
         inputs=named_dtypes(case),
         is_reference_binding=is_built_in and reference.runs and job.nodes[0].runs,
         is_preallocated=job.nodes[0].backend == "aclnn",

@@ -1,4 +1,4 @@
-"""The life of a worker process."""
+"""The main loop of a worker process."""
 
 import faulthandler
 import os
@@ -12,9 +12,9 @@ from typing import NoReturn
 
 import msgspec
 
-from plait.testkit.pipeline import Assignment, Order
-from plait.testkit.store import OutboxStore, ParcelStore, Store
-from plait.testkit.worker.steps import Performer
+from plait.testkit.pipeline import Assignment, StepRequest
+from plait.testkit.store import InlineStore, OutboxStore, Store
+from plait.testkit.worker.steps import StepRunner
 
 
 def main(channel: int, output: int) -> NoReturn:
@@ -36,16 +36,18 @@ def _serve(connection: Connection) -> NoReturn:
     assignment = msgspec.json.decode(connection.recv_bytes(), type=Assignment)
     _bound_memory(assignment.job.max_worker_bytes)
     store = _store(assignment)
-    performer = Performer(assignment.job, assignment.place, store)
-    orders = msgspec.json.Decoder(Order)
+    runner = StepRunner(assignment.job, assignment.worker_id, store)
+    requests = msgspec.json.Decoder(StepRequest)
     while True:
-        order, made = orders.decode(connection.recv_bytes()), dict[str, bytes]()
-        if isinstance(store, ParcelStore):
-            store.received = {item: data for r in order.earlier for item, data in r.parcels.items()}
+        request, made = requests.decode(connection.recv_bytes()), dict[str, bytes]()
+        if isinstance(store, InlineStore):
+            store.received = {
+                item: data for r in request.earlier for item, data in r.inline_items.items()
+            }
             store.made = made
-        report = performer.perform(order)
-        report.parcels = made
-        connection.send_bytes(msgspec.json.encode(report))
+        step_result = runner.perform(request)
+        step_result.inline_items = made
+        connection.send_bytes(msgspec.json.encode(step_result))
 
 
 def _bound_memory(limit: int | None) -> None:
@@ -60,5 +62,5 @@ def _bound_memory(limit: int | None) -> None:
 def _store(assignment: Assignment) -> Store:
     folder = Path(assignment.folder)
     if assignment.outbox is None:
-        return ParcelStore(folder)
+        return InlineStore(folder)
     return OutboxStore(folder, Path(assignment.outbox))

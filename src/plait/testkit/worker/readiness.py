@@ -8,20 +8,20 @@ from msgspec.structs import replace
 from plait.errors import ArgumentError
 from plait.testkit import pipeline
 from plait.testkit.job import Job
-from plait.testkit.pipeline import Place
+from plait.testkit.pipeline import WorkerId
 from plait.testkit.saved.folders import find_inputs, find_outputs
 from plait.testkit.saved.timings import find_timings
 from plait.testkit.standards import accuracy
 
 
-def require_ready(job: Job, place: Place) -> None:
-    """For a place that makes data or compares, once plugins have registered their standards."""
-    if any(node.runs and node.host == place.host for node in job.nodes):
+def require_ready(job: Job, worker_id: WorkerId) -> None:
+    """For a worker that makes data or compares, once plugins have registered their standards."""
+    if any(node.runs and node.host == worker_id.host for node in job.nodes):
         if job.input_folder is not None:
             find_inputs(job, job.input_folder)
         if job.save:
             _require_room(Path(job.save_folder or "."))
-    if place == pipeline.main_place(job):
+    if worker_id == pipeline.main_worker_id(job):
         if "accuracy" in job.tasks:
             _require_standards(job)
             _require_outputs(job)

@@ -1,4 +1,4 @@
-"""The Redis server. Its password is in no message."""
+"""The connection to the Redis server. No message shows its password."""
 
 import os
 import re

@@ -16,7 +16,7 @@ import msgspec
 from plait.errors import PlaitError
 from plait.testkit.engines.celery.broker import PREFIX, Broker
 from plait.testkit.job import Job
-from plait.testkit.pipeline import Report, Step
+from plait.testkit.pipeline import PipelineStep, StepResult
 
 KEPT_SECONDS = 60
 CHUNK_BYTES = 4 << 20
@@ -35,48 +35,48 @@ class WithdrawnError(Exception):
     """The run has ended, or has issued the case anew."""
 
 
-class Charge(msgspec.Struct):
+class CaseSpec(msgspec.Struct):
     """What is asked. Steps are known by their number, counted through the stages."""
 
     job: Job
     case: str
-    stages: list[list[Step]]
+    stages: list[list[PipelineStep]]
     grant: tuple[int, int]
     is_trial: bool = False
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[PipelineStep]:
         return [step for stage in self.stages for step in stage]
 
 
-class Dossier:
+class CaseRecord:
     def __init__(self, broker: Broker, key: str) -> None:
         if not re.fullmatch(r"[0-9a-f]{16}-[0-9]{1,20}", key):  # It names a folder too.
             raise PlaitError(f"{key!r:.60} is no key of a case")
         self.key, self.run = key, key.partition("-")[0]
         self._redis, self._name = broker.redis, _name(key)
 
-    def open(self, charge: Charge) -> None:
+    def open(self, charge: CaseSpec) -> None:
         writes = self._redis.pipeline().hset(self._name, "charge", msgspec.json.encode(charge))
         writes.expire(self._name, KEPT_SECONDS).execute()
 
-    def charge(self) -> Charge:
+    def charge(self) -> CaseSpec:
         if (text := self._redis.hget(self._name, "charge")) is None:
             raise WithdrawnError
-        return msgspec.json.decode(text, type=Charge)
+        return msgspec.json.decode(text, type=CaseSpec)
 
-    def reports(self, steps: int) -> list[Report]:
+    def step_results(self, steps: int) -> list[StepResult]:
         """Those that the first so many steps have filed."""
         texts = self._fields("report", steps)
-        return [msgspec.json.decode(text, type=Report) for text in texts if text is not None]
+        return [msgspec.json.decode(text, type=StepResult) for text in texts if text is not None]
 
-    def file(self, number: int, report: Report) -> None:
-        self._change("HSET", f"report:{number}", msgspec.json.encode(report))
+    def file(self, number: int, step_result: StepResult) -> None:
+        self._change("HSET", f"report:{number}", msgspec.json.encode(step_result))
 
     def mark(self, number: int, is_running: bool) -> None:
         self._change("HSET", f"running:{number}", int(is_running))
 
-    def running(self, steps: list[Step]) -> list[Step]:
+    def running(self, steps: list[PipelineStep]) -> list[PipelineStep]:
         marks = self._fields("running", len(steps))
         return [step for step, mark in zip(steps, marks, strict=True) if mark == b"1"]
 

@@ -14,13 +14,13 @@ from plait.errors import ArgumentError, PlaitError
 from plait.testkit import pipeline
 from plait.testkit.engines.celery import case_record, heartbeats, tasks
 from plait.testkit.engines.celery.broker import FAILURES, Broker
-from plait.testkit.engines.celery.case_record import Charge, Dossier
-from plait.testkit.engines.celery.heartbeats import BEAT_SECONDS, Presence, Profile
+from plait.testkit.engines.celery.case_record import CaseRecord, CaseSpec
+from plait.testkit.engines.celery.heartbeats import BEAT_SECONDS, Heartbeats, WorkerInfo
 from plait.testkit.engines.celery.placement import Layout, Placement, UnservedError
 from plait.testkit.engines.celery.trust import Grant
 from plait.testkit.engines.supervisor import require_started
 from plait.testkit.job import Job
-from plait.testkit.pipeline import Report, Step, Ticket
+from plait.testkit.pipeline import CaseRequest, PipelineStep, StepResult
 from plait.testkit.sources import Source
 
 FIRST_WAIT_SECONDS = 10  # The workers may have been started together with the run.
@@ -28,26 +28,26 @@ RETURN_WAIT_SECONDS = 30
 MAX_UNHELD_BEATS = 60
 MAX_LOSSES = 3
 
-Ended = tuple[Ticket, list[Report]]
+Ended = tuple[CaseRequest, list[StepResult]]
 
 
 @dataclass
-class Errand:
+class PendingCase:
     """A case until it has a result, or with no ticket a trial start of the workers."""
 
-    ticket: Ticket | None
+    case_request: CaseRequest | None
     turn: int
     is_alone: bool = False  # it shares its workers with no other case
     losses: int = 0
 
 
 @dataclass
-class Flight:
+class Attempt:
     """One attempt at an errand."""
 
-    errand: Errand
+    errand: PendingCase
     layout: Layout
-    steps: list[Step]
+    steps: list[PipelineStep]
     unheld_beats: int = 0
 
 
@@ -56,16 +56,16 @@ class CeleryEngine:
         self._job, self._broker = job, Broker(broker)
         self._broker.require_reachable()
         self._app = tasks.make_app(self._broker)
-        self._presence = Presence(self._broker)
+        self._presence = Heartbeats(self._broker)
         self._grant = Grant(self._presence.id, job)
         self._placement = Placement(job)
-        self._window = 2 * len(pipeline.places(job))  # cases under way on one worker
+        self._window = 2 * len(pipeline.worker_ids(job))  # cases under way on one worker
         self._rounds = max(1 if node.group else len(node.devices) for node in job.nodes)
-        self._waiting: deque[Errand] = deque()
-        self._flights: dict[str, Flight] = {}
-        self._live: set[Profile] = set()
-        self._known: set[Profile] = set()
-        self._started: set[tuple[Profile, pipeline.Place]] = set()
+        self._waiting: deque[PendingCase] = deque()
+        self._flights: dict[str, Attempt] = {}
+        self._live: set[WorkerInfo] = set()
+        self._known: set[WorkerInfo] = set()
+        self._started: set[tuple[WorkerInfo, pipeline.WorkerId]] = set()
         self._turns, self._serials = count(), count()
         self._next_beat = 0.0
         self._unserved_since: float | None = None
@@ -76,12 +76,14 @@ class CeleryEngine:
         with self._broker.needed():
             self._presence.open()
         for turn in range(self._rounds):
-            list(self._fly(iter([Errand(None, turn, is_alone=True)])))
+            list(self._fly(iter([PendingCase(None, turn, is_alone=True)])))
         found, self._sources = self._sources, []
         return found
 
-    def run(self, tickets: Iterable[Ticket]) -> Iterator[Ended]:
-        return self._fly(Errand(t, next(self._turns), self._job.is_timed) for t in tickets)
+    def run(self, case_requests: Iterable[CaseRequest]) -> Iterator[Ended]:
+        return self._fly(
+            PendingCase(t, next(self._turns), self._job.is_timed) for t in case_requests
+        )
 
     def close(self) -> None:
         with suppress(*FAILURES):
@@ -90,14 +92,14 @@ class CeleryEngine:
             self._presence.close()
             self._broker.redis.delete(case_record.ends_of(self._presence.id))
             # A step may have been queued for a worker after that was struck off.
-            for worker in self._known - heartbeats.survey(self._broker).keys():
-                heartbeats.strike_off(self._broker, worker)
+            for worker in self._known - heartbeats.live_workers(self._broker).keys():
+                heartbeats.deregister(self._broker, worker)
         self._grant.close()
         self._app.close()
         kombu.pools.reset()
         self._broker.redis.close()
 
-    def _fly(self, errands: Iterator[Errand]) -> Iterator[Ended]:
+    def _fly(self, errands: Iterator[PendingCase]) -> Iterator[Ended]:
         ends = case_record.ends_of(self._presence.id)
         with self._broker.needed():
             while True:
@@ -110,10 +112,10 @@ class CeleryEngine:
                 if end is not None and (key := end[1].decode()) in self._flights:
                     yield from self._land(key)
 
-    def _issue(self, errands: Iterator[Errand]) -> None:
+    def _issue(self, errands: Iterator[PendingCase]) -> None:
         """As many as the workers have room for."""
         while errand := self._waiting.popleft() if self._waiting else next(errands, None):
-            load: Counter[Profile] = Counter()
+            load: Counter[WorkerInfo] = Counter()
             for flight in self._flights.values():
                 for worker in flight.layout.workers.values():
                     load[worker] += self._window if flight.errand.is_alone else 1
@@ -124,9 +126,9 @@ class CeleryEngine:
                 return
             self._send(errand, layout)
 
-    def _place(self, errand: Errand, load: Counter[Profile]) -> Layout | None:
+    def _place(self, errand: PendingCase, load: Counter[WorkerInfo]) -> Layout | None:
         # While one device of a node has no worker, its cases go to the others.
-        for turn in range(errand.turn, errand.turn + (self._rounds if errand.ticket else 1)):
+        for turn in range(errand.turn, errand.turn + (self._rounds if errand.case_request else 1)):
             try:
                 layout = self._placement.choose(turn, self._live, load)
             except UnservedError as error:
@@ -134,69 +136,74 @@ class CeleryEngine:
             else:
                 errand.turn, self._unserved_since = turn, None
                 return layout
-        patience = RETURN_WAIT_SECONDS if errand.ticket else FIRST_WAIT_SECONDS
+        patience = RETURN_WAIT_SECONDS if errand.case_request else FIRST_WAIT_SECONDS
         if self._unserved_since is None:
             self._unserved_since = time.monotonic()
             _say(f"waiting up to {patience} s for a worker for every node")
         if self._flights or time.monotonic() < self._unserved_since + patience:
             return None
-        if errand.ticket is None:
+        if errand.case_request is None:
             raise ArgumentError(lack)
         raise PlaitError(f"{lack}, then add --resume to go on")
 
-    def _send(self, errand: Errand, layout: Layout) -> None:
-        ticket = errand.ticket
-        stages = pipeline.stages(layout.job, errand.turn, bool(ticket and ticket.wants_benchmark))
-        used = dict.fromkeys(step.place for stage in stages for step in stage)
+    def _send(self, errand: PendingCase, layout: Layout) -> None:
+        case_request = errand.case_request
+        stages = pipeline.stages(
+            layout.job, errand.turn, bool(case_request and case_request.wants_benchmark)
+        )
+        used = dict.fromkeys(step.worker_id for stage in stages for step in stage)
         starts = [
-            Step("start", place)
-            for place in pipeline.places(layout.job)
-            if place in used
-            and (ticket is None or (layout.workers[place.host], place) not in self._started)
+            PipelineStep("start", worker_id)
+            for worker_id in pipeline.worker_ids(layout.job)
+            if worker_id in used
+            and (
+                case_request is None
+                or (layout.workers[worker_id.host], worker_id) not in self._started
+            )
         ]
-        stages = [stage for stage in (starts, *(stages if ticket else ())) if stage]
-        case, is_trial = (ticket.case, ticket.is_trial) if ticket else ("", False)
-        charge = Charge(layout.job, case, stages, self._grant.address, is_trial)
+        stages = [stage for stage in (starts, *(stages if case_request else ())) if stage]
+        case, is_trial = (case_request.case, case_request.is_trial) if case_request else ("", False)
+        charge = CaseSpec(layout.job, case, stages, self._grant.address, is_trial)
         key = f"{self._presence.id}-{next(self._serials)}"
-        self._flights[key] = Flight(errand, layout, charge.steps)
-        Dossier(self._broker, key).open(charge)
+        self._flights[key] = Attempt(errand, layout, charge.steps)
+        CaseRecord(self._broker, key).open(charge)
         tasks.send(self._app, key, stages, layout.workers)
 
-    def _land(self, key: str, crashed: Step | None = None) -> Iterator[Ended]:
+    def _land(self, key: str, crashed: PipelineStep | None = None) -> Iterator[Ended]:
         """Ends a flight, finished or not. Its errand is done, or else waits to be issued again."""
         flight = self._flights[key]
-        reports = Dossier(self._broker, key).reports(len(flight.steps))
+        step_results = CaseRecord(self._broker, key).step_results(len(flight.steps))
         case_record.withdraw(self._broker, [key])
         del self._flights[key]
-        starts = [report for report in reports if report.step.action == "start"]
-        for report in starts:
-            self._note_start(flight, report)
-        is_finished = len(reports) == len(flight.steps) and all(
-            report.run.outcome == "ok" for report in starts
+        starts = [step_result for step_result in step_results if step_result.step.action == "start"]
+        for step_result in starts:
+            self._note_start(flight, step_result)
+        is_finished = len(step_results) == len(flight.steps) and all(
+            step_result.run.outcome == "ok" for step_result in starts
         )
-        ticket, reports = flight.errand.ticket, reports[len(starts) :]
+        case_request, step_results = flight.errand.case_request, step_results[len(starts) :]
         if is_finished:
             self._placement.settle(flight.layout)
         elif crashed is not None:
-            cause = f"`plait worker` on {crashed.place.host} died or fell silent"
-            reports.insert(0, pipeline.ended(crashed, "crash", cause))
+            cause = f"`plait worker` on {crashed.worker_id.host} died or fell silent"
+            step_results.insert(0, pipeline.ended(crashed, "crash", cause))
         else:
             self._waiting.append(flight.errand)
             return
-        if ticket is not None:
-            reports[0].sources += self._sources
+        if case_request is not None:
+            step_results[0].sources += self._sources
             self._sources = []
-            yield ticket, reports
+            yield case_request, step_results
 
-    def _note_start(self, flight: Flight, report: Report) -> None:
-        place = report.step.place
-        worker, remark = flight.layout.workers[place.host], report.run.message
+    def _note_start(self, flight: Attempt, step_result: StepResult) -> None:
+        worker_id = step_result.step.worker_id
+        worker, remark = flight.layout.workers[worker_id.host], step_result.run.message
         try:
-            require_started(report)
-            self._started.add((worker, place))
-            self._sources += report.sources
+            require_started(step_result)
+            self._started.add((worker, worker_id))
+            self._sources += step_result.sources
         except ArgumentError as error:
-            self._placement.exclude(worker, place.node, str(error))
+            self._placement.exclude(worker, worker_id.node, str(error))
             with suppress(UnservedError):  # It raises the refusal if no other worker is left.
                 self._placement.choose(flight.errand.turn, self._live, Counter())
             remark = f"leaving a worker out: {error}"
@@ -206,7 +213,7 @@ class CeleryEngine:
 
     def _beat(self) -> Iterator[Ended]:
         self._presence.beat()
-        holdings = heartbeats.survey(self._broker)
+        holdings = heartbeats.live_workers(self._broker)
         lost, self._live = self._live - holdings.keys(), set(holdings)
         self._known |= self._live
         for worker in lost:
@@ -222,13 +229,15 @@ class CeleryEngine:
                 yield from self._land(key)
         self._next_beat = time.monotonic() + BEAT_SECONDS
 
-    def _recover_from(self, worker: Profile) -> Iterator[Ended]:
+    def _recover_from(self, worker: WorkerInfo) -> Iterator[Ended]:
         """The case that it was running has crashed. If there were several, each is tried alone."""
-        running: dict[str, Step | None] = {}
+        running: dict[str, PipelineStep | None] = {}
         for key, flight in self._flights.items():
             if worker in flight.layout.workers.values():
-                steps = Dossier(self._broker, key).running(flight.steps)
-                steps = [step for step in steps if flight.layout.workers[step.place.host] == worker]
+                steps = CaseRecord(self._broker, key).running(flight.steps)
+                steps = [
+                    step for step in steps if flight.layout.workers[step.worker_id.host] == worker
+                ]
                 if any(step.action == "start" for step in steps):
                     _count_loss(flight.errand, f"`plait worker` on {worker.host} died at its start")
                 running[key] = next((step for step in steps if step.action != "start"), None)
@@ -238,13 +247,13 @@ class CeleryEngine:
         for key, step in running.items():
             self._flights[key].errand.is_alone |= step is not None
             yield from self._land(key, step if len(suspects) == 1 else None)
-        heartbeats.strike_off(self._broker, worker)
+        heartbeats.deregister(self._broker, worker)
 
 
-def _count_loss(errand: Errand, cause: str) -> None:
+def _count_loss(errand: PendingCase, cause: str) -> None:
     errand.losses += 1
     if errand.losses == MAX_LOSSES:
-        what = f"case {errand.ticket.id}" if errand.ticket else "the run"
+        what = f"case {errand.case_request.id}" if errand.case_request else "the run"
         raise PlaitError(f"{what} was issued {MAX_LOSSES} times, but {cause}")
 
 

@@ -14,10 +14,10 @@ from plait.testkit.engines.celery.broker import PREFIX, REPLY_SECONDS, Broker
 
 BEAT_SECONDS = 0.5
 SILENCE_SECONDS = 20
-ROSTER = f"{PREFIX}:workers"
+WORKERS = f"{PREFIX}:workers"
 
 
-class Profile(msgspec.Struct, frozen=True):
+class WorkerInfo(msgspec.Struct, frozen=True):
     """One life of a `plait worker`. Two may share a host name, but never an id or a folder."""
 
     id: str
@@ -35,7 +35,7 @@ class Profile(msgspec.Struct, frozen=True):
         return [self.queue(device) for device in (None, *self.devices)]
 
 
-class Presence:
+class Heartbeats:
     def __init__(self, broker: Broker) -> None:
         self.id = secrets.token_hex(8)
         self._redis = broker.redis
@@ -72,23 +72,25 @@ def living(broker: Broker, ids: list[str]) -> dict[str, list[str]]:
     }
 
 
-def enrol(broker: Broker, worker: Profile) -> None:
-    broker.redis.hset(ROSTER, worker.id, msgspec.json.encode(worker))
+def register(broker: Broker, worker: WorkerInfo) -> None:
+    broker.redis.hset(WORKERS, worker.id, msgspec.json.encode(worker))
 
 
-def strike_off(broker: Broker, worker: Profile) -> None:
+def deregister(broker: Broker, worker: WorkerInfo) -> None:
     keys = (_key(worker.id), *worker.queues)
-    broker.redis.pipeline().hdel(ROSTER, worker.id).delete(*keys).execute()
+    broker.redis.pipeline().hdel(WORKERS, worker.id).delete(*keys).execute()
 
 
-def survey(broker: Broker) -> dict[Profile, list[str]]:
+def live_workers(broker: Broker) -> dict[WorkerInfo, list[str]]:
     """The live workers and the cases that they hold. What dead ones left is cleared away."""
-    enrolled = [msgspec.json.decode(text, type=Profile) for text in broker.redis.hvals(ROSTER)]
-    alive = living(broker, [worker.id for worker in enrolled])
-    for worker in enrolled:
+    registered = [
+        msgspec.json.decode(text, type=WorkerInfo) for text in broker.redis.hvals(WORKERS)
+    ]
+    alive = living(broker, [worker.id for worker in registered])
+    for worker in registered:
         if worker.id not in alive:
-            strike_off(broker, worker)
-    return {worker: alive[worker.id] for worker in enrolled if worker.id in alive}
+            deregister(broker, worker)
+    return {worker: alive[worker.id] for worker in registered if worker.id in alive}
 
 
 def _key(name: str) -> str:

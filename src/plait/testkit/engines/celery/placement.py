@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from plait.errors import ArgumentError
-from plait.testkit.engines.celery.heartbeats import Profile, this_machine
+from plait.testkit.engines.celery.heartbeats import WorkerInfo, this_machine
 from plait.testkit.job import Job, Node
 
 
@@ -20,20 +20,20 @@ class UnservedError(Exception):
 
 class Layout(NamedTuple):
     job: Job  # every node has a host
-    workers: dict[str | None, Profile]  # by those hosts
+    workers: dict[str | None, WorkerInfo]  # by those hosts
 
 
 class Placement:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._refusals: dict[tuple[Profile, str | None], str] = {}
+        self._refusals: dict[tuple[WorkerInfo, str | None], str] = {}
         self._own_machine = this_machine()
         self._file_machine: str | None = None
         self._uses_files = bool(job.save or job.input_folder or job.benchmark_outputs) or not all(
             node.runs for node in job.nodes
         )
 
-    def exclude(self, worker: Profile, node: str | None, reason: str) -> None:
+    def exclude(self, worker: WorkerInfo, node: str | None, reason: str) -> None:
         """For one node, or for all."""
         self._refusals[worker, node] = reason
 
@@ -44,9 +44,9 @@ class Placement:
         if self._uses_files and roaming and all(node.host is None for node in self._job.nodes):
             self._file_machine = roaming[0].machine
 
-    def choose(self, turn: int, live: Iterable[Profile], load: Counter[Profile]) -> Layout:
+    def choose(self, turn: int, live: Iterable[WorkerInfo], load: Counter[WorkerInfo]) -> Layout:
         """The least busy workers that suit, and as few of them as possible."""
-        main, chosen = self._job.nodes[0], dict[str, Profile]()
+        main, chosen = self._job.nodes[0], dict[str, WorkerInfo]()
         active = [node for node in self._job.nodes if node.runs or node is main]
         for node in sorted(active, key=lambda node: node.host is None):
             chosen[node.name] = min(
@@ -59,7 +59,7 @@ class Placement:
                     worker.id,
                 ),
             )
-        hosts: dict[Profile, str] = {}
+        hosts: dict[WorkerInfo, str] = {}
         for worker in dict.fromkeys(chosen.values()):
             namesakes = sum(other.host == worker.host for other in hosts)
             hosts[worker] = f"{worker.host}#{namesakes + 1}" if namesakes else worker.host
@@ -67,10 +67,10 @@ class Placement:
             replace(node, host=hosts[chosen.get(node.name, chosen[main.name])])
             for node in self._job.nodes
         ]
-        workers: dict[str | None, Profile] = {host: worker for worker, host in hosts.items()}
+        workers: dict[str | None, WorkerInfo] = {host: worker for worker, host in hosts.items()}
         return Layout(replace(self._job, nodes=tuple(nodes)), workers)
 
-    def _suited(self, node: Node, turn: int, live: list[Profile]) -> list[Profile]:
+    def _suited(self, node: Node, turn: int, live: list[WorkerInfo]) -> list[WorkerInfo]:
         devices = _devices(node, turn)
         suited = [
             worker
@@ -96,7 +96,7 @@ def _devices(node: Node, turn: int) -> tuple[int, ...]:
     return node.devices if node.group else (node.devices[turn % len(node.devices)],)
 
 
-def _lack(node: Node, devices: tuple[int, ...], live: list[Profile]) -> str:
+def _lack(node: Node, devices: tuple[int, ...], live: list[WorkerInfo]) -> str:
     wanted = "" if node.host is None else f" --host {node.host}"
     if devices not in ((), (0,)) or (devices and live):
         wanted += f" --devices {','.join(map(str, devices))}"

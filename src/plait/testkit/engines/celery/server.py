@@ -14,9 +14,9 @@ from kombu.transport.virtual import QoS
 from plait.errors import ArgumentError, PlaitError
 from plait.testkit.engines.celery import heartbeats, tasks
 from plait.testkit.engines.celery.broker import FAILURES, Broker
-from plait.testkit.engines.celery.heartbeats import BEAT_SECONDS, Presence, Profile
+from plait.testkit.engines.celery.heartbeats import BEAT_SECONDS, Heartbeats, WorkerInfo
 from plait.testkit.engines.celery.service import Service
-from plait.testkit.engines.celery.trust import Policy
+from plait.testkit.engines.celery.trust import PathPolicy
 
 MAX_HELD_STEPS = 4096  # Each has a thread, made on demand, which mostly waits for its lane.
 BROKER_WAIT_SECONDS = 30
@@ -31,24 +31,24 @@ class OneLine(logging.Formatter):
         return f"plait: {self._broker.safe(record.getMessage()).partition(chr(10))[0]:.300}"
 
 
-def serve(broker: Broker, host: str, devices: tuple[int, ...], policy: Policy) -> None:
+def serve(broker: Broker, host: str, devices: tuple[int, ...], policy: PathPolicy) -> None:
     """Until Ctrl-C or SIGTERM. Raises PlaitError when the broker is lost."""
     _log_errors_briefly(broker)
     for ending in (signal.SIGTERM, signal.SIGINT):
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), broker.needed(), ExitStack() as cleanup:
-        life = Presence(broker)
-        profile = Profile(life.id, host, heartbeats.this_machine(), devices)
+        life = Heartbeats(broker)
+        profile = WorkerInfo(life.id, host, heartbeats.this_machine(), devices)
         life.open()
         cleanup.callback(_leave, broker, profile)
         service = Service(broker, policy)
         cleanup.callback(service.close)
         consumer = _consume(broker, profile, service)
-        heartbeats.survey(broker)
+        heartbeats.live_workers(broker)
         print(f"plait: worker {host} is ready at {broker.address}", file=sys.stderr)
         while consumer.is_alive():
             life.beat(service.held_cases)
-            heartbeats.enrol(broker, profile)
+            heartbeats.register(broker, profile)
             service.tidy()
             consumer.join(BEAT_SECONDS)
         raise PlaitError(f"lost the broker {broker.address}: the connection for its queues ended")
@@ -65,7 +65,7 @@ def await_return(broker: Broker) -> None:
                 raise PlaitError(str(error)) from None
 
 
-def _consume(broker: Broker, profile: Profile, service: Service) -> threading.Thread:
+def _consume(broker: Broker, profile: WorkerInfo, service: Service) -> threading.Thread:
     app = tasks.make_app(broker)
     app.conf.task_queues = [Queue(name, no_declare=True) for name in profile.queues]
     app.conf.task_default_queue = profile.queue()
@@ -90,9 +90,9 @@ def _consume(broker: Broker, profile: Profile, service: Service) -> threading.Th
     return thread
 
 
-def _leave(broker: Broker, profile: Profile) -> None:
+def _leave(broker: Broker, profile: WorkerInfo) -> None:
     with suppress(*FAILURES):
-        heartbeats.strike_off(broker, profile)
+        heartbeats.deregister(broker, profile)
 
 
 def _log_errors_briefly(broker: Broker) -> None:

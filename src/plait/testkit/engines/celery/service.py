@@ -8,11 +8,11 @@ from plait.errors import PlaitError
 from plait.testkit import pipeline
 from plait.testkit.engines.celery import case_record, heartbeats
 from plait.testkit.engines.celery.broker import FAILURES, REPLY_SECONDS, Broker
-from plait.testkit.engines.celery.case_record import Charge, Dossier, WithdrawnError
-from plait.testkit.engines.celery.lane import Lane
-from plait.testkit.engines.celery.trust import Policy, granted_folder
-from plait.testkit.engines.fork_server import Nursery
-from plait.testkit.pipeline import Order, Place, Report
+from plait.testkit.engines.celery.case_record import CaseRecord, CaseSpec, WithdrawnError
+from plait.testkit.engines.celery.shared_worker import SharedWorker
+from plait.testkit.engines.celery.trust import PathPolicy, granted_folder
+from plait.testkit.engines.fork_server import ForkServer
+from plait.testkit.pipeline import StepRequest, StepResult, WorkerId
 from plait.testkit.store import FolderStore
 
 Hosts = tuple[str | None, ...]
@@ -21,13 +21,13 @@ Hosts = tuple[str | None, ...]
 class Service:
     """Celery's threads call `perform`; one other thread calls the rest."""
 
-    def __init__(self, broker: Broker, policy: Policy) -> None:
+    def __init__(self, broker: Broker, policy: PathPolicy) -> None:
         self._broker, self._policy = broker, policy
-        self._nursery = Nursery()
-        self._store = FolderStore(self._nursery.folder)
+        self._fork_server = ForkServer()
+        self._store = FolderStore(self._fork_server.folder)
         self._lock = threading.Lock()
-        self._lanes: dict[str, dict[tuple[Hosts, Place], Lane]] = {}  # by run
-        self._ending: list[Lane] = []
+        self._lanes: dict[str, dict[tuple[Hosts, WorkerId], SharedWorker]] = {}  # by run
+        self._ending: list[SharedWorker] = []
         self._cases: Counter[str] = Counter()  # those that may have files, and their steps here
         self._is_closed = False
 
@@ -38,17 +38,17 @@ class Service:
 
     def perform(self, key: str, number: int) -> bool:
         """Whether the case goes on."""
-        case = Dossier(self._broker, key)
+        case = CaseRecord(self._broker, key)
         with self._lock:
             self._cases[key] += 1
         try:
             charge = case.charge()
-            report = self._report(case, charge, number)
-            case.file(number, report)
-            is_refused = report.step.action == "start" and report.run.outcome != "ok"
+            step_result = self._step_result(case, charge, number)
+            case.file(number, step_result)
+            is_refused = step_result.step.action == "start" and step_result.run.outcome != "ok"
             if is_refused or case.tally("steps") == len(charge.steps):
                 case.announce_end()
-            if report.step.action == "compare":
+            if step_result.step.action == "compare":
                 self._store.drop(key)
             return not is_refused
         except (WithdrawnError, *FAILURES):  # The main thread tells of a lost broker, once.
@@ -82,10 +82,10 @@ class Service:
         with self._lock:
             self._is_closed = True
             self._end(list(self._lanes))
-        self._nursery.close()
+        self._fork_server.close()
         for lane in self._ending:
             lane.release(REPLY_SECONDS)
-        rmtree(self._nursery.folder, ignore_errors=True)  # A step may have written until now.
+        rmtree(self._fork_server.folder, ignore_errors=True)  # A step may have written until now.
 
     def _end(self, runs: list[str]) -> None:
         for run in runs:
@@ -93,25 +93,25 @@ class Service:
                 lane.kill()
                 self._ending.append(lane)
 
-    def _report(self, case: Dossier, charge: Charge, number: int) -> Report:
+    def _step_result(self, case: CaseRecord, charge: CaseSpec, number: int) -> StepResult:
         step = charge.steps[number]
         stage = next(stage for stage in charge.stages if step in stage)
-        earlier = case.reports(charge.steps.index(stage[0]))
-        earlier = [report for report in earlier if report.step.action != "start"]
-        order = Order(step, case.key, charge.case, earlier, charge.is_trial)
+        earlier = case.step_results(charge.steps.index(stage[0]))
+        earlier = [step_result for step_result in earlier if step_result.step.action != "start"]
+        request = StepRequest(step, case.key, charge.case, earlier, charge.is_trial)
         try:
-            return self._lane(case.run, charge, step.place).perform(case, number, order)
+            return self._lane(case.run, charge, step.worker_id).perform(case, number, request)
         except (PlaitError, OSError) as error:
             return pipeline.ended(step, "error", str(error))
 
-    def _lane(self, run: str, charge: Charge, place: Place) -> Lane:
-        name = tuple(node.host for node in charge.job.nodes), place
+    def _lane(self, run: str, charge: CaseSpec, worker_id: WorkerId) -> SharedWorker:
+        name = tuple(node.host for node in charge.job.nodes), worker_id
         with self._lock:
             if self._is_closed:
                 raise WithdrawnError
             lanes = self._lanes.setdefault(run, {})
             if name not in lanes:
                 granted = granted_folder(run, charge.grant, charge.job)
-                job, remarks = self._policy.admit(charge.job, place.host, granted)
-                lanes[name] = Lane(self._nursery, job, place, "; ".join(remarks))
+                job, remarks = self._policy.admit(charge.job, worker_id.host, granted)
+                lanes[name] = SharedWorker(self._fork_server, job, worker_id, "; ".join(remarks))
             return lanes[name]

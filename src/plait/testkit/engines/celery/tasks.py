@@ -11,9 +11,9 @@ from celery.backends.base import BaseBackend
 from celery.exceptions import Ignore
 
 from plait.testkit.engines.celery.broker import CONNECT_SECONDS, FAILURES, REPLY_SECONDS, Broker
-from plait.testkit.engines.celery.case_record import Dossier, WithdrawnError
-from plait.testkit.engines.celery.heartbeats import Profile
-from plait.testkit.pipeline import Step
+from plait.testkit.engines.celery.case_record import CaseRecord, WithdrawnError
+from plait.testkit.engines.celery.heartbeats import WorkerInfo
+from plait.testkit.pipeline import PipelineStep
 
 STEP, JOIN = "plait.step", "plait.join"
 
@@ -29,7 +29,7 @@ class GroupCounter(BaseBackend):  # type: ignore[misc]
 
     def on_chord_part_return(self, request: Any, state: str, *_: object, **__: object) -> None:
         key, _number, group_size = request.args
-        dossier = Dossier(self.app.plait_broker, key)
+        dossier = CaseRecord(self.app.plait_broker, key)
         with suppress(WithdrawnError, *FAILURES):  # The main thread tells of a lost broker.
             if state == celery.states.SUCCESS and dossier.tally(request.group) == group_size:
                 self.app.signature(request.chord).delay()
@@ -78,16 +78,18 @@ def register_tasks(app: Any, perform: Callable[[str, int], bool]) -> None:
     app.task(join, name=JOIN, shared=False)
 
 
-def send(app: Any, key: str, stages: list[list[Step]], workers: dict[str | None, Profile]) -> None:
+def send(
+    app: Any, key: str, stages: list[list[PipelineStep]], workers: dict[str | None, WorkerInfo]
+) -> None:
     def task(name: str, queue: str, *arguments: object) -> Any:
         # A queue is a plain list in Redis; declaring it would leave a key behind.
         return app.signature(name, arguments, immutable=True).set(
             queue=queue, declare=[], ignore_result=True
         )
 
-    def queue(step: Step) -> str:
-        place = step.place
-        return workers[place.host].queue(None if place.node is None else place.device)
+    def queue(step: PipelineStep) -> str:
+        worker_id = step.worker_id
+        return workers[worker_id.host].queue(None if worker_id.node is None else worker_id.device)
 
     links: list[Any] = []
     numbers = count()

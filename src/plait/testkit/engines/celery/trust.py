@@ -43,7 +43,7 @@ def granted_folder(run: str, address: tuple[int, int], job: Job) -> Path | None:
     return None
 
 
-class Policy:
+class PathPolicy:
     def __init__(self, plugins: Sequence[Path], allowed: Sequence[Path]) -> None:
         self._plugins = {path.absolute(): path.resolve(strict=True) for path in plugins}
         self._named = self._plugins | {p.absolute(): p.resolve(strict=True) for p in allowed}

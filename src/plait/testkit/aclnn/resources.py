@@ -31,8 +31,8 @@ ARRAY_ITEMS: dict[str, Any] = {
 _NUMBER_DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 
 
-class Arena:
-    current: ClassVar["Arena | None"] = None  # the one whose plugin code is running
+class Resources:
+    current: ClassVar["Resources | None"] = None  # the one whose plugin code is running
 
     def __init__(self, library: Library) -> None:
         self.library = library
@@ -107,7 +107,7 @@ class Arena:
         return buffer
 
     def wrapper(self, argument: Any) -> Any:
-        """That of a bare handle; anything else stays as it is."""
+        """The wrapper of a bare handle; anything else stays as it is."""
         is_handle = isinstance(argument, (ctypes._Pointer, c_void_p))
         return self._wrappers.get(address_of(argument), argument) if is_handle else argument
 

@@ -9,35 +9,35 @@ from pathlib import Path
 from shutil import rmtree
 from tempfile import mkdtemp
 
-from plait.testkit.engines.celery.case_record import Dossier, WithdrawnError
-from plait.testkit.engines.fork_server import Nursery
-from plait.testkit.engines.supervisor import Worker
+from plait.testkit.engines.celery.case_record import CaseRecord, WithdrawnError
+from plait.testkit.engines.fork_server import ForkServer
+from plait.testkit.engines.supervisor import Supervisor
 from plait.testkit.job import Job
-from plait.testkit.pipeline import Assignment, Order, Place, Report
+from plait.testkit.pipeline import Assignment, StepRequest, StepResult, WorkerId
 
 LOCKS = Path("/tmp")  # Not TMPDIR, in which the workers of one machine may differ.
 
 
-class Lane:
-    def __init__(self, nursery: Nursery, job: Job, place: Place, remark: str) -> None:
-        self._nursery, self._remark = nursery, remark
-        self._outbox = Path(mkdtemp(prefix="outbox-", dir=nursery.folder))
-        self._assignment = Assignment(job, place, str(nursery.folder), str(self._outbox))
-        self._worker = Worker(nursery, self._assignment)
+class SharedWorker:
+    def __init__(self, fork_server: ForkServer, job: Job, worker_id: WorkerId, remark: str) -> None:
+        self._fork_server, self._remark = fork_server, remark
+        self._outbox = Path(mkdtemp(prefix="outbox-", dir=fork_server.folder))
+        self._assignment = Assignment(job, worker_id, str(fork_server.folder), str(self._outbox))
+        self._worker = Supervisor(fork_server, self._assignment)
         self._turn, self._state = threading.Lock(), threading.Lock()
         self._current: str | None = None
         self._is_closed = False
 
-    def perform(self, dossier: Dossier, number: int, order: Order) -> Report:
+    def perform(self, dossier: CaseRecord, number: int, request: StepRequest) -> StepResult:
         with _share_of_machine(self._assignment.job.is_timed), self._turn:
             with self._state:
                 if self._is_closed:
                     raise WithdrawnError
-                self._current, worker = order.key, self._worker
+                self._current, worker = request.key, self._worker
             try:
                 dossier.mark(number, is_running=True)
                 try:
-                    return self._perform(worker, dossier, order)
+                    return self._perform(worker, dossier, request)
                 finally:
                     dossier.mark(number, is_running=False)
             finally:
@@ -45,14 +45,14 @@ class Lane:
                     self._current = None
                 if worker is not self._worker:
                     worker.stop()
-                rmtree(self._outbox / order.key, ignore_errors=True)
+                rmtree(self._outbox / request.key, ignore_errors=True)
 
     def abort(self, key: str) -> None:
         """Ends that case's step, if it is the one that is running."""
         with self._state:
             if self._current == key:
                 self._worker.kill()
-                self._worker = Worker(self._nursery, self._assignment)
+                self._worker = Supervisor(self._fork_server, self._assignment)
 
     def kill(self) -> None:
         with self._state:
@@ -68,18 +68,18 @@ class Lane:
         self._turn.release()
         return True
 
-    def _perform(self, worker: Worker, dossier: Dossier, order: Order) -> Report:
-        if order.step.action == "compare":
-            dossier.download(self._nursery.folder / order.key)
-        report = worker.perform(order)
+    def _perform(self, worker: Supervisor, dossier: CaseRecord, request: StepRequest) -> StepResult:
+        if request.step.action == "compare":
+            dossier.download(self._fork_server.folder / request.key)
+        step_result = worker.perform(request)
         if self._is_closed:
             raise WithdrawnError  # The process was killed, which is not the case's fault.
-        if report.run.outcome == "ok":
-            for path in self._outbox.glob(f"{order.key}/*"):
+        if step_result.run.outcome == "ok":
+            for path in self._outbox.glob(f"{request.key}/*"):
                 dossier.upload(path)
-            if order.step.action == "start":
-                report.run.message = self._remark
-        return report
+            if request.step.action == "start":
+                step_result.run.message = self._remark
+        return step_result
 
 
 @contextmanager
