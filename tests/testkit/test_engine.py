@@ -14,7 +14,8 @@ from process_checks import alive
 
 from plait.errors import ArgumentError
 from plait.testkit import pipeline
-from plait.testkit.job import Job, Node
+from plait.testkit.backend_traits import TRAITS, BackendTraits
+from plait.testkit.job import BACKENDS, Job, Node
 from plait.testkit.options import parse_node
 from plait.testkit.results import CaseResult
 from plait.testkit.run.journal import Journal
@@ -192,6 +193,14 @@ def test_stages():
         [("run", "a", "dut", 3), ("run", "a", "near", 0)],
         [("compare", "a", None, 0)],
     ]
+
+
+def test_the_stages_follow_a_backends_traits_and_not_its_name(monkeypatch):
+    monkeypatch.setitem(TRAITS, "gpu", BackendTraits(needs_reference=True))
+    job = Job(case_file="", nodes=(parse_node("dut=gpu"), parse_node("ref=cpu")))
+    stages = pipeline.stages(job, 0, wants_benchmark=False)
+    assert [[step.worker_id.node for step in stage] for stage in stages[1:3]] == [["ref"], ["dut"]]
+    assert tuple(TRAITS) == BACKENDS
 
 
 def test_node_option():

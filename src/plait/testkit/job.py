@@ -4,7 +4,8 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
-BackendName = Literal["cpu", "gpu", "npu", "compile", "aclnn", "dist"]
+from plait.testkit.backend_traits import TRAITS, BackendName, BackendTraits
+
 TaskName = Literal["accuracy", "determinism", "performance", "memory", "run"]
 SavedItem = Literal["input", "input_final", "output"]
 BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
@@ -31,11 +32,17 @@ class Node(Struct, frozen=True, kw_only=True):
     saved_timings: str | None = None  # an earlier report that replaces running it
 
     @property
+    def traits(self) -> BackendTraits:
+        return TRAITS[self.backend]
+
+    @property
     def runs(self) -> bool:
         return self.saved_outputs is None and self.saved_timings is None
 
 
 class Job(Struct, frozen=True, kw_only=True):
+    """All that a test run is asked to do, except which cases to run and which reports to write."""
+
     case_file: str
     nodes: tuple[Node, ...]  # the first is under test
     plugins: tuple[str, ...] = ()
@@ -69,7 +76,7 @@ class Job(Struct, frozen=True, kw_only=True):
     @property
     def loads_code(self) -> bool:
         """Whether it runs any of the user's own."""
-        return bool(self.plugins) or any(node.backend == "aclnn" for node in self.nodes)
+        return bool(self.plugins) or any(node.traits.loads_library for node in self.nodes)
 
     def node(self, name: str) -> Node:
         return next(node for node in self.nodes if node.name == name)

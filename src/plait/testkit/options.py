@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from plait.errors import ArgumentError
-from plait.testkit.job import BACKENDS, BackendName, Node
+from plait.testkit.backend_traits import BackendName
+from plait.testkit.job import BACKENDS, Node
 
 Word = TypeVar("Word", bound=str)
 

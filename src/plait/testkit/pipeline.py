@@ -72,8 +72,8 @@ class CaseRequest(NamedTuple):
 def stages(job: Job, turn: int, wants_benchmark: bool) -> list[list[PipelineStep]]:
     """Stages follow each other; the steps of one run side by side. `turn` picks the devices."""
     runs = [(node, PipelineStep("run", _worker_id(node, turn))) for node in job.nodes if node.runs]
-    references = [step for node, step in runs if node.backend != "aclnn"]
-    dependants = [step for node, step in runs if node.backend == "aclnn"]
+    references = [step for node, step in runs if not node.traits.needs_reference]
+    dependants = [step for node, step in runs if node.traits.needs_reference]
     if wants_benchmark and "accuracy" in job.tasks and job.benchmark_outputs is None:
         dependants.append(
             PipelineStep("run", _worker_id(benchmark_node(job), turn), is_benchmark=True)
@@ -150,11 +150,7 @@ def node_at(job: Job, worker_id: WorkerId) -> Node:
 def benchmark_node(job: Job) -> Node:
     """The last other node that suits, or else one made for the purpose, in a reference's role."""
     main, *others = job.nodes
-    suited = [
-        node
-        for node in reversed(others)
-        if node.runs and node.backend in (job.benchmark_backend, "dist")
-    ]
+    suited = [node for node in reversed(others) if _can_benchmark(job, node)]
 
     def drawbacks(node: Node) -> tuple[bool, ...]:
         has_other_ranks = (node.group is None) != (main.group is None)
@@ -162,7 +158,7 @@ def benchmark_node(job: Job) -> Node:
 
     if suited:
         return min(suited, key=drawbacks)
-    if main.runs and main.group and main.backend in (job.benchmark_backend, "dist"):
+    if main.group and _can_benchmark(job, main):
         return main  # No other node has the ranks.
     role = next((node for node in others if node.compares), main)
     return Node(
@@ -207,12 +203,16 @@ def require_sound(job: Job) -> None:
     served = ("accuracy",) if tested.saved_outputs is not None else ("performance",)
     if not tested.runs and (unserved := [task for task in job.tasks if task not in served]):
         raise ArgumentError(f"the {unserved[0]} task needs {tested.name} to run, but it is saved")
-    sizers = [n for n in job.nodes if n.saved_outputs or (n.runs and n.backend != "aclnn")]
-    if not sizers and any(node.runs for node in job.nodes):
+    sizers = [n for n in job.nodes if n.saved_outputs or (n.runs and not n.traits.needs_reference)]
+    if not sizers and (running := [node for node in job.nodes if node.runs]):
         raise ArgumentError(
-            "there is no reference: an aclnn node's outputs are sized from those of another node; "
-            "add one, such as ref=cpu"
+            f"there is no reference: an {running[0].backend} node's outputs are sized from those "
+            "of another node; add one, such as ref=cpu"
         )
+
+
+def _can_benchmark(job: Job, node: Node) -> bool:
+    return node.runs and (node.backend == job.benchmark_backend or node.traits.takes_group_device)
 
 
 def _worker_id(node: Node, turn: int) -> WorkerId:

@@ -19,7 +19,7 @@ INTERPRETER_NOISE_BYTES = 16 << 10
 
 
 def open_device(node: Node, index: int) -> torch.device:
-    wanted = node.group if node.backend == "dist" else node.backend
+    wanted = node.group if node.traits.takes_group_device else node.backend
     if (kind := DEVICE_TYPES.get(wanted or "")) is None:
         return CPU
     if kind == "npu":

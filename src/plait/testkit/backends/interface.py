@@ -13,7 +13,7 @@ class ExecutionRequest(NamedTuple):
     case: CaseConfig
     inputs: InputDataset  # the node's own copy, on the CPU, in the case's dtypes
     is_benchmark: bool = False  # the backend raises the inputs' precision
-    reference: list[OutputInfo] | None = None  # for aclnn, which sizes its outputs from it
+    reference: list[OutputInfo] | None = None  # for a backend that `needs_reference`
 
 
 class Execution(NamedTuple):

@@ -5,10 +5,6 @@ from plait.testkit.executors.base import DistTaskInfo, OutputData, TaskResult
 from plait.testkit.job import Job, Node
 from plait.testkit.plugins.atk_support import TASK_TYPES
 
-# Plugins branch on ATK's names, and their branch for the CPU is the one to compile.
-ATK_BACKENDS = {"aclnn": "pyaclnn", "compile": "cpu"}
-
-
 own_rank: DistTaskInfo | None = None  # set in a rank's process, when it has joined its group
 
 
@@ -16,7 +12,7 @@ def make_task_result(job: Job, node: Node, device: int, request: ExecutionReques
     return TaskResult(
         case_config=request.case,
         name=node.plugin_name or node.name,
-        backend=ATK_BACKENDS.get(node.backend, node.backend),
+        backend=node.traits.atk_name or node.backend,
         device_id=device,
         output_info_list=[
             OutputData(info.dtype, list(info.shape), list(info.stride))

@@ -143,7 +143,7 @@ class Supervisor:
         if worker_id.node is None:
             return False
         node = pipeline.node_at(job, worker_id)
-        keeps_state = node.backend in ("gpu", "npu", "aclnn") or node.group is not None
+        keeps_state = node.traits.needs_restart_after_error or node.group is not None
         return bool(run.faults) or (keeps_state and run.outcome not in ("ok", "skipped"))
 
 

@@ -34,7 +34,7 @@ def failure_lines(result: CaseResult) -> list[str]:
 
 def summary_lines(session: Session) -> list[str]:
     inferred: Counter[str] = Counter()
-    aclnn_nodes = {node.name for node in session.job.nodes if node.backend == "aclnn"}
+    library_nodes = {node.name for node in session.job.nodes if node.traits.loads_library}
     libraries: dict[str, None] = {}
     troubled = matched = 0
     for result in session.results():
@@ -42,7 +42,7 @@ def summary_lines(session: Session) -> list[str]:
         troubled += result.status == "pass" and bool(result.message)
         matched += result.matched_error
         for run in result.runs:
-            if run.node in aclnn_nodes and run.implementation:
+            if run.node in library_nodes and run.implementation:
                 libraries[f"{run.node} ran {run.implementation}"] = None
     lines = [
         f"The rule of {name} is inferred, not published by ATK; cases judged by it: {count}."

@@ -109,6 +109,6 @@ def _unusable(job: Job, run: Run) -> str:
     node = job.node(run.node)
     if run.timing is None or not (run.timing.wall or run.timing.device):
         return f"{run.node} has no timing"
-    if node.runs and node.backend in ("gpu", "npu") and not run.timing.device:
+    if node.runs and node.traits.has_device_time and not run.timing.device:
         return f"{run.node} has no device time"
     return "" if run.timing.is_stable else f"the timing of {run.node} is unstable"

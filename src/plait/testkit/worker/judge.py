@@ -151,7 +151,7 @@ def _dtype_context(job: Job, case: CaseConfig, reference: Node) -> DtypeContext:
     return DtypeContext(
         inputs=named_dtypes(case),
         is_reference_binding=is_built_in and reference.runs and job.nodes[0].runs,
-        is_preallocated=job.nodes[0].backend == "aclnn",
+        is_preallocated=job.nodes[0].traits.needs_reference,
     )
 
 

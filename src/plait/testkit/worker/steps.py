@@ -89,8 +89,8 @@ class StepRunner:
     def _run(self, request: StepRequest) -> StepResult:
         job, step, case = self._job, request.step, parse_case(request.case, self._job)
         node = pipeline.node_at(job, step.worker_id)
-        reference = self._reference(request, case) if node.backend == "aclnn" else None
-        if node.backend == "aclnn" and reference is None and case.expected_error_msg is None:
+        reference = self._reference(request, case) if node.traits.needs_reference else None
+        if node.traits.needs_reference and reference is None and case.expected_error_msg is None:
             return pipeline.ended(step, "skipped", "no reference gave outputs to size its own from")
         with self._store.reading(request.key, INPUTS) as file:
             inputs = InputDataset(**tensor_file.load(file))

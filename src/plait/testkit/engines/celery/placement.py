@@ -91,7 +91,7 @@ class Placement:
 
 
 def _devices(node: Node, turn: int) -> tuple[int, ...]:
-    if not node.runs or (node.backend in ("cpu", "compile") and node.devices == (0,)):
+    if not node.runs or (not node.traits.needs_device and node.devices == (0,)):
         return ()  # A worker that was given only cards 2 and 3 still has a CPU.
     return node.devices if node.group else (node.devices[turn % len(node.devices)],)
 

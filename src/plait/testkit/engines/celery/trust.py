@@ -92,7 +92,7 @@ class PathPolicy:
             )
 
         is_main = job.nodes[0].host == host
-        sizes_outputs = any(node.host == host and node.backend == "aclnn" for node in job.nodes)
+        sizes_outputs = any(node.host == host and node.traits.needs_reference for node in job.nodes)
         admitted = replace(
             job,
             nodes=tuple(map(local, job.nodes)),
