@@ -2,28 +2,22 @@
 
 import contextvars
 import io
-import os
-import select
-import signal
-import socket
 import threading
 import time
-import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, NoReturn
+from typing import Any
 
 import msgspec
 
-from plait._util.exit_notice import exit_notice
-from plait._util.processes import how_it_ended
 from plait.errors import PlaitError
 from plait.testkit import sources, tensor_file
 from plait.testkit.backends import tasks
 from plait.testkit.backends.interface import Backend, Execution, ExecutionRequest
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig
+from plait.testkit.child_process import ChildProcess, fork, wait
 from plait.testkit.job import Job
 from plait.testkit.results import OutputInfo, Run
 from plait.testkit.values import Outputs
@@ -32,49 +26,36 @@ from plait.testkit.values import Outputs
 GRACE_SECONDS = 0.25
 
 
-class Child(NamedTuple):
-    pid: int
-    connection: Connection
-    exit_notice: int
-
-
 class ChildPool:
-    """Each opens a backend, and then executes the requests that it is sent."""
+    """Child processes that each open a backend, and then execute the requests that they get."""
 
     def __init__(self, job: Job, names: list[str], open_one: Callable[[int], Backend]) -> None:
         self._job, self._names, self._open_one = job, names, open_one
-        self._children: list[Child] = []
+        self._children: list[ChildProcess] = []
 
     def start(self) -> None:
         self.stop()
         for index in range(len(self._names)):
-            ours, theirs = (Connection(end.detach()) for end in socket.socketpair())
-            with theirs:
-                pid = self._fork(index, ours, theirs)
-            self._children.append(Child(pid, ours, exit_notice(pid)))
+            self._children.append(ChildProcess(partial(self._fork, index)))
         if (failure := first_failure(self._collect())) is not None:
             raise PlaitError(self.named(*failure).message)
 
     def stop(self) -> None:
         for child in self._children:
-            os.kill(child.pid, signal.SIGKILL)
+            child.kill()  # All at first, so that none complains of a peer that has gone.
         for child in self._children:
-            os.waitpid(child.pid, 0)
-            child.connection.close()
-            os.close(child.exit_notice)
+            child.stop()
         self._children = []
 
     def are_alive(self) -> bool:
-        notices = [child.exit_notice for child in self._children]
-        return bool(notices) and not _ready(notices, 0)
+        return bool(self._children) and not wait(self._children, 0)
 
     def execute(self, requests: list[ExecutionRequest]) -> dict[int, Execution]:
         """By child. Once one has failed, those that are still at work are not waited for."""
         for child, request in zip(self._children, requests, strict=True):
             reference = msgspec.to_builtins(request.reference)
             message = [request.case.model_dump(), vars(request.inputs), request.is_benchmark]
-            with suppress(OSError):
-                _send(child.connection, [*message, reference])
+            child.send(_encoded([*message, reference]))
         return self._collect(requests[0].inputs)
 
     def named(self, index: int, run: Run) -> Run:
@@ -89,15 +70,13 @@ class ChildPool:
         done: dict[int, Execution] = {}
         votes: list[float] = []
         deadline = None
-        while busy := {i: c for i, c in enumerate(self._children) if i not in done}:
-            ends = [end for c in busy.values() for end in (c.connection.fileno(), c.exit_notice)]
-            wait = None if deadline is None else max(0, deadline - time.monotonic())
-            if not (ready := _ready(ends, wait)):
+        while busy := {child: i for i, child in enumerate(self._children) if i not in done}:
+            seconds = None if deadline is None else max(0, deadline - time.monotonic())
+            if not (ready := wait(busy, seconds)):
                 break
-            for index, child in busy.items():
-                if not ready & {child.connection.fileno(), child.exit_notice}:
-                    continue
-                match _receive(child.connection) if child.connection.poll() else None:
+            for child in ready:
+                index, reply = busy[child], child.receive()
+                match None if reply is None else _decoded(reply):
                     case float(vote):
                         votes.append(vote)
                     case [run, outputs, final_inputs, found]:
@@ -106,12 +85,11 @@ class ChildPool:
                         if index == 0 and inputs is not None:
                             vars(inputs).update(final_inputs)
                     case _:
-                        run = Run(node="", outcome="crash", message=_death(child))
+                        run = Run(node="", outcome="crash", message=child.stop())
                         done[index] = Execution(run, {})
             if len(votes) == len(self._children):
                 for child in self._children:
-                    with suppress(OSError):
-                        _send(child.connection, max(votes))
+                    child.send(_encoded(max(votes)))
                 votes.clear()
             if deadline is None and first_failure(done):
                 deadline = time.monotonic() + GRACE_SECONDS
@@ -120,53 +98,41 @@ class ChildPool:
             self.stop()
         return done
 
-    def _fork(self, index: int, ours: Connection, theirs: Connection) -> int:
+    def _fork(self, index: int, descriptor: int) -> int:
         pids = []
 
-        def fork() -> None:
-            if pid := os.fork():
-                pids.append(pid)
-                return
-            for connection in (ours, *(child.connection for child in self._children)):
-                connection.close()
-            self._live(index, theirs)
+        def fork_here() -> None:
+            pids.append(fork(lambda: self._live(index, Connection(descriptor))))
 
         # OpenMP keeps a pool for each thread that has used it, as a plugin may have while it
         # loaded. The child of such a thread would wait for ever for a pool that it does not have.
         # The context goes along, since PyTorch keeps its compiler's settings there.
-        thread = threading.Thread(target=contextvars.copy_context().run, args=[fork])
+        thread = threading.Thread(target=contextvars.copy_context().run, args=[fork_here])
         thread.start()
         thread.join()
         if not pids:
             raise PlaitError(f"{self._names[index]} could not be started")
         return pids[0]
 
-    def _live(self, index: int, connection: Connection) -> NoReturn:
+    def _live(self, index: int, connection: Connection) -> None:
         def agree(value: float) -> float:
-            _send(connection, float(value))
-            return float(_receive(connection))
+            connection.send_bytes(_encoded(float(value)))
+            return float(_decoded(connection.recv_bytes()))
 
+        if len(self._names) > 1:
+            tasks.agree = agree
         try:
-            if len(self._names) > 1:
-                tasks.agree = agree
-            try:
-                backend = self._open_one(index)
-            except Exception as error:
-                self._reply(connection, tasks.failed(error), {}, {})
-                connection.poll(None)  # To leave now would make the others fail as well.
-            else:
-                self._reply(connection, Run(node=""), {}, {})
-                while self._serve(backend, connection):
-                    pass
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
+            backend = self._open_one(index)
+        except Exception as error:
+            self._reply(connection, tasks.failed(error), {}, {})
+            connection.poll(None)  # To leave now would make the others fail as well.
+            return
+        self._reply(connection, Run(node=""), {}, {})
+        while True:
+            self._serve(backend, connection)
 
-    def _serve(self, backend: Backend, connection: Connection) -> bool:
-        if (message := _receive(connection)) is None:
-            return False
-        case, inputs, is_benchmark, reference = message
+    def _serve(self, backend: Backend, connection: Connection) -> None:
+        case, inputs, is_benchmark, reference = _decoded(connection.recv_bytes())
         reference = msgspec.convert(reference, list[OutputInfo] | None)
         request = ExecutionRequest(
             CaseConfig(**case), InputDataset(**inputs), is_benchmark, reference
@@ -177,11 +143,10 @@ class ChildPool:
             self._reply(connection, run, outputs, final)
         except BaseException as error:  # A plugin may even call sys.exit.
             self._reply(connection, tasks.failed(error), {}, {})
-        return True
 
     def _reply(self, connection: Connection, run: Run, outputs: Outputs, final: object) -> None:
         found = sources.take(with_loaded=self._job.loads_code)
-        _send(connection, [msgspec.to_builtins(run), outputs, final, found])
+        connection.send_bytes(_encoded([msgspec.to_builtins(run), outputs, final, found]))
 
 
 def first_failure(done: dict[int, Execution]) -> tuple[int, Run] | None:
@@ -190,28 +155,10 @@ def first_failure(done: dict[int, Execution]) -> tuple[int, Run] | None:
     return min(failures, key=lambda each: (each[1].outcome != "crash", each[0]), default=None)
 
 
-def _ready(descriptors: list[int], seconds: float | None) -> set[int]:
-    events = select.poll()
-    for descriptor in descriptors:
-        events.register(descriptor, select.POLLIN)
-    return {each for each, _ in events.poll(None if seconds is None else 1000 * seconds)}
-
-
-def _send(connection: Connection, value: object) -> None:
+def _encoded(value: object) -> memoryview:
     tensor_file.dump(value, buffer := io.BytesIO())
-    connection.send_bytes(buffer.getbuffer())
+    return buffer.getbuffer()
 
 
-def _receive(connection: Connection) -> Any:
-    """None if the other end has gone."""
-    try:
-        return tensor_file.load(io.BytesIO(connection.recv_bytes()))
-    except (EOFError, OSError):
-        return None
-
-
-def _death(child: Child) -> str:
-    ending = os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-    assert ending is not None
-    code = ending.si_status if ending.si_code == os.CLD_EXITED else -ending.si_status
-    return how_it_ended(code, guess_why=True)
+def _decoded(message: bytes) -> Any:
+    return tensor_file.load(io.BytesIO(message))

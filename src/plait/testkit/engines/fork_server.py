@@ -17,13 +17,14 @@ from tempfile import mkdtemp
 
 from plait._util.processes import REPEATABLE, command_for
 from plait.errors import PlaitError
+from plait.testkit import child_process
 
 NUMBER = struct.Struct("i")
 FORK = 0  # Any other request is a worker to reap.
 
 
 class ForkServer:
-    """The parent's side. `folder` is for the run's tensors, and goes when the parent does."""
+    """A handle on the fork server. `folder` is for tensors, and goes when this process does."""
 
     def __init__(self) -> None:
         self.folder = Path(mkdtemp(prefix="plait-test-"))
@@ -31,11 +32,11 @@ class ForkServer:
         self._is_closed = False
         self._launch()
 
-    def fork(self, channel: int, output: int) -> int:
+    def fork(self, connection: int, output: int) -> int:
         """A new worker, which leads a process group. Its id stays its own until it is reaped."""
         with self._lock:
             for _ in range(2):
-                if (pid := self._ask(FORK, [channel, output])) is not None:
+                if (pid := self._ask(FORK, [connection, output])) is not None:
                     return pid
                 if self._is_closed:
                     break
@@ -45,7 +46,7 @@ class ForkServer:
 
     def reap(self, pid: int) -> int | None:
         """Its exit code, or minus its signal. What it started is killed with it."""
-        _kill(pid)
+        kill_group(pid)
         with self._lock:
             return self._ask(pid, [])
 
@@ -85,29 +86,32 @@ def serve() -> None:
     gc.freeze()  # A collection in a worker would touch, and so copy, all of PyTorch's objects.
     control, folder = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
     workers: set[int] = set()
+
+    def become_worker() -> None:
+        control.close()
+        main.main(*descriptors)
+
     with suppress(ConnectionError):
         while (received := socket.recv_fds(control, NUMBER.size, 2))[0]:
             [request], descriptors = NUMBER.unpack(received[0]), received[1]
             if request == FORK:
-                if not (answer := os.fork()):
-                    control.close()
-                    main.main(*descriptors)
+                answer = child_process.fork(become_worker)
                 os.setpgid(answer, answer)
                 workers.add(answer)
                 for descriptor in descriptors:
                     os.close(descriptor)
             elif request in workers:
                 workers.remove(request)
-                answer = os.waitstatus_to_exitcode(os.waitpid(request, 0)[1])
+                answer = child_process.reap(request)
             else:
                 answer = -signal.SIGKILL  # It is from before this process was launched again.
             control.send(NUMBER.pack(answer))
     for worker in workers:
-        _kill(worker)
+        kill_group(worker)
     rmtree(folder, ignore_errors=True)
     os._exit(0)
 
 
-def _kill(pid: int) -> None:
+def kill_group(pid: int) -> None:
     with suppress(ProcessLookupError):
         os.killpg(pid, signal.SIGKILL)

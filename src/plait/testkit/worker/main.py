@@ -4,7 +4,6 @@ import faulthandler
 import os
 import resource
 import sys
-import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,22 +16,14 @@ from plait.testkit.store import InlineStore, OutboxStore, Store
 from plait.testkit.worker.steps import StepRunner
 
 
-def main(channel: int, output: int) -> NoReturn:
-    try:
-        os.set_inheritable(channel, False)
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(output, stream.fileno())
-        del sys.argv[1:]
-        faulthandler.enable(all_threads=False)
-        _serve(Connection(channel))
-    except (EOFError, ConnectionError):
-        os._exit(0)
-    except BaseException:
-        traceback.print_exc()
-    os._exit(1)
-
-
-def _serve(connection: Connection) -> NoReturn:
+def main(descriptor: int, output: int) -> NoReturn:
+    """Serves the supervisor at the other end of `descriptor`, and prints into `output`."""
+    os.set_inheritable(descriptor, False)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(output, stream.fileno())
+    del sys.argv[1:]
+    faulthandler.enable(all_threads=False)
+    connection = Connection(descriptor)
     assignment = msgspec.json.decode(connection.recv_bytes(), type=Assignment)
     _bound_memory(assignment.job.max_worker_bytes)
     store = _store(assignment)
