@@ -55,8 +55,8 @@ REAL = [
     ("ok", [[[send(1), recv(1)]], [[send(0), recv(0)]]]),
     ("ok", send_then_receive(SMALL)),
     ("deadlock", send_then_receive(LARGE)),
-    ("ok", send_then_receive(SMALL, 63)),
-    ("deadlock", send_then_receive(SMALL, 64)),
+    ("ok", send_then_receive(SMALL, 64)),
+    ("deadlock", send_then_receive(SMALL, 81)),  # Real ranks may have up to 1 MiB more credit.
     ("ok", [[[send(1, tag=1), send(1, tag=2)]], [[recv(0, tag=2)], [recv("any", tag=1)]]]),
     ("unmatched", [[[send(1, 8), send(1, 9)]], [[recv(0, 9), recv(0, 8)]]]),
     ("unmatched", [[[send(1, tag=1)]], [[recv(0, tag=2)]]]),
@@ -91,6 +91,10 @@ def test_verdicts_agree_with_real_ranks():
     assert [primary(ranks) for _, ranks in REAL] == [expected for expected, _ in REAL]
     completed = [all(ranks) for ranks in zip(*plait.spawn(run_patterns, 2), strict=True)]
     assert completed == [expected == "ok" for expected, _ in REAL]
+
+
+def test_a_pattern_may_count_only_on_the_credit_that_is_always_there():
+    assert primary(send_then_receive(SMALL, 65)) == "deadlock"
 
 
 def can_go_wrong(ranks, small=SMALL):

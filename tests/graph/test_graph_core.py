@@ -157,8 +157,10 @@ def test_buffers_share_bytes_only_if_no_interleaving_can_use_both(threads):
         plan = random_graph(chance)[0].plan(threads=threads)
         steps, before = plan.steps, []
         for number, step in enumerate(steps):
-            same_thread = [n for n in range(number) if steps[n].turn.thread == step.turn.thread]
-            direct = {*step.turn.after, *same_thread}
+            same_thread = [
+                n for n in range(number) if steps[n].assignment.thread == step.assignment.thread
+            ]
+            direct = {*step.assignment.after, *same_thread}
             before.append(direct.union(*(before[n] for n in direct)))
             makers = {n for n in range(number) if steps[n].node in step.node.operands}
             assert makers <= before[-1]

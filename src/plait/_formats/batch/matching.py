@@ -17,7 +17,7 @@ SMALL_BYTES, CREDIT_BYTES, LEAST_COST_BYTES = 64 << 10, 4 << 20, 64
 MAX_EFFORT, EFFORT_PER_ITEM = 1 << 20, 16
 COPIED_PER_EFFORT = 16
 
-UNPOSTED, POSTED, SET_ASIDE, MATCHED = range(4)
+UNPOSTED, POSTED, UNEXPECTED, MATCHED = range(4)
 NO_BATCH = -1
 Mailbox = tuple[int, int]
 Queue = tuple[Mailbox, bool, int]  # the sends of one rank, or the receives from one rank or ANY
@@ -136,7 +136,7 @@ class Matching:
             for item in batches[self._batch[rank]]:
                 self._effort.spend(1)
                 self.early[item.number] = is_early = self._take_credit(item)
-                self.status[item.number] = SET_ASIDE if is_early else POSTED
+                self.status[item.number] = UNEXPECTED if is_early else POSTED
                 self._pending[rank] += not is_early
                 self._changed.append((item.mailbox, _queue(item)[2]))
 
@@ -174,7 +174,7 @@ class Matching:
             self._unsettled.add(receive.mailbox)
         for item in send, receive:
             self._heads[_queue(item)] += 1
-            was_early, self.status[item.number] = self.status[item.number] == SET_ASIDE, MATCHED
+            was_early, self.status[item.number] = self.status[item.number] == UNEXPECTED, MATCHED
             if not was_early:
                 self._pending[item.rank] -= 1
                 self._post(item.rank)
