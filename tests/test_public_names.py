@@ -85,7 +85,7 @@ def test_a_plugin_can_import_the_released_names_of_atk(tmp_path):
     imports = [f"from {module} import {name}\n" for module, name, _ in released("atk.")]
     assert imports
     (plugin := tmp_path / "plugin.py").write_text("".join(imports))
-    from plait.testkit.plugins import load_plugins
+    from plait.testkit.plugins.loader import load_plugins
 
     # In a child, as loading a plugin adds the `atk` modules to the process.
     child = multiprocessing.get_context("fork").Process(target=load_plugins, args=[[str(plugin)]])
