@@ -1,6 +1,6 @@
 """Graph mode: describe preprocessing and communication once, and run it in one planned arena."""
 
-from plait.graph.builder import Graph, Value, apply
+from plait.graph.builder import Graph
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Context, Operator, World
 from plait.graph.ops.arithmetic import (
@@ -43,6 +43,7 @@ from plait.graph.ops.image.yuv import yuv_to_rgb
 from plait.graph.ops.reductions import add_all, count, sum
 from plait.graph.ops.shape import reshape, stack, transpose
 from plait.graph.spec import Dim, Spec
+from plait.graph.value import Value, apply
 
 __all__ = [
     "Context",

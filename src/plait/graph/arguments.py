@@ -9,11 +9,11 @@ import numpy as np
 import plait
 from plait._util.text import counted
 from plait.errors import ArgumentError
-from plait.graph.builder import InputDeclaration
 from plait.graph.errors import InputError
 from plait.graph.interface import Array
 from plait.graph.shape_inference import Node
 from plait.graph.spec import Spec
+from plait.graph.value import InputDeclaration
 
 
 class Parameters:

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from plait._util.sizes import rounded_size
-from plait.graph import description
+from plait.graph import graph_plan
+from plait.graph.graph_plan import GraphPlan
 from plait.graph.interface import LANES
-from plait.graph.planner import GraphPlan
 
 ASSETS = Path(__file__).with_name("picture_assets")
 ROWS = 12
@@ -25,13 +25,13 @@ def as_characters(plan: GraphPlan, width: int = 80) -> str:
     times, offsets = np.linspace(0, steps, columns + 1), np.linspace(0, top, ROWS + 1)
     letters, covered = np.full((ROWS, columns), "."), np.zeros((ROWS, columns))
     lanes = set()
-    for block in description.blocks(plan):
-        heights = np.diff(offsets.clip(block.offset, block.offset + block.reserved_bytes))
+    for buffer in graph_plan.buffer_rows(plan):
+        heights = np.diff(offsets.clip(buffer.offset, buffer.offset + buffer.reserved_bytes))
         # Rounded, or the error in a column's edge would count as cover.
-        area = np.outer(heights, np.diff(times.clip(block.lower, block.upper)).round(9))
-        letters[area > covered] = block.lane[0].upper() if block.spec else block.lane[0]
+        area = np.outer(heights, np.diff(times.clip(buffer.lower, buffer.upper)).round(9))
+        letters[area > covered] = buffer.lane[0].upper() if buffer.spec else buffer.lane[0]
         covered = np.maximum(covered, area)
-        lanes.add(block.lane)
+        lanes.add(buffer.lane)
     labels = {0: "0", ROWS // 2 - 1: rounded_size(top / 2)}
     labels[ROWS - 1] = rounded_size(top)
     lines = [f"{labels.get(row, ''):>{MARGIN - 1}} |{''.join(letters[row])}" for row in range(ROWS)]
@@ -44,18 +44,18 @@ def as_characters(plan: GraphPlan, width: int = 80) -> str:
 def as_page(plan: GraphPlan, title: str) -> str:
     from plait.view.page import render_page
 
-    blocks = list(description.blocks(plan))
+    buffers = list(graph_plan.buffer_rows(plan))
     return render_page(
         ASSETS / "arena.html",
         title,
         styles=[ASSETS / "arena.css"],
         scripts=[ASSETS / "arena.js"],
         world=plan.world,
-        sizes=description.size_lines(plan),
-        inputs=description.input_lines(plan),
-        lanes=[lane for lane in LANES if any(block.lane == lane for block in blocks)],
-        headings=description.HEADINGS,
-        numeric=description.NUMERIC,
-        rows=list(map(description.cells, blocks)),
-        arena=description.as_data(plan),
+        sizes=graph_plan.size_lines(plan),
+        inputs=graph_plan.input_lines(plan),
+        lanes=[lane for lane in LANES if any(buffer.lane == lane for buffer in buffers)],
+        headings=graph_plan.HEADINGS,
+        numeric=graph_plan.NUMERIC,
+        rows=list(map(graph_plan.cells, buffers)),
+        arena=graph_plan.as_data(plan),
     )

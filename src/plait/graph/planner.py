@@ -1,64 +1,22 @@
 """Gives every step its lane and every tensor its place in the arena."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
 from plait._util.sizes import parse_size
 from plait.graph.arena import Buffer, place, require_valid
 from plait.graph.attributes import whole
-from plait.graph.builder import Graph
 from plait.graph.errors import CapError, GraphError
+from plait.graph.graph_plan import CompileOptions, GraphPlan, GraphStep, Slot
 from plait.graph.interface import Operator, World
-from plait.graph.lanes import Assignment, Lifetimes, assign_threads
+from plait.graph.lanes import Lifetimes, assign_threads
 from plait.graph.shape_inference import Node, infer_shapes
 from plait.graph.spec import ALIGNMENT, MAX_BYTES, aligned
+from plait.graph.value import Recording
 
 POLICIES = ("raise", "skip")
 NO_FIT = "it is proved that no placement of these tensors fits"
 FIT_UNKNOWN = "a placement that fits may exist, but the search for one ran out of steps"
 
 
-class CompileOptions(NamedTuple):
-    max_bytes: int | str | None = None
-    threads: int = 1
-    on_error: str = "raise"
-    rewrite: bool = True
-
-
-class Slot(NamedTuple):
-    """Bytes of the arena, kept from step `lower` until before step `upper`."""
-
-    offset: int
-    size: int
-    lower: int
-    upper: int
-
-
-class GraphStep(NamedTuple):
-    node: Node
-    operator: Operator
-    assignment: Assignment
-    output: Slot
-    workspace: Slot
-
-
-@dataclass(frozen=True)
-class GraphPlan:
-    world: World
-    options: CompileOptions
-    inputs: list[Node]  # They stay in the caller's memory.
-    steps: list[GraphStep]
-    outputs: dict[str, Node]
-    arena_bytes: int
-    lower_bound: int  # the most bytes that are kept at one time
-
-    def __str__(self) -> str:
-        from plait.graph.description import as_table
-
-        return as_table(self)
-
-
-def plan_graph(graph: Graph, world: World, options: CompileOptions) -> GraphPlan:
+def plan_graph(graph: Recording, world: World, options: CompileOptions) -> GraphPlan:
     if options.on_error not in POLICIES:
         raise GraphError(f"on_error is {options.on_error!r}; allowed: {', '.join(POLICIES)}")
     threads, cap = whole("threads", options.threads, 1), _cap(options.max_bytes)

@@ -11,14 +11,15 @@ import numpy as np
 
 from plait.errors import ArgumentError, PlaitError
 from plait.graph.arguments import Parameters, as_operand
-from plait.graph.builder import Graph
 from plait.graph.errors import GraphError, InputError
+from plait.graph.graph_plan import CompileOptions, GraphPlan, Slot
 from plait.graph.interface import Array, Context, World
-from plait.graph.planner import CompileOptions, GraphPlan, Slot, plan_graph
+from plait.graph.planner import plan_graph
 from plait.graph.samples import Samples
 from plait.graph.shape_inference import Node
 from plait.graph.skipping import Skipped, Skipping, input_labels
 from plait.graph.spec import ALIGNMENT
+from plait.graph.value import Recording
 
 if TYPE_CHECKING:
     from plait import Communicator
@@ -43,7 +44,7 @@ class CallState:
 
 
 def compile_graph(
-    graph: Graph, comm: "Communicator | None", options: CompileOptions, views: bool
+    graph: Recording, comm: "Communicator | None", options: CompileOptions, views: bool
 ) -> "Program":
     if comm is None:
         plan = plan_graph(graph, World(), options)

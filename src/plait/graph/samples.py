@@ -10,12 +10,12 @@ from functools import reduce
 from itertools import permutations
 from operator import or_
 
-from plait.graph.builder import InputDeclaration
+from plait.graph.graph_plan import GraphPlan
 from plait.graph.interface import Operator
 from plait.graph.ops.collectives.moving import Broadcast, Gather, Scatter
 from plait.graph.ops.shape import Stack
-from plait.graph.planner import GraphPlan
 from plait.graph.shape_inference import Node
+from plait.graph.value import InputDeclaration
 
 SEVERAL = -1
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from plait.graph.builder import Graph, InputDeclaration, Value
 from plait.graph.errors import GraphError
 from plait.graph.interface import Operator, World
 from plait.graph.spec import Spec
+from plait.graph.value import InputDeclaration, Recording, Value
 
 
 @dataclass(eq=False)
@@ -36,7 +36,7 @@ class Node:
 
 
 def infer_shapes(
-    graph: Graph, world: World, skips: bool, rewrite: bool
+    graph: Recording, world: World, skips: bool, rewrite: bool
 ) -> tuple[list[Node], dict[str, Node]]:
     """The nodes that are needed, in the order that they were described; and the outputs."""
     needed = _needed(graph)
@@ -56,7 +56,7 @@ def infer_shapes(
     return list(nodes.values()), {name: nodes[value] for name, value in graph.outputs.items()}
 
 
-def _needed(graph: Graph) -> list[Value]:
+def _needed(graph: Recording) -> list[Value]:
     """Inputs are the program's arguments, and other ranks count on every collective."""
     needed = set(graph.outputs.values())
     needed.update(

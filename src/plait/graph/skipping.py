@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from plait.graph.builder import InputDeclaration
 from plait.graph.interface import Array, Operator
 from plait.graph.samples import Samples
 from plait.graph.shape_inference import Node
+from plait.graph.value import InputDeclaration
 
 
 class Skipped(NamedTuple):

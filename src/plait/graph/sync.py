@@ -10,8 +10,8 @@ import numpy as np
 from plait import Communicator
 from plait.errors import MismatchError, PlaitError
 from plait.graph.errors import GraphError, InputError
+from plait.graph.graph_plan import GraphPlan
 from plait.graph.ops.collectives.moving import AllToAll
-from plait.graph.planner import GraphPlan
 from plait.graph.spec import MAX_DIMS
 
 MISSING = -1

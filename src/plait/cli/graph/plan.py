@@ -35,7 +35,7 @@ def plan(
     import json
     import shutil
 
-    from plait.graph import World, description, picture
+    from plait.graph import World, graph_plan, picture
     from plait.graph.loading import GraphFile
 
     source, cap = GraphFile.named(graph), size_if_given("--max-bytes", max_bytes)
@@ -49,7 +49,7 @@ def plan(
     if output is not None:
         write_atomically(output, picture.as_page(planned, str(source)).encode())
     if as_json:
-        typer.echo(json.dumps(description.as_data(planned)))
+        typer.echo(json.dumps(graph_plan.as_data(planned)))
     else:
         width = min(shutil.get_terminal_size().columns, 120)
         typer.echo(f"{planned}\n\n{picture.as_characters(planned, width)}")

@@ -48,8 +48,8 @@ def run(
 ) -> None:
     """Run a graph over a folder of images, which the ranks share among them."""
     from plait.graph.folder import MANIFEST, prepared
+    from plait.graph.graph_plan import CompileOptions
     from plait.graph.loading import GraphFile
-    from plait.graph.planner import CompileOptions
 
     source = GraphFile.named(graph)
     options = CompileOptions(

@@ -4,9 +4,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from plait import Communicator
-from plait.graph.ops.arithmetic import Cast, Elementwise
+from plait.graph.elementwise import Elementwise
+from plait.graph.graph_plan import GraphPlan
+from plait.graph.ops.arithmetic import Cast
 from plait.graph.ops.shape import Stack
-from plait.graph.planner import GraphPlan
 from plait.graph.shape_inference import Node
 
 SAME_ON_ALL_RANKS = {"all_gather", "all_reduce", "broadcast"}

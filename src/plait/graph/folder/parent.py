@@ -14,9 +14,9 @@ from plait.graph.folder.files import is_image, walk
 from plait.graph.folder.manifest import ARRAYS, MANIFEST, write_manifest
 from plait.graph.folder.rank import run_rank
 from plait.graph.folder.run_spec import RunSpec
+from plait.graph.graph_plan import CompileOptions
 from plait.graph.loading import GraphFile
 from plait.graph.ops.image.layouts import require_image_extra
-from plait.graph.planner import CompileOptions
 
 
 class FolderRun:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.graph.graph_plan import CompileOptions
 from plait.graph.interface import Array
 from plait.graph.loading import GraphFile
-from plait.graph.planner import CompileOptions
 
 
 class RunSpec(NamedTuple):

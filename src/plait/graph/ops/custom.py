@@ -6,11 +6,11 @@ from functools import partial, wraps
 from typing import Any
 
 from plait.graph.attributes import whole
-from plait.graph.builder import Value, apply
 from plait.graph.errors import GraphError
 from plait.graph.interface import LANES, Array, Context, Lane, Operator, World
 from plait.graph.ops.collectives.base import describe
 from plait.graph.spec import Spec
+from plait.graph.value import Value, apply
 
 
 class FunctionOperator(Operator):

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from plait.graph.attributes import integers
-from plait.graph.builder import Value, apply
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.ops.shape import stack
 from plait.graph.spec import Spec, as_dtype
 from plait.graph.tensor_specs import axes_refusal, frame_refusal
+from plait.graph.value import Value, apply
 
 Axis = int | Sequence[int] | None
 MAX_ROW_BYTES = 1 << 20

@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 from plait.graph.attributes import integers
-from plait.graph.builder import Value, apply
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.spec import IMAGE_LAYOUTS, Dim, Spec
 from plait.graph.tensor_specs import axes_refusal, common, frame_refusal, hull
+from plait.graph.value import Value, apply
 
 REST = -1
 OTHER_LAYOUT = {"HWC": "CHW", "CHW": "HWC", "NHWC": "NCHW", "NCHW": "NHWC"}

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from plait.graph.attributes import whole
-from plait.graph.builder import Value, apply
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, Context, World
 from plait.graph.ops.collectives.base import (
@@ -23,6 +22,7 @@ from plait.graph.ops.collectives.base import (
     split_rows,
 )
 from plait.graph.spec import Dim, Spec
+from plait.graph.value import Value, apply
 
 
 class Broadcast(Collective):

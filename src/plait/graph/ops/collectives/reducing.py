@@ -9,7 +9,6 @@ import numpy as np
 from plait._runtime.dtypes import OPS, kernel_for
 from plait.errors import ArgumentError
 from plait.graph.attributes import whole
-from plait.graph.builder import Value, apply
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, Context, World
 from plait.graph.ops.collectives.base import (
@@ -24,6 +23,7 @@ from plait.graph.ops.collectives.base import (
     split_rows,
 )
 from plait.graph.spec import Spec
+from plait.graph.value import Value, apply
 
 
 class Reduction(Collective):

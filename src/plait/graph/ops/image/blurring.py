@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from plait.graph.attributes import choice, pair
-from plait.graph.builder import Value
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, World
 from plait.graph.ops.image.padding import PADDING_MODES, Margins, pad_into, padded_pixels
@@ -14,6 +13,7 @@ from plait.graph.ops.image.per_image import PerImage, largest_size
 from plait.graph.ops.image.settings import Setting
 from plait.graph.ops.image.strips import store, strip_bytes, strips, weigh
 from plait.graph.spec import Spec, aligned
+from plait.graph.value import Value
 
 MAX_KERNEL = 1023
 LEAST_SIGMA = 1e-30

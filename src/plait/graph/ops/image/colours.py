@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from plait.graph.attributes import whole
-from plait.graph.builder import Value
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, World
 from plait.graph.ops.image.layouts import dim_of, image_spec
@@ -15,6 +14,7 @@ from plait.graph.ops.image.per_image import PerImage, largest_size, through_pill
 from plait.graph.ops.image.settings import Setting
 from plait.graph.ops.image.strips import planes_of, strip_bytes, strips, weigh
 from plait.graph.spec import Spec
+from plait.graph.value import Value
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from plait.graph.attributes import pair, whole
-from plait.graph.builder import Value, apply
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.ops.image.layouts import (
@@ -19,6 +18,7 @@ from plait.graph.ops.image.layouts import (
 )
 from plait.graph.ops.image.resizing import Resize, resample, scratch_bytes
 from plait.graph.spec import Spec
+from plait.graph.value import Value, apply
 
 Pair = tuple[int, int]
 

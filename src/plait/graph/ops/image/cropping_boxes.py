@@ -7,7 +7,6 @@ import numpy as np
 
 from plait._pixels import Filter
 from plait.graph.attributes import pair
-from plait.graph.builder import Value, apply
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.ops.image.cropping import crop
@@ -20,6 +19,7 @@ from plait.graph.ops.image.resizing import (
     source_refusal,
 )
 from plait.graph.spec import Dim, Spec
+from plait.graph.value import Value, apply
 
 BOX = "(top, left, height, width)"
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from plait.graph.attributes import choice, pair
-from plait.graph.builder import Value, apply
 from plait.graph.errors import InputError
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.ops.image.cropping import crop
 from plait.graph.ops.image.formats import open_image
 from plait.graph.ops.image.layouts import require_image_extra
 from plait.graph.spec import Dim, Spec
+from plait.graph.value import Value, apply
 
 if TYPE_CHECKING:
     from PIL.Image import Image

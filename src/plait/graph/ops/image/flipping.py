@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from plait.graph.attributes import choice
-from plait.graph.builder import Value
 from plait.graph.interface import Array
 from plait.graph.ops.image.per_image import PerImage
 from plait.graph.ops.image.settings import Setting
 from plait.graph.ops.image.strips import planes_of
+from plait.graph.value import Value
 
 AXES_IN_CHW = {"horizontal": (2,), "vertical": (1,), "both": (1, 2), "channels": (0,)}
 

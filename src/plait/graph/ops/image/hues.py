@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plait.graph.attributes import choice
-from plait.graph.builder import Value
 from plait.graph.interface import Array, World
 from plait.graph.ops.image.colours import GREY_WEIGHTS, Recolouring, blend
 from plait.graph.ops.image.per_image import PerImage, largest_size
 from plait.graph.ops.image.settings import Setting
 from plait.graph.ops.image.strips import planes_of, store, strip_bytes, strips, weigh
 from plait.graph.spec import Spec
+from plait.graph.value import Value
 
 if TYPE_CHECKING:
     from PIL.Image import Image

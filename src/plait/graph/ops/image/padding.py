@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.graph.attributes import choice
-from plait.graph.builder import Value
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array, World
 from plait.graph.ops.image.layouts import dim_of, image_spec, max_pixels, size_in, with_size
 from plait.graph.ops.image.per_image import PerImage, largest_size
 from plait.graph.ops.image.settings import Fill
 from plait.graph.spec import Dim, Spec
+from plait.graph.value import Value
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 

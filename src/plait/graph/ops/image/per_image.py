@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from plait.graph.builder import Value, apply
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.ops.image.layouts import (
     PIXEL_DTYPES,
@@ -18,6 +17,7 @@ from plait.graph.ops.image.layouts import (
 )
 from plait.graph.ops.image.settings import Fill, Setting
 from plait.graph.spec import Spec
+from plait.graph.value import Value, apply
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -8,7 +8,6 @@ import numpy as np
 from plait import _pixels
 from plait._pixels import Filter
 from plait.graph.attributes import choice, pair, whole
-from plait.graph.builder import Value, apply
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.ops.image.layouts import (
@@ -20,6 +19,7 @@ from plait.graph.ops.image.layouts import (
     with_size,
 )
 from plait.graph.spec import Dim, Spec
+from plait.graph.value import Value, apply
 
 # Far above any real image, and low enough that no size in the kernel overflows.
 MAX_SOURCE_EXTENT = 1 << 24

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from plait.graph.builder import Value
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, World
 from plait.graph.ops.image.layouts import dim_of, image_spec, max_pixels, size_in, with_size
@@ -14,6 +13,7 @@ from plait.graph.ops.image.per_image import largest_size
 from plait.graph.ops.image.sampling import Sampler
 from plait.graph.ops.image.settings import Setting, as_numbers
 from plait.graph.spec import Dim, Spec
+from plait.graph.value import Value
 
 Size = tuple[int, int]
 SLACK = 3  # pixels: each side of the expanded box is rounded outwards, after inexact arithmetic

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from plait.graph.builder import Value
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array
 from plait.graph.ops.image.layouts import dim_of
 from plait.graph.spec import Spec
+from plait.graph.value import Value
 
 LARGEST = 1e30  # It stays finite in float32 when multiplied by a pixel.
 

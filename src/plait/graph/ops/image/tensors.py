@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from plait import _pixels
-from plait.graph.builder import Value, apply
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.ops.image.layouts import as_nhwc, image_refusal, image_spec, layout_of
 from plait.graph.spec import Spec, as_dtype
+from plait.graph.value import Value, apply
 
 NORMALIZED_DTYPES = ("float32", "float16")
 

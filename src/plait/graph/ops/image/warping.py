@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from plait.graph.attributes import pair
-from plait.graph.builder import Value
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Array
 from plait.graph.ops.image.layouts import image_spec, with_size
 from plait.graph.ops.image.sampling import Sampler
 from plait.graph.ops.image.settings import LARGEST, Setting
 from plait.graph.spec import Spec
+from plait.graph.value import Value
 
 Size = int | Sequence[int] | None
 

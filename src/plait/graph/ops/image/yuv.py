@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from plait.graph.attributes import choice
-from plait.graph.builder import Value, apply
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, Context, Operator, World
 from plait.graph.ops.image.settings import Setting
 from plait.graph.ops.image.strips import planes_of, store, strip_bytes, strips, weigh
 from plait.graph.spec import YUV_LAYOUTS, Spec
+from plait.graph.value import Value, apply
 
 # The shares of red and blue in the luma.
 STANDARDS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}

@@ -1,16 +1,56 @@
-"""A plan as plain data, and as a table."""
+"""A graph's plan: its steps and their places in the arena, also as plain data and as a table."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from plait._util.sizes import rounded_size
-from plait.graph.interface import Lane
-from plait.graph.planner import GraphPlan
+from plait.graph.interface import Lane, Operator, World
+from plait.graph.lanes import Assignment
+from plait.graph.shape_inference import Node
 from plait.graph.spec import Spec
 
 FORMAT, VERSION = "plait-graph-plan", 1
 HEADINGS = ("step", "tensor", "from", "bounds", "bytes", "reserved", "offset", "alive", "lane")
 NUMERIC = {"step", "bytes", "reserved", "offset", "alive"}
+
+
+class CompileOptions(NamedTuple):
+    max_bytes: int | str | None = None
+    threads: int = 1
+    on_error: str = "raise"
+    rewrite: bool = True
+
+
+class Slot(NamedTuple):
+    """Bytes of the arena, kept from step `lower` until before step `upper`."""
+
+    offset: int
+    size: int
+    lower: int
+    upper: int
+
+
+class GraphStep(NamedTuple):
+    node: Node
+    operator: Operator
+    assignment: Assignment
+    output: Slot
+    workspace: Slot
+
+
+@dataclass(frozen=True)
+class GraphPlan:
+    world: World
+    options: CompileOptions
+    inputs: list[Node]  # They stay in the caller's memory.
+    steps: list[GraphStep]
+    outputs: dict[str, Node]
+    arena_bytes: int
+    lower_bound: int  # the most bytes that are kept at one time
+
+    def __str__(self) -> str:
+        return as_table(self)
 
 
 class BufferRow(NamedTuple):
@@ -37,10 +77,10 @@ class BufferRow(NamedTuple):
         return " -> ".join([self.operator, *self.outputs])
 
 
-def blocks(plan: GraphPlan) -> Iterator[BufferRow]:
+def buffer_rows(plan: GraphPlan) -> Iterator[BufferRow]:
     for number, (node, operator, assignment, output, workspace) in enumerate(plan.steps):
         names = [name for name, each in plan.outputs.items() if each is node]
-        block = BufferRow(
+        row = BufferRow(
             *(number, "tensor", node.name, node.origin, names, node.spec, node.spec.max_bytes),
             *(
                 output.size,
@@ -51,9 +91,9 @@ def blocks(plan: GraphPlan) -> Iterator[BufferRow]:
                 assignment.thread,
             ),
         )
-        yield block
+        yield row
         if workspace.size:
-            yield block._replace(
+            yield row._replace(
                 kind="workspace",
                 outputs=[],
                 spec=None,
@@ -70,7 +110,7 @@ def bytes_without_reuse(plan: GraphPlan) -> int:
 
 
 def as_data(plan: GraphPlan) -> dict[str, Any]:
-    buffers = [block._asdict() | _spec_fields(block.spec) for block in blocks(plan)]
+    buffers = [row._asdict() | _spec_fields(row.spec) for row in buffer_rows(plan)]
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -98,11 +138,11 @@ def _spec_fields(spec: Spec | None) -> dict[str, Any]:
     }
 
 
-def cells(block: BufferRow) -> list[str]:
+def cells(row: BufferRow) -> list[str]:
     """What stands under `HEADINGS`."""
-    sizes = (block.bytes, block.reserved_bytes, block.offset)
-    lifetime = f"{block.lower}-{block.upper - 1}"
-    words = (block.step, block.label, block.origin, block.spec or "", *sizes, lifetime, block.lane)
+    sizes = (row.bytes, row.reserved_bytes, row.offset)
+    lifetime = f"{row.lower}-{row.upper - 1}"
+    words = (row.step, row.label, row.origin, row.spec or "", *sizes, lifetime, row.lane)
     return list(map(str, words))
 
 
@@ -128,7 +168,7 @@ def size_lines(plan: GraphPlan) -> list[str]:
 
 
 def as_table(plan: GraphPlan) -> str:
-    rows = [list(HEADINGS), *map(cells, blocks(plan))]
+    rows = [list(HEADINGS), *map(cells, buffer_rows(plan))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     formats = [f"{'>' if h in NUMERIC else '<'}{w}" for h, w in zip(HEADINGS, widths, strict=True)]
     lines = ["  ".join(map(format, row, formats)).rstrip() for row in rows]
