@@ -7,7 +7,7 @@ import pytest
 
 from plait import build_plan, check_plan
 from plait._runtime.planning.program import Program
-from plait.algorithms import ALGORITHMS, cost
+from plait.algorithms import ALGORITHMS, cost, selection
 from plait.algorithms.catalog import IN_RANK_ORDER, PAIRWISE
 from plait.algorithms.selection import Selector
 from plait.algorithms.topology import Topology
@@ -74,7 +74,7 @@ def test_sizes_that_only_a_pair_knows_play_no_part(collective):
 def test_a_plan_is_priced_once_for_all_sizes(monkeypatch):
     priced, cost_of = [], cost.cost_of
     monkeypatch.setattr(
-        cost, "cost_of", lambda plan, *rest: priced.append(plan.name) or cost_of(plan, *rest)
+        selection, "cost_of", lambda plan, *rest: priced.append(plan.name) or cost_of(plan, *rest)
     )
     selector = Selector(on_hosts([0, 0, 1, 1]), HALF_BYTES)
     for size in range(0, 1 << 20, 4999):
@@ -85,10 +85,8 @@ def test_a_plan_is_priced_once_for_all_sizes(monkeypatch):
 def test_a_small_first_call_loads_only_what_it_needs():
     script = "import plait, sys; plait.init().all_reduce(1.0); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "plait.algorithms.mesh" in loaded
-    assert not {"plait.algorithms.flow", "plait._runtime.planning.tuning_table", "logging"} & set(
-        loaded
-    )
+    assert "plait._runtime.communicator" in loaded
+    assert not {"plait._runtime.planning.tuning_table", "logging"} & set(loaded)
 
 
 @pytest.mark.parametrize(
@@ -100,11 +98,11 @@ def test_the_critical_path_of_one_message(topology, link):
     root, other = plan.ranks
     other.copy(other.receive(root.send(root.input, to=other)), other.output)
     path = cost.critical_path(plan.build(), topology, 1000)
-    near, far = cost.LINKS[0], cost.LINKS[link]
+    local, remote = cost.LINKS[0], cost.LINKS[link]
     assert path.tasks == [0, 1, 2, 3]
-    assert path.waiting == far.latency
-    moving = 1000 * (3 * near.per_byte + far.per_byte)
-    assert path.work == 2 * cost.PER_UNIT + 2 * far.handling + moving
+    assert path.waiting == remote.latency
+    moving = 1000 * (3 * local.per_byte + remote.per_byte)
+    assert path.work == 2 * cost.PER_UNIT + 2 * remote.handling + moving
     assert path.ends[3] == path.work + path.waiting
 
 

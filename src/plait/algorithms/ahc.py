@@ -7,7 +7,8 @@ and 3 of 4 and 5, ranks 1 and 3 of 6 and 7, and ranks 1 and 4 of the rest.
 
 from math import lcm
 
-from plait.algorithms.flow import plan_along
+from plait.algorithms.catalog import register
+from plait.algorithms.flow import UNROOTED, plan_along
 from plait.algorithms.hierarchical import two_levels
 from plait.algorithms.request import PlanRequest
 from plait.plan import Plan
@@ -16,6 +17,7 @@ from plait.plan import Plan
 MAX_UNITS_PER_RANK = 4
 
 
+@register("ahc", *UNROOTED, priority=90, aliases=["asymmetric_hierarchical_concatenate"])
 def plan(request: PlanRequest) -> Plan:
     groups = request.groups
 

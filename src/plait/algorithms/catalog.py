@@ -1,113 +1,78 @@
-"""The built-in algorithms, by collective and name."""
+"""The built-in algorithms, by collective and name. Each adds itself with `register`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from importlib import import_module
+from typing import NamedTuple
 
 from plait.algorithms.request import PlanRequest
 from plait.algorithms.topology import numbered
 from plait.errors import ArgumentError
 from plait.plan import Plan
-from plait.plan.collective import ROOTED, Collective
+from plait.plan.collective import COLLECTIVES, ROOTED, Collective
 
+PlanWriter = Callable[[PlanRequest], Plan]
 
-def _families(*names: str) -> dict[str, str]:
-    return {name: f"{name}.plan" for name in names}
-
-
-_SLICING = _families("rhd", "nhr", "nb", "hierarchical", "pipeline", "ahc")
-# The paths from one rank through NHR's steps are a binomial tree.
-_RELAYING = {"ring": "relayed.ring", "tree": "nhr.plan", **_families("nhr", "nb", "hierarchical")}
-
-# Each is a function from a Job to a Plan, as "module.function". A module loads when first needed.
-ALGORITHMS: dict[str, dict[str, str]] = {
-    "all_reduce": {
-        "one_shot": "mesh.one_shot_all_reduce",
-        "two_shot": "mesh.two_shot_all_reduce",
-        "ring": "ring.all_reduce",
-        "star": "star.all_reduce",
-        "direct": "direct.reduce",
-        "tree": "tree.plan",
-        "doubling": "doubling.all_reduce",
-        **_SLICING,
-    },
-    "reduce": {
-        "star": "star.reduce",
-        "two_shot": "mesh.two_shot_reduce",
-        "ring": "ring.reduce",
-        "direct": "direct.reduce",
-        **_families("tree", "rhd", "nhr", "nb", "hierarchical"),
-    },
-    "broadcast": {
-        "star": "star.broadcast",
-        "chunked_star": "star.chunked_broadcast",
-        "ring": "ring.broadcast",
-        "direct": "direct.broadcast",
-        "two_shot": "relayed.two_shot_broadcast",
-        **_families("tree", "rhd", "nhr", "nb", "hierarchical"),
-    },
-    "all_gather": {
-        "mesh": "mesh.all_gather",
-        "ring": "ring.all_gather",
-        "direct": "direct.all_gather",
-        **_SLICING,
-    },
-    "gather": {"star": "star.gather", "direct": "direct.gather", **_RELAYING},
-    "reduce_scatter": {
-        "mesh": "mesh.reduce_scatter",
-        "ring": "ring.reduce_scatter",
-        "direct": "direct.reduce_scatter",
-        **_SLICING,
-    },
-    "scatter": {"star": "star.scatter", "direct": "direct.scatter", **_RELAYING},
-    "all_to_all": {
-        "mesh": "mesh.all_to_all",
-        "pairwise": "pairwise.all_to_all",
-        "direct": "direct.all_to_all",
-        "hierarchical": "hierarchical.all_to_all",
-    },
-    "barrier": {
-        "mesh": "mesh.barrier",
-        "star": "star.barrier",
-        "dissemination": "dissemination.barrier",
-        "tree": "tree.barrier",
-        "hierarchical": "hierarchical.barrier",
-    },
-}
-
-# These reduce all ranks' data in one task, in rank order, on any topology.
-IN_RANK_ORDER = ("one_shot", "two_shot", "mesh", "star", "direct")
+# Per collective, each algorithm's name and its function as "module.function", by priority.
+ALGORITHMS: dict[str, dict[str, str]] = {collective: {} for collective in COLLECTIVES}
+# The algorithms that reduce all ranks' data in one task, in rank order, on any topology.
+IN_RANK_ORDER: set[str] = set()
 # Where only a pair knows the size of its block: the algorithms that need nobody else to.
-PAIRWISE = {
-    "gather": ("star", "direct"),
-    "scatter": ("star", "direct"),
-    "all_to_all": ("mesh", "pairwise", "direct"),
-}
+PAIRWISE: dict[str, tuple[str, ...]] = {"gather": (), "scatter": (), "all_to_all": ()}
 
-_OTHER_NAMES = {
-    "one_shot": ("mesh_one_shot",),
-    "two_shot": ("mesh_two_shot",),
-    "mesh": ("full_mesh",),
-    "rhd": ("halving_doubling", "recursive_halving_doubling", "h_d_r", "hd", "rabenseifner"),
-    "doubling": ("recursive_doubling", "butterfly"),
-    "nhr": ("nonuniform_hierarchical_ring",),
-    "nb": ("bruck", "nonuniform_bruck"),
-    "tree": ("binomial", "binomial_tree"),
-    "hierarchical": ("two_level", "two_level_hierarchical", "hierarchy"),
-    "pipeline": ("pipelined",),
-    "ahc": ("asymmetric_hierarchical_concatenate",),
-}
-_SPELLINGS = {
-    spelling.replace("_", ""): name
-    for name, others in _OTHER_NAMES.items()
-    for spelling in (name, *others)
-}
-# A family's name stands for its member, in a collective where that has another name.
-_MEMBERS = {
-    **{(each, "mesh"): "two_shot" for each in ("all_reduce", "reduce", "broadcast")},
-    **{(each, "mesh"): "star" for each in ("gather", "scatter")},
-    ("barrier", "nb"): "dissemination",
-}
+
+class _Registration(NamedTuple):
+    priority: int
+    name: str
+    write: PlanWriter
+    pairwise: bool
+
+
+_REGISTERED: dict[str, dict[str, _Registration]] = {collective: {} for collective in COLLECTIVES}
+_SPELLINGS: dict[str, str] = {}  # every name and alias, without underscores
+_MEMBERS: dict[tuple[str, str], str] = {}  # by collective and family
+
+
+def register(
+    name: str,
+    *collectives: str,
+    priority: int = 100,
+    aliases: Sequence[str] = (),
+    family: str | None = None,
+    in_rank_order: bool = False,
+    pairwise: bool = False,
+) -> Callable[[PlanWriter], PlanWriter]:
+    """A decorator that makes a function the algorithm `name` of these collectives.
+
+    Args:
+        priority: The lower number is listed first, and wins if two modelled costs are equal.
+        aliases: Other names for `name`, in all its collectives.
+        family: Another algorithm's name, which means this one in these collectives.
+        in_rank_order: Every reduction of `name` is one task over all ranks, in rank order.
+        pairwise: No block passes through a third rank, so only a pair needs to know its size.
+    """
+
+    def add(write: PlanWriter) -> PlanWriter:
+        for collective in collectives:
+            registered = _REGISTERED[collective]
+            if name in registered:
+                raise ValueError(f"{collective} already has an algorithm named {name}")
+            registered[name] = _Registration(priority, name, write, pairwise)
+            ordered = sorted(registered.values())
+            ALGORITHMS[collective] = {each.name: _path_of(each.write) for each in ordered}
+            if collective in PAIRWISE:
+                PAIRWISE[collective] = tuple(each.name for each in ordered if each.pairwise)
+            if family:
+                _MEMBERS[collective, family] = name
+        _SPELLINGS.update({spelling.replace("_", ""): name for spelling in (name, *aliases)})
+        if in_rank_order:
+            IN_RANK_ORDER.add(name)
+        return write
+
+    return add
+
+
+def _path_of(write: PlanWriter) -> str:
+    return f"{write.__module__.rpartition('.')[2]}.{write.__name__}"
 
 
 def canonical_name(algorithm: str, collective: str | None = None) -> str:
@@ -155,6 +120,4 @@ def build_plan(
 @lru_cache(maxsize=256)
 def _build(request: PlanRequest) -> Plan:
     Collective(request.collective, request.ranks, root=request.root)  # refuses a bad root
-    module, function = ALGORITHMS[request.collective][request.algorithm].split(".")
-    plan: Plan = getattr(import_module(f"plait.algorithms.{module}"), function)(request)
-    return plan
+    return _REGISTERED[request.collective][request.algorithm].write(request)

@@ -58,9 +58,9 @@ class Cost(NamedTuple):
 
 def cost_of(plan: Plan, topology: Topology, half_bytes: int) -> Cost:
     """With the barrier that a plan gets if it does not synchronise, and in rounds that fit."""
-    model = CostModel(plan, topology)
+    model = Model(plan, topology)
     if not model.synchronises():
-        model = CostModel(with_barrier(plan), topology)
+        model = Model(with_barrier(plan), topology)
     slots = max(1, int(plan.scratch_sizes.max()))
     chunk_bytes = max(1, min(topology.chunk_bytes, half_bytes // slots))
     return Cost(
@@ -70,10 +70,10 @@ def cost_of(plan: Plan, topology: Topology, half_bytes: int) -> Cost:
 
 def critical_path(plan: Plan, topology: Topology, unit_bytes: int) -> Path:
     """For units of this size, if every stream had a core to itself."""
-    return CostModel(plan, topology).critical_path(unit_bytes)
+    return Model(plan, topology).critical_path(unit_bytes)
 
 
-class CostModel:
+class Model:
     def __init__(self, plan: Plan, topology: Topology) -> None:
         self._topology, self._actors = topology, task_ranks(plan)
         self._order = running_order(plan)

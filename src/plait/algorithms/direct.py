@@ -6,11 +6,13 @@ arrays. Reductions are in rank order, like the mesh's, and give the same bits.
 
 from collections.abc import Callable
 
+from plait.algorithms.catalog import register
 from plait.algorithms.mesh import add_barrier
 from plait.algorithms.request import PlanRequest
 from plait.plan import Builder, Plan, Stream
 
 
+@register("direct", "all_reduce", "reduce", priority=40, in_rank_order=True)
 def reduce(request: PlanRequest) -> Plan:
     """all_reduce and reduce: rank j sums chunk j into every output there is."""
     plan = request.builder(chunks=request.ranks)
@@ -24,6 +26,7 @@ def reduce(request: PlanRequest) -> Plan:
     )
 
 
+@register("direct", "reduce_scatter", priority=40, in_rank_order=True)
 def reduce_scatter(request: PlanRequest) -> Plan:
     plan = request.builder()
     return _between_barriers(
@@ -31,6 +34,7 @@ def reduce_scatter(request: PlanRequest) -> Plan:
     )
 
 
+@register("direct", "all_gather", priority=40)
 def all_gather(request: PlanRequest) -> Plan:
     plan = request.builder()
     return _between_barriers(
@@ -38,6 +42,7 @@ def all_gather(request: PlanRequest) -> Plan:
     )
 
 
+@register("direct", "broadcast", priority=40)
 def broadcast(request: PlanRequest) -> Plan:
     plan = request.builder(chunks=request.ranks)
     root = plan.root
@@ -49,16 +54,19 @@ def broadcast(request: PlanRequest) -> Plan:
     return _between_barriers(plan, copy_share)
 
 
+@register("direct", "gather", priority=40, pairwise=True)
 def gather(request: PlanRequest) -> Plan:
     plan = request.builder()
     return _between_barriers(plan, lambda rank: rank.copy(rank.input, plan.root.output[rank.rank]))
 
 
+@register("direct", "scatter", priority=40, pairwise=True)
 def scatter(request: PlanRequest) -> Plan:
     plan = request.builder()
     return _between_barriers(plan, lambda rank: rank.copy(plan.root.input[rank.rank], rank.output))
 
 
+@register("direct", "all_to_all", priority=40, pairwise=True)
 def all_to_all(request: PlanRequest) -> Plan:
     """In place, a rank would overwrite blocks that its peers have yet to fetch."""
     plan = request.builder(layout="separate")

@@ -3,12 +3,14 @@
 After ceil(log2 p) steps each rank has heard, directly or not, from all the others.
 """
 
+from plait.algorithms.catalog import register
 from plait.algorithms.flow import barrier_along
 from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import Members, Step, Transfer, doubling_distances
 from plait.plan import Plan
 
 
+@register("dissemination", "barrier", priority=45, family="nb")
 def barrier(request: PlanRequest) -> Plan:
     return barrier_along(request, steps(range(request.ranks)))
 

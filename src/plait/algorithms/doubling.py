@@ -4,6 +4,7 @@ Partners swap their whole sums, and both add them in the same order. Where sever
 host, its first rank takes part for all of them.
 """
 
+from plait.algorithms.catalog import register
 from plait.algorithms.flow import Flow
 from plait.algorithms.request import PlanRequest
 from plait.algorithms.rhd import fold
@@ -11,6 +12,7 @@ from plait.algorithms.routes import Transfer, doubling_distances, mirrored
 from plait.plan import Plan
 
 
+@register("doubling", "all_reduce", priority=55, aliases=["recursive_doubling", "butterfly"])
 def all_reduce(request: PlanRequest) -> Plan:
     groups = (
         request.groups if len(request.groups) > 1 else [[rank] for rank in range(request.ranks)]

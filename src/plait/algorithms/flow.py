@@ -8,6 +8,9 @@ from plait.algorithms.routes import Routes, Step, mirrored, paths_from
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.collective import REDUCING
 
+# `plan_along` serves these collectives, and the rooted ones.
+UNROOTED = ("all_reduce", "all_gather", "reduce_scatter")
+
 
 def plan_along(request: PlanRequest, routes: Routes) -> Plan:
     flow = Flow(request, len(routes.owners))

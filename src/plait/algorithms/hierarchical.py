@@ -9,20 +9,30 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from plait.algorithms import dissemination, nhr
-from plait.algorithms.flow import barrier_along, plan_along
+from plait.algorithms.catalog import register
+from plait.algorithms.flow import UNROOTED, barrier_along, plan_along
 from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import Routes, Step, Transfer, mesh_steps, mirrored, side_by_side
 from plait.plan import Plan
+from plait.plan.collective import ROOTED
 
 Groups = list[list[int]]
 Delegates = list[tuple[int, ...]]  # per unit, a rank of each group; the owner is one of them
 
 
+@register(
+    "hierarchical",
+    *UNROOTED,
+    *ROOTED,
+    priority=80,
+    aliases=["two_level", "two_level_hierarchical", "hierarchy"],
+)
 def plan(request: PlanRequest) -> Plan:
     groups = request.groups
     return plan_along(request, two_levels(groups, range(request.ranks), counterparts(groups)))
 
 
+@register("hierarchical", "barrier", priority=80)
 def barrier(request: PlanRequest) -> Plan:
     groups = request.groups
     inner = [[Transfer(rank, group[0], []) for group in groups for rank in group[1:]]]
@@ -30,6 +40,7 @@ def barrier(request: PlanRequest) -> Plan:
     return barrier_along(request, inner + outer + mirrored(inner))
 
 
+@register("hierarchical", "all_to_all", priority=80)
 def all_to_all(request: PlanRequest) -> Plan:
     """A delegate collects its group's blocks for a rank outside, and sends them as one message."""
     plan, groups = request.builder(), request.groups

@@ -7,10 +7,12 @@ rank order, so they give the same bits.
 
 from collections.abc import Iterator
 
+from plait.algorithms.catalog import register
 from plait.algorithms.request import PlanRequest
 from plait.plan import Builder, Message, Plan, Slice, Stream
 
 
+@register("one_shot", "all_reduce", priority=10, aliases=["mesh_one_shot"], in_rank_order=True)
 def one_shot_all_reduce(request: PlanRequest) -> Plan:
     plan = request.builder()
     sent = {rank: rank.send(rank.input, to=rank.peers) for rank in plan.ranks}
@@ -20,6 +22,14 @@ def one_shot_all_reduce(request: PlanRequest) -> Plan:
     return plan.build()
 
 
+@register(
+    "two_shot",
+    "all_reduce",
+    priority=20,
+    aliases=["mesh_two_shot"],
+    family="mesh",
+    in_rank_order=True,
+)
 def two_shot_all_reduce(request: PlanRequest) -> Plan:
     plan = request.builder(chunks=request.ranks)
     sums = {}
@@ -31,6 +41,7 @@ def two_shot_all_reduce(request: PlanRequest) -> Plan:
     return plan.build()
 
 
+@register("two_shot", "reduce", priority=20, family="mesh", in_rank_order=True)
 def two_shot_reduce(request: PlanRequest) -> Plan:
     plan = request.builder(chunks=request.ranks)
     root, sums = plan.root, {}
@@ -43,6 +54,7 @@ def two_shot_reduce(request: PlanRequest) -> Plan:
     return plan.build()
 
 
+@register("mesh", "reduce_scatter", priority=10, aliases=["full_mesh"], in_rank_order=True)
 def reduce_scatter(request: PlanRequest) -> Plan:
     plan = request.builder()
     for rank, parts in _transpose(plan):
@@ -50,6 +62,7 @@ def reduce_scatter(request: PlanRequest) -> Plan:
     return plan.build()
 
 
+@register("mesh", "all_gather", priority=10)
 def all_gather(request: PlanRequest) -> Plan:
     plan = request.builder()
     blocks = {
@@ -60,6 +73,7 @@ def all_gather(request: PlanRequest) -> Plan:
     return plan.build()
 
 
+@register("mesh", "all_to_all", priority=10, pairwise=True)
 def all_to_all(request: PlanRequest) -> Plan:
     plan = request.builder()
     sent = _scatter_inputs(plan)
@@ -70,6 +84,7 @@ def all_to_all(request: PlanRequest) -> Plan:
     return plan.build()
 
 
+@register("mesh", "barrier", priority=10)
 def barrier(request: PlanRequest) -> Plan:
     plan = request.builder()
     add_barrier(plan)

@@ -5,7 +5,8 @@ of r + d, r + 3d, ... The all-gather sends all that r has and r + d lacks: r, r 
 """
 
 from plait.algorithms import nhr
-from plait.algorithms.flow import plan_along
+from plait.algorithms.catalog import register
+from plait.algorithms.flow import UNROOTED, plan_along
 from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import (
     Members,
@@ -18,8 +19,10 @@ from plait.algorithms.routes import (
     one_unit_each,
 )
 from plait.plan import Plan
+from plait.plan.collective import ROOTED
 
 
+@register("nb", *UNROOTED, *ROOTED, priority=75, aliases=["bruck", "nonuniform_bruck"])
 def plan(request: PlanRequest) -> Plan:
     ranks, shares = range(request.ranks), one_unit_each(request.ranks)
     # The reduce-scatter is NHR's, the other way round the ring.

@@ -4,7 +4,8 @@ In the step of distance d = 1, 2, 4, ... rank r sends to r - d the shares of r -
 Each rank sends p - 1 shares in all, as in a ring, and the largest messages go to its neighbour.
 """
 
-from plait.algorithms.flow import plan_along
+from plait.algorithms.catalog import register
+from plait.algorithms.flow import UNROOTED, plan_along
 from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import (
     Members,
@@ -17,8 +18,12 @@ from plait.algorithms.routes import (
     one_unit_each,
 )
 from plait.plan import Plan
+from plait.plan.collective import ROOTED
 
 
+@register("nhr", *UNROOTED, *ROOTED, priority=70, aliases=["nonuniform_hierarchical_ring"])
+# The paths from one rank through these steps are a binomial tree.
+@register("tree", "gather", "scatter", priority=50)
 def plan(request: PlanRequest) -> Plan:
     ranks = range(request.ranks)
     return plan_along(

@@ -4,10 +4,12 @@ In step k, rank r swaps blocks with rank k - r. The pairing is mutual, so a bloc
 its place is needed, and the exchange also works in place.
 """
 
+from plait.algorithms.catalog import register
 from plait.algorithms.request import PlanRequest
 from plait.plan import Plan
 
 
+@register("pairwise", "all_to_all", priority=20, pairwise=True)
 def all_to_all(request: PlanRequest) -> Plan:
     plan = request.builder()
     for step in range(request.ranks):

@@ -5,13 +5,15 @@ units inside, while its delegates pass those of the step before along the ring. 
 steps, and the all-gather is the mirror image.
 """
 
-from plait.algorithms.flow import plan_along
+from plait.algorithms.catalog import register
+from plait.algorithms.flow import UNROOTED, plan_along
 from plait.algorithms.hierarchical import counterparts, to_delegates
 from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import Routes, Transfer
 from plait.plan import Plan
 
 
+@register("pipeline", *UNROOTED, priority=85, aliases=["pipelined"])
 def plan(request: PlanRequest) -> Plan:
     groups = request.groups
     count, delegates = len(groups), counterparts(groups)

@@ -4,12 +4,21 @@ If p is no power of two, the first ranks pair up beforehand, and the odd one of 
 data into the even one, the *survivor*. That takes two more steps, which move the whole vector.
 """
 
-from plait.algorithms.flow import plan_along
+from plait.algorithms.catalog import register
+from plait.algorithms.flow import UNROOTED, plan_along
 from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import Members, Routes, Transfer, doubling_distances, joined
 from plait.plan import Plan
 
 
+@register(
+    "rhd",
+    *UNROOTED,
+    "reduce",
+    "broadcast",
+    priority=60,
+    aliases=["halving_doubling", "recursive_halving_doubling", "h_d_r", "hd", "rabenseifner"],
+)
 def plan(request: PlanRequest) -> Plan:
     survivors, folded = fold(range(request.ranks))
     # A vector is shared among the survivors alone. A folded rank's block passes its survivor last.

@@ -15,8 +15,6 @@ def rotated(first: Plan) -> Plan:
     one unit, or one for each rank.
     """
     ranks, tasks, slices = first.ranks, first.tasks, first.slices
-    if ranks == 1:
-        return first
     turns = np.arange(ranks)[:, None]
 
     def repeated(column: Column) -> Column:

@@ -1,14 +1,12 @@
 """Choosing an algorithm. It may depend only on what every rank knows alike."""
 
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, PAIRWISE, build_plan
+from plait.algorithms.cost import Cost, cost_of
 from plait.algorithms.topology import Topology
 from plait.plan import Plan
-
-if TYPE_CHECKING:
-    from plait.algorithms.cost import Cost
 
 # Below this, reading peers' arrays in place does not pay for its two barriers.
 DIRECT_BYTES = 8 << 10
@@ -100,7 +98,5 @@ class Selector:
             "ahc": sliced and levels and unequal and ranks <= MESH_RANKS,
         }
 
-    def _price(self, collective: str, algorithm: str) -> "Cost":
-        from plait.algorithms.cost import cost_of
-
+    def _price(self, collective: str, algorithm: str) -> Cost:
         return cost_of(self.plan(collective, algorithm), self._topology, self._half_bytes)

@@ -4,6 +4,7 @@ All-reduce and barrier go up and down again, in only 2(p - 1) messages. Each hos
 own below a tree of the hosts, so the vector crosses to a host once.
 """
 
+from plait.algorithms.catalog import register
 from plait.algorithms.flow import barrier_along, plan_along
 from plait.algorithms.request import PlanRequest
 from plait.algorithms.routes import (
@@ -17,10 +18,14 @@ from plait.algorithms.routes import (
 from plait.plan import Plan
 
 
+@register(
+    "tree", "all_reduce", "reduce", "broadcast", priority=50, aliases=["binomial", "binomial_tree"]
+)
 def plan(request: PlanRequest) -> Plan:
     return plan_along(request, _routes(request))
 
 
+@register("tree", "barrier", priority=50)
 def barrier(request: PlanRequest) -> Plan:
     routes = _routes(request)
     return barrier_along(request, routes.inward + routes.outward)
