@@ -97,10 +97,11 @@ def test_loaded_plan_keeps_the_faults_of_its_file(monkeypatch, schedule):
         plait.check.prove(plan)
 
 
-def test_checking_a_file_loads_neither_typer_nor_the_runtime(tmp_path):
+def test_checking_a_file_loads_neither_rich_nor_the_engine(tmp_path):
     plait.save_plan(RING, tmp_path / "ring.plan")
     command = [sys.executable, "-X", "importtime", "-m", "plait", "check", tmp_path / "ring.plan"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert ": ok" in done.stdout
     assert "plait.check" in done.stderr
-    assert not [name for name in ("typer", "rich", "plait._runtime") if name in done.stderr]
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert not loaded & {"rich", "plait._core", "plait._runtime.communicator"}

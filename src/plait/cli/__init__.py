@@ -17,7 +17,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Findings quote the user's own text.
     try:
-        run_command(sys.argv[1:])
+        from plait.cli.app import app  # here, so that Ctrl-C while it loads gives no traceback
+
+        app(sys.argv[1:], prog_name="plait")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         sys.exit(FAILED)
@@ -29,20 +31,6 @@ def main() -> None:
         fail(f"{error.filename}: {error.strerror}", WRONG_USAGE)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-
-
-def run_command(arguments: list[str]) -> None:
-    files = [argument for argument in arguments[1:] if argument != "--json"]
-    if arguments[:1] == ["check"] and files and not any(file.startswith("-") for file in files):
-        # Editors and build scripts run this on every file, and Typer takes longer to load than
-        # a small file takes to check.
-        from plait.cli.subjects import Subjects
-        from plait.cli.verdicts import printer
-
-        sys.exit(Subjects(files).judge(printer("--json" in arguments, sys.stdout)))
-    from plait.cli.app import app
-
-    app(arguments, prog_name="plait")
 
 
 def fail(message: object, status: int) -> NoReturn:

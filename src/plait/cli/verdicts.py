@@ -1,6 +1,8 @@
 """A verdict as text for people, or as a line of JSON."""
 
+import json
 from collections.abc import Callable
+from textwrap import indent
 from typing import Any, TextIO
 
 from plait._util.text import counted, printable
@@ -14,8 +16,6 @@ def printer(as_json: bool, stream: TextIO) -> Callable[[str, Verdict], None]:
 
 
 def json_verdict(source: str, verdict: Verdict) -> str:
-    import json
-
     schedule, plan = verdict.schedule, verdict.plan
     line: dict[str, Any] = {
         "source": source,
@@ -36,8 +36,6 @@ def json_verdict(source: str, verdict: Verdict) -> str:
 
 
 def text_verdict(source: str, verdict: Verdict) -> str:
-    from textwrap import indent
-
     schedule, plan, findings = verdict.schedule, verdict.plan, verdict.findings
     outcome = f"fail, {counted(len(findings), 'finding')}"
     if verdict.ok and plan is not None:

@@ -1,10 +1,10 @@
 """The plan: columns of numbers, and readable views of them."""
 
-from _blake2 import blake2b  # hashlib's own, without the milliseconds that OpenSSL takes to load
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import cached_property
+from hashlib import blake2b
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
