@@ -44,6 +44,7 @@ PHOTOGRAPHS = ("photo.jpg", "photographs/1.jpg", "photographs/2.jpg", "photograp
 @pytest.fixture
 def follow(tmp_path, monkeypatch, capfd):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "tests").symlink_to(ROOT / "tests")  # The pages for contributors name its files.
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.chdir(tmp_path)

@@ -1,4 +1,4 @@
-"""The README and docs/, read as data: their code blocks, links and headings."""
+"""The README, CONTRIBUTING.md and docs/, read as data: their code blocks, links and headings."""
 
 import re
 from functools import cache
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MARK = re.compile(r"<!-- (not run|ranks): (\S.*) -->")
 
 

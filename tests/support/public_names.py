@@ -2,12 +2,14 @@
 
 import dis
 import inspect
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from manual import ROOT, tokens
+from manual import ROOT
 
 PAGE = ROOT / "docs/api.md"
+CODE = re.compile(r"`(.+?)`")
 
 
 def members(cls: type) -> set[str]:
@@ -33,27 +35,23 @@ def _assigned_to_self(constructor) -> set[str]:
 def listed() -> dict[str, dict[str, set[str]]]:
     """For each module that has a heading, the names in its table, each with its members."""
     modules: dict[str, dict[str, set[str]]] = {}
-    for module, row in _rows():
+    for module, name, its_members in _entries():
         if module:
-            names, _, its_members = row
-            modules.setdefault(module, {}).update({name: {*its_members} for name in names})
+            modules.setdefault(module, {})[name] = its_members
     return modules
 
 
 def internal() -> dict[str, set[str]]:
     """The members that the page sets apart, by the full name of their class."""
-    return {row[0][0]: {*row[1]} for module, row in _rows() if not module}
+    return {name: its_members for module, name, its_members in _entries() if not module}
 
 
-def _rows() -> Iterator[tuple[str | None, list[list[str]]]]:
-    """The code spans in each cell of each row, with the module of the heading above."""
-    module, row = None, []
-    for token, following in pairwise(tokens(PAGE)):
-        spans = [each.content for each in following.children or () if each.type == "code_inline"]
-        if token.type == "heading_open":
-            module = spans[0] if spans else None
-        elif token.type == "td_open":
-            row.append(spans)
-        elif token.type == "tr_close" and row:
-            yield module, row
-            row = []
+def _entries() -> Iterator[tuple[str | None, str, set[str]]]:
+    """Each name in a first column, with the module of the heading above it and its members."""
+    module = None
+    for line in PAGE.read_text("utf-8").splitlines():
+        if line.startswith("## "):
+            module = next(iter(CODE.findall(line)), None)
+        elif line.startswith("| `"):
+            for name in CODE.findall(line.split("|")[1]):
+                yield module, name, {*CODE.findall(line.partition("Members:")[2])}
