@@ -26,13 +26,13 @@ template <size_t kCopies, bool kStreams, bool kClaims>
     }
 #pragma GCC unroll 3
     for (size_t c = 0; c < kCopies; ++c) {
-      const bool streams = kStreams && c == 0;
+      const bool non_temporal = kStreams && c == 0;
       std::byte* to = copies[c].to + at;
       for (size_t line = 0; kClaims && !streams && line < kStrideBytes; line += kLineBytes) {
         __builtin_prefetch(to + kClaimAheadBytes + line, 1);
       }
       for (const auto value : values[c]) {
-        streams ? write_through(to, value) : write(to, value);
+        streams ? write_non_temporal(to, value) : write(to, value);
         to += kVectorBytes;
       }
     }
@@ -58,7 +58,7 @@ void copy_lines(const Copy* given, size_t bytes) {
   for (size_t c = 0; c < kCopies; ++c) {
     copy_few(copies[c].to + at, copies[c].from + at, bytes - heads[c] - at);
   }
-  if (kStreams) finish_writing_through();
+  if (kStreams) fence_non_temporal();
 }
 
 // Two streaming copies in one loop can take ten times as long, depending on where their operands
@@ -75,11 +75,11 @@ void copy_all(const Copy* copies, size_t count, size_t bytes) {
   Copy joint[kMaxCopies] = {copies[0]};
   size_t others = 0;
   for (size_t c = 1; c < count; ++c) {
-    if (!copies[c].streams) joint[++others] = copies[c];
+    if (!copies[c].non_temporal) joint[++others] = copies[c];
   }
-  kLoops[others][copies[0].streams](joint, bytes);
+  kLoops[others][copies[0].non_temporal](joint, bytes);
   for (size_t c = 1; c < count; ++c) {
-    if (copies[c].streams) copy_lines<1, true>(copies + c, bytes);
+    if (copies[c].non_temporal) copy_lines<1, true>(copies + c, bytes);
   }
 }
 
@@ -100,7 +100,7 @@ void copy_to_all(const Operands& operands) {
       copy_all(copies, count, operands.bytes);
       count = 0;
     }
-    copies[count++] = {operands.destinations[d], from, is_set(operands.streamed, d)};
+    copies[count++] = {operands.destinations[d], from, is_set(operands.non_temporal, d)};
   }
   copy_all(copies, count, operands.bytes);
 }

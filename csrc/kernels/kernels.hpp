@@ -17,13 +17,13 @@ struct Operands {
   size_t divisor = 1;  // of a floating-point sum, before it is rounded to the element type
   // A bit for each destination that would leave the caches before its next use. It is written past
   // them, without first being read. This is a hint, and changes no result.
-  uint64_t streamed = 0;
+  uint64_t non_temporal = 0;
 };
 
 struct Copy {
   std::byte* to;
   const std::byte* from;
-  bool streams = false;
+  bool non_temporal = false;
 };
 constexpr size_t kMaxCopies = 3;
 // Below this a loop's preparations take longer than the library's copy.
@@ -48,9 +48,9 @@ extern const Kernel copy_kernel;
 extern const CopiesKernel copy_together;
 
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, size_t bytes,
-                                              bool streams = false) {
+                                              bool non_temporal = false) {
   if (bytes >= kLeastLoopBytes) {
-    const Copy copy{to, from, streams};
+    const Copy copy{to, from, non_temporal};
     copy_together(&copy, 1, bytes);
   } else if (bytes) {
     __builtin_memcpy(to, from, bytes);

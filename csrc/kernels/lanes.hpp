@@ -64,7 +64,7 @@ inline void copy_few(std::byte* to, const std::byte* from, size_t bytes) {
 }
 
 // Round the caches, where the CPU can. The address must be aligned.
-inline void write_through(std::byte* to, Vector<uint8_t> value) {
+inline void write_non_temporal(std::byte* to, Vector<uint8_t> value) {
 #if defined(__AVX2__)
   _mm256_stream_si256(reinterpret_cast<__m256i*>(to), (__m256i)value);
 #elif defined(__x86_64__)
@@ -75,7 +75,7 @@ inline void write_through(std::byte* to, Vector<uint8_t> value) {
 }
 
 // Without it, such writes could be seen after the signal that announces them.
-inline void finish_writing_through() {
+inline void fence_non_temporal() {
 #if defined(__x86_64__)
   _mm_sfence();
 #endif

@@ -76,11 +76,11 @@ struct Stride {
     }
   }
 
-  [[gnu::always_inline]] void stream(std::byte* to) const {
+  [[gnu::always_inline]] void store_non_temporal(std::byte* to) const {
     std::byte packed[kBytes];
     store(packed);
     for (size_t at = 0; at < kBytes; at += kVectorBytes) {
-      write_through(to + at, read<Vector<uint8_t>>(packed + at));
+      write_non_temporal(to + at, read<Vector<uint8_t>>(packed + at));
     }
   }
 };
@@ -89,7 +89,7 @@ struct Stride {
 // compiler, the pointers stay in registers.
 template <class Wide, size_t kSources = 0, size_t kDestinations = 0>
 [[gnu::always_inline]] inline size_t reduce_strides(const Operands& operands, size_t at,
-                                                    uint64_t streamed) {
+                                                    uint64_t non_temporal) {
   const auto [sources, any_sources, destinations, any_destinations, bytes, divisor, _] = operands;
   const std::byte* const first[] = {sources[0], sources[kSources > 1]};
   std::byte* const last[] = {destinations[0], destinations[kDestinations > 1]};
@@ -100,7 +100,7 @@ template <class Wide, size_t kSources = 0, size_t kDestinations = 0>
     for (size_t s = 1; s < (kSources ? kSources : any_sources); ++s) total.combine(from[s] + at);
     total.divide(divisor);
     for (size_t d = 0; d < (kDestinations ? kDestinations : any_destinations); ++d) {
-      is_set(streamed, d) ? total.stream(to[d] + at) : total.store(to[d] + at);
+      is_set(non_temporal, d) ? total.store_non_temporal(to[d] + at) : total.store(to[d] + at);
     }
   }
   return at;
@@ -109,7 +109,7 @@ template <class Wide, size_t kSources = 0, size_t kDestinations = 0>
 // The ends go through the same arithmetic, so an element's bits do not depend on its place.
 template <class Format, class Combine>
 [[gnu::noinline]] void reduce_padded(const Operands& operands, size_t at, size_t end) {
-  const auto [sources, source_count, destinations, destination_count, _, divisor, streamed] =
+  const auto [sources, source_count, destinations, destination_count, _, divisor, non_temporal] =
       operands;
   for (; at < end; at += kVectorBytes) {
     const size_t length = end - at < kVectorBytes ? end - at : kVectorBytes;
@@ -128,15 +128,16 @@ template <class Format, class Combine>
   }
 }
 
-struct Streaming {
+struct NonTemporal {
   size_t head = 0;  // before the first whole line
   uint64_t destinations = 0;
 };
 
-// Several destinations are streamed only if all operands lie alike in their pages; see copy_all.
-Streaming find_streaming(const Operands& operands) {
-  if (!operands.streamed) return {};
-  const std::byte* first = operands.destinations[__builtin_ctzll(operands.streamed)];
+// Several destinations are non_temporal only if all operands lie alike in their pages; see
+// copy_all.
+NonTemporal find_non_temporal(const Operands& operands) {
+  if (!operands.non_temporal) return {};
+  const std::byte* first = operands.destinations[__builtin_ctzll(operands.non_temporal)];
   const size_t head = bytes_to_next_line(first);
   if (head % kLargestElementBytes || head > operands.bytes) return {};
   uintptr_t differences = 0;
@@ -146,8 +147,8 @@ Streaming find_streaming(const Operands& operands) {
   for (size_t d = 0; d < operands.destination_count; ++d) {
     differences |= uintptr_t(first) ^ uintptr_t(operands.destinations[d]);
   }
-  const uint64_t only_first = operands.streamed & -operands.streamed;
-  return {head, differences % kPageBytes ? only_first : operands.streamed};
+  const uint64_t only_first = operands.non_temporal & -operands.non_temporal;
+  return {head, differences % kPageBytes ? only_first : operands.non_temporal};
 }
 
 template <class Format, class Combine>
@@ -158,15 +159,15 @@ void reduce(const Operands& operands) {
   }
   if (operands.bytes < Wide::kBytes)
     return reduce_padded<Format, Combine>(operands, 0, operands.bytes);
-  const auto [head, streamed] = find_streaming(operands);
+  const auto [head, non_temporal] = find_non_temporal(operands);
   if (head) reduce_padded<Format, Combine>(operands, 0, head);
   const bool is_pair = operands.source_count == 2 && operands.destination_count == 2;
   const size_t at = !(std::is_same_v<Combine, Sum> && is_pair)
-                        ? reduce_strides<Wide>(operands, head, streamed)
-                    : streamed ? reduce_strides<Wide, 2, 2>(operands, head, streamed)
-                               : reduce_strides<Wide, 2, 2>(operands, 0, 0);
+                        ? reduce_strides<Wide>(operands, head, non_temporal)
+                    : non_temporal ? reduce_strides<Wide, 2, 2>(operands, head, non_temporal)
+                                   : reduce_strides<Wide, 2, 2>(operands, 0, 0);
   if (at < operands.bytes) reduce_padded<Format, Combine>(operands, at, operands.bytes);
-  if (streamed) finish_writing_through();
+  if (non_temporal) fence_non_temporal();
 }
 
 template <class Ordered, class Wrapping = Ordered>

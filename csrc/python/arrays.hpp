@@ -40,6 +40,6 @@ inline std::span<std::byte> bytes_of(nb::handle object) {
 void bind_memory(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_engine(nb::module_& module);
-void bind_shortcut(nb::module_& module);
+void bind_fast_call(nb::module_& module);
 
 }  // namespace plait

@@ -16,17 +16,17 @@ namespace {
 
 using namespace nb::literals;
 
-nb::object repeat(nb::pointer_and_handle<Driver> self, nb::tuple arguments, bool background) {
+nb::object repeat(nb::pointer_and_handle<PyEngine> self, nb::tuple arguments, bool background) {
   if (arguments.size() != 6) throw nb::value_error("not the arguments of a call");
   return self.p->repeat(self.h, Arguments(PySequence_Fast_ITEMS(arguments.ptr()), 6), background);
 }
 
-void remember(Driver& driver, nb::tuple arguments, nb::handle_t<Call> call, int input, int output,
-              int result, std::vector<npy_intp> fresh_shape) {
+void remember(PyEngine& py_engine, nb::tuple arguments, nb::handle_t<Call> call, int input,
+              int output, int result, std::vector<npy_intp> fresh_shape) {
   if (arguments.size() != 6 || unsigned(input | output | result) > unsigned(Role::fresh)) {
     throw nb::value_error("not the arguments and roles of a call");
   }
-  driver.cache.remember(
+  py_engine.cache.remember(
       Arguments(PySequence_Fast_ITEMS(arguments.ptr()), 6),
       {nb::borrow(call), Role(input), Role(output), Role(result), std::move(fresh_shape), {}});
 }
@@ -43,18 +43,18 @@ void bind_snapshot(nb::module_& module) {
         return nb::bytes(frame.contents.type.data(),
                          strnlen(frame.contents.type.data(), frame.contents.type.size()));
       });
-  nb::class_<Misfit>(module, "Misfit")
-      .def_ro("sender", &Misfit::sender)
-      .def_ro("sent", &Misfit::sent)
-      .def_ro("expected", &Misfit::expected);
-  nb::class_<Disagreement>(module, "Disagreement")
-      .def_ro("peer", &Disagreement::peer)
-      .def_prop_ro("in_counts", [](Disagreement& it) { return it.in == Disagreement::In::counts; })
-      .def_prop_ro("in_shape", [](Disagreement& it) { return it.in == Disagreement::In::shape; })
-      .def_ro("sent", &Disagreement::sent)
-      .def_ro("expected", &Disagreement::expected)
-      .def_ro("own_sent", &Disagreement::own_sent)
-      .def_ro("own_expected", &Disagreement::own_expected);
+  nb::class_<MessageMismatch>(module, "MessageMismatch")
+      .def_ro("sender", &MessageMismatch::sender)
+      .def_ro("sent", &MessageMismatch::sent)
+      .def_ro("expected", &MessageMismatch::expected);
+  nb::class_<CallMismatch>(module, "CallMismatch")
+      .def_ro("peer", &CallMismatch::peer)
+      .def_prop_ro("in_counts", [](CallMismatch& it) { return it.in == CallMismatch::In::counts; })
+      .def_prop_ro("in_shape", [](CallMismatch& it) { return it.in == CallMismatch::In::shape; })
+      .def_ro("sent", &CallMismatch::sent)
+      .def_ro("expected", &CallMismatch::expected)
+      .def_ro("own_sent", &CallMismatch::own_sent)
+      .def_ro("own_expected", &CallMismatch::own_expected);
   nb::class_<Snapshot::Wait>(module, "PendingWait")
       .def_ro("stalled_seconds", &Snapshot::Wait::stalled_seconds)
       .def_prop_ro("waiter", [](const Snapshot::Wait& wait) { return int(wait.waiter); })
@@ -62,7 +62,7 @@ void bind_snapshot(nb::module_& module) {
   nb::class_<Snapshot::Collective, Snapshot::Wait>(module, "PendingCollective")
       .def_ro("sequence", &Snapshot::Collective::sequence)
       .def_ro("awaited", &Snapshot::Collective::awaited)
-      .def_ro("disagreement", &Snapshot::Collective::disagreement);
+      .def_ro("call_mismatch", &Snapshot::Collective::call_mismatch);
   nb::class_<Snapshot::Message, Snapshot::Wait>(module, "PendingMessage")
       .def_ro("sends", &Snapshot::Message::sends)
       .def_ro("peer", &Snapshot::Message::peer)
@@ -78,7 +78,7 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("messages", &Snapshot::messages)
       .def_ro("liveness", &Snapshot::liveness)
       .def_ro("active_links", &Snapshot::active_links)
-      .def_ro("misfit", &Snapshot::misfit)
+      .def_ro("message_mismatch", &Snapshot::message_mismatch)
       .def_ro("ended_links", &Snapshot::ended_links)
       .def_ro("unacknowledged_links", &Snapshot::unacknowledged_links)
       .def_ro("fault", &Snapshot::fault);
@@ -114,64 +114,65 @@ void bind_engine(nb::module_& module) {
       .def("observe", [](Operation& operation) { operation.request.is_observed = true; })
       .def("peer", [](const Operation& operation) { return operation.transfers.at(0).peer; });
 
-  nb::class_<Driver>(module, "Engine")
+  nb::class_<PyEngine>(module, "Engine")
       .def("__init__",
-           [](Driver* self, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
+           [](PyEngine* self, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
               int segment_fd, const std::vector<int>& heap_fds, bool crowded, size_t threads) {
-             const size_t near = std::ranges::count_if(heap_fds, [](int fd) { return fd >= 0; });
-             if (near != layout.ranks || heap_fds.at(rank) < 0) {
+             const size_t local = std::ranges::count_if(heap_fds, [](int fd) { return fd >= 0; });
+             if (local != layout.ranks || heap_fds.at(rank) < 0) {
                throw nb::value_error("every rank on this host needs a heap");
              }
-             new (self) Driver(std::make_shared<Engine>(std::move(process), rank, layout,
-                                                        segment_fd, heap_fds, crowded, threads));
+             new (self) PyEngine(std::make_shared<Engine>(std::move(process), rank, layout,
+                                                          segment_fd, heap_fds, crowded, threads));
            })
       .def(
           "attach",
-          [](Driver& driver, size_t peer, int socket) {
-            driver.engine->attach(peer, Descriptor(socket, "not a socket"));
+          [](PyEngine& py_engine, size_t peer, int socket) {
+            py_engine.engine->attach(peer, Descriptor(socket, "not a socket"));
           },
           nb::call_guard<WithoutGil>())
-      .def("touch_staging", [](Driver& driver) { driver.engine->touch_staging(); })
-      .def("raise_alarm", [](Driver& driver) { driver.engine->raise_alarm(); })
-      .def_rw("watch", &Driver::watch)
-      .def_ro("collectives", &Driver::collectives)
-      .def_rw("repeats_messages", &Driver::repeats_messages)
-      .def_prop_ro("stopped", [](Driver& driver) { return driver.engine->stopped(); })
-      .def_prop_ro("troubled", [](Driver& driver) { return driver.engine->troubled(); })
-      .def_prop_ro("reason", [](Driver& driver) { return driver.engine->reason(); })
+      .def("touch_staging", [](PyEngine& py_engine) { py_engine.engine->touch_staging(); })
+      .def("raise_alarm", [](PyEngine& py_engine) { py_engine.engine->raise_alarm(); })
+      .def_rw("watch", &PyEngine::watch)
+      .def_ro("collectives", &PyEngine::collectives)
+      .def_rw("repeats_messages", &PyEngine::repeats_messages)
+      .def_prop_ro("stopped", [](PyEngine& py_engine) { return py_engine.engine->stopped(); })
+      .def_prop_ro("troubled", [](PyEngine& py_engine) { return py_engine.engine->troubled(); })
+      .def_prop_ro("reason", [](PyEngine& py_engine) { return py_engine.engine->reason(); })
       .def("remember", remember)
       .def("repeat", repeat)
       .def("announce_waiting",
-           [](Driver& driver, size_t peer, bool is_on_slow_link) {
-             driver.engine->announce_waiting(peer, is_on_slow_link);
+           [](PyEngine& py_engine, size_t peer, bool is_on_slow_link) {
+             py_engine.engine->announce_waiting(peer, is_on_slow_link);
            })
       .def(
           "run",
-          [](nb::pointer_and_handle<Driver> self, nb::handle_t<Call> call, nb::handle input,
+          [](nb::pointer_and_handle<PyEngine> self, nb::handle_t<Call> call, nb::handle input,
              nb::handle output,
              bool background) { return self.p->run(self.h, call, input, output, background); },
           "call"_a, "input"_a.none(), "output"_a.none(), "background"_a)
-      .def("exchange", [](nb::pointer_and_handle<Driver> self, nb::list items,
+      .def("exchange", [](nb::pointer_and_handle<PyEngine> self, nb::list items,
                           bool background) { return self.p->exchange(self.h, items, background); })
-      .def("wait", [](Driver& driver, Operation& operation) { driver.wait(operation); })
+      .def("wait", [](PyEngine& py_engine, Operation& operation) { py_engine.wait(operation); })
       .def(
-          "snapshot", [](Driver& driver) { return driver.engine->snapshot(); },
+          "snapshot", [](PyEngine& py_engine) { return py_engine.engine->snapshot(); },
           nb::call_guard<WithoutGil>())
-      .def("status", [](Driver& driver, size_t peer) { return driver.engine->status(peer); })
+      .def("status",
+           [](PyEngine& py_engine, size_t peer) { return py_engine.engine->status(peer); })
       .def("record",
-           [](Driver& driver, size_t peer, uint64_t sequence) -> nb::object {
-             const auto record = driver.engine->record(peer, sequence);
+           [](PyEngine& py_engine, size_t peer, uint64_t sequence) -> nb::object {
+             const auto record = py_engine.engine->record(peer, sequence);
              if (!record) return nb::none();
              return nb::make_tuple(record->first, to_bytes(record->second));
            })
-      .def("announce_closing", [](Driver& driver) { driver.engine->announce_closing(); })
+      .def("announce_closing", [](PyEngine& py_engine) { py_engine.engine->announce_closing(); })
       .def("stop",
-           [](Driver& driver, std::string_view reason) {
-             driver.cache.clear();
+           [](PyEngine& py_engine, std::string_view reason) {
+             py_engine.cache.clear();
              const WithoutGil released;
-             driver.engine->stop(reason);
+             py_engine.engine->stop(reason);
            })
-      .def("disown", [](Driver& driver) { driver.engine->disown(); });
+      .def("disown", [](PyEngine& py_engine) { py_engine.engine->disown(); });
 }
 
 }  // namespace plait

@@ -22,7 +22,7 @@ struct Parameter {
 };
 
 // The pointers are borrowed from the function, which `attributes` holds as `__wrapped__`.
-struct Shortcut {
+struct FastCall {
   PyObject_HEAD;
   vectorcallfunc vectorcall;
   PyObject *attributes, *function;
@@ -43,41 +43,41 @@ bool assign(const Parameter& parameter, PyObject* value, std::array<PyObject*, 6
 }
 
 // `arguments` holds the defaults. Only leading parameters have none.
-bool find_arguments(const Shortcut& shortcut, PyObject* const* given, size_t positional,
+bool find_arguments(const FastCall& fast_call, PyObject* const* given, size_t positional,
                     PyObject* keywords, std::array<PyObject*, 6>& arguments) {
-  if (positional > shortcut.positional) return false;
+  if (positional > fast_call.positional) return false;
   for (size_t at = 0; at < positional; ++at) {
-    if (!assign(shortcut.parameters[at], given[at], arguments)) return false;
+    if (!assign(fast_call.parameters[at], given[at], arguments)) return false;
   }
-  size_t required = std::min(positional, shortcut.required);
-  const std::span others(shortcut.parameters + positional, shortcut.parameters + shortcut.count);
+  size_t required = std::min(positional, fast_call.required);
+  const std::span others(fast_call.parameters + positional, fast_call.parameters + fast_call.count);
   for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); ++k) {
     const auto named = std::ranges::find(others, PyTuple_GET_ITEM(keywords, k), &Parameter::name);
     if (named == others.end() || !assign(*named, given[positional + k], arguments)) return false;
     required += !named->fallback;
   }
-  return required == shortcut.required;
+  return required == fast_call.required;
 }
 
 nb::object repeat(Kind kind, nb::handle engine, Arguments arguments) {
-  Driver& driver = *nb::inst_ptr<Driver>(engine);
-  if (kind == Kind::collective) return driver.repeat(engine, arguments, false);
-  if (kind == Kind::batch) return driver.batch(arguments[4]);
-  return driver.message(kind == Kind::send, arguments[1], arguments[2], arguments[3]);
+  PyEngine& py_engine = *nb::inst_ptr<PyEngine>(engine);
+  if (kind == Kind::collective) return py_engine.repeat(engine, arguments, false);
+  if (kind == Kind::batch) return py_engine.batch(arguments[4]);
+  return py_engine.message(kind == Kind::send, arguments[1], arguments[2], arguments[3]);
 }
 
 PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
-  const Shortcut& shortcut = *reinterpret_cast<Shortcut*>(self);
+  const FastCall& fast_call = *reinterpret_cast<FastCall*>(self);
   const size_t count = PyVectorcall_NARGS(flags);
-  std::array arguments = shortcut.defaults;
+  std::array arguments = fast_call.defaults;
   if (count && owner_type && PyObject_TypeCheck(given[0], owner_type) &&
-      find_arguments(shortcut, given + 1, count - 1, keywords, arguments)) {
+      find_arguments(fast_call, given + 1, count - 1, keywords, arguments)) {
     char* slot = reinterpret_cast<char*>(given[0]) + engine_offset;
     const nb::object engine = nb::borrow(*reinterpret_cast<PyObject**>(slot));
-    static const nb::handle engine_type = nb::type<Driver>();
+    static const nb::handle engine_type = nb::type<PyEngine>();
     if (engine.is_valid() && engine.type().is(engine_type)) {
       try {
-        nb::object result = repeat(shortcut.kind, engine, arguments);
+        nb::object result = repeat(fast_call.kind, engine, arguments);
         if (!result.is(Py_NotImplemented)) return result.release().ptr();
       } catch (nb::python_error& error) {
         error.restore();
@@ -87,7 +87,7 @@ PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* k
       }
     }
   }
-  return PyObject_Vectorcall(shortcut.function, given, flags, keywords);
+  return PyObject_Vectorcall(fast_call.function, given, flags, keywords);
 }
 
 PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
@@ -96,14 +96,14 @@ PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
 
 void destroy(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
-  Py_XDECREF(reinterpret_cast<Shortcut*>(self)->attributes);
+  Py_XDECREF(reinterpret_cast<FastCall*>(self)->attributes);
   type->tp_free(self);
   Py_DECREF(type);
 }
 
 PyMemberDef kMembers[] = {
-    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Shortcut, vectorcall), READONLY, nullptr},
-    {"__dictoffset__", T_PYSSIZET, offsetof(Shortcut, attributes), READONLY, nullptr},
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(FastCall, vectorcall), READONLY, nullptr},
+    {"__dictoffset__", T_PYSSIZET, offsetof(FastCall, attributes), READONLY, nullptr},
     {}};
 PyGetSetDef kProperties[] = {{"__dict__", PyObject_GenericGetDict}, {}};
 PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
@@ -112,7 +112,7 @@ PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)}
                         {Py_tp_members, kMembers},
                         {Py_tp_getset, kProperties},
                         {}};
-PyType_Spec kSpec = {"plait._core.Shortcut", sizeof(Shortcut), 0,
+PyType_Spec kSpec = {"plait._core.FastCall", sizeof(FastCall), 0,
                      Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
                          Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                      kSlots};
@@ -121,17 +121,17 @@ nb::object decorate(nb::handle type, nb::callable function) {
   nb::object object =
       nb::steal(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0));
   if (!object.is_valid()) throw nb::python_error();
-  Shortcut& shortcut = *reinterpret_cast<Shortcut*>(object.ptr());
-  shortcut.vectorcall = call;
-  shortcut.function = function.ptr();
-  shortcut.defaults.fill(Py_None);
-  shortcut.defaults[0] = function.attr("__name__").ptr();
-  const std::string_view operation = PyUnicode_AsUTF8(shortcut.defaults[0]);
-  shortcut.kind = operation == "send"              ? Kind::send
-                  : operation == "recv"            ? Kind::receive
-                  : operation == "batch_send_recv" ? Kind::batch
-                                                   : Kind::collective;
-  const Slots& slots = shortcut.kind == Kind::collective ? kOfCollectives : kOfMessages;
+  FastCall& fast_call = *reinterpret_cast<FastCall*>(object.ptr());
+  fast_call.vectorcall = call;
+  fast_call.function = function.ptr();
+  fast_call.defaults.fill(Py_None);
+  fast_call.defaults[0] = function.attr("__name__").ptr();
+  const std::string_view operation = PyUnicode_AsUTF8(fast_call.defaults[0]);
+  fast_call.kind = operation == "send"              ? Kind::send
+                   : operation == "recv"            ? Kind::receive
+                   : operation == "batch_send_recv" ? Kind::batch
+                                                    : Kind::collective;
+  const Slots& slots = fast_call.kind == Kind::collective ? kOfCollectives : kOfMessages;
   const nb::object inspect = nb::module_::import_("inspect");
   const nb::list parameters(
       inspect.attr("signature")(function).attr("parameters").attr("values")());
@@ -140,12 +140,12 @@ nb::object decorate(nb::handle type, nb::callable function) {
     const nb::handle parameter = parameters[at];
     const nb::object name = parameter.attr("name"), fallback = parameter.attr("default");
     const auto keyed = std::ranges::find(slots, nb::str(name).c_str());
-    const Parameter& added = shortcut.parameters[shortcut.count++] = {
+    const Parameter& added = fast_call.parameters[fast_call.count++] = {
         name.ptr(), fallback.is(parameter.attr("empty")) ? nullptr : fallback.ptr(),
         keyed == slots.end() ? 0 : size_t(keyed - slots.begin())};
-    assign(added, added.fallback, shortcut.defaults);
-    shortcut.required += !added.fallback;
-    shortcut.positional += !nb::object(parameter.attr("kind")).is(parameter.attr("KEYWORD_ONLY"));
+    assign(added, added.fallback, fast_call.defaults);
+    fast_call.required += !added.fallback;
+    fast_call.positional += !nb::object(parameter.attr("kind")).is(parameter.attr("KEYWORD_ONLY"));
   }
   return nb::module_::import_("functools").attr("update_wrapper")(object, function);
 }
@@ -159,10 +159,10 @@ void set_engine_slot(nb::handle slot) {
 
 }  // namespace
 
-void bind_shortcut(nb::module_& module) {
+void bind_fast_call(nb::module_& module) {
   const nb::handle type = PyType_FromSpec(&kSpec);
   if (!type.is_valid()) throw nb::python_error();
-  module.def("shortcut", [type](nb::callable function) { return decorate(type, function); });
+  module.def("fast_call", [type](nb::callable function) { return decorate(type, function); });
   module.def("set_engine_slot", set_engine_slot);
 }
 

@@ -18,5 +18,5 @@ NB_MODULE(_core, module) {
   plait::bind_memory(module);
   plait::bind_programs(module);
   plait::bind_engine(module);
-  plait::bind_shortcut(module);
+  plait::bind_fast_call(module);
 }

@@ -16,7 +16,7 @@ inline std::string loss_of(const Engine& engine, const std::string& how) {
 
 class Operation {
  public:
-  struct Room {
+  struct Storage {
     std::vector<Transfer> transfers;
     std::vector<nb::object> arrays;
   };
@@ -47,11 +47,11 @@ class Operation {
   }
 
   // Drops the transfers, and swaps the memory that held them.
-  void trade_room(Room& room) {
+  void swap_storage(Storage& storage) {
     transfers.clear();
     transferred_.clear();
-    transfers.swap(room.transfers);
-    transferred_.swap(room.arrays);
+    transfers.swap(storage.transfers);
+    transferred_.swap(storage.arrays);
   }
 
   Engine& engine;

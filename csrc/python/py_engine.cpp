@@ -28,7 +28,7 @@ class Waiting {
 
 }  // namespace
 
-nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background) {
+nb::object PyEngine::repeat(nb::handle self, Arguments arguments, bool background) {
   CachedCall* cached = cache.find(arguments);
   if (!cached) return nb::borrow(Py_NotImplemented);
 
@@ -54,8 +54,8 @@ nb::object Driver::repeat(nb::handle self, Arguments arguments, bool background)
   return nb::borrow(result);
 }
 
-nb::object Driver::run(nb::handle self, nb::handle call, nb::handle input, nb::handle output,
-                       bool background) {
+nb::object PyEngine::run(nb::handle self, nb::handle call, nb::handle input, nb::handle output,
+                         bool background) {
   auto operation = std::make_unique<Operation>(*engine);
   prepare_call(*operation, call, input, output, checked_bytes(call, input, output));
   if (!background) {
@@ -68,7 +68,7 @@ nb::object Driver::run(nb::handle self, nb::handle call, nb::handle input, nb::h
   return leave_running(self, std::move(operation));
 }
 
-nb::object Driver::exchange(nb::handle self, nb::list items, bool background) {
+nb::object PyEngine::exchange(nb::handle self, nb::list items, bool background) {
   auto operation = std::make_unique<Operation>(*engine);
   prepare_items(*operation, items);
   const auto& transfers = operation->transfers;
@@ -80,24 +80,24 @@ nb::object Driver::exchange(nb::handle self, nb::list items, bool background) {
   return nb::int_(transfers.empty() ? kAnyPeer : transfers.back().peer);
 }
 
-nb::object Driver::message(bool sends, PyObject* x, PyObject* peer, PyObject* tag) {
+nb::object PyEngine::message(bool sends, PyObject* x, PyObject* peer, PyObject* tag) {
   Operation operation(*engine);
-  operation.trade_room(spare_);
+  operation.swap_storage(spare_);
   if (!plain_messages.add(operation, sends, x, peer, tag) || peer == Py_None) {
     return nb::borrow(Py_NotImplemented);
   }
   finish_transfers(operation);
-  operation.trade_room(spare_);
+  operation.swap_storage(spare_);
   return sends ? nb::none() : nb::borrow(peer);
 }
 
-nb::object Driver::batch(PyObject* items) {
+nb::object PyEngine::batch(PyObject* items) {
   const bool is_listed = PyList_CheckExact(items) || PyTuple_CheckExact(items);
   if (!is_listed || size_t(Py_SIZE(items)) > PlainMessages::kMaxItems) {
     return nb::borrow(Py_NotImplemented);
   }
   Operation operation(*engine);
-  operation.trade_room(spare_);
+  operation.swap_storage(spare_);
   for (PyObject* item : std::span(PySequence_Fast_ITEMS(items), Py_SIZE(items))) {
     const bool sends = Py_IS_TYPE(item, PlainMessages::send_type);
     if (!(sends || Py_IS_TYPE(item, PlainMessages::receive_type)) || Py_SIZE(item) != 3 ||
@@ -107,20 +107,20 @@ nb::object Driver::batch(PyObject* items) {
     }
   }
   finish_transfers(operation);
-  operation.trade_room(spare_);
+  operation.swap_storage(spare_);
   return nb::none();
 }
 
-std::array<size_t, 2> Driver::checked_bytes(nb::handle call, nb::handle input,
-                                            nb::handle output) const {
+std::array<size_t, 2> PyEngine::checked_bytes(nb::handle call, nb::handle input,
+                                              nb::handle output) const {
   const std::array bytes{bytes_of(input).size(), bytes_of(output).size()};
   Executor::check(*nb::inst_ptr<Call>(call), engine->layout(), engine->rank(), engine->ranks(),
                   bytes);
   return bytes;
 }
 
-inline void Driver::prepare_call(Operation& operation, nb::handle call, nb::handle input,
-                                 nb::handle output, std::array<size_t, 2> bytes) {
+inline void PyEngine::prepare_call(Operation& operation, nb::handle call, nb::handle input,
+                                   nb::handle output, std::array<size_t, 2> bytes) {
   const auto data_of = [](nb::handle array) {
     return array.is_none() ? nullptr : static_cast<std::byte*>(PyArray_DATA(as_array(array)));
   };
@@ -139,7 +139,7 @@ inline void Driver::prepare_call(Operation& operation, nb::handle call, nb::hand
   }
 }
 
-inline void Driver::finish_call(Operation& operation) {
+inline void PyEngine::finish_call(Operation& operation) {
   const bool is_started =
       operation.bytes <= kBriefBytes && engine->start_at_once(operation.invocation);
   if (!is_started && !engine->submit(operation.invocation)) refuse();
@@ -147,7 +147,7 @@ inline void Driver::finish_call(Operation& operation) {
 }
 
 // An item is (sends, array, peer, tag, label of the dtype).
-void Driver::prepare_items(Operation& operation, nb::list items) {
+void PyEngine::prepare_items(Operation& operation, nb::list items) {
   for (nb::handle row : items) {
     const auto item = nb::cast<nb::tuple>(row);
     const auto sends = nb::cast<bool>(item[0]);
@@ -166,14 +166,14 @@ void Driver::prepare_items(Operation& operation, nb::list items) {
   }
 }
 
-void Driver::finish_transfers(Operation& operation) {
+void PyEngine::finish_transfers(Operation& operation) {
   const bool is_started = operation.bytes <= kBriefBytes &&
                           engine->start_at_once(operation.transfers, operation.request);
   if (!is_started && !engine->submit(operation.transfers)) refuse();
   if (!operation.request.done()) wait(operation, !is_started);
 }
 
-nb::object Driver::leave_running(nb::handle self, std::unique_ptr<Operation> operation) {
+nb::object PyEngine::leave_running(nb::handle self, std::unique_ptr<Operation> operation) {
   operation->kept_alive[3] = nb::borrow(self);
   if (operation->bytes > kBriefBytes || !engine->spin(operation->request, false)) {
     engine->process().adopt(*engine);
@@ -181,7 +181,7 @@ nb::object Driver::leave_running(nb::handle self, std::unique_ptr<Operation> ope
   return nb::cast(std::move(operation));
 }
 
-void Driver::wait(Operation& operation, bool spin_first) {
+void PyEngine::wait(Operation& operation, bool spin_first) {
   Request& request = operation.request;
   if (request.done()) return;
   if (engine->stopped()) refuse();
@@ -209,7 +209,7 @@ void Driver::wait(Operation& operation, bool spin_first) {
   }
 }
 
-void Driver::refuse() {
+void PyEngine::refuse() {
   watch(true);
   throw std::logic_error("the engine refused work, and the watch did not say why");
 }

@@ -6,9 +6,9 @@
 
 namespace plait {
 
-class Driver {
+class PyEngine {
  public:
-  explicit Driver(std::shared_ptr<Engine> engine) : engine(std::move(engine)) {}
+  explicit PyEngine(std::shared_ptr<Engine> engine) : engine(std::move(engine)) {}
 
   // Returns (Operation or None, result) when `background`, else the result. Returns NotImplemented
   // if no call with such arguments is remembered.
@@ -46,7 +46,7 @@ class Driver {
   nb::object leave_running(nb::handle self, std::unique_ptr<Operation> operation);
   [[noreturn]] void refuse();
 
-  Operation::Room spare_;  // a plain message borrows it, and so allocates nothing
+  Operation::Storage spare_;  // a plain message borrows it, and so allocates nothing
 };
 
 }  // namespace plait

@@ -12,7 +12,7 @@ ANY_LENGTH: int
 
 def set_engine_slot(slot: object, /) -> None: ...
 def set_item_types(send: type, receive: type, /) -> None: ...
-def shortcut(method: _Method, /) -> _Method: ...
+def fast_call(method: _Method, /) -> _Method: ...
 def reduce(
     kernel: tuple[str, str],
     sources: list[NDArray[Any]],
@@ -93,12 +93,12 @@ class Frame:
     item_bytes: int
     bytes: int
 
-class Misfit:
+class MessageMismatch:
     sender: int
     sent: Frame
     expected: Frame
 
-class Disagreement:
+class CallMismatch:
     peer: int
     in_counts: bool
     in_shape: bool
@@ -115,7 +115,7 @@ class PendingWait:
 class PendingCollective(PendingWait):
     sequence: int
     awaited: list[int]
-    disagreement: Disagreement | None
+    call_mismatch: CallMismatch | None
 
 class PendingMessage(PendingWait):
     sends: bool
@@ -132,7 +132,7 @@ class Liveness:
 class Snapshot:
     collective: PendingCollective | None
     messages: list[PendingMessage]
-    misfit: Misfit | None
+    message_mismatch: MessageMismatch | None
     liveness: list[Liveness]
     active_links: list[int]
     ended_links: list[int]

@@ -295,9 +295,9 @@ def test_only_plan_errors_escape_the_parser():
 def test_the_model_has_the_messengers_sizes():
     claims = f"""
         #include "core/p2p/matcher.hpp"
-        static_assert(plait::Messenger::kEagerBytes == {matching.SMALL_BYTES});
-        static_assert(plait::Messenger::kCreditBytes == {matching.CREDIT_BYTES});
-        static_assert(plait::Messenger::kLeastCostBytes == {matching.LEAST_COST_BYTES});
+        static_assert(plait::Matcher::kEagerBytes == {matching.SMALL_BYTES});
+        static_assert(plait::Matcher::kCreditBytes == {matching.CREDIT_BYTES});
+        static_assert(plait::Matcher::kLeastCostBytes == {matching.LEAST_COST_BYTES});
     """
     sources = Path(__file__).parents[2] / "csrc"
     command = ["c++", "-std=c++20", "-fsyntax-only", "-I", sources, "-x", "c++", "-"]

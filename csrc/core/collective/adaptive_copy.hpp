@@ -12,7 +12,7 @@
 
 namespace plait {
 
-class Courier {
+class AdaptiveCopy {
  public:
   static constexpr size_t kLeastBytes = 16 << 10;  // less is too brief to time
 
@@ -25,8 +25,8 @@ class Courier {
     const auto middle = Clock::now();
     copy_bytes(to + half, from + half, bytes - half, true);
     // Streaming must win clearly, because its reader then has to go to memory.
-    const bool streaming_won = 2 * (middle - start) > 3 * (Clock::now() - middle);
-    votes_ = std::clamp(votes_ + (streaming_won ? 1 : -1), 0, kMostVotes);
+    const bool non_temporal_won = 2 * (middle - start) > 3 * (Clock::now() - middle);
+    votes_ = std::clamp(votes_ + (non_temporal_won ? 1 : -1), 0, kMostVotes);
     until_trial_ = votes_ == 0 || votes_ == kMostVotes ? kCopiesPerTrial : 1;
   }
 

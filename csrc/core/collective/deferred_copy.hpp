@@ -11,12 +11,12 @@
 
 namespace plait {
 
-class HeldCopy {
+class DeferredCopy {
  public:
   explicit operator bool() const { return bytes_ > 0; }
 
-  void hold(const Operands& copy) {
-    copies_[0] = {copy.destinations[0], copy.sources[0], copy.streamed != 0};
+  void defer(const Operands& copy) {
+    copies_[0] = {copy.destinations[0], copy.sources[0], copy.non_temporal != 0};
     bytes_ = copy.bytes;
   }
 
@@ -30,7 +30,8 @@ class HeldCopy {
     size_t count = 1;
     for (size_t d = 0; fits && d < other.destination_count; ++d) {
       if (other.destinations[d] == other.sources[0]) continue;
-      copies_[count++] = {other.destinations[d], other.sources[0], bool(other.streamed >> d & 1)};
+      copies_[count++] = {other.destinations[d], other.sources[0],
+                          bool(other.non_temporal >> d & 1)};
     }
     copy_together(copies_, count, std::exchange(bytes_, 0));
     return fits;

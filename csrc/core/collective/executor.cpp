@@ -44,22 +44,22 @@ void Executor::start(const Invocation& invocation) {
 
 Executor::Result Executor::advance(int polls) {
   if (invocation_->call->staged) {
-    if (disagreement_) return Result::blocked;
+    if (call_mismatch_) return Result::blocked;
     if (!binding_) {
       if (!choose_binding()) return Result::blocked;
       rounds_.store(binding_->rounds, relaxed);
       start_round();
     }
-    if (brief_round_) {
+    if (resolved_round_) {
       const uint32_t first = cursors_[0];
-      if (!run_brief_round(polls)) return cursors_[0] != first ? Result::moved : Result::blocked;
+      if (!run_resolved_round(polls)) return cursors_[0] != first ? Result::moved : Result::blocked;
     } else {
       bool moved = false;
       while (run_streams()) {
         moved = true;
         if (streams_ == 1) break;
       }
-      if (!has_run_all_steps() || (group_.spans_hosts() && !links_.collectives_sent())) {
+      if (!has_run_all_steps() || (group_.spans_hosts() && !router_.collectives_sent())) {
         return moved ? Result::moved : Result::blocked;
       }
     }
@@ -91,7 +91,7 @@ inline bool Executor::choose_binding() {
     if (peer == group_.rank) continue;
     const auto record = group_.status(peer).record(sequence_).read(sequence_);
     if (!record) return false;
-    if (record->signature != signature_) return disagree({.peer = peer});
+    if (record->signature != signature_) return note_mismatch({.peer = peer});
     const auto& offsets = record->heap_offsets;
     if (!has_arrays_for_direct(offsets)) {
       binding_ = &*call.staged;
@@ -111,9 +111,9 @@ inline void Executor::start_round() {
   mover_.start_round(*binding_, epoch_, round_);
   cursors_[0] = 0;
   streams_ = 1;
-  const bool is_brief = binding_->brief_round && round_ == 0 && !group_.spans_hosts();
-  brief_round_ = is_brief ? &*binding_->brief_round : nullptr;
-  if (is_brief) return;
+  const bool is_resolved = binding_->resolved_round && round_ == 0 && !group_.spans_hosts();
+  resolved_round_ = is_resolved ? &*binding_->resolved_round : nullptr;
+  if (is_resolved) return;
   const Program& program = *binding_->program;
   streams_ = program.stream_ends.size();
   if (cursors_.size() < streams_) cursors_.resize(streams_);
@@ -134,76 +134,76 @@ bool Executor::has_run_all_steps() const {
 
 inline bool Executor::run_streams() {
   const Program& program = *binding_->program;
-  const bool has_crew = crew_.size() > 1;
-  if (!has_crew && streams_ == 1) return run_stream(0, lanes_[0], Pace::alone);
+  const bool has_pool = pool_.size() > 1;
+  if (!has_pool && streams_ == 1) return run_stream(0, threads_[0], Pace::alone);
   bool moved = false;
   ready_.clear();
   for (size_t stream = 0; stream < streams_; ++stream) {
-    moved |= run_stream(stream, lanes_[0], has_crew ? Pace::until_data : Pace::alone);
+    moved |= run_stream(stream, threads_[0], has_pool ? Pace::until_data : Pace::alone);
     const uint32_t at = cursors_[stream];
-    if (has_crew && at < program.stream_ends[stream] && program.steps[at].sources) {
+    if (has_pool && at < program.stream_ends[stream] && program.steps[at].sources) {
       ready_.push_back(stream);
     }
   }
   if (ready_.empty()) return moved;
-  if (disagreed_.load(relaxed)) return false;
-  if (ready_.size() == 1) return run_stream(ready_[0], lanes_[0], Pace::alone);
-  if (lanes_.size() < ready_.size()) lanes_.resize(ready_.size());
-  crew_.run(ready_.size(),
-            [&](size_t job) { run_stream(ready_[job], lanes_[job], Pace::beside_others); });
+  if (has_mismatch_.load(relaxed)) return false;
+  if (ready_.size() == 1) return run_stream(ready_[0], threads_[0], Pace::alone);
+  if (threads_.size() < ready_.size()) threads_.resize(ready_.size());
+  pool_.run(ready_.size(),
+            [&](size_t job) { run_stream(ready_[job], threads_[job], Pace::beside_others); });
   return true;
 }
 
-bool Executor::run_stream(size_t stream, Lane& lane, Pace pace) {
+bool Executor::run_stream(size_t stream, ThreadState& thread, Pace pace) {
   const Program& program = *binding_->program;
   const uint32_t first = cursors_[stream], end = program.stream_ends[stream];
   uint32_t at = first;
   for (; at < end; ++at) {
     const Step& step = program.steps[at];
     if (step.kind == StepKind::signal) {
-      signal(step, lane);
+      signal(step, thread);
     } else if (step.kind == StepKind::wait) {
       if (!has_arrived(step, counters_[step.counter])) break;
       ++counters_[step.counter];
-    } else if (pace == Pace::until_data || disagreed_.load(relaxed) || crew_.cancelled()) {
+    } else if (pace == Pace::until_data || has_mismatch_.load(relaxed) || pool_.cancelled()) {
       break;
     } else {
-      publish(lane);
-      mover_.move(step, lane, pace == Pace::alone && crew_.size() > 1,
+      publish(thread);
+      mover_.move(step, thread, pace == Pace::alone && pool_.size() > 1,
                   round_ + 1 < rounds_.load(relaxed));
     }
   }
-  publish(lane);
+  publish(thread);
   cursors_[stream] = at;
   return at != first;
 }
 
 // Returns whether it has reached the end. Sleepers are woken only afterwards, which is soon.
-inline bool Executor::run_brief_round(int polls) {
-  const auto& cues = brief_round_->cues;
-  const BriefRound::Cue *const first = cues.data() + cursors_[0], *const end =
-                                                                      cues.data() + cues.size();
-  const BriefRound::Cue* cue = first;
-  while (cue != end) {
-    if (cue->kind == StepKind::signal) {
-      group_.members[cue->peer]
-          .region.flag(epoch_, cue->flag)
-          .raise(signal_of(*cue, cue->earlier_uses));
-    } else if (cue->kind != StepKind::wait) {
-      mover_.move(*cue, brief_round_->addresses.data(), lanes_[0]);
-    } else if (!has_arrived(*cue, cue->earlier_uses)) {
-      if (polls-- == 0 || disagreement_) break;
+inline bool Executor::run_resolved_round(int polls) {
+  const auto& steps = resolved_round_->steps;
+  const ResolvedStep *const first = steps.data() + cursors_[0], *const end =
+                                                                    steps.data() + steps.size();
+  const ResolvedStep* step = first;
+  while (step != end) {
+    if (step->kind == StepKind::signal) {
+      group_.members[step->peer]
+          .region.flag(epoch_, step->flag)
+          .raise(signal_of(*step, step->earlier_uses));
+    } else if (step->kind != StepKind::wait) {
+      mover_.move(*step, resolved_round_->addresses.data(), threads_[0]);
+    } else if (!has_arrived(*step, step->earlier_uses)) {
+      if (polls-- == 0 || call_mismatch_) break;
       cpu_pause();
       continue;
     }
-    ++cue;
+    ++step;
   }
-  if (cue != first) Bell::fence();
-  for (const Step& step : std::span(first, cue)) {
-    if (step.kind == StepKind::signal) group_.members[step.peer].heap.bell().ring_after_fence();
+  if (step != first) Doorbell::fence();
+  for (const Step& step : std::span(first, step)) {
+    if (step.kind == StepKind::signal) group_.members[step.peer].heap.doorbell().ring_after_fence();
   }
-  cursors_[0] = cue - cues.data();
-  return cue == end;
+  cursors_[0] = step - steps.data();
+  return step == end;
 }
 
 inline Signal Executor::signal_of(const Step& step, uint32_t earlier_signals) const {
@@ -217,37 +217,38 @@ inline Signal Executor::signal_of(const Step& step, uint32_t earlier_signals) co
   return signal;
 }
 
-inline void Executor::signal(const Step& step, Lane& lane) {
+inline void Executor::signal(const Step& step, ThreadState& thread) {
   const Signal signal = signal_of(step, counters_[step.counter]++);
-  if (!group_.is_near(step.peer)) {
+  if (!group_.is_local(step.peer)) {
     // It goes out with the writes before it. What it lets its receiver write here lands only after
     // this turn, and so after they are committed.
     const std::lock_guard lock(mutex_);
-    links_.signal(step.peer, epoch_, step.flag, signal);
-    lane.written_to.push_back(step.peer);
+    router_.signal(step.peer, epoch_, step.flag, signal);
+    thread.written_to.push_back(step.peer);
     return;
   }
-  if (!lane.written_to.empty()) commit_writes(lane);
+  if (!thread.written_to.empty()) commit_writes(thread);
   group_.members[step.peer].region.flag(epoch_, step.flag).raise(signal);
-  if (step.peer != group_.rank) lane.signalled.push_back(step.peer);
+  if (step.peer != group_.rank) thread.signalled.push_back(step.peer);
 }
 
-void Executor::commit_writes(Lane& lane) {
+void Executor::commit_writes(ThreadState& thread) {
   const std::lock_guard lock(mutex_);
-  for (const uint32_t peer : lane.written_to) links_.to(peer).commit();
-  lane.written_to.clear();
+  for (const uint32_t peer : thread.written_to) router_.to(peer).commit();
+  thread.written_to.clear();
 }
 
-inline void Executor::publish(Lane& lane) {
-  if (!lane.written_to.empty()) commit_writes(lane);
-  if (!lane.signalled.empty()) ring_signalled(lane);
+inline void Executor::publish(ThreadState& thread) {
+  if (!thread.written_to.empty()) commit_writes(thread);
+  if (!thread.signalled.empty()) ring_signalled(thread);
 }
 
 // One fence serves a whole run of signals.
-void Executor::ring_signalled(Lane& lane) {
-  Bell::fence();
-  for (const uint32_t peer : lane.signalled) group_.members[peer].heap.bell().ring_after_fence();
-  lane.signalled.clear();
+void Executor::ring_signalled(ThreadState& thread) {
+  Doorbell::fence();
+  for (const uint32_t peer : thread.signalled)
+    group_.members[peer].heap.doorbell().ring_after_fence();
+  thread.signalled.clear();
 }
 
 [[gnu::always_inline]] inline bool Executor::has_arrived(const Step& step, uint32_t earlier_waits) {
@@ -256,7 +257,7 @@ void Executor::ring_signalled(Lane& lane) {
   // Wraps, and so is large, for the stamp of an earlier round.
   const uint64_t signals = flag.stamp.load(acquire) - (epoch_ << Program::kCountBits);
   if (signals >> Program::kCountBits || signals <= earlier_waits - step.initial) return false;
-  if (flag.signature.load(relaxed) != signature_) return disagree({.peer = step.peer});
+  if (flag.signature.load(relaxed) != signature_) return note_mismatch({.peer = step.peer});
   if (!invocation_->call->sent.empty() && !agrees_on_counts(step.peer, flag)) return false;
   const uint32_t shape = flag.shape.load(relaxed);
   return !shape || agrees_on_shape(step.peer, shape);
@@ -268,15 +269,15 @@ bool Executor::agrees_on_shape(size_t peer, uint32_t theirs) {
   const auto& block_shapes = invocation_->call->block_shapes;
   uint32_t own = block_shapes.empty() ? shape_.load(relaxed) : block_shapes[peer];
   if (!own && block_shapes.empty()) shape_.compare_exchange_strong(own, theirs, relaxed);
-  return !own || own == theirs || disagree({peer, Disagreement::In::shape});
+  return !own || own == theirs || note_mismatch({peer, CallMismatch::In::shape});
 }
 
 bool Executor::agrees_on_counts(size_t peer, const Flag& flag) {
   const Call& call = *invocation_->call;
   const uint64_t sent = flag.sent.load(relaxed), expected = flag.expected.load(relaxed);
   if (sent != call.expected[peer] || expected != call.sent[peer]) {
-    return disagree(
-        {peer, Disagreement::In::counts, sent, expected, call.sent[peer], call.expected[peer]});
+    return note_mismatch(
+        {peer, CallMismatch::In::counts, sent, expected, call.sent[peer], call.expected[peer]});
   }
   // The plan synchronises, so after one round every rank knows the largest number.
   const uint32_t theirs = flag.rounds.load(relaxed);
@@ -285,9 +286,9 @@ bool Executor::agrees_on_counts(size_t peer, const Flag& flag) {
   return true;
 }
 
-bool Executor::disagree(const Disagreement& disagreement) {
+bool Executor::note_mismatch(const CallMismatch& call_mismatch) {
   const std::lock_guard lock(mutex_);
-  if (!disagreed_.exchange(true)) disagreement_ = disagreement;
+  if (!has_mismatch_.exchange(true)) call_mismatch_ = call_mismatch;
   return false;
 }
 

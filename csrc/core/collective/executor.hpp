@@ -15,7 +15,7 @@
 namespace plait {
 
 // A peer's signal that does not belong to this rank's call.
-struct Disagreement {
+struct CallMismatch {
   enum class In { signature, counts, shape };
 
   size_t peer;
@@ -28,13 +28,13 @@ class Executor {
  public:
   enum class Result { blocked, moved, finished };
 
-  Executor(Group& group, Links& links, size_t threads)
+  Executor(Group& group, Router& router, size_t threads)
       : group_(group),
-        links_(links),
-        crew_(threads),
-        mover_(group, links, mutex_, crew_),
+        router_(router),
+        pool_(threads),
+        mover_(group, router, mutex_, pool_),
         cursors_(1),
-        lanes_(1) {}
+        threads_(1) {}
 
   // Throws std::invalid_argument unless the call stays inside this group's memory and these arrays.
   static void check(const Call& call, const Layout& layout, size_t rank, size_t ranks,
@@ -42,12 +42,12 @@ class Executor {
 
   void start(const Invocation& invocation);
 
-  // Goes on until every stream is blocked, or to the end of the round. A brief round looks up to
+  // Goes on until every stream is blocked, or to the end of the round. A resolved round looks up to
   // `polls` more times for what it lacks.
   Result advance(int polls = 0);
 
   uint64_t sequence() const { return sequence_; }
-  const std::optional<Disagreement>& disagreement() const { return disagreement_; }
+  const std::optional<CallMismatch>& call_mismatch() const { return call_mismatch_; }
   std::vector<size_t> awaited() const;
 
  private:
@@ -58,38 +58,38 @@ class Executor {
   void start_round();
   bool has_run_all_steps() const;
   bool run_streams();
-  bool run_stream(size_t stream, Lane& lane, Pace pace);
-  bool run_brief_round(int polls);
+  bool run_stream(size_t stream, ThreadState& thread, Pace pace);
+  bool run_resolved_round(int polls);
   Signal signal_of(const Step& step, uint32_t earlier_signals) const;
-  void signal(const Step& step, Lane& lane);
+  void signal(const Step& step, ThreadState& thread);
   bool has_arrived(const Step& step, uint32_t earlier_waits);
   bool agrees_on_counts(size_t peer, const Flag& flag);
   bool agrees_on_shape(size_t peer, uint32_t theirs);
-  bool disagree(const Disagreement& disagreement);
-  void commit_writes(Lane& lane);
-  void publish(Lane& lane);
-  void ring_signalled(Lane& lane);
+  bool note_mismatch(const CallMismatch& call_mismatch);
+  void commit_writes(ThreadState& thread);
+  void publish(ThreadState& thread);
+  void ring_signalled(ThreadState& thread);
 
   Group& group_;
-  Links& links_;
-  Crew crew_;
+  Router& router_;
+  ThreadPool pool_;
   uint64_t sequence_ = 0, epoch_ = 0;
 
   const Invocation* invocation_ = nullptr;
   const Binding* binding_ = nullptr;
-  const BriefRound* brief_round_ = nullptr;  // while it is the round under way
+  const ResolvedRound* resolved_round_ = nullptr;  // while it is the round under way
   uint64_t signature_ = 0;
   size_t streams_ = 0, round_ = 0, records_read_ = 0;
   std::atomic<uint32_t> rounds_{0}, shape_{0};
 
-  std::mutex mutex_;  // among streams on threads: for the links, and the disagreement
-  std::optional<Disagreement> disagreement_;
-  std::atomic<bool> disagreed_{false};
+  std::mutex mutex_;  // among streams on threads: for the links, and the call_mismatch
+  std::optional<CallMismatch> call_mismatch_;
+  std::atomic<bool> has_mismatch_{false};
 
   Mover mover_;
   // The proof orders all uses of one counter, whichever streams they are on.
   std::vector<uint32_t> cursors_, counters_, ready_;  // the first two may be longer than needed
-  std::vector<Lane> lanes_;
+  std::vector<ThreadState> threads_;
 };
 
 }  // namespace plait

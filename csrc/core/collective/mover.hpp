@@ -13,51 +13,51 @@
 namespace plait {
 
 // What one thread needs to run a stream. It only grows, so a repeated call allocates nothing.
-struct Lane {
+struct ThreadState {
   std::vector<std::byte*> pointers;
-  std::vector<std::byte> outbox;  // for a reduction that goes only to other hosts
+  std::vector<std::byte> bounce_buffer;  // for a reduction that goes only to other hosts
   std::vector<uint32_t> signalled, written_to;
-  Courier courier;
+  AdaptiveCopy adaptive_copy;
 };
 
 class Mover {
  public:
-  Mover(Group& group, Links& links, std::mutex& links_mutex, Crew& crew);
+  Mover(Group& group, Router& router, std::mutex& router_mutex, ThreadPool& pool);
 
   void start(const Invocation& invocation);
   void place_arrays(size_t rank, std::array<std::byte*, 2> arrays);
   void start_round(const Binding& binding, uint64_t epoch, size_t round);
 
-  // `has_crew`: no other stream is using it. `has_next_round`: so far as is known yet.
-  void move(const Step& step, Lane& lane, bool has_crew, bool has_next_round);
-  void move(const BriefRound::Cue& cue, const Address* addresses, Lane& lane);
+  // `has_pool`: no other stream is using it. `has_next_round`: so far as is known yet.
+  void move(const Step& step, ThreadState& thread, bool has_pool, bool has_next_round);
+  void move(const ResolvedStep& step, const Address* addresses, ThreadState& thread);
 
  private:
-  // Nothing below this size is streamed, held, timed or shared out.
-  static constexpr size_t kLargeBytes = Courier::kLeastBytes;
+  // Nothing below this size is non_temporal, held, timed or shared out.
+  static constexpr size_t kLargeBytes = AdaptiveCopy::kLeastBytes;
 
   // The halves of the staging take turns, and a pair trades them after each turn.
   static constexpr size_t kPhases = 4;
 
   std::span<const Operand> operands_of(const Step& step) const;
   std::byte* locate(const Address& address) const;
-  void move_large(const Step& step, Operands operands, Lane& lane, bool has_crew,
+  void move_large(const Step& step, Operands operands, ThreadState& thread, bool has_pool,
                   bool has_next_round);
-  uint64_t streamed_destinations(const Step& step) const;
-  bool may_hold(const Step& step) const;
+  uint64_t non_temporal_destinations(const Step& step) const;
+  bool may_defer(const Step& step) const;
   void share_out(Kernel kernel, const Operands& operands);
-  void write_to_other_hosts(const Step& step, Piece data, Lane& lane);
+  void write_to_other_hosts(const Step& step, Piece data, ThreadState& thread);
 
   Group& group_;
-  Links& links_;
-  std::mutex& links_mutex_;
-  Crew& crew_;
+  Router& router_;
+  std::mutex& router_mutex_;
+  ThreadPool& pool_;
 
   std::vector<std::array<std::byte*, kPhases>> bases_;  // by `Address::base`
   const Invocation* invocation_ = nullptr;
   const Binding* binding_ = nullptr;
   size_t round_ = 0, phase_ = 0;
-  HeldCopy held_;
+  DeferredCopy deferred_;
 };
 
 inline void Mover::start(const Invocation& invocation) {
@@ -80,16 +80,17 @@ inline std::byte* Mover::locate(const Address& address) const {
   return bases_[address.base][phase_] + address.offset;
 }
 
-inline void Mover::move(const BriefRound::Cue& cue, const Address* addresses, Lane& lane) {
-  if (cue.bytes == 0) return;
-  const size_t operands = cue.sources + cue.destinations;
-  if (lane.pointers.size() < operands) lane.pointers.resize(operands);
-  std::byte** const pointers = lane.pointers.data();
-  for (size_t at = 0; at < operands; ++at) pointers[at] = locate(addresses[cue.first_operand + at]);
+inline void Mover::move(const ResolvedStep& step, const Address* addresses, ThreadState& thread) {
+  if (step.bytes == 0) return;
+  const size_t operands = step.sources + step.destinations;
+  if (thread.pointers.size() < operands) thread.pointers.resize(operands);
+  std::byte** const pointers = thread.pointers.data();
+  for (size_t at = 0; at < operands; ++at)
+    pointers[at] = locate(addresses[step.first_operand + at]);
   const Call& call = *invocation_->call;
-  (cue.kind == StepKind::copy ? copy_kernel : call.kernel)(
-      {pointers, cue.sources, pointers + cue.sources, cue.destinations, cue.bytes,
-       cue.completes ? call.divisor : 1});
+  (step.kind == StepKind::copy ? copy_kernel : call.kernel)(
+      {pointers, step.sources, pointers + step.sources, step.destinations, step.bytes,
+       step.completes ? call.divisor : 1});
 }
 
 }  // namespace plait

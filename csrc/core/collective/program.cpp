@@ -14,22 +14,23 @@ void raise_to(size_t& count, size_t at_least) { count = std::max(count, at_least
 
 bool moves_data(const Step& step) { return step.kind <= StepKind::reduce; }
 
-std::optional<BriefRound> brief_round_of(const Binding& binding) {
+std::optional<ResolvedRound> resolved_round_of(const Binding& binding) {
   const Program& program = *binding.program;
-  if (program.stream_ends.size() != 1 || program.steps.size() > BriefRound::kMostSteps) return {};
-  BriefRound round;
+  if (program.stream_ends.size() != 1 || program.steps.size() > ResolvedRound::kMostSteps)
+    return {};
+  ResolvedRound round;
   std::vector<uint32_t> uses(program.counters);
   size_t moved = 0;
   for (const Step& step : program.steps) {
-    auto& cue = round.cues.emplace_back(BriefRound::Cue{step});
+    auto& step = round.steps.emplace_back(ResolvedStep{step});
     if (!moves_data(step)) {
-      cue.earlier_uses = uses[step.counter]++;
+      step.earlier_uses = uses[step.counter]++;
       continue;
     }
     const auto [offset, bytes] = binding.extent(step.block, step.chunk, 0);
-    if ((moved += bytes) > BriefRound::kMostBytes) return {};
-    cue.bytes = bytes;
-    cue.first_operand = round.addresses.size();
+    if ((moved += bytes) > ResolvedRound::kMostBytes) return {};
+    step.bytes = bytes;
+    step.first_operand = round.addresses.size();
     for (const Operand& operand : program.operands_of(step)) {
       round.addresses.push_back(binding.address(step, operand, offset));
     }
@@ -91,7 +92,7 @@ Binding::Binding(std::shared_ptr<const Program> bound, std::vector<size_t> block
                place_offsets[operand.index] + block_bytes[step.block]);
     }
   }
-  brief_round = brief_round_of(*this);
+  resolved_round = resolved_round_of(*this);
 }
 
 Extent Binding::extent(size_t block, size_t chunk, size_t round) const {

@@ -68,16 +68,16 @@ struct Address {
 
 // A first round of one stream that moves little. Working out its steps would take longer than
 // running them, so that is done once.
-struct BriefRound {
+struct ResolvedRound {
   static constexpr size_t kMostSteps = 256, kMostBytes = 12 << 10;
 
-  struct Cue : Step {
+  struct ResolvedStep : Step {
     uint32_t bytes;         // of a copy or reduction
     uint32_t earlier_uses;  // of the counter of a signal or wait
   };
 
-  std::vector<Cue> cues;
-  std::vector<Address> addresses;  // a cue's `first_operand` counts in these
+  std::vector<ResolvedStep> steps;
+  std::vector<Address> addresses;  // a step's `first_operand` counts in these
 };
 
 // A call runs its program in rounds. Each takes the next `chunks * chunk_bytes` of every block.
@@ -99,7 +99,7 @@ struct Binding {
   // Two ranks that only write each other's slots trade them after every use: each then writes the
   // lines that it has just read, and that its core already holds.
   bool swaps_staging;
-  std::optional<BriefRound> brief_round;
+  std::optional<ResolvedRound> resolved_round;
 };
 
 // For scratch, any rule will do that gives each unit bytes of its own in this round's half, and

@@ -22,7 +22,7 @@ Engine::Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layo
       ranks_(heap_fds.size()),
       layout_(layout),
       crowded_(crowded),
-      machinery_(std::make_unique<Machinery>(rank, layout, segment_fd, heap_fds, threads)) {
+      components_(std::make_unique<Components>(rank, layout, segment_fd, heap_fds, threads)) {
   process_->service().add(*this);
 }
 
@@ -33,36 +33,36 @@ Engine::~Engine() {
 void Engine::disown() {
   stopped_ = true;
   // Its threads did not come along, so it can be neither used nor destroyed.
-  if (Machinery* inherited = machinery_.release()) inherited->links.disown();
+  if (Components* inherited = components_.release()) inherited->router.disown();
 }
 
 bool Engine::knows(size_t peer) const {
-  return machinery_ && peer < ranks_ && machinery_->group.is_near(peer);
+  return components_ && peer < ranks_ && components_->group.is_local(peer);
 }
 
 void Engine::touch_staging() {
   const std::lock_guard lock(drive_mutex_);
-  for (size_t at = 0, page = page_size(); machinery_ && at < 2 * layout_.half_bytes; at += page) {
-    machinery_->group.own().staging(0)[at] = {};
+  for (size_t at = 0, page = page_size(); components_ && at < 2 * layout_.half_bytes; at += page) {
+    components_->group.own().staging(0)[at] = {};
   }
 }
 
 void Engine::attach(size_t peer, Descriptor socket) {
   if (stopped()) return;
   const std::lock_guard lock(drive_mutex_);
-  if (machinery_) machinery_->links.attach(peer, std::move(socket));
+  if (components_) components_->router.attach(peer, std::move(socket));
   process_->wake();
 }
 
 void Engine::raise_alarm() {
   if (stopped()) return;
   const std::lock_guard lock(inbox_mutex_);
-  if (machinery_) machinery_->group.own().status().alarm.store(true, release);
+  if (components_) components_->group.own().status().alarm.store(true, release);
   process_->wake();
 }
 
 bool Engine::accepting() const {
-  return machinery_ && !machinery_->group.own().status().alarm.load(relaxed);
+  return components_ && !components_->group.own().status().alarm.load(relaxed);
 }
 
 bool Engine::submit(Invocation& invocation) {
@@ -97,7 +97,7 @@ std::unique_lock<std::mutex> Engine::lock_if_idle() {
 }
 
 inline void Engine::start(const Invocation& invocation) {
-  machinery_->executor.start(invocation);
+  components_->executor.start(invocation);
   alarm_heard_ = false;
   stall_.moved();
 }
@@ -109,7 +109,7 @@ bool Engine::start_at_once(Invocation& invocation) {
   try {
     start(invocation);
     const int polls = may_spin() ? kPollsPerClockRead : 0;
-    if (machinery_->executor.advance(polls) == Executor::Result::finished) return true;
+    if (components_->executor.advance(polls) == Executor::Result::finished) return true;
   } catch (const std::exception& error) {
     fault_ = error.what();
     troubled_ = true;
@@ -146,14 +146,14 @@ bool Engine::advance(bool thorough) {
 }
 
 bool Engine::advance_locked(bool thorough) {
-  if (!machinery_ || !fault_.empty()) return false;
-  auto& [group, links, executor, messenger, _] = *machinery_;
+  if (!components_ || !fault_.empty()) return false;
+  auto& [group, router, executor, matcher, _] = *components_;
   bool moved = false;
   size_t finished = 0;
   try {
     moved = take_submissions();
     const bool has_posted = transfers_.first;
-    while (Transfer* transfer = transfers_.pop()) messenger.post(*transfer);
+    while (Transfer* transfer = transfers_.pop()) matcher.post(*transfer);
     if (!running_ && (running_ = invocations_.pop())) start(*running_);
     if (running_) {
       const auto result = executor.advance();
@@ -166,31 +166,32 @@ bool Engine::advance_locked(bool thorough) {
         ++finished;
       }
     }
-    const bool expects_messages = thorough || !messenger.pending().empty();
-    if (expects_messages) moved |= links.advance_near();
+    const bool expects_messages = thorough || !matcher.pending().empty();
+    if (expects_messages) moved |= router.advance_local();
     // A receive that is done as soon as it is posted may have queued a repayment of credit.
     if (group.spans_hosts() && (expects_messages || running_ || has_posted)) {
-      moved |= links.advance_far();
+      moved |= router.advance_remote();
     }
-    if (thorough && !moved) links.arm();
+    if (thorough && !moved) router.arm();
   } catch (const std::exception& error) {
     fault_ = error.what();
   }
-  if ((finished += messenger.take_finished())) {
+  if ((finished += matcher.take_finished())) {
     unfinished_ -= finished;
     process_->announce_finished();
   }
   // A peer's failure does not cut short what can still be finished.
   const bool alarm =
       !moved && group.own().status().alarm.load(relaxed) && !std::exchange(alarm_heard_, true);
-  if (alarm || executor.disagreement() || messenger.misfit() || !fault_.empty()) troubled_ = true;
+  if (alarm || executor.call_mismatch() || matcher.message_mismatch() || !fault_.empty())
+    troubled_ = true;
   return moved;
 }
 
 bool Engine::drain_if_idle() {
   const auto lock = lock_if_idle();
   try {
-    return lock && machinery_->links.drain_backlogs();
+    return lock && components_->router.drain_backlogs();
   } catch (const std::exception& error) {
     fault_ = error.what();
     return false;
@@ -200,7 +201,7 @@ bool Engine::drain_if_idle() {
 void Engine::send_heartbeat(const Heartbeat& heartbeat) {
   if (!spans_hosts() || stopped()) return;
   const std::lock_guard lock(drive_mutex_);
-  if (machinery_) machinery_->links.send_heartbeat(heartbeat);
+  if (components_) components_->router.send_heartbeat(heartbeat);
 }
 
 bool Engine::spin(const Request& request, bool wait_for_peers) {
@@ -241,7 +242,7 @@ bool Engine::wait(const Request& request, Backoff& backoff) {
     if (now >= tick) break;
     if (!moved && !backoff.linger(now)) {
       const auto news = [&] { return (moved = advance(true)) || settled(); };
-      if (!process_->bell().sleep_unless(news, tick)) break;
+      if (!process_->doorbell().sleep_unless(news, tick)) break;
     }
     if (moved) backoff.reset();
   }
@@ -258,20 +259,20 @@ Snapshot Engine::snapshot() {
   // A peer's last words may be unread. Whoever saw it gone before this call finds them read after.
   troubled_ = false;
   advance_locked(true);
-  if (!machinery_) return snapshot;
-  auto& [group, links, executor, messenger, _] = *machinery_;
-  snapshot.misfit = messenger.misfit();
+  if (!components_) return snapshot;
+  auto& [group, router, executor, matcher, _] = *components_;
+  snapshot.message_mismatch = matcher.message_mismatch();
   snapshot.fault = fault_;
-  snapshot.ended_links = links.ended();
-  snapshot.unacknowledged_links = links.unacknowledged();
-  const std::vector<Traffic> traffic = links.look();
+  snapshot.ended_links = router.ended();
+  snapshot.unacknowledged_links = router.unacknowledged();
+  const std::vector<Traffic> traffic = router.look();
   for (size_t peer = 0; peer < ranks_; ++peer) {
     if (traffic[peer].any) snapshot.active_links.push_back(peer);
     snapshot.liveness.push_back(liveness_of(peer, traffic[peer]));
   }
   if (running_) snapshot.collective = pending_collective(traffic);
   const Traffic of_anyone{.is_congested = std::ranges::any_of(traffic, &Traffic::is_congested)};
-  for (Transfer* transfer : messenger.pending()) {
+  for (Transfer* transfer : matcher.pending()) {
     const Traffic& link = transfer->peer == kAnyPeer ? of_anyone : traffic[transfer->peer];
     const Request& request = *transfer->request;
     const Waiter waiter = request.waiter();
@@ -290,7 +291,7 @@ Snapshot Engine::snapshot() {
 }
 
 Snapshot::Collective Engine::pending_collective(std::span<const Traffic> traffic) {
-  const Executor& executor = machinery_->executor;
+  const Executor& executor = components_->executor;
   const auto awaited = executor.awaited();
   bool is_on_slow_link = false;
   for (const size_t peer : awaited) is_on_slow_link |= traffic[peer].is_congested;
@@ -306,12 +307,12 @@ Snapshot::Collective Engine::pending_collective(std::span<const Traffic> traffic
   return {{stall_.seconds(is_on_slow_link), waiter, is_on_slow_link},
           executor.sequence(),
           awaited,
-          executor.disagreement()};
+          executor.call_mismatch()};
 }
 
 Snapshot::Liveness Engine::liveness_of(size_t peer, const Traffic& traffic) {
-  auto& [last_count, silence] = machinery_->silences[peer];
-  const auto heard = machinery_->links.heartbeat_of(peer);
+  auto& [last_count, silence] = components_->silences[peer];
+  const auto heard = components_->router.heartbeat_of(peer);
   const auto [count, blocked_milliseconds] = heard.value_or(Heartbeat{});
   // On a congested link the heartbeat may be behind other bytes.
   if (std::exchange(last_count, count) != count || traffic.is_congested) silence.moved();
@@ -322,7 +323,7 @@ Snapshot::Liveness Engine::liveness_of(size_t peer, const Traffic& traffic) {
 std::optional<PeerStatus> Engine::status(size_t peer) {
   if (stopped()) return peer == rank_ ? last_status_ : std::nullopt;
   const std::lock_guard lock(inbox_mutex_);
-  if (knows(peer)) return read_status(machinery_->group.status(peer));
+  if (knows(peer)) return read_status(components_->group.status(peer));
   return peer == rank_ ? last_status_ : std::nullopt;
 }
 
@@ -346,7 +347,7 @@ std::optional<std::pair<uint64_t, std::string>> Engine::record(size_t peer, uint
   const std::lock_guard lock(inbox_mutex_);
   if (!knows(peer)) return std::nullopt;
   std::string text;
-  const auto contents = machinery_->group.status(peer).record(sequence).read(sequence, &text);
+  const auto contents = components_->group.status(peer).record(sequence).read(sequence, &text);
   if (!contents) return std::nullopt;
   return std::pair(contents->signature, text);
 }
@@ -354,8 +355,8 @@ std::optional<std::pair<uint64_t, std::string>> Engine::record(size_t peer, uint
 void Engine::announce_waiting(size_t for_peer, bool is_on_slow_link) {
   if (stopped()) return;
   const std::lock_guard lock(inbox_mutex_);
-  if (!machinery_) return;
-  Status& status = machinery_->group.own().status();
+  if (!components_) return;
+  Status& status = components_->group.own().status();
   status.waited_for.store(for_peer, release);
   const auto now = Clock::now().time_since_epoch().count();
   status.waited_at.store(now, release);
@@ -365,14 +366,14 @@ void Engine::announce_waiting(size_t for_peer, bool is_on_slow_link) {
 void Engine::announce_closing() {
   if (stopped()) return;
   const std::lock_guard lock(inbox_mutex_);
-  if (machinery_) machinery_->group.own().status().state.store(State::closing, release);
+  if (components_) components_->group.own().status().state.store(State::closing, release);
 }
 
 void Engine::stop(std::string_view reason) {
   if (stopped() && !process_->is_ours()) return;
   const std::lock_guard drive(drive_mutex_), inbox(inbox_mutex_);
-  if (!machinery_) return;
-  const Group& group = machinery_->group;
+  if (!components_) return;
+  const Group& group = components_->group;
   Status& status = group.own().status();
   if (reason.empty()) {
     status.state.store(State::closed, release);
@@ -380,12 +381,12 @@ void Engine::stop(std::string_view reason) {
     status.reason_bytes = reason.copy(status.reason, Status::kReasonBytes);
     status.state.store(State::failed, release);
     for (const Member& member : group.members) {
-      if (member.seat) member.region.status().alarm.store(true, release);
+      if (member.local_rank) member.region.status().alarm.store(true, release);
     }
     group.ring_all();
   }
   last_status_ = read_status(status);
-  machinery_.reset();
+  components_.reset();
   reason_ = reason;
   stopped_ = true;
   process_->wake();

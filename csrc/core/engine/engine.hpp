@@ -25,7 +25,7 @@ struct Snapshot {
   struct Collective : Wait {
     uint64_t sequence;
     std::vector<size_t> awaited;
-    std::optional<Disagreement> disagreement;
+    std::optional<CallMismatch> call_mismatch;
   };
   struct Message : Wait {
     bool sends;
@@ -40,7 +40,7 @@ struct Snapshot {
   std::optional<Collective> collective;
   std::vector<Message> messages;
   std::vector<Liveness> liveness;  // by rank
-  std::optional<Misfit> misfit;
+  std::optional<MessageMismatch> message_mismatch;
   std::vector<size_t> active_links, ended_links, unacknowledged_links;
   std::string fault;  // an exception from inside the engine
 };
@@ -118,18 +118,18 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void disown();
 
  private:
-  struct Machinery {
-    Machinery(size_t rank, const Layout& layout, int segment_fd, std::span<const int> heap_fds,
-              size_t threads)
+  struct Components {
+    Components(size_t rank, const Layout& layout, int segment_fd, std::span<const int> heap_fds,
+               size_t threads)
         : group(rank, layout, segment_fd, heap_fds),
-          links(group),
-          executor(group, links, threads),
-          messenger(group, links),
+          router(group),
+          executor(group, router, threads),
+          matcher(group, router),
           silences(group.size()) {}
     Group group;
-    Links links;
+    Router router;
     Executor executor;
-    Messenger messenger;
+    Matcher matcher;
     std::vector<std::pair<uint64_t, StallTimer>> silences;  // by rank, with its last heartbeat
   };
 
@@ -170,7 +170,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::atomic<bool> has_mail_{false};
 
   std::mutex drive_mutex_;
-  std::unique_ptr<Machinery> machinery_;  // changes under both locks
+  std::unique_ptr<Components> components_;  // changes under both locks
   Queue<Invocation> invocations_;
   Queue<Transfer> transfers_;
   Invocation* running_ = nullptr;

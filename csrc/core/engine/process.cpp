@@ -54,7 +54,8 @@ void Process::drive() {
     if (!ours) {
       idle_.sleep_unless([&] { return changed_ || interrupted_; }, tick);
     } else if (!moved && !backoff.linger(now)) {
-      bell().sleep_unless([&] { return (moved = advance(true)) || !ours || interrupted_; }, tick);
+      doorbell().sleep_unless([&] { return (moved = advance(true)) || !ours || interrupted_; },
+                              tick);
     }
     if (moved) backoff.reset();
   }
@@ -78,12 +79,12 @@ void Process::interrupt() {
 void Process::wake() {
   changed_ = true;
   idle_.ring();
-  bell().ring_after_fence();
+  doorbell().ring_after_fence();
 }
 
 void Process::announce_finished() {
   // Another thread may be asleep, waiting for what this one has finished.
-  bell().ring();
+  doorbell().ring();
   if (eager_) interrupt();
 }
 

@@ -1,4 +1,4 @@
-// What the communicators of one process share: the heap, its bell, and unattended work.
+// What the communicators of one process share: the heap, its doorbell, and unattended work.
 #pragma once
 
 #include <mutex>
@@ -15,7 +15,7 @@ class Process {
 
   Service& service() const { return *service_; }
   Heap& heap() const { return *heap_; }
-  Bell& bell() const { return heap_->bell(); }
+  Doorbell& doorbell() const { return heap_->doorbell(); }
   bool is_ours() const { return pid_ == getpid(); }
 
   // Has `drive` make progress on an engine for as long as it is busy and nobody waits on it.
@@ -43,7 +43,7 @@ class Process {
   const std::shared_ptr<Heap> heap_ = std::make_shared<Heap>();
   std::unique_ptr<Service> service_ = std::make_unique<Service>(heap_->header());
   // The progress thread sleeps here when it has nothing to drive, where peers do not wake it.
-  Bell idle_;
+  Doorbell idle_;
   std::mutex mutex_;
   std::vector<std::weak_ptr<Engine>> adopted_;
   std::atomic<bool> changed_{false}, interrupted_{false}, eager_{false};

@@ -5,8 +5,8 @@
 namespace plait {
 namespace {
 
-// A blocked sender on this host rings the service's bell. One on another host cannot, so sockets
-// are looked at: soon again while they have been filling, and then ever less often.
+// A blocked sender on this host rings the service's doorbell. One on another host cannot, so
+// sockets are looked at: soon again while they have been filling, and then ever less often.
 constexpr Clock::duration kSoonestLook = std::chrono::milliseconds(1);
 constexpr Clock::duration kLatestLook = std::chrono::milliseconds(100);
 
@@ -20,7 +20,7 @@ void Service::start(Clock::duration heartbeat_period) {
 void Service::stop() {
   if (!thread_.joinable()) return;
   stopping_ = true;
-  header_.service_bell.ring();
+  header_.service_doorbell.ring();
   thread_.join();
 }
 
@@ -56,8 +56,8 @@ void Service::run(Clock::duration heartbeat_period) {
       if (moved) drained_at = now;
       return moved || stopping_;
     };
-    header_.service_bell.sleep_unless(has_news,
-                                      has_sockets_ ? std::min(next_beat, next_look) : next_beat);
+    header_.service_doorbell.sleep_unless(
+        has_news, has_sockets_ ? std::min(next_beat, next_look) : next_beat);
   }
 }
 

@@ -11,7 +11,7 @@ namespace plait {
 
 // Only a rank on this host has these.
 struct Member {
-  std::optional<size_t> seat;  // its number on this host
+  std::optional<size_t> local_rank;  // its number on this host
   Region region;
   PeerHeap heap;
 };
@@ -24,24 +24,25 @@ struct Group {
         segment(segment_fd, 0, layout.bytes()),
         members(heap_fds.size()),
         size_(heap_fds.size()) {
-    for (size_t peer = 0, seat = 0; peer < size(); ++peer) {
+    for (size_t peer = 0, local_rank = 0; peer < size(); ++peer) {
       if (heap_fds[peer] < 0) continue;
-      members[peer] = {seat, Region(segment.data() + seat * layout.region_bytes(), layout),
+      members[peer] = {local_rank,
+                       Region(segment.data() + local_rank * layout.region_bytes(), layout),
                        PeerHeap(heap_fds[peer])};
-      ++seat;
+      ++local_rank;
     }
   }
 
   size_t size() const { return size_; }
-  bool is_near(size_t peer) const { return members[peer].seat.has_value(); }
+  bool is_local(size_t peer) const { return members[peer].local_rank.has_value(); }
   bool spans_hosts() const { return size() > layout.ranks; }
   const Region& own() const { return members[rank].region; }
   Status& status(size_t peer) const { return members[peer].region.status(); }
 
   void ring_all() const {
-    Bell::fence();
+    Doorbell::fence();
     for (const Member& member : members) {
-      if (member.seat) member.heap.bell().ring_after_fence();
+      if (member.local_rank) member.heap.doorbell().ring_after_fence();
     }
   }
 

@@ -33,7 +33,7 @@ struct HeapHeader {
     return {beats, {blocked_milliseconds[0], blocked_milliseconds[1]}};
   }
 
-  Bell bell, service_bell;
+  Doorbell doorbell, service_doorbell;
   std::atomic<uint64_t> beats, blocked_milliseconds[2];
 };
 
@@ -58,7 +58,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   int fd() const { return file_.get(); }
   HeapHeader& header() const { return *reinterpret_cast<HeapHeader*>(first_page_.data()); }
-  Bell& bell() const { return header().bell; }
+  Doorbell& doorbell() const { return header().doorbell; }
 
   std::unique_ptr<Block> allocate(size_t bytes);
 
@@ -91,7 +91,7 @@ class PeerHeap {
   explicit PeerHeap(int fd) : first_page_(fd, 0, page_size()), arrays_(fd, 0, page_size()) {}
 
   HeapHeader& header() const { return *reinterpret_cast<HeapHeader*>(first_page_.data()); }
-  Bell& bell() const { return header().bell; }
+  Doorbell& doorbell() const { return header().doorbell; }
 
   // May move what earlier calls returned.
   std::byte* reach(uint64_t end) {

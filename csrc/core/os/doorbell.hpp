@@ -19,7 +19,7 @@ namespace plait {
 //
 // No wake-up is lost: a ringer stores its news, fences and reads `sleepers_`, while a sleeper
 // raises `sleepers_`, fences and looks for news. One of the two must see the other.
-class alignas(kCacheLine) Bell {
+class alignas(kCacheLine) Doorbell {
  public:
   static void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 

@@ -4,7 +4,7 @@
 
 namespace plait {
 
-Crew::Crew(size_t threads) {
+ThreadPool::ThreadPool(size_t threads) {
   try {
     for (size_t number = 1; number < threads; ++number) {
       workers_.push_back(start_thread("plait-work-" + std::to_string(number), [this] { serve(); }));
@@ -15,20 +15,20 @@ Crew::Crew(size_t threads) {
   }
 }
 
-Crew::~Crew() { dismiss(); }
+ThreadPool::~ThreadPool() { dismiss(); }
 
-void Crew::dismiss() {
+void ThreadPool::dismiss() {
   dismissed_ = true;
-  bell_.ring();
+  doorbell_.ring();
   for (std::thread& worker : workers_) worker.join();
 }
 
-void Crew::run(size_t count, const void* job, Invoke invoke) {
+void ThreadPool::run(size_t count, const void* job, Invoke invoke) {
   job_ = job;
   invoke_ = invoke;
   unfinished_ = count;
   unclaimed_ = count;
-  bell_.ring();
+  doorbell_.ring();
   while (do_one()) {
   }
   // No job blocks, so this is short.
@@ -36,7 +36,7 @@ void Crew::run(size_t count, const void* job, Invoke invoke) {
   if (cancelled_.exchange(false)) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
-bool Crew::do_one() {
+bool ThreadPool::do_one() {
   size_t left = unclaimed_;
   do {
     if (left == 0) return false;
@@ -50,13 +50,14 @@ bool Crew::do_one() {
   return true;
 }
 
-void Crew::serve() {
+void ThreadPool::serve() {
   Backoff backoff({}, std::chrono::microseconds(200));  // spans the gap between two rounds
   while (!dismissed_) {
     if (do_one()) {
       backoff.reset();
     } else if (const auto now = Clock::now(); !backoff.linger(now)) {
-      bell_.sleep_unless([&] { return unclaimed_ > 0 || dismissed_; }, now + std::chrono::hours(1));
+      doorbell_.sleep_unless([&] { return unclaimed_ > 0 || dismissed_; },
+                             now + std::chrono::hours(1));
     }
   }
 }

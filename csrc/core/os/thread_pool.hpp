@@ -10,10 +10,10 @@
 
 namespace plait {
 
-class Crew {
+class ThreadPool {
  public:
-  explicit Crew(size_t threads);  // the caller counts as one
-  ~Crew();
+  explicit ThreadPool(size_t threads);  // the caller counts as one
+  ~ThreadPool();
 
   size_t size() const { return workers_.size() + 1; }
 
@@ -42,7 +42,7 @@ class Crew {
 
   std::atomic<size_t> unclaimed_{0}, unfinished_{0};
   std::atomic<bool> cancelled_{false}, dismissed_{false};
-  Bell bell_;
+  Doorbell doorbell_;
   std::vector<std::thread> workers_;
 };
 

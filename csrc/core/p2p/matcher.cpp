@@ -8,7 +8,7 @@ namespace plait {
 namespace {
 
 size_t credit_cost(const Frame& frame) {
-  return std::max<size_t>(frame.bytes, Messenger::kLeastCostBytes);
+  return std::max<size_t>(frame.bytes, Matcher::kLeastCostBytes);
 }
 
 Transfer* take(std::unordered_map<uint64_t, Transfer*>& transfers, uint64_t id) {
@@ -30,19 +30,19 @@ auto older(auto& entries, auto a, auto b) {
 
 }  // namespace
 
-Messenger::Messenger(Group& group, Links& links)
-    : group_(group), links_(links), peers_(group.size()) {
-  links.deliver_messages_to(*this);
+Matcher::Matcher(Group& group, Router& router)
+    : group_(group), router_(router), peers_(group.size()) {
+  router.deliver_messages_to(*this);
 }
 
-void Messenger::post(Transfer& transfer) {
+void Matcher::post(Transfer& transfer) {
   if (spare_places_.empty()) spare_places_.emplace_back();
   pending_.splice(pending_.end(), spare_places_, transfer.place_in_pending = spare_places_.begin());
   pending_.back() = &transfer;
   transfer.sends ? post_send(transfer) : post_receive(transfer);
 }
 
-void Messenger::post_send(Transfer& send) {
+void Matcher::post_send(Transfer& send) {
   const size_t to = send.peer;
   Peer& peer = peers_[to];
   Frame frame = send.envelope;
@@ -51,46 +51,47 @@ void Messenger::post_send(Transfer& send) {
     if (Transfer* receive = take_receive(to, frame.tag)) {
       deliver(*receive, to, frame, send.data);
     } else {
-      arrived_.emplace(Key(frame.tag, to),
-                       Arrival{++order_, frame, {send.data, send.data + frame.bytes}});
+      unexpected_.emplace(Key(frame.tag, to),
+                          Unexpected{++order_, frame, {send.data, send.data + frame.bytes}});
     }
-    if (!misfit_) finish(send);
+    if (!message_mismatch_) finish(send);
     return;
   }
-  // An offer to a rank that has left is never accepted, and so the loss is reported.
+  // An offer to a rank that has left is never cleared, and so the loss is reported.
   const bool listening =
-      group_.is_near(to) ? group_.status(to).state.load(std::memory_order_relaxed) <= State::closing
-                         : !links_.to(to).broken();
+      group_.is_local(to)
+          ? group_.status(to).state.load(std::memory_order_relaxed) <= State::closing
+          : !router_.to(to).broken();
   if (listening && frame.bytes <= kEagerBytes && has_credit(to, credit_cost(frame))) {
     send.is_under_way = true;
     peer.credit -= credit_cost(frame);
-    links_.to(to).send(frame, {send.data, frame.bytes}, &send);
+    router_.to(to).send(frame, {send.data, frame.bytes}, &send);
     return;
   }
-  frame.kind = FrameKind::offer;
+  frame.kind = FrameKind::ready_to_send;
   frame.id = ++order_;
-  peer.offered.emplace(frame.id, &send);
-  links_.to(to).send(frame);
+  peer.announced.emplace(frame.id, &send);
+  router_.to(to).send(frame);
 }
 
 // A rank that has only been sending has not read its repayments.
-inline bool Messenger::has_credit(size_t peer, size_t cost) {
+inline bool Matcher::has_credit(size_t peer, size_t cost) {
   // A socket that was emptied last time skips one read.
   for (int idle_reads = 0; cost > peers_[peer].credit && idle_reads < 2;) {
-    idle_reads += !links_.to(peer).advance(true);
+    idle_reads += !router_.to(peer).advance(true);
   }
   return cost <= peers_[peer].credit;
 }
 
-void Messenger::post_receive(Transfer& receive) {
+void Matcher::post_receive(Transfer& receive) {
   const int64_t tag = receive.envelope.tag;
-  auto found = first_of(arrived_, Key(tag, receive.peer));
+  auto found = first_of(unexpected_, Key(tag, receive.peer));
   if (receive.peer == kAnyPeer) {
     for (size_t peer = 0; peer < peers_.size(); ++peer) {
-      found = older(arrived_, found, first_of(arrived_, Key(tag, peer)));
+      found = older(unexpected_, found, first_of(unexpected_, Key(tag, peer)));
     }
   }
-  if (found == arrived_.end()) {
+  if (found == unexpected_.end()) {
     const Key key(tag, receive.peer);
     const Posted posted{++order_, &receive};
     if (spare_posted_.empty()) return void(posted_.emplace(key, posted));
@@ -100,18 +101,18 @@ void Messenger::post_receive(Transfer& receive) {
     spare_posted_.pop_back();
     return;
   }
-  const auto node = arrived_.extract(found);
+  const auto node = unexpected_.extract(found);
   deliver(receive, node.key().second, node.mapped().frame, node.mapped().payload.data());
 }
 
-Transfer* Messenger::take_receive(size_t peer, int64_t tag) {
+Transfer* Matcher::take_receive(size_t peer, int64_t tag) {
   const auto found =
       older(posted_, first_of(posted_, Key(tag, peer)), first_of(posted_, Key(tag, kAnyPeer)));
   if (found == posted_.end()) return nullptr;
   return spare_posted_.emplace_back(posted_.extract(found)).mapped().receive;
 }
 
-bool Messenger::match(Transfer& receive, size_t peer, const Frame& frame) {
+bool Matcher::match(Transfer& receive, size_t peer, const Frame& frame) {
   receive.peer = peer;
   receive.is_under_way = true;
   const Frame& expected = receive.envelope;
@@ -119,17 +120,17 @@ bool Messenger::match(Transfer& receive, size_t peer, const Frame& frame) {
       frame.contents.shape.matches(expected.contents.shape)) {
     return true;
   }
-  if (!misfit_) misfit_ = Misfit{peer, frame, expected};
+  if (!message_mismatch_) message_mismatch_ = MessageMismatch{peer, frame, expected};
   return false;
 }
 
 // Takes an offer, or an eager message that is already in memory.
-void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
-                        const std::byte* payload) {
+void Matcher::deliver(Transfer& receive, size_t peer, const Frame& frame,
+                      const std::byte* payload) {
   if (!match(receive, peer, frame)) return;
-  if (frame.kind == FrameKind::offer) {
-    peers_[peer].accepted.emplace(frame.id, &receive);
-    links_.to(peer).send({.kind = FrameKind::accept, .id = frame.id});
+  if (frame.kind == FrameKind::ready_to_send) {
+    peers_[peer].cleared.emplace(frame.id, &receive);
+    router_.to(peer).send({.kind = FrameKind::clear_to_send, .id = frame.id});
     return;
   }
   copy_bytes(receive.data, payload, frame.bytes);
@@ -137,16 +138,16 @@ void Messenger::deliver(Transfer& receive, size_t peer, const Frame& frame,
   finish(receive);
 }
 
-void Messenger::repay(size_t peer, const Frame& frame) {
+void Matcher::repay(size_t peer, const Frame& frame) {
   size_t& owed = peers_[peer].credit_owed;
   if (peer == group_.rank || (owed += credit_cost(frame)) < kLumpBytes) return;
-  links_.to(peer).send({.kind = FrameKind::credit, .bytes = std::exchange(owed, 0)});
+  router_.to(peer).send({.kind = FrameKind::credit, .bytes = std::exchange(owed, 0)});
 }
 
-std::span<std::byte> Messenger::on_header(size_t from, const Frame& frame) {
+std::span<std::byte> Matcher::on_header(size_t from, const Frame& frame) {
   Peer& peer = peers_[from];
   if (frame.kind == FrameKind::data) {
-    peer.receiving = take(peer.accepted, frame.id);
+    peer.receiving = take(peer.cleared, frame.id);
     return {peer.receiving->data, peer.receiving->envelope.bytes};
   }
   if (frame.kind != FrameKind::eager) return {};
@@ -155,31 +156,31 @@ std::span<std::byte> Messenger::on_header(size_t from, const Frame& frame) {
     peer.receiving = receive;
     return {receive->data, frame.bytes};
   }
-  peer.set_aside.resize(frame.bytes);
-  return peer.set_aside;
+  peer.unexpected_bytes.resize(frame.bytes);
+  return peer.unexpected_bytes;
 }
 
-void Messenger::on_payload(size_t from, const Frame& frame) {
+void Matcher::on_payload(size_t from, const Frame& frame) {
   Peer& peer = peers_[from];
   if (Transfer* receive = std::exchange(peer.receiving, nullptr)) {
     if (frame.kind == FrameKind::eager) repay(from, frame);
     finish(*receive);
   } else if (frame.kind == FrameKind::credit) {
     peer.credit += frame.bytes;
-  } else if (frame.kind == FrameKind::accept) {
-    Transfer& send = *take(peer.offered, frame.id);
+  } else if (frame.kind == FrameKind::clear_to_send) {
+    Transfer& send = *take(peer.announced, frame.id);
     send.is_under_way = true;
-    links_.to(from).send({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},
-                         {send.data, send.envelope.bytes}, &send);
-  } else if (Transfer* posted = misfit_ ? nullptr : take_receive(from, frame.tag)) {
-    deliver(*posted, from, frame, peer.set_aside.data());
+    router_.to(from).send({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},
+                          {send.data, send.envelope.bytes}, &send);
+  } else if (Transfer* posted = message_mismatch_ ? nullptr : take_receive(from, frame.tag)) {
+    deliver(*posted, from, frame, peer.unexpected_bytes.data());
   } else {
-    arrived_.emplace(Key(frame.tag, from),
-                     Arrival{++order_, frame, std::exchange(peer.set_aside, {})});
+    unexpected_.emplace(Key(frame.tag, from),
+                        Unexpected{++order_, frame, std::exchange(peer.unexpected_bytes, {})});
   }
 }
 
-void Messenger::finish(Transfer& transfer) {
+void Matcher::finish(Transfer& transfer) {
   spare_places_.splice(spare_places_.begin(), pending_, transfer.place_in_pending);
   ++finished_;
   transfer.request->finish_part();

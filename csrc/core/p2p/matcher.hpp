@@ -34,28 +34,28 @@ struct Transfer {
 };
 
 // A message that does not fit the receive it was matched with.
-struct Misfit {
+struct MessageMismatch {
   size_t sender;
   Frame sent, expected;
 };
 
-class Messenger final : Link::Listener {
+class Matcher final : Link::Listener {
  public:
   static constexpr size_t kEagerBytes = 64 << 10;
   // Per pair. A receiver repays it in lumps, so a sender starts with one lump more.
   static constexpr size_t kCreditBytes = 4 << 20, kLumpBytes = 1 << 20;
   static constexpr size_t kLeastCostBytes = 64;  // keeping even an empty message takes memory
 
-  Messenger(Group& group, Links& links);
+  Matcher(Group& group, Router& router);
 
   void post(Transfer& transfer);
 
   const std::list<Transfer*>& pending() const { return pending_; }
-  const std::optional<Misfit>& misfit() const { return misfit_; }
+  const std::optional<MessageMismatch>& message_mismatch() const { return message_mismatch_; }
   size_t take_finished() { return std::exchange(finished_, 0); }
 
  private:
-  struct Arrival {
+  struct Unexpected {
     uint64_t order;
     Frame frame;
     std::vector<std::byte> payload;
@@ -66,9 +66,9 @@ class Messenger final : Link::Listener {
   };
   struct Peer {
     size_t credit = kCreditBytes + kLumpBytes, credit_owed = 0;
-    std::unordered_map<uint64_t, Transfer*> offered, accepted;  // by the sender's id
+    std::unordered_map<uint64_t, Transfer*> announced, cleared;  // by the sender's id
     Transfer* receiving = nullptr;
-    std::vector<std::byte> set_aside;
+    std::vector<std::byte> unexpected_bytes;
   };
   using Key = std::pair<int64_t, int64_t>;  // tag and peer
 
@@ -86,18 +86,18 @@ class Messenger final : Link::Listener {
   void finish(Transfer& transfer);
 
   Group& group_;
-  Links& links_;
+  Router& router_;
   std::vector<Peer> peers_;
   // A multimap keeps equal keys in the order of their insertion.
   std::multimap<Key, Posted> posted_;
-  std::multimap<Key, Arrival> arrived_;
+  std::multimap<Key, Unexpected> unexpected_;
   std::list<Transfer*> pending_;
   // Nodes are used again, so that a repeated exchange allocates nothing.
   std::list<Transfer*> spare_places_;
   std::vector<decltype(posted_)::node_type> spare_posted_;
   uint64_t order_ = 0;
   size_t finished_ = 0;
-  std::optional<Misfit> misfit_;
+  std::optional<MessageMismatch> message_mismatch_;
 };
 
 }  // namespace plait

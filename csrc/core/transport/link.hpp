@@ -117,7 +117,7 @@ class Link {
   bool holds_heartbeat_ = false;
   Frame incoming_;
   size_t header_read_ = 0;
-  Room unread_payload_;
+  Destination unread_payload_;
 
   uint64_t bytes_written_ = 0, bytes_read_ = 0, frames_read_ = 0;
   // The values of `bytes_written_` after the last bytes of any frame but a heartbeat, and of a

@@ -9,9 +9,9 @@ namespace plait {
 using Piece = std::span<const std::byte>;
 
 // Where bytes are to go.
-struct Room {
+struct Destination {
   std::span<std::byte> bytes;
-  bool streams = false;  // they would leave the caches before their next use
+  bool non_temporal = false;  // they would leave the caches before their next use
 };
 
 // No call blocks. Each returns how many bytes it took or gave, which may be none.
@@ -21,9 +21,9 @@ class Pipe {
 
   virtual ~Pipe() = default;
   virtual size_t write(std::span<const Piece> pieces) = 0;
-  virtual size_t read(Room into) = 0;
+  virtual size_t read(Destination into) = 0;
   // Reads and writes equally many bytes, if that is quicker than one after the other.
-  virtual size_t trade(Room, Piece) { return 0; }
+  virtual size_t trade(Destination, Piece) { return 0; }
   // Whether each write has a cost that is worth sharing among frames.
   virtual bool prefers_batches() const { return false; }
   virtual bool broken() const { return false; }

@@ -19,23 +19,23 @@ constexpr size_t kBacklogBytes = 16 << 10;
 
 }  // namespace
 
-Links::Links(Group& group) : group_(group), links_(group.size()), far_(group.size()) {
+Router::Router(Group& group) : group_(group), links_(group.size()), far_(group.size()) {
   for (size_t peer = 0; peer < group.size(); ++peer) {
     if (peer == group.rank) continue;
     std::unique_ptr<Pipe> pipe;
-    if (group.is_near(peer)) {
-      near_peers_.push_back(peer);
-      pipe = std::make_unique<SharedPipe>(group, peer);
+    if (group.is_local(peer)) {
+      local_peers_.push_back(peer);
+      pipe = std::make_unique<ShmPipe>(group, peer);
     } else {
       far_peers_.push_back(peer);
       pipe.reset(far_[peer].pipe = new TcpPipe);
     }
     links_[peer].emplace(peer, std::move(pipe), static_cast<Link::Listener&>(*this));
   }
-  if (!far_peers_.empty()) watch_.emplace(group.members[group.rank].heap.bell());
+  if (!far_peers_.empty()) watch_.emplace(group.members[group.rank].heap.doorbell());
 }
 
-void Links::attach(size_t peer, Descriptor socket) {
+void Router::attach(size_t peer, Descriptor socket) {
   Far& far = far_.at(peer);
   if (!far.pipe || far.pipe->fd() >= 0) throw std::invalid_argument("no link awaits this socket");
   watch_->add(socket.get(), peer);
@@ -44,13 +44,13 @@ void Links::attach(size_t peer, Descriptor socket) {
   attached_.push_back(peer);
 }
 
-bool Links::advance_near() {
+bool Router::advance_local() {
   bool moved = false;
-  for (const size_t peer : near_peers_) moved |= to(peer).advance(true);
+  for (const size_t peer : local_peers_) moved |= to(peer).advance(true);
   return moved;
 }
 
-bool Links::advance_far() {
+bool Router::advance_remote() {
   const bool polled = attached_.size() > kUnpolledSockets;
   if (polled) {
     for (const size_t peer : watch_->ready_peers()) far_[peer].ready = true;
@@ -65,15 +65,15 @@ bool Links::advance_far() {
   return moved;
 }
 
-bool Links::drain_backlogs() {
-  bool moved = advance_near();
+bool Router::drain_backlogs() {
+  bool moved = advance_local();
   for (const size_t peer : attached_) {
     moved |= to(peer).advance(far_[peer].pipe->unread_bytes() >= kBacklogBytes);
   }
   return moved;
 }
 
-void Links::send_heartbeat(const Heartbeat& heartbeat) {
+void Router::send_heartbeat(const Heartbeat& heartbeat) {
   Frame frame{.kind = FrameKind::heartbeat};
   frame.heartbeat = heartbeat;
   for (const size_t peer : attached_) {
@@ -82,23 +82,23 @@ void Links::send_heartbeat(const Heartbeat& heartbeat) {
   }
 }
 
-std::optional<Heartbeat> Links::heartbeat_of(size_t peer) const {
-  if (group_.is_near(peer)) return group_.members[peer].heap.header().heartbeat();
+std::optional<Heartbeat> Router::heartbeat_of(size_t peer) const {
+  if (group_.is_local(peer)) return group_.members[peer].heap.header().heartbeat();
   if (far_[peer].pipe->fd() < 0) return std::nullopt;
   return far_[peer].heartbeat;
 }
 
-std::vector<Traffic> Links::look() {
+std::vector<Traffic> Router::look() {
   std::vector<Traffic> traffic(group_.size());
   for (const size_t peer : attached_) traffic[peer] = to(peer).look();
   // Shared memory is never slow, however much passes through it.
-  for (const size_t peer : near_peers_) traffic[peer].any = to(peer).look().any;
+  for (const size_t peer : local_peers_) traffic[peer].any = to(peer).look().any;
   return traffic;
 }
 
-void Links::arm() {
-  for (const size_t peer : near_peers_) {
-    if (to(peer).has_output()) group_.members[peer].heap.header().service_bell.ring();
+void Router::arm() {
+  for (const size_t peer : local_peers_) {
+    if (to(peer).has_output()) group_.members[peer].heap.header().service_doorbell.ring();
   }
   if (!watch_) return;
   for (const size_t peer : attached_) {
@@ -111,24 +111,24 @@ void Links::arm() {
   watch_->arm();
 }
 
-void Links::write(size_t peer, size_t staging_offset, Piece payload) {
+void Router::write(size_t peer, size_t staging_offset, Piece payload) {
   to(peer).queue({.kind = FrameKind::write, .id = staging_offset, .bytes = payload.size()},
                  payload);
 }
 
-void Links::signal(size_t peer, uint64_t epoch, size_t flag, const Signal& signal) {
+void Router::signal(size_t peer, uint64_t epoch, size_t flag, const Signal& signal) {
   Frame frame{.kind = FrameKind::signal, .id = epoch % 2 * group_.layout.flags + flag};
   frame.signal = signal;
   to(peer).queue(frame);
 }
 
-bool Links::collectives_sent() const {
+bool Router::collectives_sent() const {
   return std::ranges::none_of(far_peers_, [&](size_t peer) {
     return links_[peer]->holds_collective() && !far_[peer].pipe->broken();
   });
 }
 
-std::span<std::byte> Links::on_header(size_t peer, const Frame& frame) {
+std::span<std::byte> Router::on_header(size_t peer, const Frame& frame) {
   if (frame.kind > FrameKind::heartbeat) reject(peer, "a frame of no known kind");
   if (frame.kind == FrameKind::signal || frame.kind == FrameKind::heartbeat) return {};
   if (frame.kind != FrameKind::write) return messages_->on_header(peer, frame);
@@ -139,7 +139,7 @@ std::span<std::byte> Links::on_header(size_t peer, const Frame& frame) {
   return {group_.own().staging(0) + frame.id, frame.bytes};
 }
 
-void Links::on_payload(size_t peer, const Frame& frame) {
+void Router::on_payload(size_t peer, const Frame& frame) {
   if (frame.kind == FrameKind::write) return;
   if (frame.kind == FrameKind::heartbeat) return void(far_[peer].heartbeat = frame.heartbeat);
   if (frame.kind != FrameKind::signal) return messages_->on_payload(peer, frame);
@@ -148,7 +148,7 @@ void Links::on_payload(size_t peer, const Frame& frame) {
   group_.own().flag(frame.id / flags, frame.id % flags).raise(frame.signal);
 }
 
-std::vector<size_t> Links::ended() const {
+std::vector<size_t> Router::ended() const {
   std::vector<size_t> peers;
   for (const size_t peer : attached_) {
     if (far_[peer].pipe->ended()) peers.push_back(peer);
@@ -156,7 +156,7 @@ std::vector<size_t> Links::ended() const {
   return peers;
 }
 
-std::vector<size_t> Links::unacknowledged() const {
+std::vector<size_t> Router::unacknowledged() const {
   std::vector<size_t> peers;
   for (const size_t peer : attached_) {
     if (links_[peer]->awaits_acknowledgement()) peers.push_back(peer);
@@ -164,7 +164,7 @@ std::vector<size_t> Links::unacknowledged() const {
   return peers;
 }
 
-void Links::disown() {
+void Router::disown() {
   for (const size_t peer : far_peers_) far_[peer].pipe->disown();
   if (watch_) watch_->disown();
 }

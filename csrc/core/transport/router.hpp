@@ -12,17 +12,17 @@
 
 namespace plait {
 
-class Links final : Link::Listener {
+class Router final : Link::Listener {
  public:
-  explicit Links(Group& group);
+  explicit Router(Group& group);
 
   void deliver_messages_to(Link::Listener& listener) { messages_ = &listener; }
   Link& to(size_t peer) { return *links_[peer]; }
   void attach(size_t peer, Descriptor socket);
 
   // Both return whether any bytes moved.
-  bool advance_near();
-  bool advance_far();
+  bool advance_local();
+  bool advance_remote();
 
   // The caller is about to sleep. It must be woken when a socket is ready, and a peer whose pipe
   // is full must read it.
@@ -61,7 +61,7 @@ class Links final : Link::Listener {
   Link::Listener* messages_ = nullptr;
   std::vector<std::optional<Link>> links_;  // none to this rank itself
   std::vector<Far> far_;
-  std::vector<size_t> near_peers_, far_peers_, attached_;
+  std::vector<size_t> local_peers_, far_peers_, attached_;
   std::optional<SocketWatch> watch_;
 };
 

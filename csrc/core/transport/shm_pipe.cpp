@@ -7,24 +7,24 @@ namespace plait {
 
 using enum std::memory_order;
 
-SharedPipe::SharedPipe(const Group& group, size_t peer)
+ShmPipe::ShmPipe(const Group& group, size_t peer)
     : capacity_(group.layout.pipe_bytes),
       cell_bytes_(capacity_ / kCellsEach),
-      out_(group.members[peer].region, *group.members[group.rank].seat),
-      in_(group.own(), *group.members[peer].seat),
+      out_(group.members[peer].region, *group.members[group.rank].local_rank),
+      in_(group.own(), *group.members[peer].local_rank),
       is_first_(group.rank < peer),
-      peer_bell_(group.members[peer].heap.bell()) {
+      peer_doorbell_(group.members[peer].heap.doorbell()) {
   for (uint32_t index = 0; index < kCellsEach; ++index) {
     free_cells_.push_back({is_first_ ? index : kCellsEach + index, false});
   }
 }
 
-std::byte* SharedPipe::cell(uint32_t index) const {
+std::byte* ShmPipe::cell(uint32_t index) const {
   const End& home = (index < kCellsEach) == is_first_ ? out_ : in_;
   return home.ring + capacity_ + index % kCellsEach * cell_bytes_;
 }
 
-size_t SharedPipe::write(std::span<const Piece> pieces) {
+size_t ShmPipe::write(std::span<const Piece> pieces) {
   const auto large = std::ranges::find_if(pieces, [&](Piece part) { return deserves_cell(part); });
   const std::span small(pieces.begin(), large);
   size_t wanted = 0;
@@ -40,20 +40,20 @@ size_t SharedPipe::write(std::span<const Piece> pieces) {
   return bytes;
 }
 
-// As much of what is wanted as fits. Empty if not even the note does.
-std::optional<size_t> SharedPipe::room_after_note(size_t wanted) {
-  if (out_.own - out_.other + sizeof(Note) + wanted > capacity_) {
+// As much of what is wanted as fits. Empty if not even the entry does.
+std::optional<size_t> ShmPipe::room_after_note(size_t wanted) {
+  if (out_.own - out_.other + sizeof(Entry) + wanted > capacity_) {
     out_.other = out_.counters.read.load(acquire);
   }
   const size_t room = capacity_ - (out_.own - out_.other);
-  if (room < sizeof(Note)) return std::nullopt;
-  return std::min(wanted, room - sizeof(Note));
+  if (room < sizeof(Entry)) return std::nullopt;
+  return std::min(wanted, room - sizeof(Entry));
 }
 
-size_t SharedPipe::write_to_ring(std::span<const Piece> pieces, size_t wanted) {
+size_t ShmPipe::write_to_ring(std::span<const Piece> pieces, size_t wanted) {
   const size_t bytes = room_after_note(std::min(wanted, capacity_ / 4)).value_or(0);
   if (bytes == 0) return 0;
-  put(Note{uint32_t(bytes)});
+  put(Entry{uint32_t(bytes)});
   for (size_t left = bytes; const Piece part : pieces) {
     const size_t length = std::min(left, part.size());
     put(part.first(length));
@@ -63,7 +63,7 @@ size_t SharedPipe::write_to_ring(std::span<const Piece> pieces, size_t wanted) {
   return bytes;
 }
 
-size_t SharedPipe::write_to_cell(Piece piece) {
+size_t ShmPipe::write_to_cell(Piece piece) {
   if (free_cells_.empty()) collect_cells();
   if (free_cells_.empty() || !room_after_note(0)) return 0;
   const auto [index, was_read_here] = free_cells_.back();
@@ -73,17 +73,17 @@ size_t SharedPipe::write_to_cell(Piece piece) {
   const size_t bytes = piece.size() <= 2 * cell_bytes_ ? std::min(piece.size(), cell_bytes_)
                                                        : cell_bytes_ - misalignment;
   was_read_here ? copy_bytes(cell(index), piece.data(), bytes)
-                : courier_.copy(cell(index), piece.data(), bytes);
-  put(Note{uint32_t(bytes), index});
+                : adaptive_copy_.copy(cell(index), piece.data(), bytes);
+  put(Entry{uint32_t(bytes), index});
   return bytes;
 }
 
-void SharedPipe::put(Note note) {
-  std::memcpy(out_.ring + (out_.own & (capacity_ - 1)), &note, sizeof note);
-  out_.own += note.cell == kInRing ? sizeof note : kCacheLine;
+void ShmPipe::put(Entry entry) {
+  std::memcpy(out_.ring + (out_.own & (capacity_ - 1)), &note, sizeof entry);
+  out_.own += entry.cell == kInRing ? sizeof entry : kCacheLine;
 }
 
-void SharedPipe::put(Piece piece) {
+void ShmPipe::put(Piece piece) {
   while (!piece.empty()) {
     const size_t position = out_.own & (capacity_ - 1);
     const size_t length = std::min(piece.size(), capacity_ - position);
@@ -93,41 +93,41 @@ void SharedPipe::put(Piece piece) {
   }
 }
 
-void SharedPipe::publish() {
+void ShmPipe::publish() {
   out_.counters.written.store(out_.own, release);
-  peer_bell_.ring();
+  peer_doorbell_.ring();
 }
 
-size_t SharedPipe::read(Room into) {
+size_t ShmPipe::read(Destination into) {
   if (!has_note()) return 0;
-  const size_t bytes = std::min(into.bytes.size(), note_.bytes - read_of_note_);
-  if (note_.cell == kInRing) {
+  const size_t bytes = std::min(into.bytes.size(), entry_.bytes - read_of_entry_);
+  if (entry_.cell == kInRing) {
     get(into.bytes.first(bytes));
   } else {
-    copy_bytes(into.bytes.data(), cell(note_.cell) + read_of_note_, bytes, into.streams);
+    copy_bytes(into.bytes.data(), cell(entry_.cell) + read_of_entry_, bytes, into.non_temporal);
   }
-  if ((read_of_note_ += bytes) < note_.bytes) return bytes;
-  if (note_.cell != kInRing) keep(note_.cell);
+  if ((read_of_entry_ += bytes) < entry_.bytes) return bytes;
+  if (entry_.cell != kInRing) keep(entry_.cell);
   end_note();
   return bytes;
 }
 
-size_t SharedPipe::trade(Room into, Piece from) {
+size_t ShmPipe::trade(Destination into, Piece from) {
   if (std::min(into.bytes.size(), from.size()) < cell_bytes_ || !has_note()) return 0;
-  if (note_.cell == kInRing || note_.bytes != cell_bytes_ || read_of_note_) return 0;
+  if (entry_.cell == kInRing || entry_.bytes != cell_bytes_ || read_of_entry_) return 0;
   if (!room_after_note(0)) return 0;
-  std::byte* both = cell(note_.cell);
-  const Copy copies[] = {{into.bytes.data(), both, into.streams}, {both, from.data()}};
-  copy_together(copies, 2, note_.bytes);
-  put(note_);
+  std::byte* both = cell(entry_.cell);
+  const Copy copies[] = {{into.bytes.data(), both, into.non_temporal}, {both, from.data()}};
+  copy_together(copies, 2, entry_.bytes);
+  put(entry_);
   publish();
   end_note();
-  return read_of_note_ = note_.bytes;
+  return read_of_entry_ = entry_.bytes;
 }
 
-// Whether there is one with bytes still to be read. A note is published with all of its bytes.
-bool SharedPipe::has_note() {
-  if (read_of_note_ < note_.bytes) return true;
+// Whether there is one with bytes still to be read. A entry is published with all of its bytes.
+bool ShmPipe::has_note() {
+  if (read_of_entry_ < entry_.bytes) return true;
   if (in_.other == in_.own) {
     // The next note's first lines then travel beside the count, and not after it.
     for (size_t line = 0; line < 2; ++line) {
@@ -136,13 +136,13 @@ bool SharedPipe::has_note() {
     in_.other = in_.counters.written.load(acquire);
     if (in_.other == in_.own) return false;
   }
-  std::memcpy(&note_, in_.ring + (in_.own & (capacity_ - 1)), sizeof note_);
-  in_.own += sizeof note_;
-  read_of_note_ = 0;
+  std::memcpy(&note_, in_.ring + (in_.own & (capacity_ - 1)), sizeof entry_);
+  in_.own += sizeof entry_;
+  read_of_entry_ = 0;
   return true;
 }
 
-void SharedPipe::get(std::span<std::byte> into) {
+void ShmPipe::get(std::span<std::byte> into) {
   while (!into.empty()) {
     const size_t position = in_.own & (capacity_ - 1);
     const size_t length = std::min(into.size(), capacity_ - position);
@@ -152,16 +152,16 @@ void SharedPipe::get(std::span<std::byte> into) {
   }
 }
 
-void SharedPipe::end_note() {
+void ShmPipe::end_note() {
   in_.own = round_up(in_.own, kCacheLine);
   // A blocked writer has filled the ring, so handing back room a quarter at a time is enough.
   if (in_.own - handed_back_ >= capacity_ / 4) {
     in_.counters.read.store(handed_back_ = in_.own, release);
-    peer_bell_.ring();
+    peer_doorbell_.ring();
   }
 }
 
-void SharedPipe::keep(uint32_t index) {
+void ShmPipe::keep(uint32_t index) {
   collect_cells();
   free_cells_.push_back({index, true});
   uint64_t surplus = 0;
@@ -170,10 +170,10 @@ void SharedPipe::keep(uint32_t index) {
   }
   if (!surplus) return;
   in_.counters.returned_cells.fetch_or(surplus, release);
-  peer_bell_.ring();
+  peer_doorbell_.ring();
 }
 
-void SharedPipe::collect_cells() {
+void ShmPipe::collect_cells() {
   Word& returned = out_.counters.returned_cells;
   if (!returned.load(relaxed)) return;
   for (uint64_t cells = returned.exchange(0, acquire); cells; cells &= cells - 1) {

@@ -1,6 +1,6 @@
 // A pipe in shared memory.
 //
-// Each way there is a ring, with one writer and one reader, of notes. A note starts a cache line,
+// Each way there is a ring, with one writer and one reader, of entrys. A entry starts a cache line,
 // and its bytes follow it or, if they are many, lie in a cell. The pair's cells belong to neither
 // end: a reader keeps those that it has emptied, and writes to them next, since its core now holds
 // their lines.
@@ -17,18 +17,18 @@
 
 namespace plait {
 
-class SharedPipe final : public Pipe {
+class ShmPipe final : public Pipe {
  public:
-  SharedPipe(const Group& group, size_t peer);
+  ShmPipe(const Group& group, size_t peer);
 
   size_t write(std::span<const Piece> pieces) override;
-  size_t read(Room into) override;
-  size_t trade(Room into, Piece from) override;
+  size_t read(Destination into) override;
+  size_t trade(Destination into, Piece from) override;
 
  private:
   static constexpr uint32_t kCellsEach = 4, kInRing = ~0u;
 
-  struct Note {
+  struct Entry {
     uint32_t bytes = 0, cell = kInRing;
   };
   struct Cell {
@@ -44,12 +44,12 @@ class SharedPipe final : public Pipe {
   };
 
   bool deserves_cell(Piece piece) const {
-    return piece.size() >= std::min(cell_bytes_ / 2, Courier::kLeastBytes);
+    return piece.size() >= std::min(cell_bytes_ / 2, AdaptiveCopy::kLeastBytes);
   }
   std::byte* cell(uint32_t index) const;
   std::optional<size_t> room_after_note(size_t wanted);
   void put(Piece piece);
-  void put(Note note);
+  void put(Entry entry);
   size_t write_to_ring(std::span<const Piece> pieces, size_t wanted);
   size_t write_to_cell(Piece piece);
   void publish();
@@ -62,12 +62,12 @@ class SharedPipe final : public Pipe {
   const size_t capacity_, cell_bytes_;
   End out_, in_;
   const bool is_first_;  // of the pair: its half of the cells has the low numbers
-  Bell& peer_bell_;
+  Doorbell& peer_doorbell_;
 
   std::deque<Cell> free_cells_;  // the warmest last
-  Courier courier_;
-  Note note_;  // the one being read
-  size_t read_of_note_ = 0;
+  AdaptiveCopy adaptive_copy_;
+  Entry entry_;  // the one being read
+  size_t read_of_entry_ = 0;
   uint64_t handed_back_ = 0;
 };
 

@@ -37,7 +37,7 @@ size_t TcpPipe::write(std::span<const Piece> pieces) {
   return 0;
 }
 
-size_t TcpPipe::read(Room room) {
+size_t TcpPipe::read(Destination room) {
   const auto into = room.bytes;
   if (has_buffered()) {
     const size_t bytes = std::min(into.size(), buffered_.size());
@@ -69,15 +69,15 @@ size_t TcpPipe::unread_bytes() const {
   return fd() >= 0 && ioctl(fd(), SIOCINQ, &bytes) == 0 ? bytes : 0;
 }
 
-SocketWatch::SocketWatch(Bell& bell)
+SocketWatch::SocketWatch(Doorbell& doorbell)
     : sockets_(epoll_create1(EPOLL_CLOEXEC), "cannot watch sockets"),
       trigger_(epoll_create1(EPOLL_CLOEXEC), "cannot watch sockets"),
       dismissal_(eventfd(0, EFD_CLOEXEC), "cannot watch sockets") {
   control(trigger_.get(), EPOLL_CTL_ADD, sockets_.get(), EPOLLONESHOT, 0);
   control(trigger_.get(), EPOLL_CTL_ADD, dismissal_.get(), EPOLLIN, kDismissed);
-  ringer_ = start_thread("plait-sockets", [this, &bell] {
+  ringer_ = start_thread("plait-sockets", [this, &doorbell] {
     for (epoll_event event{}; event.data.u64 != kDismissed;) {
-      if (epoll_wait(trigger_.get(), &event, 1, -1) > 0) bell.ring();
+      if (epoll_wait(trigger_.get(), &event, 1, -1) > 0) doorbell.ring();
     }
   });
 }

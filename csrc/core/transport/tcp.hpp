@@ -16,7 +16,7 @@ class TcpPipe final : public Pipe {
   int fd() const { return socket_.get(); }
 
   size_t write(std::span<const Piece> pieces) override;
-  size_t read(Room room) override;
+  size_t read(Destination room) override;
   bool prefers_batches() const override { return true; }
   bool broken() const override { return ended_ || write_failed_; }
   size_t unacknowledged_bytes() const override;
@@ -34,11 +34,11 @@ class TcpPipe final : public Pipe {
   bool just_emptied_ = false, ended_ = false, write_failed_ = false;
 };
 
-// Tells which sockets have something to say. A sleeper waits on its bell, not on sockets, so a
-// thread rings that bell when one of them becomes ready.
+// Tells which sockets have something to say. A sleeper waits on its doorbell, not on sockets, so a
+// thread rings that doorbell when one of them becomes ready.
 class SocketWatch {
  public:
-  explicit SocketWatch(Bell& bell);
+  explicit SocketWatch(Doorbell& doorbell);
   ~SocketWatch();
 
   void add(int socket, size_t peer);
@@ -46,7 +46,7 @@ class SocketWatch {
   void remove(int socket);
   std::span<const size_t> ready_peers();
 
-  // Has the bell rung once, as soon as any socket is ready.
+  // Has the doorbell rung once, as soon as any socket is ready.
   void arm();
   void disown();
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 
-from plait._core import set_engine_slot, shortcut
+from plait._core import fast_call, set_engine_slot
 from plait._runtime import dispatch, dtypes
 from plait._runtime.bootstrap.peer_table import Doors
 from plait._runtime.endpoint import Endpoint
@@ -61,7 +61,7 @@ class Communicator:
     collective returns its result array; with `async_op=True` it returns a `Work` that will.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_engine")  # `shortcut` reads it without a look-up
+    __slots__ = ("__dict__", "__weakref__", "_engine")  # `fast_call` reads it without a look-up
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.rank, self.size = endpoint.rank, endpoint.size
@@ -69,7 +69,7 @@ class Communicator:
         self._engine = endpoint.engine
         weakref.finalize(self, endpoint.finalize)
 
-    @shortcut
+    @fast_call
     @_counted(1)
     def all_reduce(
         self,
@@ -83,7 +83,7 @@ class Communicator:
         """Reduce element by element, in place unless `out` is given. A number gives a number."""
         return self._reduce(("all_reduce", x, out, op, None, algorithm), async_op)
 
-    @shortcut
+    @fast_call
     @_counted(1)
     def reduce(
         self,
@@ -98,7 +98,7 @@ class Communicator:
         """Like `all_reduce` on the root. Elsewhere it changes nothing and returns None."""
         return self._reduce(("reduce", x, out, op, root, algorithm), async_op)
 
-    @shortcut
+    @fast_call
     @_counted(1)
     def broadcast(
         self, x: Any, root: int, *, algorithm: Algorithm = None, async_op: bool = False
@@ -111,7 +111,7 @@ class Communicator:
         arguments = ("broadcast", x, None, None, root, algorithm)
         return self._call(arguments, async_op, collective.for_broadcast, None, convert)
 
-    @shortcut
+    @fast_call
     @_counted(1)
     def all_gather(
         self,
@@ -125,7 +125,7 @@ class Communicator:
         """Join every rank's `x`. `counts` gives the rows of each, if they differ."""
         return self._gather(("all_gather", x, out, None, None, algorithm), async_op, counts)
 
-    @shortcut
+    @fast_call
     @_counted(1)
     def gather(
         self,
@@ -140,7 +140,7 @@ class Communicator:
         """Like `all_gather` on the root. Elsewhere it returns None."""
         return self._gather(("gather", x, out, None, root, algorithm), async_op, counts)
 
-    @shortcut
+    @fast_call
     @_counted(1)
     def reduce_scatter(
         self,
@@ -156,7 +156,7 @@ class Communicator:
         arguments = ("reduce_scatter", x, out, op, None, algorithm)
         return self._call(arguments, async_op, collective.for_scatter, counts)
 
-    @shortcut
+    @fast_call
     @_counted(1)
     def scatter(
         self,
@@ -172,7 +172,7 @@ class Communicator:
         arguments = ("scatter", x, out, None, root, algorithm)
         return self._call(arguments, async_op, collective.for_scatter, counts)
 
-    @shortcut
+    @fast_call
     @_counted(1)
     def all_to_all(
         self,
@@ -194,7 +194,7 @@ class Communicator:
         counts = None if recv_counts is None else (send_counts, recv_counts)
         return self._call(arguments, async_op, collective.for_all_to_all, counts)
 
-    @shortcut
+    @fast_call
     @_counted(1)
     def barrier(self, *, algorithm: Algorithm = None, async_op: bool = False) -> Any:
         """Return once every rank has called it."""
@@ -225,14 +225,14 @@ class Communicator:
         sizes = self.all_gather(np.array(data.size)).tolist()
         return objects.load_each(self.all_gather(data, counts=sizes), sizes)
 
-    @shortcut
+    @fast_call
     def send(self, x: Any, peer: int | None, tag: int = 0, *, async_op: bool = False) -> Any:
         """Return once `x` may be changed. A large message waits for its receive to be posted."""
         batch = Batch(self.rank, self.size)
         batch.add(True, x, peer, tag)
         return dispatch.exchange(self, self._endpoint, batch, async_op)
 
-    @shortcut
+    @fast_call
     def recv(
         self, x: Any, peer: int | AnySource | None, tag: int = 0, *, async_op: bool = False
     ) -> Any:
@@ -241,7 +241,7 @@ class Communicator:
         batch.add(False, x, peer, tag)
         return dispatch.exchange(self, self._endpoint, batch, async_op, tell_source=True)
 
-    @shortcut
+    @fast_call
     def batch_send_recv(self, items: Iterable[Send | Recv], *, async_op: bool = False) -> Any:
         """Run sends and receives together, so that their order cannot deadlock."""
         batch = Batch(self.rank, self.size)

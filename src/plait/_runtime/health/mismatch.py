@@ -12,7 +12,7 @@ FIELDS = ("operation", "root", "dtype", "count", "op", "algorithm")
 
 
 def explain_collective(
-    sequence: int, rank: int, calls: Mapping[int, Fields], seen: _core.Disagreement | None
+    sequence: int, rank: int, calls: Mapping[int, Fields], seen: _core.CallMismatch | None
 ) -> str:
     """`calls` has what each rank passed to this call, as far as they have arrived."""
     subject = f"collective call {sequence}"
@@ -45,12 +45,12 @@ def explain_collective(
     return f"{subject} does not match: rank {rank} got a signal from another call of {culprit}"
 
 
-def explain_message(rank: int, misfit: _core.Misfit) -> str:
-    frames = misfit.sent, misfit.expected
+def explain_message(rank: int, message_mismatch: _core.MessageMismatch) -> str:
+    frames = message_mismatch.sent, message_mismatch.expected
     differs_in_shape = len({(frame.bytes, frame.dtype) for frame in frames}) == 1
     sent, expected = map(_shape if differs_in_shape else _contents, frames)
     return (
-        f"the message with tag {misfit.sent.tag} does not match: rank {misfit.sender} sends "
+        f"the message with tag {message_mismatch.sent.tag} does not match: rank {message_mismatch.sender} sends "
         f"{sent}, but rank {rank} expects {expected}"
     )
 
@@ -71,7 +71,7 @@ def _count(frame: _core.Frame) -> int:
     return frame.bytes // max(frame.item_bytes, 1)
 
 
-def _pair(rank: int, seen: _core.Disagreement) -> str:
+def _pair(rank: int, seen: _core.CallMismatch) -> str:
     sender, sent, receiver, expected = seen.peer, seen.sent, rank, seen.own_expected
     if sent == expected:
         sender, sent, receiver, expected = rank, seen.own_sent, seen.peer, seen.expected

@@ -74,8 +74,8 @@ class Watch:
         snapshot = self._engine.snapshot()
         if snapshot.fault:
             return PlaitError(f"rank {self._rank} failed: {snapshot.fault}")
-        if snapshot.misfit:
-            return MismatchError(mismatch.explain_message(self._rank, snapshot.misfit))
+        if snapshot.message_mismatch:
+            return MismatchError(mismatch.explain_message(self._rank, snapshot.message_mismatch))
         call = snapshot.collective
         if network := self._peers.network:
             if network.gossip.cut:
@@ -116,7 +116,7 @@ class Watch:
 
         if (
             len({record and record[0] for record in arrived().values()}) < 2
-            and not call.disagreement
+            and not call.call_mismatch
         ):
             return None
         if self._peers.network is not None:
@@ -138,7 +138,7 @@ class Watch:
             for peer, record in records.items()
         }
         return MismatchError(
-            mismatch.explain_collective(call.sequence, self._rank, calls, call.disagreement)
+            mismatch.explain_collective(call.sequence, self._rank, calls, call.call_mismatch)
         )
 
     def _loss(
