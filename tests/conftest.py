@@ -22,9 +22,9 @@ def no_tuning_table(tmp_path_factory):
 @pytest.fixture
 def forked_ranks(monkeypatch):
     """Has `plait.spawn` start its ranks quickly; see forked.py."""
-    from forked import ForkedLaunch
+    from forked import ForkedJob
 
-    monkeypatch.setattr("plait._launch.spawn.parent.Launch", ForkedLaunch)
+    monkeypatch.setattr("plait._launch.spawn.parent.LocalJob", ForkedJob)
 
 
 def pytest_collection_finish():

@@ -3,9 +3,9 @@ import sys
 
 import cloudpickle
 import pytest
-from forked import ForkedLaunch
+from forked import ForkedJob
 
-from plait._launch.launcher import Process, rank_environments
+from plait._launch.launcher import ProcessSpec, rank_environments
 
 RANK_SCRIPT = """
 import pathlib, pickle, sys
@@ -27,10 +27,10 @@ def on_hosts(tmp_path):
         (tmp_path / "body").write_bytes(cloudpickle.dumps(body))
         command = [sys.executable, "-c", RANK_SCRIPT, str(tmp_path), *sys.path]
         processes = [
-            Process(command, environment | {"PLAIT_HOST": f"host{host}"})
+            ProcessSpec(command, environment | {"PLAIT_HOST": f"host{host}"})
             for host, environment in zip(hosts, rank_environments(len(hosts), 1), strict=True)
         ]
-        with ForkedLaunch(processes) as launch:
+        with ForkedJob(processes) as launch:
             assert not any(each.code for each in launch.wait())
         return [pickle.loads((tmp_path / str(rank)).read_bytes()) for rank in range(len(hosts))]
 

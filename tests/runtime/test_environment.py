@@ -10,7 +10,7 @@ import plait
 from plait import ArgumentError
 from plait._launch.launcher import rank_environments
 from plait._runtime.bootstrap import inheritance, rendezvous
-from plait._runtime.bootstrap.environment import SLURM_PORTS, Launch, read_launch
+from plait._runtime.bootstrap.environment import SLURM_PORTS, LaunchEnvironment, read_launch
 
 PLAIN = "RANK=1 WORLD_SIZE=3 MASTER_ADDR=alder MASTER_PORT=29400"
 TORCHRUN = f"{PLAIN} LOCAL_WORLD_SIZE=3 TORCHELASTIC_RUN_ID=none TORCHELASTIC_USE_AGENT_STORE=True"
@@ -39,21 +39,24 @@ def read(monkeypatch):
 @pytest.mark.parametrize(
     ("variables", "launch"),
     [
-        ("", Launch()),
-        (BATCH, Launch()),
-        (f"{BATCH} SLURM_STEP_ID=4294967290 SLURM_STEP_NODELIST=n08", Launch()),
-        (PLAIN, Launch(1, 3, None, "alder", 29400)),
-        (f"{PLAIN} PLAIT_JOB=j LOCAL_WORLD_SIZE=2", Launch(1, 3, 2, "alder", 29400, "j")),
-        (OPEN_MPI, Launch(2, 5, 4, job="ompi-a@1")),
-        (f"{OPEN_MPI} MASTER_ADDR=b MASTER_PORT=7", Launch(2, 5, 4, "b", 7, "ompi-a@1")),
-        (f"{HYDRA} I_MPI_HYDRA_UUID=u", Launch(3, 6, 6, job="hydra-u")),
-        (f"{HYDRA} PMI_FD=99999", Launch(3, 6, 6)),
-        (f"{BY_PORT} WORLD_SIZE=2", Launch(1, 2, 2, job="hydra-elm:4000")),
-        (f"{BY_PORT} WORLD_SIZE=4", Launch(1, 4)),
-        (f"{BY_PORT} {PLAIN}", Launch(1, 3, None, "alder", 29400)),
-        ("PMIX_RANK=0", Launch()),
-        ("PALS_RANKID=0 WORLD_SIZE=2", Launch(0, 2)),
-        (f"{BATCH} SLURM_STEP_ID=4294967290 PMIX_RANK=1", Launch()),
+        ("", LaunchEnvironment()),
+        (BATCH, LaunchEnvironment()),
+        (f"{BATCH} SLURM_STEP_ID=4294967290 SLURM_STEP_NODELIST=n08", LaunchEnvironment()),
+        (PLAIN, LaunchEnvironment(1, 3, None, "alder", 29400)),
+        (
+            f"{PLAIN} PLAIT_JOB=j LOCAL_WORLD_SIZE=2",
+            LaunchEnvironment(1, 3, 2, "alder", 29400, "j"),
+        ),
+        (OPEN_MPI, LaunchEnvironment(2, 5, 4, job="ompi-a@1")),
+        (f"{OPEN_MPI} MASTER_ADDR=b MASTER_PORT=7", LaunchEnvironment(2, 5, 4, "b", 7, "ompi-a@1")),
+        (f"{HYDRA} I_MPI_HYDRA_UUID=u", LaunchEnvironment(3, 6, 6, job="hydra-u")),
+        (f"{HYDRA} PMI_FD=99999", LaunchEnvironment(3, 6, 6)),
+        (f"{BY_PORT} WORLD_SIZE=2", LaunchEnvironment(1, 2, 2, job="hydra-elm:4000")),
+        (f"{BY_PORT} WORLD_SIZE=4", LaunchEnvironment(1, 4)),
+        (f"{BY_PORT} {PLAIN}", LaunchEnvironment(1, 3, None, "alder", 29400)),
+        ("PMIX_RANK=0", LaunchEnvironment()),
+        ("PALS_RANKID=0 WORLD_SIZE=2", LaunchEnvironment(0, 2)),
+        (f"{BATCH} SLURM_STEP_ID=4294967290 PMIX_RANK=1", LaunchEnvironment()),
     ],
 )
 def test_each_launcher(read, variables, launch):
@@ -68,7 +71,7 @@ def test_the_innermost_launcher_wins(read, outer, inner):
 
 def test_srun(read):
     launch = read(SRUN)
-    assert launch._replace(port=None) == Launch(9, 11, 3, "n08", None, "slurm-812.4")
+    assert launch._replace(port=None) == LaunchEnvironment(9, 11, 3, "n08", None, "slurm-812.4")
     assert read(f"{SRUN} PMI_RANK=9 PMI_SIZE=11") == launch == read(f"{SRUN} WORLD_SIZE=11")
     assert read(f"{SRUN} RANK=0 MASTER_PORT=5") == launch._replace(rank=0, port=5)
     ports = {
@@ -119,7 +122,9 @@ def test_simulated_hosts_under_torchrun_are_a_job_of_their_own_on_one_machine(re
     environment = rank_environments(5, hosts=2)[4]
     monkeypatch.setattr(os, "environ", environment)
     port, job = int(environment["MASTER_PORT"]), environment["PLAIT_JOB"]
-    assert read_launch() == Launch(4, 5, 5, "127.0.0.1", port, job, has_agent_store=False)
+    assert read_launch() == LaunchEnvironment(
+        4, 5, 5, "127.0.0.1", port, job, has_agent_store=False
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,7 +135,9 @@ def test_simulated_hosts_under_torchrun_are_a_job_of_their_own_on_one_machine(re
         ("RANK", "5", {"store": {}, "rank": 0, "size": 1}),
     ],
 )
-def test_arguments_of_init_stand_in_for_unset_variables(monkeypatch, variable, value, arguments):
+def test_arguments_of_init_bounce_buffer_for_unset_variables(
+    monkeypatch, variable, value, arguments
+):
     monkeypatch.setattr(os, "environ", {variable: value})
     with plait.init(**arguments) as comm:
         assert (comm.rank, comm.size) == (0, 1)

@@ -141,8 +141,8 @@ def addresses(sockets):
 
 @needs_torch
 def test_torchrun_on_one_host(start, script):
-    meeting = ["--master-addr=127.0.0.1", f"--master-port={free_ports(1)[0]}"]
-    succeed(2, start(*TORCHRUN, "--nproc-per-node=2", *meeting, script))
+    rendezvous = ["--master-addr=127.0.0.1", f"--master-port={free_ports(1)[0]}"]
+    succeed(2, start(*TORCHRUN, "--nproc-per-node=2", *rendezvous, script))
 
 
 @needs_torch

@@ -52,8 +52,10 @@ def test_strangers_disturb_nothing(monkeypatch):
     monkeypatch.setenv("PLAIT_TRANSPORT", "tcp")
 
     def body(comm):
-        address = comm._endpoint.roster.addresses[1 - comm.rank]
-        silent = [socket.create_connection(address) for _ in range(connection.MAX_STRANGERS + 20)]
+        address = comm._endpoint.peer_table.addresses[1 - comm.rank]
+        silent = [
+            socket.create_connection(address) for _ in range(connection.MAX_UNAUTHENTICATED + 20)
+        ]
         for noise in (b"GET / HTTP/1.1\r\n\r\n" * 9, bytes(4096), b""):
             with socket.create_connection(address) as stray:
                 stray.sendall(noise)
@@ -69,7 +71,7 @@ def test_strangers_disturb_nothing(monkeypatch):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 def test_another_user_is_turned_away():
-    listener, served, reactor = sockets.listen_at(sockets.fresh_place()), [], Reactor()
+    listener, served, reactor = sockets.listen_at(sockets.fresh_socket_name()), [], Reactor()
 
     async def serve(guest, hello):
         served.append(hello["user"])

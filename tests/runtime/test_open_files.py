@@ -24,8 +24,8 @@ def limited(soft, hard, program):
 
 def launching(ranks):
     return f"""
-from plait._launch.launcher import Launch, Process
-with Launch([Process(["/bin/echo", str(rank)], {{}}) for rank in range({ranks})]) as launch:
+from plait._launch.launcher import LocalJob, ProcessSpec
+with LocalJob([ProcessSpec(["/bin/echo", str(rank)], {{}}) for rank in range({ranks})]) as launch:
     launch.wait()
 """
 
@@ -99,7 +99,7 @@ def test_a_real_shortage_is_named_at_once_and_no_healthy_rank_is_blamed(short, f
 
 def test_a_full_backlog_is_on_this_host(monkeypatch):
     monkeypatch.setattr(sockets, "BACKLOG", 0)
-    with sockets.listen_at(place := sockets.fresh_place()), sockets.knock(place):
+    with sockets.listen_at(place := sockets.fresh_socket_name()), sockets.try_connect(place):
         assert sockets.is_here(place) and not sockets.is_deserted(place)
     assert not sockets.is_here(place)
 
@@ -117,7 +117,7 @@ def test_ranks_that_overflow_a_backlog_share_their_host(monkeypatch, labels):
 
     def body(rank):
         with plait.init(60, store=store, rank=rank, size=6, host=str(rank % labels)) as comm:
-            return list(comm._endpoint.roster.topology.hosts)
+            return list(comm._endpoint.peer_table.topology.hosts)
 
     store = SlowStore()
     with ThreadPoolExecutor(6) as pool:

@@ -30,7 +30,7 @@ DELAYS = {
     "calls": (1e-2, 2e-1),
     "close": (1e-5, 2e-3),
 }
-# Nothing tells a rank that died before the roll call from one that is late, so this has to pass.
+# Nothing tells a rank that died before the address exchange from one that is late, so this has to pass.
 ROLL_CALL_SECONDS = 2
 PROMPT_SECONDS = 10  # enough for a loaded machine; the timeout that it must beat is 60 s
 
@@ -99,7 +99,7 @@ def run_rank():
         job()
         say(ending="finished")
     except plait.PlaitError as error:
-        say(in_roll_call="in roll_call" in traceback.format_exc())
+        say(in_exchange_addresses="in exchange_addresses" in traceback.format_exc())
         say(ending=type(error).__name__, text=str(error), failed_at=time.monotonic())
     say(leaks=remains(unused))
 
@@ -147,8 +147,10 @@ def judge(trial, facts):
         elif known["ending"] != "finished":
             waited = known["failed_at"] - victim.get("killed_at", 0)
             seconds = max(seconds, waited)
-            missed_roll_call = known["in_roll_call"] and known["ending"] == "StallError"
-            is_lost = known["ending"] == "PeerLostError" or missed_roll_call
+            missed_exchange_addresses = (
+                known["in_exchange_addresses"] and known["ending"] == "StallError"
+            )
+            is_lost = known["ending"] == "PeerLostError" or missed_exchange_addresses
             is_named = re.search(rf"rank {trial.victim}\b", known["text"])
             if not (is_lost and is_named and 0 <= waited < PROMPT_SECONDS):
                 faults.append(f"rank {rank}, {waited:.2f} s after the kill: {known}")

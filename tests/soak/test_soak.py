@@ -97,7 +97,9 @@ def test_the_soak_sees_a_stale_result_and_a_leak():
         ("mixed", "_meet_on_host", 2),
     ],
 )
-def test_a_death_after_the_roll_call_is_not_taken_for_lateness(start, transport, step, victim):
+def test_a_death_after_the_exchange_addresses_is_not_taken_for_lateness(
+    start, transport, step, victim
+):
     body = f"""
     if rank == {victim}:
         Endpoint.{step} = lambda *_: os._exit(1)

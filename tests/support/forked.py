@@ -87,8 +87,8 @@ class Forked:
         self.wait()
 
 
-class ForkedLaunch:
-    """Stands in for `plait._launch.launcher.Launch`."""
+class ForkedJob:
+    """Stands in for `plait._launch.launcher.LocalJob`."""
 
     def __init__(self, processes):
         self._ranks = [

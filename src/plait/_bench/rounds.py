@@ -16,8 +16,8 @@ import numpy as np
 from plait._bench.targets import Target
 from plait._bench.worker.case import BenchCase
 from plait._bench.worker.timing import CASE_DONE
-from plait._launch.launcher import Launch, Process
-from plait._launch.root_cause import Blame
+from plait._launch.launcher import LocalJob, ProcessSpec
+from plait._launch.root_cause import RootCause
 from plait.errors import PlaitError, StallError
 
 # Loads the worker package by itself, without importing Plait or leaving its files on the path.
@@ -109,16 +109,16 @@ def run_workers(
     timeout: float | None,
     advance: Callable[[int], None],
 ) -> None:
-    blame = Blame()
+    root_cause = RootCause()
     stdout = bytearray()
     stderr = [bytearray() for _ in processes]
 
     def listen(rank: int, stream: int, data: bytes) -> None:
-        blame.listen(rank, stream, data)
+        root_cause.listen(rank, stream, data)
         (stdout if stream == 1 else stderr[rank]).extend(data)
         advance(stdout.count(CASE_DONE.encode()))
 
-    with Launch(processes, echo=False, listener=listen) as launch:
+    with LocalJob(processes, echo=False, listener=listen) as launch:
         timer = threading.Timer(timeout or 0, launch.send_signal, [signal.SIGTERM])
         if timeout:
             timer.start()

@@ -38,14 +38,14 @@ class Target:
     variables: dict[str, str] = field(default_factory=dict)
     network: BenchNetwork = ONE_HOST
 
-    def processes(self, ranks: int, arguments: Sequence[str]) -> list[Process]:
+    def processes(self, ranks: int, arguments: Sequence[str]) -> list[ProcessSpec]:
         """What to launch so that `ranks` ranks run Python with these arguments."""
         command = [self.python, *arguments]
         if self.mpiexec:
             command = [*self.mpiexec, "-n", str(ranks), *command]
-            return [Process(command, os.environ | self.variables)]
+            return [ProcessSpec(command, os.environ | self.variables)]
         environments = rank_environments(ranks, self.network.hosts)
-        return [Process(command, each | self.variables) for each in environments]
+        return [ProcessSpec(command, each | self.variables) for each in environments]
 
 
 def find_targets(

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from plait._launch.affinity import divide
-from plait._launch.output import Relay, standard_relays
+from plait._launch.output import OutputMerger, standard_mergers
 from plait._runtime.bootstrap.environment import MACHINE_SIZE_VARIABLE
 from plait._system import Lifeline, memfd_create
 from plait._util.arguments import integer
@@ -21,14 +21,14 @@ from plait._util.descriptors import make_room
 from plait._util.processes import how_it_ended
 from plait.errors import PlaitError
 
-WARDEN = Path(__file__).with_name("supervisor.py")
-GRACE = 0  # As in the warden, which is a script and not imported.
+SUPERVISOR = Path(__file__).with_name("supervisor.py")
+GRACE = 0  # As in the supervisor, which is a script and not imported.
 READ_BYTES = 1 << 20
 FLUSH_MILLISECONDS = 50
 SPARE_DESCRIPTORS = 10
 
 
-class Process(NamedTuple):
+class ProcessSpec(NamedTuple):
     command: Sequence[str]
     environment: dict[str, str]
     stdin: bool = False
@@ -85,10 +85,10 @@ def rank_environments(ranks: int, hosts: int | None = None) -> list[dict[str, st
     return environments
 
 
-class Launch:
+class LocalJob:
     """Running processes. Once the `with` block ends, they and all their descendants are gone.
 
-    They run under a warden (see warden.py), in a session of their own, so a signal from the
+    They run under a supervisor (see supervisor.py), in a session of their own, so a signal from the
     terminal reaches them only through `send_signal`, and therefore once.
 
     Output goes to this process's stdout and stderr, unless `echo` is false. `listener` also gets
@@ -97,19 +97,21 @@ class Launch:
 
     def __init__(
         self,
-        processes: Sequence[Process],
+        processes: Sequence[ProcessSpec],
         *,
         echo: bool = True,
         listener: Callable[[int, int, bytes], None] | None = None,
     ) -> None:
         self._size = len(processes)
         self._listener = listener
-        self._relays: dict[int, Relay] = dict(enumerate(standard_relays(), 1)) if echo else {}
+        self._mergers: dict[int, OutputMerger] = (
+            dict(enumerate(standard_mergers(), 1)) if echo else {}
+        )
         self._pipes: dict[int, tuple[int, int]] = {}  # Descriptor to (rank, 1 or 2).
         make_room_for(self._size)
         with ExitStack() as self._resources:
             self._pipe_ends = self._resources.enter_context(ExitStack())  # They outlast the ranks.
-            self._start_warden(processes)
+            self._start_supervisor(processes)
             for rank in range(self._size):
                 self._send_pipes(rank)
             self._resources = self._resources.pop_all()
@@ -120,7 +122,7 @@ class Launch:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def _start_warden(self, processes: Sequence[Process]) -> None:
+    def _start_supervisor(self, processes: Sequence[ProcessSpec]) -> None:
         rows = [
             (list(command), environment, stdin, list(cores), list(descriptors))
             for command, environment, stdin, descriptors, cores in processes
@@ -128,20 +130,20 @@ class Launch:
         # A forked child would keep our socket open after our death, but not this.
         lifeline = Lifeline()
         self._resources.callback(lifeline.close)
-        self._control, wardens_control = socket.socketpair()
+        self._control, supervisors_control = socket.socketpair()
         self._resources.enter_context(self._control)
-        with wardens_control, os.fdopen(memfd_create("plait-job"), "wb") as description:
+        with supervisors_control, os.fdopen(memfd_create("plait-job"), "wb") as description:
             description.write(marshal.dumps(rows))
             description.flush()
-            arguments = [wardens_control.fileno(), lifeline.fileno(), description.fileno()]
-            warden = subprocess.Popen(
-                [sys.executable, "-I", "-S", WARDEN, *map(str, arguments)],
+            arguments = [supervisors_control.fileno(), lifeline.fileno(), description.fileno()]
+            supervisor = subprocess.Popen(
+                [sys.executable, "-I", "-S", SUPERVISOR, *map(str, arguments)],
                 stdin=None if any(process.stdin for process in processes) else subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=arguments + [descriptor for row in rows for descriptor in row[-1]],
                 start_new_session=True,
             )
-        self._resources.callback(warden.wait)
+        self._resources.callback(supervisor.wait)
         self._resources.callback(self._control.shutdown, socket.SHUT_RDWR)
 
     def _send_pipes(self, rank: int) -> None:
@@ -156,7 +158,7 @@ class Launch:
                 self._pipes[reader] = rank, stream
                 writers.append(writer)
             rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", writers)
-            with suppress(ConnectionError):  # `wait` reports the warden's end.
+            with suppress(ConnectionError):  # `wait` reports the supervisor's end.
                 self._control.sendmsg([b"\0"], [rights], socket.MSG_NOSIGNAL)
 
     def send_signal(self, number: int) -> None:
@@ -176,7 +178,7 @@ class Launch:
         reports = b""
         watching = True
         while watching:
-            holding = any(relay.holding for relay in self._relays.values())
+            holding = any(merger.holding for merger in self._mergers.values())
             for descriptor, _ in poll.poll(FLUSH_MILLISECONDS if holding else None):
                 if descriptor in self._pipes:
                     if not self._pass_on(descriptor):
@@ -189,21 +191,21 @@ class Launch:
                     exits.append(Exit(int(rank), int(code), float(time), stopped == b"1"))
                     if failed(exits[-1]):
                         self.send_signal(GRACE)
-            for relay in self._relays.values():
-                relay.flush()
+            for merger in self._mergers.values():
+                merger.flush()
         for descriptor in self._pipes:
             while self._pass_on(descriptor):
                 pass
         if len(exits) < self._size:
             raise PlaitError("the process that watches the ranks ended early, and they with it")
-        if self._relays and any(map(failed, exits)):
-            self._relays[2].end_line()  # A message is about to follow.
+        if self._mergers and any(map(failed, exits)):
+            self._mergers[2].end_line()  # A message is about to follow.
         return exits
 
     def _receive(self) -> bytes:
         try:
             return self._control.recv(READ_BYTES)
-        except ConnectionResetError:  # The warden ended with a signal of ours still unread.
+        except ConnectionResetError:  # The supervisor ended with a signal of ours still unread.
             return b""
 
     def _pass_on(self, pipe: int) -> bool:
@@ -213,8 +215,8 @@ class Launch:
             data = os.read(pipe, READ_BYTES)
         except BlockingIOError:  # The job is over, but a stranger still holds the other end.
             data = b""
-        if self._relays:
-            self._relays[stream].feed(pipe, data)
+        if self._mergers:
+            self._mergers[stream].feed(pipe, data)
         if self._listener and data:
             self._listener(rank, stream, data)
         return bool(data)

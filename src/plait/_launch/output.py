@@ -12,7 +12,7 @@ UNFINISHED_SECONDS = 0.2
 PATIENCE_SECONDS = 2.0
 
 
-class Relay:
+class OutputMerger:
     """One destination, shared by many sources."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -87,10 +87,10 @@ class Relay:
         self._stream.flush()
 
 
-def standard_relays() -> tuple[Relay, Relay]:
-    """Relays to stdout and stderr. They are the same one if both streams lead to the same file."""
-    stdout = Relay(sys.stdout)
+def standard_mergers() -> tuple[OutputMerger, OutputMerger]:
+    """Mergers for stdout and stderr. They are the same one if both streams lead to the same file."""
+    stdout = OutputMerger(sys.stdout)
     unreplaced = sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__
     if unreplaced and os.path.sameopenfile(1, 2):
         return stdout, stdout
-    return stdout, Relay(sys.stderr)
+    return stdout, OutputMerger(sys.stderr)

@@ -48,7 +48,7 @@ class Evidence:
             self.in_traceback = line.startswith(b"Traceback (most recent call last)")
 
 
-class Blame:
+class RootCause:
     def __init__(self) -> None:
         self._evidence: dict[int, Evidence] = defaultdict(Evidence)
 

@@ -5,7 +5,7 @@ subreaper it inherits every orphan below it, even one that started its own sessi
 path, without site-packages, and imports little: every job waits for it to start.
 
 The launcher describes the processes in a file, sends each one's stdout and stderr, and then sends
-bytes, each a signal number. The warden answers with a line per exit: index, return code, time, and
+bytes, each a signal number. The supervisor answers with a line per exit: index, return code, time, and
 whether it had been told to stop.
 """
 
@@ -61,7 +61,7 @@ def start(
     descriptors: list[int],
 ) -> int:
     """Start a process in a group of its own. It gets `outputs` and keeps `descriptors`."""
-    warden = os.getpid()
+    supervisor = os.getpid()
     if pid := os.fork():
         return pid
     try:
@@ -76,7 +76,7 @@ def start(
         os.setpgid(0, 0)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() == warden:
+        if os.getppid() == supervisor:
             os.execvpe(command[0], command, environment)
     except OSError as error:
         os.write(2, os.fsencode(f"cannot start {command[0]}: {error.strerror}\n"))

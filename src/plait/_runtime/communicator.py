@@ -12,7 +12,7 @@ import numpy as np
 
 from plait._core import fast_call, set_engine_slot
 from plait._runtime import dispatch, dtypes
-from plait._runtime.bootstrap.peer_table import Doors
+from plait._runtime.bootstrap.peer_table import Listeners
 from plait._runtime.endpoint import Endpoint
 from plait._runtime.operands import collective, objects, scalars
 from plait._runtime.operands.arrays import Array
@@ -254,26 +254,28 @@ class Communicator:
         if color is not None:
             color = integer("color", color, -MAX_INTEGER - 1, MAX_INTEGER, ", or None")
         key = integer("key", key, -MAX_INTEGER - 1, MAX_INTEGER)
-        roster, doors = self._endpoint.roster, Doors()
+        peer_table, listeners = self._endpoint.peer_table, Listeners()
         with ExitStack() as unless_used:
-            unless_used.callback(doors.close)
-            own = roster.addresses[self.rank]
-            address = own and doors.open_tcp(own[0])
-            entries = self.all_gather_object((color, key, self.rank, doors.place, address))
+            unless_used.callback(listeners.close)
+            own = peer_table.addresses[self.rank]
+            address = own and listeners.open_tcp(own[0])
+            entries = self.all_gather_object(
+                (color, key, self.rank, listeners.socket_name, address)
+            )
             if color is None:
                 return None
             unless_used.pop_all()
         members = sorted(entry[1:] for entry in entries if entry[0] == color)
-        _, ranks, places, addresses = map(list, zip(*members, strict=True))
-        roster = roster.subset(ranks, places, addresses)
+        _, ranks, socket_names, addresses = map(list, zip(*members, strict=True))
+        peer_table = peer_table.subset(ranks, socket_names, addresses)
         return Communicator(
-            Endpoint(ranks.index(self.rank), roster, doors, self._endpoint.settings)
+            Endpoint(ranks.index(self.rank), peer_table, listeners, self._endpoint.settings)
         )
 
     def empty(self, shape: int | Sequence[int], dtype: Any = np.float64) -> Array:
         """An array in the shared heap. Collectives copy nothing if all ranks pass such arrays."""
         if self._engine.stopped:
-            self._endpoint.watch()
+            self._endpoint.watchdog()
         dims, element = checked_shape(shape), dtypes.as_dtype(dtype)
         dtypes.check_movable("the array", element)
         size = math.prod(dims) * element.itemsize
@@ -290,21 +292,21 @@ class Communicator:
 
         Until the user sets one, it does not apply to a wait for ranks that are merely late.
         """
-        seconds = self._endpoint.watch.timeout
+        seconds = self._endpoint.watchdog.timeout
         return None if math.isinf(seconds) else seconds
 
     @timeout.setter
     def timeout(self, seconds: float | None) -> None:
         if not isinstance(seconds, Patience):  # the default, if a program puts it back
             seconds = read_settings(timeout=math.inf if seconds is None else seconds).timeout
-        self._endpoint.watch.timeout = seconds
+        self._endpoint.watchdog.timeout = seconds
 
     @timeout.deleter
     def timeout(self) -> None:
         """Go back to the default, so that a timeout given to `init` limits only the start-up."""
         endpoint = self._endpoint
-        endpoint.watch.timeout = read_settings().timeout
-        endpoint.settings = endpoint.settings._replace(timeout=endpoint.watch.timeout)
+        endpoint.watchdog.timeout = read_settings().timeout
+        endpoint.settings = endpoint.settings._replace(timeout=endpoint.watchdog.timeout)
 
     def refuse(self, operation: str, reason: object) -> None:
         """Count a collective that this rank will not make, as one with a bad argument is counted.

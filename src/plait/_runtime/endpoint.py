@@ -10,12 +10,12 @@ from contextlib import ExitStack, contextmanager
 
 from plait import _core
 from plait._runtime import process
-from plait._runtime.bootstrap.locators import DoorVenue
-from plait._runtime.bootstrap.peer_table import Doors, Roster
-from plait._runtime.bootstrap.rendezvous import Meeting, Parcel
+from plait._runtime.bootstrap.locators import ListenerLocator
+from plait._runtime.bootstrap.peer_table import Listeners, PeerTable
+from plait._runtime.bootstrap.rendezvous import Payload, Rendezvous
 from plait._runtime.health.lateness import Lateness
 from plait._runtime.health.peers import Peers
-from plait._runtime.health.watchdog import Watch, encode
+from plait._runtime.health.watchdog import Watchdog, encode
 from plait._runtime.planning.planner import Planner
 from plait._runtime.settings import Settings
 from plait._system import memfd_create
@@ -33,88 +33,106 @@ _open: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
 
 
 class Endpoint:
-    def __init__(self, rank: int, roster: Roster, doors: Doors, settings: Settings) -> None:
+    def __init__(
+        self, rank: int, peer_table: PeerTable, listeners: Listeners, settings: Settings
+    ) -> None:
         """Share memory with the ranks on this host, and connect to the rest."""
-        hosts = roster.topology.hosts
-        self.rank, self.size, self.roster, self.settings = rank, len(hosts), roster, settings
+        hosts = peer_table.topology.hosts
+        self.rank, self.size, self.peer_table, self.settings = (
+            rank,
+            len(hosts),
+            peer_table,
+            settings,
+        )
         self._closing = threading.Lock()
         self.has_lost_work = False  # a Work has failed, which the program may never look at
         self._earlier_exception = getattr(sys, "last_value", None)
-        near = [peer for peer, host in enumerate(hosts) if host == hosts[rank]]
-        layout = _layout(len(near), roster.topology, settings)
-        self.planner = Planner(rank, roster.topology, settings, layout, table=roster.tuning_table)
+        local = [peer for peer, host in enumerate(hosts) if host == hosts[rank]]
+        layout = _layout(len(local), peer_table.topology, settings)
+        self.planner = Planner(
+            rank, peer_table.topology, settings, layout, table=peer_table.tuning_table
+        )
         with ExitStack() as on_failure:
             self._process = process.acquire()
             on_failure.callback(process.release, self._process)
-            on_failure.callback(doors.close)
+            on_failure.callback(listeners.close)
             self.progress, self.allocate = self._process.progress, self._process.native.allocate
             try:
-                self.engine, self._peers = self._meet_on_host(near, layout, doors)
+                self.engine, self._peers = self._meet_on_host(local, layout, listeners)
             except PeerLostError:
-                time.sleep(LINGER_SECONDS * roster.topology.spans_hosts)
+                time.sleep(LINGER_SECONDS * peer_table.topology.spans_hosts)
                 raise
             lateness = Lateness(self._process, rank, self._peers.connect)
-            self.watch = Watch(self.engine, rank, self._peers, lateness, settings.timeout)
-            self.engine.watch, self.connect = self.watch, self._peers.connect
+            self.watchdog = Watchdog(self.engine, rank, self._peers, lateness, settings.timeout)
+            self.engine.watch, self.connect = self.watchdog, self._peers.connect
             self._process.serve(self.size)
             on_failure.callback(self._let_go_of_peers)
-            with _telling_peers(rank, self.watch.stop):
-                self._meet_other_hosts(doors)
+            with _telling_peers(rank, self.watchdog.stop):
+                self._meet_other_hosts(listeners)
             on_failure.pop_all()
         _open.add(self)
 
     def _meet_on_host(
-        self, near: list[int], layout: _core.Layout, doors: Doors
+        self, local: list[int], layout: _core.Layout, listeners: Listeners
     ) -> tuple[_core.Engine, Peers]:
-        venue = DoorVenue(self.roster.places, near[0], doors.unix)
-        with doors.unix, Meeting(venue, self.rank, near, self.settings.timeout, {}) as meeting:
+        locator = ListenerLocator(self.peer_table.socket_names, local[0], listeners.unix)
+        with (
+            listeners.unix,
+            Rendezvous(locator, self.rank, local, self.settings.timeout, {}) as rendezvous,
+        ):
 
-            def share(parcels: list[Parcel]) -> Parcel:
+            def share(payloads: list[Payload]) -> Payload:
                 segment = memfd_create("plait-staging")
-                meeting.callback(os.close, segment)
+                rendezvous.callback(os.close, segment)
                 os.ftruncate(segment, layout.bytes)
-                card = {"identities": [parcel.card["identity"] for parcel in parcels]}
-                return Parcel(card, [segment, *(fd for parcel in parcels for fd in parcel.fds)])
+                message = {"identities": [payload.message["identity"] for payload in payloads]}
+                return Payload(
+                    message, [segment, *(fd for payload in payloads for fd in payload.fds)]
+                )
 
             native = self._process.native
-            own = Parcel({"identity": self._process.identity}, [native.heap_fd])
-            card, (segment, *fds) = meeting.swap(own, share)
-            heaps = dict(zip(near, fds, strict=True))
+            own = Payload({"identity": self._process.identity}, [native.heap_fd])
+            message, (segment, *fds) = rendezvous.exchange(own, share)
+            heaps = dict(zip(local, fds, strict=True))
             engine = _core.Engine(
                 native,
                 self.rank,
                 layout,
                 segment,
                 [heaps.get(peer, -1) for peer in range(self.size)],
-                self.roster.topology.crowding > 1,
+                self.peer_table.topology.crowding > 1,
                 self.settings.threads,
             )
             if len(hardware.numa_nodes()) > 1:  # else it would only cost time and memory
                 engine.touch_staging()
             with _telling_peers(self.rank, engine.stop):
                 # No rank begins before all have. The heaps are closed before the lifelines come.
-                own = Parcel({}, [self._process.lifeline.fileno()])
-                lifelines = meeting.swap(own, lambda all: Parcel({}, [p.fds[0] for p in all])).fds
+                own = Payload({}, [self._process.lifeline.fileno()])
+                lifelines = rendezvous.exchange(
+                    own, lambda all: Payload({}, [p.fds[0] for p in all])
+                ).fds
                 watched = {}
-                for peer, identity, fd in zip(near, card["identities"], lifelines, strict=True):
+                for peer, identity, fd in zip(local, message["identities"], lifelines, strict=True):
                     watched[peer] = self._process.peer(identity, fd)
-                    meeting.discard(fd)
+                    rendezvous.discard(fd)
         return engine, Peers(engine, self.rank, self.size, watched, self.settings.timeout)
 
-    def _meet_other_hosts(self, doors: Doors) -> None:
-        if not self.roster.topology.spans_hosts or doors.tcp is None:
-            doors.close()
+    def _meet_other_hosts(self, listeners: Listeners) -> None:
+        if not self.peer_table.topology.spans_hosts or listeners.tcp is None:
+            listeners.close()
             return
-        from plait._runtime.health.control_plane import Network
+        from plait._runtime.health.control_plane import ControlPlane
 
-        network = Network(self.rank, self.roster, doors.tcp, self.engine, self.settings.timeout)
-        self._peers.network = network
-        network.meet_neighbours()
+        control_plane = ControlPlane(
+            self.rank, self.peer_table, listeners.tcp, self.engine, self.settings.timeout
+        )
+        self._peers.control_plane = network
+        control_plane.meet_neighbours()
 
     def publish(self) -> None:
         """Tell ranks on other hosts where this one is."""
-        if self._peers.network is not None:
-            self._peers.network.publish()
+        if self._peers.control_plane is not None:
+            self._peers.control_plane.publish()
 
     def close(self) -> None:
         """Finish what peers may be waiting for, and leave. Raises if some of that was lost."""
@@ -129,18 +147,18 @@ class Endpoint:
             self._await_delivery()
         finally:
             self._release()
-        if self.has_lost_work and not self.watch.has_raised:
-            raise self.watch.error()
+        if self.has_lost_work and not self.watchdog.has_raised:
+            raise self.watchdog.error()
 
     def _await_delivery(self) -> None:
         """Closing a socket could destroy bytes that the peer's kernel has yet to get."""
         stalled, pause = 0.0, 0.0005
-        while (network := self._peers.network) and (
+        while (control_plane := self._peers.control_plane) and (
             peers := (snapshot := self.engine.snapshot()).unacknowledged_links
         ):
-            if network.gossip.cut:
-                raise PeerLostError(network.gossip.cut)
-            if stalled > self.watch.timeout:
+            if control_plane.gossip.cut:
+                raise PeerLostError(control_plane.gossip.cut)
+            if stalled > self.watchdog.timeout:
                 raise StallError(f"{name_ranks(peers)} did not take rank {self.rank}'s last bytes")
             time.sleep(pause := min(2 * pause, 0.05))
             # Pauses are added up, so that time spent suspended does not count.
@@ -148,8 +166,8 @@ class Endpoint:
 
     def abort(self, how: str) -> None:
         """Leave at once. Peers get a PeerLostError."""
-        self.watch.fail(PeerLostError(f"rank {self.rank} {how}"))
-        self.watch.has_raised = True  # the program has given up its work
+        self.watchdog.fail(PeerLostError(f"rank {self.rank} {how}"))
+        self.watchdog.has_raised = True  # the program has given up its work
         self.close()
 
     def finalize(self) -> None:
@@ -166,13 +184,13 @@ class Endpoint:
     def disown(self) -> None:
         self._closing.acquire(blocking=False)
         self.engine.disown()
-        self._peers.network = None
-        self.watch.closed_because = (
+        self._peers.control_plane = None
+        self.watchdog.closed_because = (
             "a communicator cannot be used in a forked child; call plait.init() there for a new one"
         )
 
     def _release(self) -> None:
-        self.watch.stop("")
+        self.watchdog.stop("")
         for work in self.progress.pending():
             if work.engine is self.engine:
                 work.settle_if_done()
@@ -181,8 +199,8 @@ class Endpoint:
         process.release(self._process)
 
     def _let_go_of_peers(self) -> None:
-        self._peers.near = {}
-        self.engine.watch = _raiser(self.watch.error())  # also undoes their cycle
+        self._peers.local = {}
+        self.engine.watch = _raiser(self.watchdog.error())  # also undoes their cycle
 
 
 @contextmanager
@@ -198,10 +216,10 @@ def _telling_peers(rank: int, stop: Callable[[str], None]) -> Iterator[None]:
         raise
 
 
-def _layout(near: int, topology: Topology, settings: Settings) -> _core.Layout:
-    pipe_bytes = max(MIN_PIPE_BYTES, min(ALL_PIPES_BYTES // near, topology.cache_bytes // 2))
+def _layout(local: int, topology: Topology, settings: Settings) -> _core.Layout:
+    pipe_bytes = max(MIN_PIPE_BYTES, min(ALL_PIPES_BYTES // local, topology.cache_bytes // 2))
     return _core.Layout(
-        ranks=near,
+        ranks=local,
         flags=max(1024, 4 * topology.ranks),
         half_bytes=settings.buffer_size // 8192 * 4096,
         pipe_bytes=1 << pipe_bytes.bit_length() - 1,

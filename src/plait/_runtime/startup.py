@@ -7,10 +7,15 @@ from contextlib import ExitStack
 from typing import Any
 
 from plait._runtime.bootstrap import inheritance
-from plait._runtime.bootstrap.environment import MAX_RANKS, Launch, agent_store, read_launch
-from plait._runtime.bootstrap.locators import AddressVenue, HostVenue, StoreVenue
-from plait._runtime.bootstrap.peer_table import Doors, Whereabouts, roll_call
-from plait._runtime.bootstrap.rendezvous import Venue
+from plait._runtime.bootstrap.environment import (
+    MAX_RANKS,
+    LaunchEnvironment,
+    agent_store,
+    read_launch,
+)
+from plait._runtime.bootstrap.locators import AddressLocator, HostLocator, StoreLocator
+from plait._runtime.bootstrap.peer_table import Listeners, LocalInfo, exchange_addresses
+from plait._runtime.bootstrap.rendezvous import Locator
 from plait._runtime.communicator import Communicator
 from plait._runtime.endpoint import Endpoint, finalize_all
 from plait._runtime.net import sockets
@@ -72,22 +77,24 @@ def init(
         inheritance.claim()
 
     address = settings.interface and sockets.interface_address(settings.interface)
-    own = Whereabouts(settings.host, address, 0, launch.local_size or 0)
+    own = LocalInfo(settings.host, address, 0, launch.local_size or 0)
     is_launchers_job = store is None and not launch.is_subprocess
     if settings.rank_table and (is_launchers_job or rank_table is not None):
         launch, own = _with_rank_table(settings.rank_table, rank, size, launch, own)
     if store is None and launch.has_agent_store and launch.local_size != size:
         store = agent_store(launch, settings.timeout)
-    venue = _venue(launch, size, settings) if store is None else StoreVenue(store, rank, address)
-    venue.doubt = launch.doubt if size == launch.size else ""
+    locator = (
+        _locator(launch, size, settings) if store is None else StoreLocator(store, rank, address)
+    )
+    locator.doubt = launch.doubt if size == launch.size else ""
 
     if size > 1:
         raise_limit()
     with naming_shortage(f"rank {rank}"), ExitStack() as on_failure:
-        doors = Doors()
-        on_failure.callback(doors.close)
-        roster = roll_call(venue, rank, size, settings, own, doors)
-        communicator = Communicator(Endpoint(rank, roster, doors, settings))
+        listeners = Listeners()
+        on_failure.callback(listeners.close)
+        peer_table = exchange_addresses(locator, rank, size, settings, own, listeners)
+        communicator = Communicator(Endpoint(rank, peer_table, listeners, settings))
         on_failure.pop_all()
     if util := sys.modules.get("multiprocessing.util"):
         util.Finalize(None, finalize_all, exitpriority=0)  # its forked children skip atexit
@@ -100,8 +107,8 @@ def _number(name: str, value: object, launched: int | None, low: int, high: int)
 
 
 def _with_rank_table(
-    path: str, rank: int, size: int, launch: Launch, own: Whereabouts
-) -> tuple[Launch, Whereabouts]:
+    path: str, rank: int, size: int, launch: LaunchEnvironment, own: LocalInfo
+) -> tuple[LaunchEnvironment, LocalInfo]:
     from plait._runtime.bootstrap.rank_table import read_rank_table
 
     placements = read_rank_table(path)
@@ -118,7 +125,7 @@ def _with_rank_table(
     return launch, own._replace(host=placement.host, address=address, port=placement.port or 0)
 
 
-def _venue(launch: Launch, size: int, settings: Settings) -> Venue:
+def _locator(launch: LaunchEnvironment, size: int, settings: Settings) -> Locator:
     address, port = launch.address, launch.port
     is_loopback = address is not None and sockets.is_loopback(address)
     no_sign_of_others = address is None and launch.local_size is None
@@ -133,11 +140,11 @@ def _venue(launch: Launch, size: int, settings: Settings) -> Venue:
             "MASTER_PORT is not set; allowed: a port number that all ranks share. "
             "`plait run -n N SCRIPT` sets it, as does torchrun"
         )
-    place = f"{launch.job}:{'' if is_loopback else address or ''}:{port}"
+    socket_name = f"{launch.job}:{'' if is_loopback else address or ''}:{port}"
     if one_host or address is None or port is None:
-        return HostVenue(place)
+        return HostLocator(socket_name)
     if launch.local_size is not None and not settings.token:
         raise ArgumentError(
             "PLAIT_TOKEN is not set; allowed on several hosts: a secret that all ranks share"
         )
-    return AddressVenue(place, (address, port), settings.token)
+    return AddressLocator(socket_name, (address, port), settings.token)

@@ -52,7 +52,7 @@ class Work(Generic[T]):
     def watch_if(self, due: bool) -> None:
         """Look for a reason to fail the engine's work, if that is due or there is trouble."""
         if due or self.engine.troubled:
-            self._endpoint.watch.look()
+            self._endpoint.watchdog.look()
 
     def settle_if_done(self) -> bool:
         running = self._running
@@ -67,7 +67,7 @@ class Work(Generic[T]):
                 self.engine.wait(running[0])
             self._settle()
         if self._error is not None:
-            self._endpoint.watch.has_raised |= self._has_failed_in_engine
+            self._endpoint.watchdog.has_raised |= self._has_failed_in_engine
             raise self._error
         return self._result
 
@@ -95,7 +95,7 @@ class Work(Generic[T]):
                 except Exception as error:
                     self._error = error
             else:
-                self._error, self._has_failed_in_engine = self._endpoint.watch.error(), True
+                self._error, self._has_failed_in_engine = self._endpoint.watchdog.error(), True
                 if self.engine.reason and not self._is_refusal:  # else it was dropped by close
                     self._endpoint.has_lost_work = True
             self._running = None

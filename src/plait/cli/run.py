@@ -14,7 +14,7 @@ from plait.cli.signals import exit_by, forward_signals
 from plait.errors import ArgumentError, PlaitError
 
 if TYPE_CHECKING:
-    from plait._launch.launcher import Process
+    from plait._launch.launcher import ProcessSpec
 
 # Everything after SCRIPT belongs to the script, even what looks like an option of ours.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -46,7 +46,7 @@ def run(
     hosts: SimulatedHosts = None,
 ) -> None:
     """Start the ranks of a job on this machine."""
-    from plait._launch.launcher import Process, rank_environments
+    from plait._launch.launcher import ProcessSpec, rank_environments
 
     if not module and PYTHON.fullmatch(Path(script).name) and not is_package(script):
         command = python_command(script, arguments or [])
@@ -54,7 +54,7 @@ def run(
         (require_module if module else require_script)(script)
         command = [sys.executable, "-m" if module else "--", script, *(arguments or [])]
     processes = [
-        Process(command, environment, stdin=rank == 0)
+        ProcessSpec(command, environment, stdin=rank == 0)
         for rank, environment in enumerate(rank_environments(ranks, hosts))
     ]
     run_to_end(bind_to_cores(processes) if bind else processes)
@@ -83,22 +83,22 @@ def is_package(path: str) -> bool:
     return Path(path, "__main__.py").exists()
 
 
-def run_to_end(processes: list["Process"]) -> None:
+def run_to_end(processes: list["ProcessSpec"]) -> None:
     """If any fails, the error names the one that failed first."""
-    from plait._launch.launcher import Launch
-    from plait._launch.root_cause import Blame
+    from plait._launch.launcher import LocalJob
+    from plait._launch.root_cause import RootCause
 
-    blame = Blame()
-    with Launch(processes, listener=blame.listen) as launch:
+    root_cause = RootCause()
+    with LocalJob(processes, listener=root_cause.listen) as launch:
         received = forward_signals(launch)
         exits = launch.wait()
     if received:
         exit_by(received[0])
-    if explanation := blame.explain(exits):
+    if explanation := root_cause.explain(exits):
         raise PlaitError(explanation)
 
 
-def bind_to_cores(processes: list["Process"]) -> list["Process"]:
+def bind_to_cores(processes: list["ProcessSpec"]) -> list["ProcessSpec"]:
     from plait._launch.affinity import share_cores, thread_counts
 
     shares = share_cores(len(processes))

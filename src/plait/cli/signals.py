@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 if TYPE_CHECKING:
-    from plait._launch.launcher import Launch
+    from plait._launch.launcher import LocalJob
 
 
 def exit_by(number: signal.Signals) -> NoReturn:
@@ -17,7 +17,7 @@ def exit_by(number: signal.Signals) -> NoReturn:
     raise typer.Exit(128 + number)
 
 
-def forward_signals(launch: "Launch") -> list[signal.Signals]:
+def forward_signals(launch: "LocalJob") -> list[signal.Signals]:
     """Pass this process's signals on to the ranks. The list collects those that end the job."""
     received: list[signal.Signals] = []
 

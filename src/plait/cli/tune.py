@@ -74,10 +74,12 @@ def checked_sizes(text: str) -> list[int]:
 
 
 def start_ranks(arguments: list[str], ranks: int, hosts: int | None) -> None:
-    from plait._launch.launcher import Process, rank_environments
+    from plait._launch.launcher import ProcessSpec, rank_environments
 
     command = [sys.executable, "-m", "plait", "tune", *arguments]
-    run_to_end([Process(command, environment) for environment in rank_environments(ranks, hosts)])
+    run_to_end(
+        [ProcessSpec(command, environment) for environment in rank_environments(ranks, hosts)]
+    )
 
 
 def tune_as_rank(collectives: list[str], sizes: list[int], rounds: int, path: Path) -> None:

@@ -44,9 +44,9 @@ class Operation:
         array = tensors.writable(tensor)
         if array.flags.c_contiguous:
             return array.reshape(-1)
-        stand_in = np.empty(array.size, array.dtype)
-        self.copy_later(stand_in, [array])
-        return stand_in
+        bounce_buffer = np.empty(array.size, array.dtype)
+        self.copy_later(bounce_buffer, [array])
+        return bounce_buffer
 
     def copy_later(self, joined: Array, targets: Sequence[Array]) -> None:
         def copy() -> None:
@@ -89,7 +89,9 @@ class Operation:
         with self._lock:
             try:
                 while self.afterwards:
-                    self.afterwards[-1]()  # last first: a stand-in is filled before it is copied
+                    self.afterwards[
+                        -1
+                    ]()  # last first: a bounce buffer is filled before it is copied
                     self.afterwards.pop()
             except Exception as error:
                 self.error = error

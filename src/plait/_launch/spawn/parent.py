@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
-from plait._launch.launcher import Exit, Launch, Process, make_room_for, rank_environments
+from plait._launch.launcher import Exit, LocalJob, ProcessSpec, make_room_for, rank_environments
 from plait._launch.spawn import rank
 from plait._launch.spawn.report import Failure, read_failure, read_result
 from plait._system import memfd_create
@@ -61,12 +61,12 @@ def run_ranks(function: Callable[..., Any], ranks: int, args: tuple[object, ...]
             descriptors = call.fileno(), reports[-1]
             command = command_for(rank.main, *map(str, descriptors))
             environment[DEPTH_VARIABLE] = str(depth + 1)
-            processes.append(Process(command, environment, descriptors=descriptors))
+            processes.append(ProcessSpec(command, environment, descriptors=descriptors))
 
         def failed(end: Exit) -> bool:
             return end.code != 0 or read_failure(reports[end.rank]) != (True, None)
 
-        with Launch(processes) as launch:
+        with LocalJob(processes) as launch:
             exits = launch.wait(failed)
         if failures := list(filter(failed, exits)):
             raise root_cause(failures, reports)

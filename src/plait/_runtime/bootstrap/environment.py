@@ -40,7 +40,7 @@ PTY_DOUBT = (
 )
 
 
-class Launch(NamedTuple):
+class LaunchEnvironment(NamedTuple):
     rank: int | None = None  # Rank and size are both None if no launcher is seen.
     size: int | None = None
     local_size: int | None = None  # How many ranks of the job are on this machine.
@@ -84,7 +84,7 @@ class _Variables:
 
 def read_launch(
     *, need_rank: bool = True, need_size: bool = True, need_address: bool = True
-) -> Launch:
+) -> LaunchEnvironment:
     """Only a variable that tells something which the caller needs can be an error."""
     unneeded = set() if need_address else {"MASTER_PORT", "LOCAL_WORLD_SIZE", MACHINE_SIZE_VARIABLE}
     unneeded |= {
@@ -96,16 +96,18 @@ def read_launch(
     except ArgumentError:
         if need_rank or need_size or need_address:
             raise
-        return Launch()
+        return LaunchEnvironment()
     return launch._replace(is_subprocess=bool(hidden) and launch.size is None)
 
 
-def _read(env: _Variables, need_rank: bool, need_size: bool) -> Launch:
+def _read(env: _Variables, need_rank: bool, need_size: bool) -> LaunchEnvironment:
     if env.text("TORCHELASTIC_RUN_ID"):
         numbers = env.number("RANK", 0, MAX_RANKS - 1), env.number("WORLD_SIZE", 1, MAX_RANKS)
         if None not in numbers or (need_rank and need_size):
             return _torchrun(env)
-    outer = _open_mpi(env) or _hydra(env) or _without_size(env) or _slurm(env) or Launch()
+    outer = (
+        _open_mpi(env) or _hydra(env) or _without_size(env) or _slurm(env) or LaunchEnvironment()
+    )
     launch = _with_plain_variables(env, outer)
     if need_size and launch.size is None and launch.rank is not None:
         raise _unset("WORLD_SIZE", f"an integer from 1 to {MAX_RANKS}, since RANK is set")
@@ -114,7 +116,7 @@ def _read(env: _Variables, need_rank: bool, need_size: bool) -> Launch:
     return launch
 
 
-def agent_store(launch: Launch, timeout: float) -> Any:
+def agent_store(launch: LaunchEnvironment, timeout: float) -> Any:
     """A client of the store that torchrun's agent serves, with keys of this job's own."""
     from datetime import timedelta
 
@@ -132,17 +134,17 @@ def agent_store(launch: Launch, timeout: float) -> Any:
     return PrefixStore(f"plait/{launch.job}", client)
 
 
-def _with_plain_variables(env: _Variables, outer: Launch) -> Launch:
+def _with_plain_variables(env: _Variables, outer: LaunchEnvironment) -> LaunchEnvironment:
     size = env.number("WORLD_SIZE", 1, MAX_RANKS) or outer.size
     if size != outer.size:  # Not the job that the outer launcher started, but one within it.
-        outer = Launch()
+        outer = LaunchEnvironment()
     rank = env.number("RANK", 0, (size or MAX_RANKS) - 1)
     if rank is None:
         rank = outer.rank
     local_size = size and (
         env.number(MACHINE_SIZE_VARIABLE, 1, size) or env.number("LOCAL_WORLD_SIZE", 1, size)
     )
-    return Launch(
+    return LaunchEnvironment(
         rank,
         size,
         local_size or outer.local_size,
@@ -153,7 +155,7 @@ def _with_plain_variables(env: _Variables, outer: Launch) -> Launch:
     )
 
 
-def _torchrun(env: _Variables) -> Launch:
+def _torchrun(env: _Variables) -> LaunchEnvironment:
     rank, size = env.rank_and_size("RANK", "WORLD_SIZE")
     local_size = env.number("LOCAL_WORLD_SIZE", 1, size)
     address, port = env.text("MASTER_ADDR") or None, env.number("MASTER_PORT", 1, MAX_PORT)
@@ -162,19 +164,19 @@ def _torchrun(env: _Variables) -> Launch:
     attempt = env.text("TORCHELASTIC_RESTART_COUNT") if local_size == size else ""
     job = f"torchrun-{env.text('TORCHELASTIC_RUN_ID')}-{port}-{attempt}"  # The id may be "none".
     has_store = env.text("TORCHELASTIC_USE_AGENT_STORE") == "True" and bool(address and port)
-    return Launch(rank, size, local_size, address, port, job, has_store)
+    return LaunchEnvironment(rank, size, local_size, address, port, job, has_store)
 
 
-def _open_mpi(env: _Variables) -> Launch | None:
+def _open_mpi(env: _Variables) -> LaunchEnvironment | None:
     if not env.text("OMPI_COMM_WORLD_SIZE"):
         return None
     rank, size = env.rank_and_size("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
     local_size = env.number("OMPI_COMM_WORLD_LOCAL_SIZE", 1, size)
     name = env.text("PMIX_NAMESPACE") or env.text("OMPI_MCA_ess_base_jobid")
-    return Launch(rank, size, local_size, job=name and f"ompi-{name}")
+    return LaunchEnvironment(rank, size, local_size, job=name and f"ompi-{name}")
 
 
-def _hydra(env: _Variables) -> Launch | None:
+def _hydra(env: _Variables) -> LaunchEnvironment | None:
     local = env.text("MPI_LOCALNRANKS")
     if not local and _in_slurm_step(env):  # srun can set PMI_* too.
         return None
@@ -186,10 +188,10 @@ def _hydra(env: _Variables) -> Launch | None:
         return None
     local_size = env.number("MPI_LOCALNRANKS", 1, size)
     name = env.text("I_MPI_HYDRA_UUID") or (_hydra_proxy(env) if local_size == size else "")
-    return Launch(rank, size, local_size, job=name and f"hydra-{name}")
+    return LaunchEnvironment(rank, size, local_size, job=name and f"hydra-{name}")
 
 
-def _hydra_by_port(env: _Variables) -> Launch:
+def _hydra_by_port(env: _Variables) -> LaunchEnvironment:
     """To ask that port for the size would use up the one connection that MPI may need."""
     launch = _sized_by_user(env, "PMI_ID", "Hydra with -pmi-port")
     if launch.size is None or env.text("MPI_LOCALNRANKS") != str(launch.size):
@@ -197,7 +199,7 @@ def _hydra_by_port(env: _Variables) -> Launch:
     return launch._replace(local_size=launch.size, job=f"hydra-{env.text('PMI_PORT')}")
 
 
-def _without_size(env: _Variables) -> Launch | None:
+def _without_size(env: _Variables) -> LaunchEnvironment | None:
     if env.text("SLURM_STEP_ID") or _in_slurm_step(env):  # srun can set some of them too.
         return None
     for variable, launcher in WITHOUT_SIZE.items():
@@ -207,13 +209,13 @@ def _without_size(env: _Variables) -> Launch | None:
     return None
 
 
-def _sized_by_user(env: _Variables, rank_variable: str, launcher: str) -> Launch:
+def _sized_by_user(env: _Variables, rank_variable: str, launcher: str) -> LaunchEnvironment:
     if env.text("RANK") or (not env.text("WORLD_SIZE") and "WORLD_SIZE" in env.unneeded):
-        return Launch()
+        return LaunchEnvironment()
     if not env.text("WORLD_SIZE"):
         why = f"since {rank_variable} is set, but {launcher} does not say how many ranks there are"
         raise _unset("WORLD_SIZE", f"an integer from 1 to {MAX_RANKS}, {why}")
-    return Launch(*env.rank_and_size(rank_variable, "WORLD_SIZE"))
+    return LaunchEnvironment(*env.rank_and_size(rank_variable, "WORLD_SIZE"))
 
 
 def _hydra_proxy(env: _Variables) -> str:
@@ -240,7 +242,7 @@ def _in_slurm_step(env: _Variables) -> bool:
     return bool(env.text("SLURM_STEP_NODELIST"))
 
 
-def _slurm(env: _Variables) -> Launch | None:
+def _slurm(env: _Variables) -> LaunchEnvironment | None:
     if not _in_slurm_step(env) or _in_slurm_terminal(env):
         return None
     count = "SLURM_STEP_NUM_TASKS" if env.text("SLURM_STEP_NUM_TASKS") else "SLURM_NTASKS"
@@ -253,7 +255,9 @@ def _slurm(env: _Variables) -> Launch | None:
     # Consecutive jobs often share a node, and must not meet through their consecutive steps.
     port = SLURM_PORTS[(101 * job + step) % len(SLURM_PORTS)]
     doubt = PTY_DOUBT if env.text("SLURM_PTY_PORT") and rank == 0 else ""
-    return Launch(rank, size, local_size, address, port, f"slurm-{job}.{step}", doubt=doubt)
+    return LaunchEnvironment(
+        rank, size, local_size, address, port, f"slurm-{job}.{step}", doubt=doubt
+    )
 
 
 def _in_slurm_terminal(env: _Variables) -> bool:

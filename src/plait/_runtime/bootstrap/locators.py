@@ -1,4 +1,4 @@
-"""The ways to find a meeting's leader. Its Unix socket is always tried before TCP."""
+"""The ways to find a rendezvous's leader. Its Unix socket is always tried before TCP."""
 
 import errno
 import json
@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from plait._runtime.net import clock, sockets
-from plait._runtime.net.connection import Card, Channel, WrongSecretError, call
+from plait._runtime.net.connection import Connection, ControlMessage, WrongSecretError, call
 from plait.errors import ArgumentError
 
 NOTE_KEY = "plait/leader"
@@ -18,19 +18,19 @@ NO_TOKEN_SECONDS = 2.0
 DIAL_SECONDS = 5.0
 
 
-class HostVenue:
+class HostLocator:
     """A Unix socket alone."""
 
     secret = b""
     hint = doubt = ""
 
-    def __init__(self, place: str) -> None:
-        self._place = place
-        self._is_near = False  # at the last attempt, even if the leader's backlog was full
+    def __init__(self, socket_name: str) -> None:
+        self._socket_name = socket_name
+        self._is_local = False  # at the last attempt, even if the leader's backlog was full
 
     def open(self) -> socket.socket | None:
         try:
-            return sockets.listen_at(self._place)
+            return sockets.listen_at(self._socket_name)
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
                 raise
@@ -39,38 +39,40 @@ class HostVenue:
     def open_to_others(self, missing: Collection[int], waited: float) -> socket.socket | None:
         return None
 
-    async def reach(self, waited: float, deadline: float) -> Channel | None:
+    async def reach(self, waited: float, deadline: float) -> Connection | None:
         try:
-            sock = sockets.knock(self._place)
+            sock = sockets.try_connect(self._socket_name)
         except BlockingIOError:
-            self._is_near = True
+            self._is_local = True
             return None
-        self._is_near = sock is not None
-        return None if sock is None else Channel(sock)
+        self._is_local = sock is not None
+        return None if sock is None else Connection(sock)
 
     def departed(self, ranks: Collection[int]) -> set[int]:
         return set()
 
 
-class DoorVenue(HostVenue):
-    """After the roll call, when every rank listens at its place until this meeting is over."""
+class ListenerLocator(HostLocator):
+    """After the address exchange, when every rank listens at its socket_name until this rendezvous is over."""
 
-    def __init__(self, places: Sequence[str], leader: int, own_door: socket.socket) -> None:
-        super().__init__(places[leader])
-        self._places, self._own_door = places, own_door
+    def __init__(
+        self, socket_names: Sequence[str], leader: int, own_listener: socket.socket
+    ) -> None:
+        super().__init__(socket_names[leader])
+        self._socket_names, self._own_listener = socket_names, own_listener
 
     def open(self) -> socket.socket | None:
-        return self._own_door
+        return self._own_listener
 
     def departed(self, ranks: Collection[int]) -> set[int]:
-        return {rank for rank in ranks if sockets.is_deserted(self._places[rank])}
+        return {rank for rank in ranks if sockets.is_deserted(self._socket_names[rank])}
 
 
-class AddressVenue(HostVenue):
+class AddressLocator(HostLocator):
     """The address and port of rank 0, for a job that may span hosts. TCP needs the token."""
 
-    def __init__(self, place: str, address: sockets.Address, token: str | None) -> None:
-        super().__init__(place)
+    def __init__(self, socket_name: str, address: sockets.Address, token: str | None) -> None:
+        super().__init__(socket_name)
         self._address, self.secret = address, (token or "").encode()
         self._opened = self._checked = False
         self._advice = f"ranks on other hosts than {address[0]} need the same PLAIT_TOKEN as rank 0"
@@ -82,10 +84,10 @@ class AddressVenue(HostVenue):
         self._opened = True
         return sockets.listen_on("", self._address[1])
 
-    async def reach(self, waited: float, deadline: float) -> Channel | None:
-        channel = await super().reach(waited, deadline)
-        if self._is_near or waited < LOCAL_SECONDS:
-            return channel
+    async def reach(self, waited: float, deadline: float) -> Connection | None:
+        connection = await super().reach(waited, deadline)
+        if self._is_local or waited < LOCAL_SECONDS:
+            return connection
         if self.secret:
             try:
                 return await call(self._address, self.secret, _soon(deadline))
@@ -100,11 +102,11 @@ class AddressVenue(HostVenue):
         return None
 
 
-class StoreVenue(HostVenue):
+class StoreLocator(HostLocator):
     """Any key-value store. The leader leaves a note there, with the job's secret.
 
     It listens on TCP only when a rank says that it cannot reach the Unix socket. A store may still
-    hold the note of an earlier meeting. That is harmless: its leader stopped listening before
+    hold the note of an earlier rendezvous. That is harmless: its leader stopped listening before
     anyone could start the next, so readers try again until the note is replaced.
     """
 
@@ -115,10 +117,10 @@ class StoreVenue(HostVenue):
                 f"store is of type {type(store).__name__}; "
                 "allowed: an object with set(key, value) and get(key), or a mapping"
             )
-        super().__init__(sockets.fresh_place())
+        super().__init__(sockets.fresh_socket_name())
         self._store, self._rank, self._interface = store, rank, interface
         self.secret = os.urandom(32)
-        self._note: Card = {"place": self._place, "secret": self.secret.hex()}
+        self._note: ControlMessage = {"socket_name": self._socket_name, "secret": self.secret.hex()}
         self._looked = 0.0
         self._asked: str | None = None
 
@@ -131,34 +133,34 @@ class StoreVenue(HostVenue):
         if "port" in self._note or waited < self._looked + LOCAL_SECONDS:
             return None
         self._looked = waited
-        answers = (self._read(f"plait/{self._place}/{rank}") for rank in sorted(missing))
-        far = next((answer for answer in answers if answer and answer["far"]), None)
-        if far is None:
+        answers = (self._read(f"plait/{self._socket_name}/{rank}") for rank in sorted(missing))
+        remote = next((answer for answer in answers if answer and answer["remote"]), None)
+        if remote is None:
             return None
         listener = sockets.listen_on("", 0)
         host = (
             self._own_address()
-            or (far["address"] and sockets.address_towards(far["address"]))
+            or (remote["address"] and sockets.address_towards(remote["address"]))
             or socket.gethostname()
         )
         self._note |= {"host": host, "port": listener.getsockname()[1]}
         self._write(NOTE_KEY, self._note)
         return listener
 
-    async def reach(self, waited: float, deadline: float) -> Channel | None:
+    async def reach(self, waited: float, deadline: float) -> Connection | None:
         note = self._read(NOTE_KEY)
         if note is None:
             return None
-        self._place, self.secret = note["place"], bytes.fromhex(note["secret"])
-        channel = await super().reach(waited, deadline)
-        if self._asked != self._place:
-            # A near rank answers too, since the leader's `get` may block until it does.
-            self._asked = self._place
-            is_far = not self._is_near
-            answer = {"far": is_far, "address": self._own_address() if is_far else None}
-            self._write(f"plait/{self._place}/{self._rank}", answer)
-        if self._is_near or "port" not in note:
-            return channel
+        self._socket_name, self.secret = note["socket_name"], bytes.fromhex(note["secret"])
+        connection = await super().reach(waited, deadline)
+        if self._asked != self._socket_name:
+            # A local rank answers too, since the leader's `get` may block until it does.
+            self._asked = self._socket_name
+            is_remote = not self._is_local
+            answer = {"remote": is_remote, "address": self._own_address() if is_remote else None}
+            self._write(f"plait/{self._socket_name}/{self._rank}", answer)
+        if self._is_local or "port" not in note:
+            return connection
         self.hint = f" at {note['host']}, port {note['port']}; PLAIT_INTERFACE picks its address"
         try:
             return await call((note["host"], note["port"]), self.secret, _soon(deadline))
@@ -175,11 +177,11 @@ class StoreVenue(HostVenue):
         host = getattr(store, "host", None)
         return sockets.address_towards(host) if isinstance(host, str) else None
 
-    def _write(self, key: str, card: Card) -> None:
+    def _write(self, key: str, message: ControlMessage) -> None:
         write = self._store.set if hasattr(self._store, "set") else self._store.__setitem__
-        write(key, json.dumps(card).encode())
+        write(key, json.dumps(message).encode())
 
-    def _read(self, key: str) -> Card | None:
+    def _read(self, key: str) -> ControlMessage | None:
         # PyTorch's `get` blocks, and heeds neither our deadline nor Ctrl-C.
         if hasattr(self._store, "check") and not self._store.check([key]):
             return None

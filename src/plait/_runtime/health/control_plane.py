@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from plait import _core
-from plait._runtime.bootstrap.peer_table import Roster
+from plait._runtime.bootstrap.peer_table import PeerTable
 from plait._runtime.bootstrap.rendezvous import ASK_SECONDS, LONGEST_ASK_SECONDS, left_early
-from plait._runtime.health.gossip import Gossip, Report, neighbours
+from plait._runtime.health.gossip import Gossip, StatusReport, neighbours
 from plait._runtime.health.peers import State, own_report
 from plait._runtime.health.watchdog import encode
 from plait._runtime.net import clock, sockets
-from plait._runtime.net.connection import HANDSHAKE_SECONDS, Card, Channel, admit, call
+from plait._runtime.net.connection import HANDSHAKE_SECONDS, Connection, ControlMessage, admit, call
 from plait._runtime.net.reactor import READABLE, Reactor, Task, ready, sleep
 from plait._util.text import name_ranks
 from plait.errors import PeerLostError, StallError
@@ -28,23 +28,28 @@ MEND_SECONDS = 0.1
 BOTH_ALIVE = OSError("both ranks are alive")
 
 
-class Network:
+class ControlPlane:
     def __init__(
         self,
         rank: int,
-        roster: Roster,
+        peer_table: PeerTable,
         listener: socket.socket,
         engine: _core.Engine,
         timeout: float,
     ) -> None:
-        self._rank, self._roster, self._engine, self._timeout = rank, roster, engine, timeout
+        self._rank, self._peer_table, self._engine, self._timeout = (
+            rank,
+            peer_table,
+            engine,
+            timeout,
+        )
         self._silence = int(min(max(timeout / 2, SILENCE_SECONDS[0]), SILENCE_SECONDS[1]))
-        hosts = roster.topology.hosts
+        hosts = peer_table.topology.hosts
         self.gossip = Gossip(len(hosts))
         self._unwanted = {peer for peer, host in enumerate(hosts) if host != hosts[rank]}
         # These belong to the thread.
         self._reactor = Reactor()
-        self._control: dict[Channel, int] = {}  # two ranks may have dialled each other
+        self._control: dict[Connection, int] = {}  # two ranks may have dialled each other
         self._next = (rank + 1) % len(hosts)  # on the ring of those that remain
         self._unmet = neighbours(rank, len(hosts))
         self._dialling: set[int] = set()
@@ -100,7 +105,7 @@ class Network:
         reactor = self._reactor
         try:
             reactor.spawn(self._take_orders(ear))
-            reactor.spawn(admit(reactor, listener, self._roster.secret, self._serve))
+            reactor.spawn(admit(reactor, listener, self._peer_table.secret, self._serve))
             for peer in list(self._unmet):
                 reactor.spawn(self._open_control(peer) if peer < self._rank else self._expect(peer))
             while not self._engine.stopped:
@@ -108,14 +113,14 @@ class Network:
                 self._report_if_due()
         except Exception as error:
             self._engine.stop(
-                encode(PeerLostError(f"rank {self._rank} lost its network: {error!r}"))
+                encode(PeerLostError(f"rank {self._rank} lost its control_plane: {error!r}"))
             )
         try:
             self._schedule_report(False)
             self._report_if_due()
-            for channel in list(self._control):
-                channel.deadline = clock.now() + FAREWELL_SECONDS
-                reactor.run(self._flush(channel))
+            for connection in list(self._control):
+                connection.deadline = clock.now() + FAREWELL_SECONDS
+                reactor.run(self._flush(connection))
         finally:
             reactor.cancel_all()
             for sock in (self._bell, ear):
@@ -137,18 +142,18 @@ class Network:
             asks, self._due = self._due, None
             self._spread(self._news(asks))
 
-    def _news(self, asks: bool = False) -> Card:
+    def _news(self, asks: bool = False) -> ControlMessage:
         report = own_report(self._engine, self._rank, self._timeout)
         version = self.gossip.reports[self._rank].version + 1
         return {"report": report._replace(version=version, linked=tuple(self._linked), asks=asks)}
 
-    def _spread(self, news: Card, source: Channel | None = None) -> None:
+    def _spread(self, news: ControlMessage, source: Connection | None = None) -> None:
         if not self.gossip.learn(news):
             return
-        for channel in list(self._control):
-            if channel is not source:
-                self._tell(channel, news)
-        report = Report(*news["report"]) if "report" in news else None
+        for connection in list(self._control):
+            if connection is not source:
+                self._tell(connection, news)
+        report = StatusReport(*news["report"]) if "report" in news else None
         if report and report.asks and report.rank != self._rank:
             self._schedule_report(False)
         if "cut" in news or (report and report.state == State.FAILED):
@@ -160,59 +165,61 @@ class Network:
         if self.gossip.cut or all(map(self._has_left, self._unmet)):
             self._met.set()
 
-    def _tell(self, channel: Channel, news: Card) -> None:
-        if channel.post(news):
-            self._reactor.spawn(self._flush(channel))
+    def _tell(self, connection: Connection, news: ControlMessage) -> None:
+        if connection.post(news):
+            self._reactor.spawn(self._flush(connection))
 
-    async def _flush(self, channel: Channel) -> None:
-        with suppress(OSError):  # the reader of this channel deals with it
-            await channel.flush()
+    async def _flush(self, connection: Connection) -> None:
+        with suppress(OSError):  # the reader of this connection deals with it
+            await connection.flush()
 
-    async def _serve(self, channel: Channel, hello: Card) -> None:
+    async def _serve(self, connection: Connection, hello: ControlMessage) -> None:
         peer, purpose = hello["rank"], hello["purpose"]
         # When both dial at once, the lower rank's connection wins.
         taken = peer in self._linked or (peer in self._dialling and self._rank < peer)
         try:
             if purpose == "probe":
                 self._spread(news := self._news())
-                await channel.send(news)
+                await connection.send(news)
                 if not self._engine.stopped:
                     self._give_up(peer, BOTH_ALIVE)
                 return
-            await channel.send({"accepted": purpose == "control" or not taken})
+            await connection.send({"accepted": purpose == "control" or not taken})
             if purpose == "control":
-                await self._listen(peer, channel)
+                await self._listen(peer, connection)
             elif not taken:
-                self._attach(peer, channel)
+                self._attach(peer, connection)
         except OSError:
             pass  # the caller tries again, or is found to have gone
         finally:
-            channel.close()
+            connection.close()
 
-    async def _ask(self, peer: int, purpose: str, seconds: float) -> tuple[Channel, Card]:
-        address = self._roster.addresses[peer]
+    async def _ask(
+        self, peer: int, purpose: str, seconds: float
+    ) -> tuple[Connection, ControlMessage]:
+        address = self._peer_table.addresses[peer]
         assert address is not None
-        channel = await call(address, self._roster.secret, clock.now() + seconds)
+        connection = await call(address, self._peer_table.secret, clock.now() + seconds)
         try:
-            channel.deadline = math.inf if purpose == "data" else channel.deadline
-            await channel.send({"rank": self._rank, "purpose": purpose})
-            return channel, await channel.receive()
+            connection.deadline = math.inf if purpose == "data" else connection.deadline
+            await connection.send({"rank": self._rank, "purpose": purpose})
+            return connection, await connection.receive()
         except BaseException:
-            channel.close()
+            connection.close()
             raise
 
-    async def _dial(self, peer: int, purpose: str) -> Channel | None:
+    async def _dial(self, peer: int, purpose: str) -> Connection | None:
         try:
-            channel, answer = await self._keep_asking(peer, purpose)
+            connection, answer = await self._keep_asking(peer, purpose)
         except OSError as error:
             self._give_up(peer, error)
             return None
         if answer["accepted"]:
-            return channel
-        channel.close()
+            return connection
+        connection.close()
         return None
 
-    async def _keep_asking(self, peer: int, purpose: str) -> tuple[Channel, Card]:
+    async def _keep_asking(self, peer: int, purpose: str) -> tuple[Connection, ControlMessage]:
         """A peer that is busy or stopped is tried for as long as the communicator lasts."""
         while True:
             with suppress(TimeoutError, ConnectionResetError, BrokenPipeError):
@@ -220,8 +227,8 @@ class Network:
             await sleep(0.02)
 
     async def _expect(self, peer: int) -> None:
-        """A neighbour that is to dial this rank listens from the roll call on, while it lives."""
-        address, pause = self._roster.addresses[peer], ASK_SECONDS
+        """A neighbour that is to dial this rank listens from the address exchange on, while it lives."""
+        address, pause = self._peer_table.addresses[peer], ASK_SECONDS
         assert address is not None
         await sleep(pause)
         while peer in self._unmet and not self._has_left(peer):
@@ -241,47 +248,47 @@ class Network:
                 return
             if not self._has_left(peer):
                 with suppress(OSError):
-                    channel, _ = await self._keep_asking(peer, "control")
-                    self._reactor.spawn(self._listen(peer, channel))
+                    connection, _ = await self._keep_asking(peer, "control")
+                    self._reactor.spawn(self._listen(peer, connection))
                     return
                 self.gossip.out_of_touch |= {peer}
             lost = peer
 
     async def _open_control(self, peer: int) -> None:
-        if channel := await self._dial(peer, "control"):
-            await self._listen(peer, channel)
+        if connection := await self._dial(peer, "control"):
+            await self._listen(peer, connection)
 
     async def _open_data(self, peer: int) -> None:
         if peer in self._linked or peer in self._dialling:
             return
         self._dialling.add(peer)
-        if channel := await self._dial(peer, "data"):
-            self._attach(peer, channel)
+        if connection := await self._dial(peer, "data"):
+            self._attach(peer, connection)
 
-    def _attach(self, peer: int, channel: Channel) -> None:
+    def _attach(self, peer: int, connection: Connection) -> None:
         # A rank that is slow to read fills the window, which must not count as silence.
-        sockets.keep_alive(channel.socket, self._silence, also_when_sending=False)
+        sockets.keep_alive(connection.socket, self._silence, also_when_sending=False)
         self._linked.add(peer)
-        self._engine.attach(peer, channel.socket.detach())
+        self._engine.attach(peer, connection.socket.detach())
 
-    async def _listen(self, peer: int, channel: Channel) -> None:
-        channel.deadline = math.inf
-        self._control[channel] = peer
+    async def _listen(self, peer: int, connection: Connection) -> None:
+        connection.deadline = math.inf
+        self._control[connection] = peer
         for news in self.gossip.all_news():
-            self._tell(channel, news)
+            self._tell(connection, news)
         self._unmet.discard(peer)
         self._note_if_met()
         try:
-            sockets.keep_alive(channel.socket, self._silence, also_when_sending=True)
+            sockets.keep_alive(connection.socket, self._silence, also_when_sending=True)
             while True:
-                self._spread(await channel.receive(), channel)
+                self._spread(await connection.receive(), connection)
         except ConnectionError:
             pass
         except OSError as error:
             self._give_up(peer, error)
         finally:
-            del self._control[channel]
-            channel.close()
+            del self._control[connection]
+            connection.close()
         await self._probe(peer)
         await self._mend_ring(peer)
 
@@ -290,11 +297,11 @@ class Network:
             return
         self._probed.add(peer)
         try:
-            channel, news = await self._ask(peer, "probe", PROBE_SECONDS)
+            connection, news = await self._ask(peer, "probe", PROBE_SECONDS)
         except OSError as error:
             self._give_up(peer, error)
             return
-        channel.close()
+        connection.close()
         self._spread(news)
         self._give_up(peer, BOTH_ALIVE)
 

@@ -7,10 +7,10 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from plait._runtime.net.connection import Card
+from plait._runtime.net.connection import ControlMessage
 
 
-class Report(NamedTuple):
+class StatusReport(NamedTuple):
     rank: int
     version: int = 0
     state: int = 0
@@ -28,23 +28,25 @@ class Gossip:
     """Written by the network thread alone, one entry at a time, so any thread may read it."""
 
     def __init__(self, size: int) -> None:
-        self.reports = [Report(rank) for rank in range(size)]
+        self.reports = [StatusReport(rank) for rank in range(size)]
         self.heard_at = [0.0] * size
         self.vanished_at: dict[int, float] = {}  # nobody listens at these ranks' addresses
         self.cut: str | None = None
         # Nor at these, but they may have left in good order while no news could get here.
         self.out_of_touch: frozenset[int] = frozenset()
 
-    def all_news(self) -> list[Card]:
+    def all_news(self) -> list[ControlMessage]:
         """What a new neighbour may have missed. Reports come first, as they explain the rest."""
-        news: list[Card] = [{"report": report} for report in self.reports if report.version]
+        news: list[ControlMessage] = [
+            {"report": report} for report in self.reports if report.version
+        ]
         news += [{"vanished": rank} for rank in self.vanished_at]
         return news if self.cut is None else [*news, {"cut": self.cut}]
 
-    def learn(self, news: Card) -> bool:
+    def learn(self, news: ControlMessage) -> bool:
         """Returns whether it was new, and so has to be passed on."""
         if "report" in news:
-            report = Report(*news["report"])
+            report = StatusReport(*news["report"])
             if report.version <= self.reports[report.rank].version:
                 return False
             self.reports[report.rank] = report

@@ -3,7 +3,7 @@
 A wait is *blocked* for as long as it has depended on nothing that runs. Each heartbeat carries that
 time for its process's waits, in whichever communicator they are. A waiter takes the time from the
 heartbeat of the rank that it waits for, and adds the silence since. So behind a rank that runs the
-time stays near zero, and behind a stopped rank, or round a cycle of waits, it grows.
+time stays local zero, and behind a stopped rank, or round a cycle of waits, it grows.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -7,11 +7,11 @@ from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from plait import _core
-from plait._runtime.health.gossip import Report
+from plait._runtime.health.gossip import StatusReport
 from plait._runtime.process import PeerProcess, exited
 
 if TYPE_CHECKING:
-    from plait._runtime.health.control_plane import Network
+    from plait._runtime.health.control_plane import ControlPlane
 
 # A rank whose wait has not ticked for this long is not waiting, but busy or stopped.
 SILENT_SECONDS = 0.3
@@ -33,67 +33,67 @@ class Peers:
         engine: _core.Engine,
         rank: int,
         size: int,
-        near: dict[int, PeerProcess],
+        local: dict[int, PeerProcess],
         timeout: float,
     ) -> None:
         self._engine, self._rank, self._size, self._timeout = engine, rank, size, timeout
-        self.near = near
-        self.network: Network | None = None
+        self.local = local
+        self.control_plane: ControlPlane | None = None
 
     def connect(self, peers: Iterable[int]) -> None:
         """Have the data links to these ranks opened, where they are needed."""
-        if self.network is not None:
-            self.network.connect(peers)
+        if self.control_plane is not None:
+            self.control_plane.connect(peers)
 
     def exited(self) -> set[int]:
-        gone = exited(self.near)
-        if self.network is not None:
+        gone = exited(self.local)
+        if self.control_plane is not None:
             long_ago = time.monotonic() - LAST_WORDS_SECONDS
-            vanished = self.network.gossip.vanished_at.copy()
+            vanished = self.control_plane.gossip.vanished_at.copy()
             gone |= {
-                rank for rank, at in vanished.items() if at < long_ago and rank not in self.near
+                rank for rank, at in vanished.items() if at < long_ago and rank not in self.local
             }
         return gone
 
     def out_of_touch(self) -> frozenset[int]:
         """Those that have gone, nobody knows how or after which call."""
-        return frozenset() if self.network is None else self.network.gossip.out_of_touch
+        return frozenset() if self.control_plane is None else self.control_plane.gossip.out_of_touch
 
-    def reports(self, since: float = 0.0) -> list[Report]:
+    def reports(self, since: float = 0.0) -> list[StatusReport]:
         """A rank on another host that has not spoken since then counts as waiting for nobody."""
         reports = []
         for rank in range(self._size):
-            if self.network is None or rank in self.near:
+            if self.control_plane is None or rank in self.local:
                 reports.append(_status(self._engine, rank, self._timeout))
-            elif self.network.gossip.heard_at[rank] < since:
+            elif self.control_plane.gossip.heard_at[rank] < since:
                 reports.append(
-                    self.network.gossip.reports[rank]._replace(
+                    self.control_plane.gossip.reports[rank]._replace(
                         waits_for=None, seconds_since_flow=math.inf
                     )
                 )
             else:
-                reports.append(self.network.gossip.reports[rank])
+                reports.append(self.control_plane.gossip.reports[rank])
         return reports
 
-    def fresh_reports(self) -> list[Report]:
+    def fresh_reports(self) -> list[StatusReport]:
         """Ask ranks on other hosts first. A stopped one never answers."""
         asked = time.monotonic()
-        if self.network is not None:
-            self.network.publish(asks=True)
-            heard_at = self.network.gossip.heard_at
+        if self.control_plane is not None:
+            self.control_plane.publish(asks=True)
+            heard_at = self.control_plane.gossip.heard_at
             while min(heard_at) < asked and time.monotonic() < asked + ANSWER_SECONDS:
                 time.sleep(0.005)
         return self.reports(asked)
 
-    def record(self, report: Report, sequence: int) -> tuple[int, bytes] | None:
+    def record(self, report: StatusReport, sequence: int) -> tuple[int, bytes] | None:
         """The signature and description of one of a rank's latest calls."""
-        if report.rank in self.near:
+        if report.rank in self.local:
             return self._engine.record(report.rank, sequence)
         found = (entry for entry in report.records if entry[0] == sequence)
         return next(((signature, text.encode()) for _, signature, text in found), None)
 
 
-def own_report(engine: _core.Engine, rank: int, timeout: float) -> Report:
+def own_report(engine: _core.Engine, rank: int, timeout: float) -> StatusReport:
     report = _status(engine, rank, timeout)
     # No rank gets further than one call ahead, unless by calls that it refuses.
     records = [
@@ -104,12 +104,12 @@ def own_report(engine: _core.Engine, rank: int, timeout: float) -> Report:
     )
 
 
-def _status(engine: _core.Engine, rank: int, timeout: float) -> Report:
+def _status(engine: _core.Engine, rank: int, timeout: float) -> StatusReport:
     status = engine.status(rank)
     if status is None:  # another thread has just stopped the engine
-        return Report(rank)
+        return StatusReport(rank)
     is_waiting = status.seconds_since_wait < min(SILENT_SECONDS, timeout / 2)
-    return Report(
+    return StatusReport(
         rank,
         state=status.state,
         reason=status.reason.decode(errors="replace"),

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from plait import _core
-from plait._runtime.health.gossip import Report
+from plait._runtime.health.gossip import StatusReport
 from plait._util.text import name_ranks
 
 ANY_PEER = -1
@@ -32,7 +32,9 @@ class Stall(NamedTuple):
     all_have_entered: bool = False
 
 
-def find_stalls(rank: int, snapshot: _core.Snapshot, reports: Sequence[Report]) -> list[Stall]:
+def find_stalls(
+    rank: int, snapshot: _core.Snapshot, reports: Sequence[StatusReport]
+) -> list[Stall]:
     """A receive that nobody waits on is no stall: its message may be due much later, or never."""
     stalls = []
     others = [report for report in reports if report.rank != rank]
@@ -56,7 +58,7 @@ def find_stalls(rank: int, snapshot: _core.Snapshot, reports: Sequence[Report]) 
 
 
 def follow_waits(
-    rank: int, awaited: list[int], reports: Sequence[Report]
+    rank: int, awaited: list[int], reports: Sequence[StatusReport]
 ) -> tuple[set[int], set[int]]:
     """Follow who waits for whom. Returns the ranks that wait for nobody, and those on the way."""
     culprits, waiting = set(), {rank}
@@ -76,7 +78,7 @@ def follow_waits(
 
 
 def blame(
-    rank: int, awaited: list[int], reports: Sequence[Report], last_call: Callable[[int], str]
+    rank: int, awaited: list[int], reports: Sequence[StatusReport], last_call: Callable[[int], str]
 ) -> str:
     culprits, waiting = follow_waits(rank, awaited, reports)
     if waiting == {rank} and not culprits:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from plait import _core, errors
 from plait._runtime import signature
 from plait._runtime.health import mismatch
-from plait._runtime.health.gossip import Report
+from plait._runtime.health.gossip import StatusReport
 from plait._runtime.health.lateness import Lateness
 from plait._runtime.health.peers import Peers, State
 from plait._runtime.health.stall import ANY_PEER, Stall, Waiter, blame, find_stalls, follow_waits
@@ -25,10 +25,10 @@ PUBLISH_SECONDS = 0.09
 # Two ranks that are both closing will post nothing more. This covers what they have posted.
 CLOSING_SECONDS = 1.0
 
-Reports = Sequence[Report]
+Reports = Sequence[StatusReport]
 
 
-class Watch:
+class Watchdog:
     def __init__(
         self, engine: _core.Engine, rank: int, peers: Peers, lateness: Lateness, timeout: float
     ) -> None:
@@ -59,8 +59,8 @@ class Watch:
 
     def stop(self, reason: str) -> None:
         self._engine.stop(reason)
-        if self._peers.network is not None:
-            self._peers.network.finish()
+        if self._peers.control_plane is not None:
+            self._peers.control_plane.finish()
 
     def error(self) -> PlaitError:
         """Why the engine has stopped."""
@@ -77,12 +77,12 @@ class Watch:
         if snapshot.message_mismatch:
             return MismatchError(mismatch.explain_message(self._rank, snapshot.message_mismatch))
         call = snapshot.collective
-        if network := self._peers.network:
-            if network.gossip.cut:
-                return PeerLostError(network.gossip.cut)
+        if control_plane := self._peers.control_plane:
+            if control_plane.gossip.cut:
+                return PeerLostError(control_plane.gossip.cut)
             for peer in snapshot.ended_links:
                 if peer not in exited and reports[peer].state < State.CLOSED:
-                    network.probe(peer)
+                    control_plane.probe(peer)
             # Since the last tick, the executor has taken all that came before those ends.
             drained, self._ended_links = self._ended_links, set(snapshot.ended_links)
             for peer in drained:
@@ -91,7 +91,7 @@ class Watch:
                     return PeerLostError(f"the link between {ends} was cut (its last data is lost)")
             if call and call.stalled_seconds > PUBLISH_SECONDS and call.sequence > self._published:
                 self._published = call.sequence
-                network.publish()
+                control_plane.publish()
         return (
             (self._mismatch(call, reports) if call else None)
             # A rank that failed after this call does not keep the others from finishing it.
@@ -111,7 +111,7 @@ class Watch:
             return {
                 report.rank: record
                 for report, record in found
-                if record or report.rank in self._peers.near or report.state < State.CLOSED
+                if record or report.rank in self._peers.local or report.state < State.CLOSED
             }
 
         if (
@@ -119,8 +119,8 @@ class Watch:
             and not call.call_mismatch
         ):
             return None
-        if self._peers.network is not None:
-            self._peers.network.publish(asks=True)
+        if self._peers.control_plane is not None:
+            self._peers.control_plane.publish(asks=True)
         deadline = time.monotonic() + CENSUS_SECONDS
         while True:
             reports = self._peers.reports()
@@ -253,12 +253,12 @@ class Watch:
                 flush=True,
             )
 
-    def _operation(self, stall: Stall, own: Report) -> str:
+    def _operation(self, stall: Stall, own: StatusReport) -> str:
         if message := stall.message:
             return f"{'send' if message.sends else 'recv'}(tag {message.tag})"
         return self._describe(own, own.entered)
 
-    def _describe(self, report: Report, sequence: int) -> str:
+    def _describe(self, report: StatusReport, sequence: int) -> str:
         record = self._peers.record(report, sequence)
         details = f", {signature.describe(signature.decode(record[1]))}" if record else ""
         return f"collective call {sequence}{details}"

@@ -12,13 +12,13 @@ from plait._runtime.net import clock, sockets
 from plait._runtime.net.reactor import READABLE, WRITABLE, Reactor, Task, ready, sleep
 from plait._util.descriptors import SHORTAGES, ShortageError
 
-Card = dict[str, Any]
+ControlMessage = dict[str, Any]
 
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_FDS = 200  # in one message; the kernel takes 253
 # A stranger gets this long to prove itself, and beyond this many the oldest makes room.
 HANDSHAKE_SECONDS = 10.0
-MAX_STRANGERS = 128
+MAX_UNAUTHENTICATED = 128
 # Another thread may be about to close some files.
 SHORTAGE_SECONDS = 0.25
 
@@ -30,13 +30,13 @@ class WrongSecretError(ConnectionError):
     """The other end speaks our protocol, but does not share our secret."""
 
 
-class Channel:
+class Connection:
     """It reads no byte beyond a message, so the socket can be handed on afterwards."""
 
     def __init__(self, sock: socket.socket, deadline: float = math.inf) -> None:
         self.socket, self.deadline = sock, deadline
         self.is_unix = sock.family == socket.AF_UNIX
-        self.fds: list[int] = []  # all that have arrived; they are closed with the channel
+        self.fds: list[int] = []  # all that have arrived; they are closed with the connection
         self._unsent = bytearray()
         if not self.is_unix:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -46,9 +46,9 @@ class Channel:
         while self.fds:
             os.close(self.fds.pop())
 
-    def post(self, card: Card) -> bool:
+    def post(self, message: ControlMessage) -> bool:
         """Queue a message. Returns whether a `flush` has to be started for it."""
-        data, was_idle = json.dumps(card).encode(), not self._unsent
+        data, was_idle = json.dumps(message).encode(), not self._unsent
         self._unsent += len(data).to_bytes(4, "little") + data
         return was_idle
 
@@ -70,21 +70,21 @@ class Channel:
                     raise ShortageError from None
                 await sleep(0.01)
 
-    async def send(self, card: Card, fds: Sequence[int] = ()) -> None:
-        self.post(card)
+    async def send(self, message: ControlMessage, fds: Sequence[int] = ()) -> None:
+        self.post(message)
         await self.flush(fds)
 
-    async def receive(self) -> Card:
+    async def receive(self) -> ControlMessage:
         length = int.from_bytes(await self._read(4), "little")
         try:
-            card = json.loads(await self._read(length)) if length <= MAX_MESSAGE_BYTES else None
+            message = json.loads(await self._read(length)) if length <= MAX_MESSAGE_BYTES else None
         except (ValueError, RecursionError):
-            card = None
-        if not isinstance(card, dict):
+            message = None
+        if not isinstance(message, dict):
             raise ConnectionError("not a message of Plait's")
-        return card
+        return message
 
-    async def introduce(self, secret: bytes) -> None:
+    async def client_handshake(self, secret: bytes) -> None:
         """Prove to the listener that we know the secret, and have it prove the same."""
         challenge = await self._read(len(GREETING) + NONCE_BYTES)
         if not challenge.startswith(GREETING):
@@ -93,8 +93,8 @@ class Channel:
         await self._write(nonce + derive(secret, b"dial", challenge, nonce))
         _verify(await self._read(PROOF_BYTES), derive(secret, b"accept", challenge, nonce))
 
-    async def challenge(self, secret: bytes) -> None:
-        """The listener's half of `introduce`. On a Unix socket the kernel vouches instead."""
+    async def server_handshake(self, secret: bytes) -> None:
+        """The listener's half of `client_handshake`. On a Unix socket the kernel vouches instead."""
         if self.is_unix:
             if not sockets.is_same_user(self.socket):
                 raise ConnectionError("another user's process")
@@ -132,15 +132,15 @@ class Channel:
         return bytes(data)
 
 
-async def call(address: sockets.Address, secret: bytes, deadline: float) -> Channel:
+async def call(address: sockets.Address, secret: bytes, deadline: float) -> Connection:
     """A TCP connection to someone who knows the secret."""
-    channel = Channel(await sockets.dial(address, deadline), deadline)
+    connection = Connection(await sockets.dial(address, deadline), deadline)
     try:
-        await channel.introduce(secret)
+        await connection.client_handshake(secret)
     except BaseException:
-        channel.close()
+        connection.close()
         raise
-    return channel
+    return connection
 
 
 def _give_up(shortage: ShortageError) -> None:
@@ -151,7 +151,7 @@ async def admit(
     reactor: Reactor,
     listener: socket.socket,
     secret: bytes,
-    serve: Callable[[Channel, Card], Coroutine[Any, Any, None]],
+    serve: Callable[[Connection, ControlMessage], Coroutine[Any, Any, None]],
     on_shortage: Callable[[ShortageError], None] = _give_up,
 ) -> None:
     """Hand each caller who has proved itself to `serve`, with its first message."""
@@ -159,42 +159,42 @@ async def admit(
     is_tcp = listener.family != socket.AF_UNIX
     patience = HANDSHAKE_SECONDS if is_tcp else math.inf
     short_since = math.inf
-    strangers: dict[Channel, Task] = {}
+    unauthenticated: dict[Connection, Task] = {}
 
-    async def greet(channel: Channel) -> None:
+    async def greet(connection: Connection) -> None:
         hello = None
         try:
-            await channel.challenge(secret)
-            hello = await channel.receive()
+            await connection.server_handshake(secret)
+            hello = await connection.receive()
         except OSError:
             return
         finally:
-            del strangers[channel]
+            del unauthenticated[connection]
             if hello is None:
-                channel.close()
-        reactor.spawn(serve(channel, hello))
+                connection.close()
+        reactor.spawn(serve(connection, hello))
 
     with listener:
         while True:
             await ready(listener, READABLE, math.inf)
             try:
                 sock = sockets.adopt(listener.accept()[0])
-                channel = Channel(sock, clock.now() + patience)
+                connection = Connection(sock, clock.now() + patience)
             except OSError as error:  # it has gone again, or we have no descriptor to spare
                 if error.errno in SHORTAGES:
                     short_since = min(short_since, clock.now())
                     if clock.now() > short_since + SHORTAGE_SECONDS:
-                        if is_tcp and strangers:
-                            reactor.cancel(next(iter(strangers.values())))
+                        if is_tcp and unauthenticated:
+                            reactor.cancel(next(iter(unauthenticated.values())))
                         else:
                             on_shortage(ShortageError(code=error.errno))
                 await sleep(0.01)
                 continue
             short_since = math.inf
-            if is_tcp and len(strangers) >= MAX_STRANGERS:
-                reactor.cancel(next(iter(strangers.values())))
-            strangers[channel] = greet(channel)
-            reactor.spawn(strangers[channel])
+            if is_tcp and len(unauthenticated) >= MAX_UNAUTHENTICATED:
+                reactor.cancel(next(iter(unauthenticated.values())))
+            unauthenticated[connection] = greet(connection)
+            reactor.spawn(unauthenticated[connection])
 
 
 def derive(secret: bytes, *parts: bytes) -> bytes:

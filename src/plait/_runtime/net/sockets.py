@@ -26,15 +26,15 @@ def adopt(sock: socket.socket) -> socket.socket:
     return sock
 
 
-def fresh_place() -> str:
+def fresh_socket_name() -> str:
     return os.urandom(16).hex()
 
 
-def listen_at(place: str) -> socket.socket:
+def listen_at(socket_name: str) -> socket.socket:
     """A Unix socket in the abstract namespace, so a killed job leaves no file."""
     sock = adopt(socket.socket(socket.AF_UNIX))
     try:
-        sock.bind(_unix_name(place))
+        sock.bind(_unix_name(socket_name))
     except OSError:
         sock.close()
         raise
@@ -42,13 +42,13 @@ def listen_at(place: str) -> socket.socket:
     return sock
 
 
-def knock(place: str) -> socket.socket | None:
+def try_connect(socket_name: str) -> socket.socket | None:
     """Connect to this user's Unix socket, if it exists on this host.
 
     BlockingIOError says that it does exist, but that its backlog is full just now.
     """
     sock = adopt(socket.socket(socket.AF_UNIX))
-    if (code := sock.connect_ex(_unix_name(place))) == 0 and is_same_user(sock):
+    if (code := sock.connect_ex(_unix_name(socket_name))) == 0 and is_same_user(sock):
         return sock
     sock.close()
     if code == errno.EAGAIN:
@@ -56,10 +56,10 @@ def knock(place: str) -> socket.socket | None:
     return None
 
 
-def is_here(place: str) -> bool:
+def is_here(socket_name: str) -> bool:
     """Whether somebody on this host listens there."""
     try:
-        sock = knock(place)
+        sock = try_connect(socket_name)
     except BlockingIOError:
         return True
     if sock is not None:
@@ -67,10 +67,10 @@ def is_here(place: str) -> bool:
     return sock is not None
 
 
-def is_deserted(place: str) -> bool:
+def is_deserted(socket_name: str) -> bool:
     """Whether nobody listens there. A listener whose queue is full gives another error."""
     with adopt(socket.socket(socket.AF_UNIX)) as sock:
-        return sock.connect_ex(_unix_name(place)) == errno.ECONNREFUSED
+        return sock.connect_ex(_unix_name(socket_name)) == errno.ECONNREFUSED
 
 
 def peer_credentials(sock: socket.socket) -> tuple[int, int]:
@@ -184,8 +184,8 @@ def interface_address(interface: str) -> str:
     return socket.inet_ntoa(answer[20:24])
 
 
-def _unix_name(place: str) -> str:
-    return f"\0plait-{os.geteuid()}-{blake2b(place.encode(), digest_size=16).hexdigest()}"
+def _unix_name(socket_name: str) -> str:
+    return f"\0plait-{os.geteuid()}-{blake2b(socket_name.encode(), digest_size=16).hexdigest()}"
 
 
 def _close_all() -> None:

@@ -62,7 +62,7 @@ class Batch:
         self._rank, self._size = rank, size
         self.transfers: list[Transfer] = []
         self._named: list[tuple[str, Array, bool]] = []
-        self._stand_ins: list[tuple[Array, Array]] = []
+        self._bounce_buffers: list[tuple[Array, Array]] = []
 
     def add(self, sends: bool, x: object, peer: object, tag: object, prefix: str = "") -> None:
         tag = integer(prefix + "tag", tag, -MAX_INTEGER - 1, MAX_INTEGER)
@@ -76,10 +76,10 @@ class Batch:
         array = (arrays.readable if sends else arrays.writable)(prefix + "x", x)
         self._named.append((prefix + "x", array, sends))
         if not array.flags.c_contiguous:
-            stand_in = array.copy() if sends else np.empty(array.shape, array.dtype)
+            bounce_buffer = array.copy() if sends else np.empty(array.shape, array.dtype)
             if not sends:
-                self._stand_ins.append((array, stand_in))
-            array = stand_in
+                self._bounce_buffers.append((array, bounce_buffer))
+            array = bounce_buffer
         self.transfers.append(Transfer(sends, array, peer, tag, dtypes.label(array.dtype)))
 
     def add_all(self, items: Iterable[Send | Recv]) -> None:
@@ -100,8 +100,8 @@ class Batch:
         self.transfers.sort(key=lambda transfer: transfer.sends)
 
     def unpack(self) -> None:
-        for array, stand_in in self._stand_ins:
-            array[...] = stand_in
+        for array, bounce_buffer in self._bounce_buffers:
+            array[...] = bounce_buffer
 
     def _check_overlaps(self) -> None:
         """What is received into may overlap nothing else. One sweep in order of address."""

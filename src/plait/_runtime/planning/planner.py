@@ -10,7 +10,7 @@ from plait import _core
 from plait._runtime import dtypes, signature
 from plait._runtime.planning import shapes
 from plait._runtime.planning.binder import Counts, Padding, bind, counts_by_peer, padding_for
-from plait._runtime.planning.policy import Chooser
+from plait._runtime.planning.policy import AlgorithmPolicy
 from plait._runtime.planning.program import Program
 from plait._runtime.settings import Settings
 from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, PAIRWISE, canonical_name
@@ -64,7 +64,7 @@ class Planner:
     ) -> None:
         self._rank, self._ranks, self.topology = rank, topology.ranks, topology
         self.selector = Selector(topology, layout.half_bytes)
-        self._chooser = Chooser(rank, topology, settings, self.selector, table)
+        self._policy = AlgorithmPolicy(rank, topology, settings, self.selector, table)
         self._strict = settings.deterministic == "strict"
         self._layout, self._chunk_bytes = layout, topology.chunk_bytes
         self.bound = lru_cache(maxsize=4096)(self._bind)
@@ -144,14 +144,14 @@ class Planner:
 
         if asked == "direct":
             self.selector.plan(collective, asked, spec.root)  # the collective may have none
-        name, reason = self._chooser.staged(collective, asked, block_bytes, strict)
+        name, reason = self._policy.staged(collective, asked, block_bytes, strict)
         plan = self.selector.plan(collective, name, spec.root)
         if strict and name not in IN_RANK_ORDER:
             _require_rank_order(plan)
         choice = f"{name} ({reason})"
         # The direct plan is a mesh, and has to be ready even if no array turns out to be shared.
         pays = 1 < self._ranks <= MESH_RANKS and block_bytes >= DIRECT_BYTES
-        if can_share and self._chooser.shares(collective, asked, pays):
+        if can_share and self._policy.shares(collective, asked, pays):
             direct = self.selector.plan(collective, "direct", spec.root)
             if not (spec.in_place and direct.collective.layout == "separate"):
                 return plan, direct, f"{choice}, or direct if all ranks' arrays are shared"

@@ -9,7 +9,7 @@ from plait.algorithms.selection import Choice, Selector
 from plait.algorithms.topology import Topology
 
 
-class Chooser:
+class AlgorithmPolicy:
     def __init__(
         self, rank: int, topology: Topology, settings: Settings, selector: Selector, table: str
     ) -> None:

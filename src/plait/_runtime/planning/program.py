@@ -15,7 +15,7 @@ from plait.plan.lowering import task_ranks, with_barrier
 MAX_STEPS = 1 << 20  # per rank and round; a task has one for each of its units
 
 
-class Step(NamedTuple):
+class ProgramStep(NamedTuple):
     """A task on one unit; see csrc/core/collective/program.hpp."""
 
     kind: int
@@ -62,7 +62,7 @@ class Program:
         self.flags = max(waited, default=-1) + 1
         self.slots = int(plan.scratch_sizes.max())
 
-        self.steps: list[Step] = []
+        self.steps: list[ProgramStep] = []
         self.operands: list[tuple[int, Buffer, int]] = []
         self.places: dict[Place, int] = {}
         self.blocks: dict[int, int] = {}
@@ -168,7 +168,7 @@ class Program:
         far_ends = self._waiters if task.kind == TaskKind.SIGNAL else self._signallers
         peer = far_ends[task.channel]
         self.steps.append(
-            Step(
+            ProgramStep(
                 task.kind,
                 peer=self.rank if peer < 0 else peer,
                 flag=self._flags[task.channel],
@@ -183,7 +183,7 @@ class Program:
             self.plan.symbol(first.rank, first.buffer, first.start + unit), chunks
         )
         self.steps.append(
-            Step(
+            ProgramStep(
                 task.kind,
                 len(self.operands),
                 len(task.sources),
