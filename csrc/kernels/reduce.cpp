@@ -133,8 +133,8 @@ struct NonTemporal {
   uint64_t destinations = 0;
 };
 
-// Several destinations are non_temporal only if all operands lie alike in their pages; see
-// copy_all.
+// Several destinations are written past the caches only if all operands lie alike in their pages;
+// see copy_all.
 NonTemporal find_non_temporal(const Operands& operands) {
   if (!operands.non_temporal) return {};
   const std::byte* first = operands.destinations[__builtin_ctzll(operands.non_temporal)];

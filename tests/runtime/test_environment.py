@@ -199,7 +199,7 @@ def test_only_the_shell_of_srun_pty_is_a_world_of_one(read, command, has_termina
 
 def test_a_task_that_is_alone_under_srun_pty_says_why(read, monkeypatch, capsys):
     read(f"{SRUN} SLURM_PROCID=0 SLURM_PTY_PORT=4 SLURM_STEP_NODELIST=n SLURM_JOB_ID={os.getpid()}")
-    monkeypatch.setattr(rendezvous, "DOUBT_SECONDS", 0)
+    monkeypatch.setattr(rendezvous, "WARNING_SECONDS", 0)
     with pytest.raises(plait.StallError, match="under `srun --pty` only task 0"):
         plait.init(0.2)
     assert capsys.readouterr().err.count("srun --pty") == 1

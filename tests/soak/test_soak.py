@@ -91,10 +91,10 @@ def test_the_soak_sees_a_stale_result_and_a_leak():
 @pytest.mark.parametrize(
     ("transport", "step", "victim"),
     [
-        ("shm", "_meet_on_host", 0),
-        ("shm", "_meet_on_host", 2),
-        ("tcp", "_meet_other_hosts", 2),
-        ("mixed", "_meet_on_host", 2),
+        ("shm", "_share_memory", 0),
+        ("shm", "_share_memory", 2),
+        ("tcp", "_connect_other_hosts", 2),
+        ("mixed", "_share_memory", 2),
     ],
 )
 def test_a_death_after_the_exchange_addresses_is_not_taken_for_lateness(

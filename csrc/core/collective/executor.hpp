@@ -82,7 +82,7 @@ class Executor {
   size_t streams_ = 0, round_ = 0, records_read_ = 0;
   std::atomic<uint32_t> rounds_{0}, shape_{0};
 
-  std::mutex mutex_;  // among streams on threads: for the links, and the call_mismatch
+  std::mutex mutex_;  // among streams on threads: for the links, and the mismatch
   std::optional<CallMismatch> call_mismatch_;
   std::atomic<bool> has_mismatch_{false};
 

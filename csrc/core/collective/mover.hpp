@@ -4,9 +4,9 @@
 #include <mutex>
 #include <vector>
 
-#include "core/collective/adaptive_copy.hpp"
 #include "core/collective/deferred_copy.hpp"
 #include "core/engine/invocation.hpp"
+#include "core/memory/adaptive_copy.hpp"
 #include "core/os/thread_pool.hpp"
 #include "core/transport/router.hpp"
 
@@ -33,7 +33,7 @@ class Mover {
   void move(const ResolvedStep& step, const Address* addresses, ThreadState& thread);
 
  private:
-  // Nothing below this size is non_temporal, held, timed or shared out.
+  // Nothing below this size is written past the caches, deferred, timed or shared out.
   static constexpr size_t kLargeBytes = AdaptiveCopy::kLeastBytes;
 
   // The halves of the staging take turns, and a pair trades them after each turn.

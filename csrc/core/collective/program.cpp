@@ -22,15 +22,15 @@ std::optional<ResolvedRound> resolved_round_of(const Binding& binding) {
   std::vector<uint32_t> uses(program.counters);
   size_t moved = 0;
   for (const Step& step : program.steps) {
-    auto& step = round.steps.emplace_back(ResolvedStep{step});
+    auto& resolved = round.steps.emplace_back(ResolvedStep{step});
     if (!moves_data(step)) {
-      step.earlier_uses = uses[step.counter]++;
+      resolved.earlier_uses = uses[step.counter]++;
       continue;
     }
     const auto [offset, bytes] = binding.extent(step.block, step.chunk, 0);
     if ((moved += bytes) > ResolvedRound::kMostBytes) return {};
-    step.bytes = bytes;
-    step.first_operand = round.addresses.size();
+    resolved.bytes = bytes;
+    resolved.first_operand = round.addresses.size();
     for (const Operand& operand : program.operands_of(step)) {
       round.addresses.push_back(binding.address(step, operand, offset));
     }

@@ -66,15 +66,16 @@ struct Address {
   size_t base, offset;
 };
 
+// A step whose length and counter are worked out.
+struct ResolvedStep : Step {
+  uint32_t bytes;         // of a copy or reduction
+  uint32_t earlier_uses;  // of the counter of a signal or wait
+};
+
 // A first round of one stream that moves little. Working out its steps would take longer than
 // running them, so that is done once.
 struct ResolvedRound {
   static constexpr size_t kMostSteps = 256, kMostBytes = 12 << 10;
-
-  struct ResolvedStep : Step {
-    uint32_t bytes;         // of a copy or reduction
-    uint32_t earlier_uses;  // of the counter of a signal or wait
-  };
 
   std::vector<ResolvedStep> steps;
   std::vector<Address> addresses;  // a step's `first_operand` counts in these

@@ -56,7 +56,7 @@ void Engine::attach(size_t peer, Descriptor socket) {
 
 void Engine::raise_alarm() {
   if (stopped()) return;
-  const std::lock_guard lock(inbox_mutex_);
+  const std::lock_guard lock(submit_mutex_);
   if (components_) components_->group.own().status().alarm.store(true, release);
   process_->wake();
 }
@@ -67,25 +67,25 @@ bool Engine::accepting() const {
 
 bool Engine::submit(Invocation& invocation) {
   if (stopped()) return false;
-  const std::lock_guard lock(inbox_mutex_);
+  const std::lock_guard lock(submit_mutex_);
   if (!accepting()) return false;
   invocation.request->unfinished.store(1, relaxed);
   new_invocations_.push(invocation);
   ++unfinished_;
-  has_mail_.store(true, release);
+  has_submissions_.store(true, release);
   return true;
 }
 
 bool Engine::submit(std::span<Transfer> transfers) {
   if (stopped()) return false;
-  const std::lock_guard lock(inbox_mutex_);
+  const std::lock_guard lock(submit_mutex_);
   if (!accepting()) return false;
   for (Transfer& transfer : transfers) {
     transfer.request->unfinished.fetch_add(1, relaxed);
     new_transfers_.push(transfer);
   }
   unfinished_ += transfers.size();
-  has_mail_.store(true, release);
+  has_submissions_.store(true, release);
   return true;
 }
 
@@ -132,9 +132,9 @@ bool Engine::start_at_once(std::span<Transfer> transfers, Request& request) {
 }
 
 bool Engine::take_submissions() {
-  if (!has_mail_.load(acquire)) return false;
-  const std::lock_guard lock(inbox_mutex_);
-  has_mail_.store(false, relaxed);
+  if (!has_submissions_.load(acquire)) return false;
+  const std::lock_guard lock(submit_mutex_);
+  has_submissions_.store(false, relaxed);
   while (Invocation* invocation = new_invocations_.pop()) invocations_.push(*invocation);
   while (Transfer* transfer = new_transfers_.pop()) transfers_.push(*transfer);
   return true;
@@ -322,7 +322,7 @@ Snapshot::Liveness Engine::liveness_of(size_t peer, const Traffic& traffic) {
 
 std::optional<PeerStatus> Engine::status(size_t peer) {
   if (stopped()) return peer == rank_ ? last_status_ : std::nullopt;
-  const std::lock_guard lock(inbox_mutex_);
+  const std::lock_guard lock(submit_mutex_);
   if (knows(peer)) return read_status(components_->group.status(peer));
   return peer == rank_ ? last_status_ : std::nullopt;
 }
@@ -344,7 +344,7 @@ PeerStatus Engine::read_status(const Status& status) {
 
 std::optional<std::pair<uint64_t, std::string>> Engine::record(size_t peer, uint64_t sequence) {
   if (stopped()) return std::nullopt;
-  const std::lock_guard lock(inbox_mutex_);
+  const std::lock_guard lock(submit_mutex_);
   if (!knows(peer)) return std::nullopt;
   std::string text;
   const auto contents = components_->group.status(peer).record(sequence).read(sequence, &text);
@@ -354,7 +354,7 @@ std::optional<std::pair<uint64_t, std::string>> Engine::record(size_t peer, uint
 
 void Engine::announce_waiting(size_t for_peer, bool is_on_slow_link) {
   if (stopped()) return;
-  const std::lock_guard lock(inbox_mutex_);
+  const std::lock_guard lock(submit_mutex_);
   if (!components_) return;
   Status& status = components_->group.own().status();
   status.waited_for.store(for_peer, release);
@@ -365,13 +365,13 @@ void Engine::announce_waiting(size_t for_peer, bool is_on_slow_link) {
 
 void Engine::announce_closing() {
   if (stopped()) return;
-  const std::lock_guard lock(inbox_mutex_);
+  const std::lock_guard lock(submit_mutex_);
   if (components_) components_->group.own().status().state.store(State::closing, release);
 }
 
 void Engine::stop(std::string_view reason) {
   if (stopped() && !process_->is_ours()) return;
-  const std::lock_guard drive(drive_mutex_), inbox(inbox_mutex_);
+  const std::lock_guard drive(drive_mutex_), submit(submit_mutex_);
   if (!components_) return;
   const Group& group = components_->group;
   Status& status = group.own().status();

@@ -164,10 +164,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const bool crowded_;
 
   // Submitting has its own lock, so that it never waits for a round to end.
-  std::mutex inbox_mutex_;
+  std::mutex submit_mutex_;
   Queue<Invocation> new_invocations_;
   Queue<Transfer> new_transfers_;
-  std::atomic<bool> has_mail_{false};
+  std::atomic<bool> has_submissions_{false};
 
   std::mutex drive_mutex_;
   std::unique_ptr<Components> components_;  // changes under both locks

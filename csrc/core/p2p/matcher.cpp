@@ -57,7 +57,8 @@ void Matcher::post_send(Transfer& send) {
     if (!message_mismatch_) finish(send);
     return;
   }
-  // An offer to a rank that has left is never cleared, and so the loss is reported.
+  // A rank that has left never clears a message that is announced to it, and so the loss is
+  // reported.
   const bool listening =
       group_.is_local(to)
           ? group_.status(to).state.load(std::memory_order_relaxed) <= State::closing

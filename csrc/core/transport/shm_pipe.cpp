@@ -41,7 +41,7 @@ size_t ShmPipe::write(std::span<const Piece> pieces) {
 }
 
 // As much of what is wanted as fits. Empty if not even the entry does.
-std::optional<size_t> ShmPipe::room_after_note(size_t wanted) {
+std::optional<size_t> ShmPipe::room_after_entry(size_t wanted) {
   if (out_.own - out_.other + sizeof(Entry) + wanted > capacity_) {
     out_.other = out_.counters.read.load(acquire);
   }
@@ -51,7 +51,7 @@ std::optional<size_t> ShmPipe::room_after_note(size_t wanted) {
 }
 
 size_t ShmPipe::write_to_ring(std::span<const Piece> pieces, size_t wanted) {
-  const size_t bytes = room_after_note(std::min(wanted, capacity_ / 4)).value_or(0);
+  const size_t bytes = room_after_entry(std::min(wanted, capacity_ / 4)).value_or(0);
   if (bytes == 0) return 0;
   put(Entry{uint32_t(bytes)});
   for (size_t left = bytes; const Piece part : pieces) {
@@ -65,7 +65,7 @@ size_t ShmPipe::write_to_ring(std::span<const Piece> pieces, size_t wanted) {
 
 size_t ShmPipe::write_to_cell(Piece piece) {
   if (free_cells_.empty()) collect_cells();
-  if (free_cells_.empty() || !room_after_note(0)) return 0;
+  if (free_cells_.empty() || !room_after_entry(0)) return 0;
   const auto [index, was_read_here] = free_cells_.back();
   free_cells_.pop_back();
   // The first cell of a long piece ends at a line of the source. The others are then aligned.
@@ -99,7 +99,7 @@ void ShmPipe::publish() {
 }
 
 size_t ShmPipe::read(Destination into) {
-  if (!has_note()) return 0;
+  if (!has_entry()) return 0;
   const size_t bytes = std::min(into.bytes.size(), entry_.bytes - read_of_entry_);
   if (entry_.cell == kInRing) {
     get(into.bytes.first(bytes));
@@ -108,25 +108,25 @@ size_t ShmPipe::read(Destination into) {
   }
   if ((read_of_entry_ += bytes) < entry_.bytes) return bytes;
   if (entry_.cell != kInRing) keep(entry_.cell);
-  end_note();
+  end_entry();
   return bytes;
 }
 
 size_t ShmPipe::trade(Destination into, Piece from) {
-  if (std::min(into.bytes.size(), from.size()) < cell_bytes_ || !has_note()) return 0;
+  if (std::min(into.bytes.size(), from.size()) < cell_bytes_ || !has_entry()) return 0;
   if (entry_.cell == kInRing || entry_.bytes != cell_bytes_ || read_of_entry_) return 0;
-  if (!room_after_note(0)) return 0;
+  if (!room_after_entry(0)) return 0;
   std::byte* both = cell(entry_.cell);
   const Copy copies[] = {{into.bytes.data(), both, into.non_temporal}, {both, from.data()}};
   copy_together(copies, 2, entry_.bytes);
   put(entry_);
   publish();
-  end_note();
+  end_entry();
   return read_of_entry_ = entry_.bytes;
 }
 
-// Whether there is one with bytes still to be read. A entry is published with all of its bytes.
-bool ShmPipe::has_note() {
+// Whether there is one with bytes still to be read. An entry is published with all of its bytes.
+bool ShmPipe::has_entry() {
   if (read_of_entry_ < entry_.bytes) return true;
   if (in_.other == in_.own) {
     // The next note's first lines then travel beside the count, and not after it.
@@ -152,7 +152,7 @@ void ShmPipe::get(std::span<std::byte> into) {
   }
 }
 
-void ShmPipe::end_note() {
+void ShmPipe::end_entry() {
   in_.own = round_up(in_.own, kCacheLine);
   // A blocked writer has filled the ring, so handing back room a quarter at a time is enough.
   if (in_.own - handed_back_ >= capacity_ / 4) {

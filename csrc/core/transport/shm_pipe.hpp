@@ -1,9 +1,9 @@
 // A pipe in shared memory.
 //
-// Each way there is a ring, with one writer and one reader, of entrys. A entry starts a cache line,
-// and its bytes follow it or, if they are many, lie in a cell. The pair's cells belong to neither
-// end: a reader keeps those that it has emptied, and writes to them next, since its core now holds
-// their lines.
+// Each way there is a ring, with one writer and one reader, of entries. An entry starts a cache
+// line, and its bytes follow it or, if they are many, lie in a cell. The pair's cells belong to
+// neither end: a reader keeps those that it has emptied, and writes to them next, since its core
+// now holds their lines.
 //
 // Why a writer is never left without a cell: neither end keeps more than half of them. The others
 // are on their way, and so come to the writer when it reads them, or when its peer has.
@@ -11,7 +11,7 @@
 
 #include <deque>
 
-#include "core/collective/adaptive_copy.hpp"
+#include "core/memory/adaptive_copy.hpp"
 #include "core/memory/group.hpp"
 #include "core/transport/pipe.hpp"
 
@@ -47,15 +47,15 @@ class ShmPipe final : public Pipe {
     return piece.size() >= std::min(cell_bytes_ / 2, AdaptiveCopy::kLeastBytes);
   }
   std::byte* cell(uint32_t index) const;
-  std::optional<size_t> room_after_note(size_t wanted);
+  std::optional<size_t> room_after_entry(size_t wanted);
   void put(Piece piece);
   void put(Entry entry);
   size_t write_to_ring(std::span<const Piece> pieces, size_t wanted);
   size_t write_to_cell(Piece piece);
   void publish();
-  bool has_note();
+  bool has_entry();
   void get(std::span<std::byte> into);
-  void end_note();
+  void end_entry();
   void keep(uint32_t index);
   void collect_cells();
 

@@ -29,7 +29,7 @@ RowCounts = Sequence[int] | Array | None
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-def _counted(calls: int, operation: str | None = None) -> Callable[[_Method], _Method]:
+def _uses_calls(calls: int, operation: str | None = None) -> Callable[[_Method], _Method]:
     """Has a method that makes so many collective calls use up their numbers, whatever it raises.
 
     Else this rank's next call would pair with the one that its peers are in.
@@ -70,7 +70,7 @@ class Communicator:
         weakref.finalize(self, endpoint.finalize)
 
     @fast_call
-    @_counted(1)
+    @_uses_calls(1)
     def all_reduce(
         self,
         x: Any,
@@ -84,7 +84,7 @@ class Communicator:
         return self._reduce(("all_reduce", x, out, op, None, algorithm), async_op)
 
     @fast_call
-    @_counted(1)
+    @_uses_calls(1)
     def reduce(
         self,
         x: Any,
@@ -99,7 +99,7 @@ class Communicator:
         return self._reduce(("reduce", x, out, op, root, algorithm), async_op)
 
     @fast_call
-    @_counted(1)
+    @_uses_calls(1)
     def broadcast(
         self, x: Any, root: int, *, algorithm: Algorithm = None, async_op: bool = False
     ) -> Any:
@@ -112,7 +112,7 @@ class Communicator:
         return self._call(arguments, async_op, collective.for_broadcast, None, convert)
 
     @fast_call
-    @_counted(1)
+    @_uses_calls(1)
     def all_gather(
         self,
         x: Any,
@@ -126,7 +126,7 @@ class Communicator:
         return self._gather(("all_gather", x, out, None, None, algorithm), async_op, counts)
 
     @fast_call
-    @_counted(1)
+    @_uses_calls(1)
     def gather(
         self,
         x: Any,
@@ -141,7 +141,7 @@ class Communicator:
         return self._gather(("gather", x, out, None, root, algorithm), async_op, counts)
 
     @fast_call
-    @_counted(1)
+    @_uses_calls(1)
     def reduce_scatter(
         self,
         x: Any,
@@ -157,7 +157,7 @@ class Communicator:
         return self._call(arguments, async_op, collective.for_scatter, counts)
 
     @fast_call
-    @_counted(1)
+    @_uses_calls(1)
     def scatter(
         self,
         x: Any,
@@ -173,7 +173,7 @@ class Communicator:
         return self._call(arguments, async_op, collective.for_scatter, counts)
 
     @fast_call
-    @_counted(1)
+    @_uses_calls(1)
     def all_to_all(
         self,
         x: Any,
@@ -195,13 +195,13 @@ class Communicator:
         return self._call(arguments, async_op, collective.for_all_to_all, counts)
 
     @fast_call
-    @_counted(1)
+    @_uses_calls(1)
     def barrier(self, *, algorithm: Algorithm = None, async_op: bool = False) -> Any:
         """Return once every rank has called it."""
         arguments = ("barrier", None, None, None, None, algorithm)
         return self._call(arguments, async_op, collective.for_barrier)
 
-    @_counted(2)
+    @_uses_calls(2)
     def broadcast_object(self, obj: Any, root: int) -> Any:
         """Return the root's object."""
         is_root = self._is(root)
@@ -210,7 +210,7 @@ class Communicator:
         data = self.broadcast(data if is_root else np.empty(size, np.uint8), root)
         return obj if is_root else objects.load_each(data, [size])[0]
 
-    @_counted(2)
+    @_uses_calls(2)
     def gather_object(self, obj: Any, root: int) -> list[Any] | None:
         """Return every rank's object on the root, and None elsewhere."""
         data = objects.dump(obj)
@@ -218,7 +218,7 @@ class Communicator:
         joined = self.gather(data, root, counts=sizes, algorithm="star")
         return None if joined is None else objects.load_each(joined, sizes.tolist())
 
-    @_counted(2)
+    @_uses_calls(2)
     def all_gather_object(self, obj: Any) -> list[Any]:
         """Return every rank's object."""
         data = objects.dump(obj)
@@ -248,7 +248,7 @@ class Communicator:
         batch.add_all(items)
         return dispatch.exchange(self, self._endpoint, batch, async_op)
 
-    @_counted(2)
+    @_uses_calls(2)
     def split(self, color: int | None, key: int = 0) -> "Communicator | None":
         """A communicator of the ranks with this color, by key and then rank. None for None."""
         if color is not None:
@@ -393,7 +393,7 @@ class Communicator:
             arguments, async_op, collective.for_reduce, None, lambda array: deliver(result(array))
         )
 
-    @_counted(2, "a reduction")
+    @_uses_calls(2, "a reduction")
     def _reduce_number_by_plan(self, arguments: dispatch.Arguments, async_op: bool) -> Any:
         """A user's plan decides how floats round, so the ranks first settle their dtype."""
         values = scalars.read(self.all_gather(scalars.record(arguments[1])))
@@ -414,7 +414,7 @@ class Communicator:
             lambda records: deliver(scalars.gathered(records)),
         )
 
-    @_counted(2, "all_to_all")
+    @_uses_calls(2, "all_to_all")
     def _all_to_all_after_counts(
         self, arguments: dispatch.Arguments, async_op: bool, send_counts: RowCounts
     ) -> Any:

@@ -58,7 +58,7 @@ class Endpoint:
             on_failure.callback(listeners.close)
             self.progress, self.allocate = self._process.progress, self._process.native.allocate
             try:
-                self.engine, self._peers = self._meet_on_host(local, layout, listeners)
+                self.engine, self._peers = self._share_memory(local, layout, listeners)
             except PeerLostError:
                 time.sleep(LINGER_SECONDS * peer_table.topology.spans_hosts)
                 raise
@@ -68,11 +68,11 @@ class Endpoint:
             self._process.serve(self.size)
             on_failure.callback(self._let_go_of_peers)
             with _telling_peers(rank, self.watchdog.stop):
-                self._meet_other_hosts(listeners)
+                self._connect_other_hosts(listeners)
             on_failure.pop_all()
         _open.add(self)
 
-    def _meet_on_host(
+    def _share_memory(
         self, local: list[int], layout: _core.Layout, listeners: Listeners
     ) -> tuple[_core.Engine, Peers]:
         locator = ListenerLocator(self.peer_table.socket_names, local[0], listeners.unix)
@@ -117,7 +117,7 @@ class Endpoint:
                     rendezvous.discard(fd)
         return engine, Peers(engine, self.rank, self.size, watched, self.settings.timeout)
 
-    def _meet_other_hosts(self, listeners: Listeners) -> None:
+    def _connect_other_hosts(self, listeners: Listeners) -> None:
         if not self.peer_table.topology.spans_hosts or listeners.tcp is None:
             listeners.close()
             return
@@ -126,8 +126,8 @@ class Endpoint:
         control_plane = ControlPlane(
             self.rank, self.peer_table, listeners.tcp, self.engine, self.settings.timeout
         )
-        self._peers.control_plane = network
-        control_plane.meet_neighbours()
+        self._peers.control_plane = control_plane
+        control_plane.connect_neighbours()
 
     def publish(self) -> None:
         """Tell ranks on other hosts where this one is."""

@@ -86,7 +86,7 @@ def init(
     locator = (
         _locator(launch, size, settings) if store is None else StoreLocator(store, rank, address)
     )
-    locator.doubt = launch.doubt if size == launch.size else ""
+    locator.warning = launch.warning if size == launch.size else ""
 
     if size > 1:
         raise_limit()

@@ -34,7 +34,7 @@ WITHOUT_SIZE = {
     "ALPS_APP_PE": "aprun",
     "MV2_COMM_WORLD_RANK": "MVAPICH's mpirun_rsh",
 }
-PTY_DOUBT = (
+PTY_WARNING = (
     "under `srun --pty` only task 0 has a terminal, so what is typed there runs on no other; "
     "use `plait run -n N SCRIPT` there, or start SCRIPT with srun itself"
 )
@@ -49,7 +49,7 @@ class LaunchEnvironment(NamedTuple):
     job: str = ""  # Tells the job from others on the same machine, if anything does.
     has_agent_store: bool = False  # torchrun's agent serves a store at the address and port.
     is_subprocess: bool = False  # Of a rank, whose variables it has inherited.
-    doubt: str = ""  # Why the other ranks may never come.
+    warning: str = ""  # Why the other ranks may never come.
 
 
 class _Variables:
@@ -151,7 +151,7 @@ def _with_plain_variables(env: _Variables, outer: LaunchEnvironment) -> LaunchEn
         env.text("MASTER_ADDR") or outer.address,
         env.number("MASTER_PORT", 1, MAX_PORT) or outer.port,
         env.text("PLAIT_JOB") or outer.job,
-        doubt=outer.doubt,
+        warning=outer.warning,
     )
 
 
@@ -254,9 +254,9 @@ def _slurm(env: _Variables) -> LaunchEnvironment | None:
     address = "127.0.0.1" if local_size == size else first_host  # One host needs no DNS.
     # Consecutive jobs often share a node, and must not meet through their consecutive steps.
     port = SLURM_PORTS[(101 * job + step) % len(SLURM_PORTS)]
-    doubt = PTY_DOUBT if env.text("SLURM_PTY_PORT") and rank == 0 else ""
+    warning = PTY_WARNING if env.text("SLURM_PTY_PORT") and rank == 0 else ""
     return LaunchEnvironment(
-        rank, size, local_size, address, port, f"slurm-{job}.{step}", doubt=doubt
+        rank, size, local_size, address, port, f"slurm-{job}.{step}", warning=warning
     )
 
 

@@ -48,7 +48,7 @@ def claim() -> None:
 
 
 def inherited() -> set[str]:
-    """The names of the variables that describe an ancestor's socket_name in its job."""
+    """The names of the variables that describe an ancestor's place in its job."""
     digests, owners = _digests(os.environ), _owners()
     taken = {each for each in digests if owners.get(each) not in (None, str(os.getpid()))}
     taken |= _taken_by_ancestors(digests.keys() - owners.keys())

@@ -11,7 +11,7 @@ from plait._runtime.net import clock, sockets
 from plait._runtime.net.connection import Connection, ControlMessage, WrongSecretError, call
 from plait.errors import ArgumentError
 
-NOTE_KEY = "plait/leader"
+LEADER_KEY = "plait/leader"
 # Ranks on the leader's host mostly arrive within this time, and then nobody needs TCP.
 LOCAL_SECONDS = 0.05
 NO_TOKEN_SECONDS = 2.0
@@ -22,7 +22,7 @@ class HostLocator:
     """A Unix socket alone."""
 
     secret = b""
-    hint = doubt = ""
+    hint = warning = ""
 
     def __init__(self, socket_name: str) -> None:
         self._socket_name = socket_name
@@ -53,7 +53,7 @@ class HostLocator:
 
 
 class ListenerLocator(HostLocator):
-    """After the address exchange, when every rank listens at its socket_name until this rendezvous is over."""
+    """After the address exchange, when every rank listens on its Unix socket until this rendezvous is over."""
 
     def __init__(
         self, socket_names: Sequence[str], leader: int, own_listener: socket.socket
@@ -103,11 +103,11 @@ class AddressLocator(HostLocator):
 
 
 class StoreLocator(HostLocator):
-    """Any key-value store. The leader leaves a note there, with the job's secret.
+    """Any key-value store. The leader leaves a record there, with the job's secret.
 
     It listens on TCP only when a rank says that it cannot reach the Unix socket. A store may still
-    hold the note of an earlier rendezvous. That is harmless: its leader stopped listening before
-    anyone could start the next, so readers try again until the note is replaced.
+    hold the record of an earlier rendezvous. That is harmless: its leader stopped listening before
+    anyone could start the next, so readers try again until the record is replaced.
     """
 
     def __init__(self, store: Any, rank: int, interface: str | None) -> None:
@@ -120,21 +120,21 @@ class StoreLocator(HostLocator):
         super().__init__(sockets.fresh_socket_name())
         self._store, self._rank, self._interface = store, rank, interface
         self.secret = os.urandom(32)
-        self._note: ControlMessage = {"socket_name": self._socket_name, "secret": self.secret.hex()}
+        self._record: ControlMessage = {"place": self._socket_name, "secret": self.secret.hex()}
         self._looked = 0.0
         self._asked: str | None = None
 
     def open(self) -> socket.socket | None:
         listener = super().open()
-        self._write(NOTE_KEY, self._note)
+        self._write(LEADER_KEY, self._record)
         return listener
 
     def open_to_others(self, missing: Collection[int], waited: float) -> socket.socket | None:
-        if "port" in self._note or waited < self._looked + LOCAL_SECONDS:
+        if "port" in self._record or waited < self._looked + LOCAL_SECONDS:
             return None
         self._looked = waited
         answers = (self._read(f"plait/{self._socket_name}/{rank}") for rank in sorted(missing))
-        remote = next((answer for answer in answers if answer and answer["remote"]), None)
+        remote = next((answer for answer in answers if answer and answer["far"]), None)
         if remote is None:
             return None
         listener = sockets.listen_on("", 0)
@@ -143,27 +143,29 @@ class StoreLocator(HostLocator):
             or (remote["address"] and sockets.address_towards(remote["address"]))
             or socket.gethostname()
         )
-        self._note |= {"host": host, "port": listener.getsockname()[1]}
-        self._write(NOTE_KEY, self._note)
+        self._record |= {"host": host, "port": listener.getsockname()[1]}
+        self._write(LEADER_KEY, self._record)
         return listener
 
     async def reach(self, waited: float, deadline: float) -> Connection | None:
-        note = self._read(NOTE_KEY)
-        if note is None:
+        record = self._read(LEADER_KEY)
+        if record is None:
             return None
-        self._socket_name, self.secret = note["socket_name"], bytes.fromhex(note["secret"])
+        self._socket_name, self.secret = record["place"], bytes.fromhex(record["secret"])
         connection = await super().reach(waited, deadline)
         if self._asked != self._socket_name:
             # A local rank answers too, since the leader's `get` may block until it does.
             self._asked = self._socket_name
             is_remote = not self._is_local
-            answer = {"remote": is_remote, "address": self._own_address() if is_remote else None}
+            answer = {"far": is_remote, "address": self._own_address() if is_remote else None}
             self._write(f"plait/{self._socket_name}/{self._rank}", answer)
-        if self._is_local or "port" not in note:
+        if self._is_local or "port" not in record:
             return connection
-        self.hint = f" at {note['host']}, port {note['port']}; PLAIT_INTERFACE picks its address"
+        self.hint = (
+            f" at {record['host']}, port {record['port']}; PLAIT_INTERFACE picks its address"
+        )
         try:
-            return await call((note["host"], note["port"]), self.secret, _soon(deadline))
+            return await call((record["host"], record["port"]), self.secret, _soon(deadline))
         except OSError:
             return None
 

@@ -49,7 +49,7 @@ class PeerTable(NamedTuple):
     def subset(
         self, ranks: list[int], socket_names: list[str], addresses: list[sockets.Address | None]
     ) -> "PeerTable":
-        """The peer_table of some of the ranks, in that order, behind their new listeners."""
+        """The peer table of some of the ranks, in that order, behind their new listeners."""
         topology = self.topology._replace(
             hosts=numbered(self.topology.hosts[rank] for rank in ranks),
             nodes=numbered(self.topology.nodes[rank] for rank in ranks),
@@ -72,8 +72,8 @@ def exchange_addresses(
 ) -> PeerTable:
     agreed = {"version": str(PROTOCOL), "size": str(size), **settings.shared()}
     addresses: list[sockets.Address | None]
-    message: ControlMessage = {
-        "socket_name": listeners.socket_name,
+    info: ControlMessage = {
+        "place": listeners.socket_name,
         "label": str(rank) if settings.transport == "tcp" else own.host,
         "cpus": f"{sum(1 << cpu for cpu in os.sched_getaffinity(0)):x}",
         "quota": hardware.cpu_quota(),
@@ -88,7 +88,7 @@ def exchange_addresses(
             by_tcp = [link for link in rendezvous.connections().values() if not link.is_unix]
             outside = [sockets.own_address(link.socket) for link in by_tcp]
             terms = {
-                "messages": [payload.message for payload in payloads],
+                "cards": [payload.message for payload in payloads],
                 "one_machine": not by_tcp,
                 "outside": next((each for each in outside if not sockets.is_loopback(each)), None),
                 "nonce": os.urandom(32).hex(),
@@ -96,65 +96,61 @@ def exchange_addresses(
             }
             return Payload(terms)
 
-        terms = rendezvous.exchange(Payload(message), describe).message
-        messages = terms["messages"]
-        if terms["one_machine"] and len({each["label"] for each in messages}) == 1:
+        terms = rendezvous.exchange(Payload(info), describe).message
+        infos = terms["cards"]
+        if terms["one_machine"] and len({each["label"] for each in infos}) == 1:
             machines, addresses, secret = [0] * size, [None] * size, b""
         else:
             address = _listening_address(rendezvous, rank, own, terms["outside"])
-            message = {
-                "machine": 0 if terms["one_machine"] else _first_reachable(messages, rank),
+            info = {
+                "machine": 0 if terms["one_machine"] else _first_reachable(infos, rank),
                 "address": listeners.open_tcp(address, own.port if address == own.address else 0),
             }
             found = rendezvous.exchange(
-                Payload(message), lambda all: Payload({"all": [p.message for p in all]})
+                Payload(info), lambda all: Payload({"all": [p.message for p in all]})
             )
             machines = [each["machine"] for each in found.message["all"]]
             addresses = [tuple(each["address"]) for each in found.message["all"]]
             # The nonce is a secret only as long as it has not crossed a network.
             key = b"" if terms["one_machine"] else locator.secret
             secret = derive(key, bytes.fromhex(terms["nonce"]))
-    topology = describe_topology(messages, machines)
+    topology = describe_topology(infos, machines)
     if settings.transport == "shm" and topology.spans_hosts:
         remote = name_ranks(peer for peer, host in enumerate(topology.hosts) if host)
         raise ArgumentError(
             f"transport is 'shm', but rank 0 shares no memory with {remote}; allowed: auto or tcp"
         )
-    return PeerTable(
-        topology, [each["socket_name"] for each in messages], addresses, secret, terms["table"]
-    )
+    return PeerTable(topology, [each["place"] for each in infos], addresses, secret, terms["table"])
 
 
-def describe_topology(messages: Sequence[ControlMessage], machines: Sequence[int]) -> Topology:
-    hosts = numbered(zip(machines, (message["label"] for message in messages), strict=True))
-    unpinned = {
-        host for host, message in zip(hosts, messages, strict=True) if message["node"] is None
-    }
+def describe_topology(infos: Sequence[ControlMessage], machines: Sequence[int]) -> Topology:
+    hosts = numbered(zip(machines, (info["label"] for info in infos), strict=True))
+    unpinned = {host for host, info in zip(hosts, infos, strict=True) if info["node"] is None}
     nodes = numbered(
-        (host, None if host in unpinned else message["node"])
-        for host, message in zip(hosts, messages, strict=True)
+        (host, None if host in unpinned else info["node"])
+        for host, info in zip(hosts, infos, strict=True)
     )
     by_machine: dict[int, list[ControlMessage]] = {}
-    for number, message in zip(machines, messages, strict=True):
-        by_machine.setdefault(number, []).append(message)
+    for number, info in zip(machines, infos, strict=True):
+        by_machine.setdefault(number, []).append(info)
     return Topology(
         hosts,
         nodes,
         max(map(_crowding, by_machine.values())),
-        min(message["cache"] for message in messages),
-        min(message["threads"] for message in messages),
+        min(info["cache"] for info in infos),
+        min(info["threads"] for info in infos),
     )
 
 
-def _crowding(messages: list[ControlMessage]) -> float:
-    masks = {int(message["cpus"], 16) for message in messages}
+def _crowding(infos: list[ControlMessage]) -> float:
+    masks = {int(info["cpus"], 16) for info in infos}
     union = 0
     for mask in masks:
         union |= mask
-    quota = min(message["quota"] or math.inf for message in messages)
-    ranks = len(messages)
+    quota = min(info["quota"] or math.inf for info in infos)
+    ranks = len(infos)
     if len(masks) == 1:  # unpinned, so the job's other ranks here compete for the same cores
-        ranks = max(ranks, *(message["machine_ranks"] for message in messages))
+        ranks = max(ranks, *(info["machine_ranks"] for info in infos))
     return max(1.0, ranks / float(min(union.bit_count(), quota)))
 
 
@@ -171,8 +167,6 @@ def _listening_address(
     return outside
 
 
-def _first_reachable(messages: Sequence[ControlMessage], rank: int) -> int:
+def _first_reachable(infos: Sequence[ControlMessage], rank: int) -> int:
     """Two ranks are on one machine if a Unix socket joins them, whatever their names say."""
-    return next(
-        (peer for peer in range(rank) if sockets.is_here(messages[peer]["socket_name"])), rank
-    )
+    return next((peer for peer in range(rank) if sockets.is_here(infos[peer]["place"])), rank)

@@ -55,17 +55,17 @@ def _fields(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 
 class _Entry:
-    """An object of the table, and its socket_name there. A field that is null or "" counts as absent."""
+    """An object of the table, and its place there. A field that is null or "" counts as absent."""
 
-    def __init__(self, fields: Any, socket_name: str) -> None:
+    def __init__(self, fields: Any, place: str) -> None:
         if not isinstance(fields, dict):
             raise ArgumentError(
-                f"{socket_name or 'the top level'} is {reprlib.repr(fields)}; allowed: an object"
+                f"{place or 'the top level'} is {reprlib.repr(fields)}; allowed: an object"
             )
         self._fields = {
             key: value.strip() if isinstance(value, str) else value for key, value in fields.items()
         }
-        self._prefix = socket_name and f"{socket_name}."
+        self._prefix = place and f"{place}."
 
     def has(self, key: str) -> bool:
         return self._fields.get(key) not in (None, "")

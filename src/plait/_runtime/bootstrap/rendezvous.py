@@ -1,4 +1,4 @@
-"""Ranks connect to one of them, the leader, which hears from all and then answers all."""
+"""The rendezvous: ranks connect to a leader, which hears from all and then answers all."""
 
 import math
 import os
@@ -20,7 +20,7 @@ from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
 # After an error the leader stays a little for latecomers, so that they hear the cause too.
 GRACE_SECONDS = 1.0
 LOOK_SECONDS = 0.02
-DOUBT_SECONDS = 3.0
+WARNING_SECONDS = 3.0
 # The leader first asks after missing ranks when it has waited this long, and then ever more rarely.
 ASK_SECONDS, LONGEST_ASK_SECONDS = 0.1, 2.0
 
@@ -34,11 +34,11 @@ Decide = Callable[[list[Payload]], Payload]
 
 
 class Locator(Protocol):
-    """Where a rendezvous takes socket_name."""
+    """A way to find the leader of a rendezvous."""
 
     secret: bytes  # for TCP
     hint: str  # why a rank might not have come
-    doubt: str  # why no rank at all might come
+    warning: str  # why no rank at all might come
 
     def open(self) -> socket.socket | None:
         """The leader's Unix socket; None if another leader has it."""
@@ -57,12 +57,15 @@ def left_early(ranks: Collection[int]) -> PeerLostError:
     return PeerLostError(f"{name_ranks(ranks)} left during start-up")
 
 
-def _refusal(error: PlaitError) -> ControlMessage:
+def _error_message(error: PlaitError) -> ControlMessage:
     return {"error": type(error).__name__, "message": str(error)}
 
 
 class Rendezvous(ExitStack):
-    """Closes its connections, and the descriptors that came through them, on leaving its block."""
+    """An exchange among ranks through a leader, as a context manager.
+
+    Leaving the block closes its connections, and the descriptors that came through them.
+    """
 
     def __init__(
         self,
@@ -120,14 +123,14 @@ class Rendezvous(ExitStack):
         if len(self._ranks) == 1:
             return decide([own])
         if self._members:
-            return self._lead(own, decide, lambda: self._reactor.run(self._hear_again()))
+            return self._lead(own, decide, lambda: self._reactor.run(self._receive_from_all()))
         if self._leader is None and self._rank == self._ranks[0]:
             listener = self._locator.open()
             if listener is not None:  # else the other leader will report us
                 return self._lead(own, decide, lambda: self._gather(listener))
-        return self._attend(own)
+        return self._join(own)
 
-    def _attend(self, own: Payload) -> Payload:
+    def _join(self, own: Payload) -> Payload:
         leader = f"rank {self._ranks[0]}"
         pause = 0.0002
         while self._leader is None:
@@ -157,7 +160,7 @@ class Rendezvous(ExitStack):
             "rank": self._rank,
             "agreed": self._agreed,
             "seconds": seconds,
-            "message": own.message,
+            "card": own.message,
         }
         with suppress(ConnectionError):  # a leader that has left may have said why
             await leader.send(hello, own.fds)
@@ -167,35 +170,34 @@ class Rendezvous(ExitStack):
         while len(leader.fds) < answer["fds"]:
             await leader.receive()
             await leader.send({})
-        return self._payload(answer["message"], leader)
+        return self._payload(answer["card"], leader)
 
     def _lead(self, own: Payload, decide: Decide, listen: Callable[[], None]) -> Payload:
         try:
             with naming_shortage(f"rank {self._rank}"):
                 listen()
                 members = sorted(self._members.items(), key=lambda member: member[1]["rank"])
-                payloads = [self._payload(hello["message"], link) for link, hello in members]
+                payloads = [self._payload(hello["card"], link) for link, hello in members]
                 result = decide([own, *payloads])
         except PlaitError as error:
-            self._reactor.run(self._tell(_refusal(error)))
+            self._reactor.run(self._answer_all(_error_message(error)))
             raise
         self._reactor.run(
-            self._tell({"message": result.message, "fds": len(result.fds)}, result.fds)
+            self._answer_all({"card": result.message, "fds": len(result.fds)}, result.fds)
         )
         return result
 
-    async def _tell(self, answer: ControlMessage, fds: Sequence[int] = ()) -> None:
+    async def _answer_all(self, answer: ControlMessage, fds: Sequence[int] = ()) -> None:
         for connection in self._members:
             connection.deadline = max(self._deadline, clock.now() + GRACE_SECONDS)
             with suppress(OSError):  # a rank that is lost now is reported when it is needed
                 await connection.send(answer)
                 for start in range(0, len(fds), MAX_FDS):
                     await connection.send({}, fds[start : start + MAX_FDS])
-                    await (
-                        connection.receive()
-                    )  # descriptors in flight count against the user's limit
+                    # Descriptors in flight count against the user's limit.
+                    await connection.receive()
 
-    async def _hear_again(self) -> None:
+    async def _receive_from_all(self) -> None:
         for connection, hello in self._members.items():
             try:
                 self._members[connection] = await connection.receive()
@@ -205,20 +207,20 @@ class Rendezvous(ExitStack):
                 raise left_early([hello["rank"]]) from None
 
     def _gather(self, listener: socket.socket | None) -> None:
-        expected, next_ask, doubt = len(self._ranks) - 1, ASK_SECONDS, self._locator.doubt
+        expected, next_ask, warning = len(self._ranks) - 1, ASK_SECONDS, self._locator.warning
         try:
             while len(self._members) < expected and clock.now() < self._deadline:
                 if listener is not None:
                     secret = self._locator.secret
                     self._reactor.spawn(
-                        admit(self._reactor, listener, secret, self._seat, self._run_short)
+                        admit(self._reactor, listener, secret, self._register, self._on_shortage)
                     )
                 self._reactor.step(min(self._deadline, clock.now() + LOOK_SECONDS))
                 waited = clock.now() - self._started
                 listener = self._locator.open_to_others(self._missing(), waited)
-                if doubt and waited > DOUBT_SECONDS and not self._members:
-                    print(f"plait: no other rank has joined yet; {doubt}", file=sys.stderr)
-                    doubt = ""
+                if warning and waited > WARNING_SECONDS and not self._members:
+                    print(f"plait: no other rank has joined yet; {warning}", file=sys.stderr)
+                    warning = ""
                 if waited > next_ask:
                     next_ask = waited + min(waited, LONGEST_ASK_SECONDS)
                     if departed := self._locator.departed(self._missing()):
@@ -237,36 +239,36 @@ class Rendezvous(ExitStack):
         if self._lost:
             raise left_early(self._lost)
         if missing := self._missing():
-            is_alone = self._locator.doubt and not self._members
-            hint = f"; {self._locator.doubt}" if is_alone else self._locator.hint
+            is_alone = self._locator.warning and not self._members
+            hint = f"; {self._locator.warning}" if is_alone else self._locator.hint
             raise StallError(f"{name_ranks(missing)} did not join {self._within}{hint}")
 
-    async def _seat(self, connection: Connection, hello: ControlMessage) -> None:
+    async def _register(self, connection: Connection, hello: ControlMessage) -> None:
         self.callback(connection.close)
-        if not {"rank", "agreed", "seconds", "message"} <= hello.keys():
+        if not {"rank", "agreed", "seconds", "card"} <= hello.keys():
             return
-        is_twin = hello["rank"] not in self._missing()
+        is_duplicate = hello["rank"] not in self._missing()
         self._members[connection] = hello
         self._deadline = min(self._deadline, clock.now() + hello["seconds"])
         if self._shortage:
-            await self._dismiss(connection, self._shortage)
-        elif is_twin or hello["agreed"] != self._agreed:
+            await self._reject(connection, self._shortage)
+        elif is_duplicate or hello["agreed"] != self._agreed:
             self._end_soon()
         else:
             await ready(connection.socket, READABLE, math.inf)  # a member has nothing more to say
             self._lost.add(hello["rank"])
             self._end_soon()
 
-    def _run_short(self, shortage: ShortageError) -> None:
+    def _on_shortage(self, shortage: ShortageError) -> None:
         """Send the members away with the cause, which makes room to tell the next ones."""
         self._shortage = ShortageError(f"rank {self._rank}", shortage.code)
         self._end_soon()
         for connection in self._members:
-            self._reactor.spawn(self._dismiss(connection, self._shortage))
+            self._reactor.spawn(self._reject(connection, self._shortage))
 
-    async def _dismiss(self, connection: Connection, error: PlaitError) -> None:
+    async def _reject(self, connection: Connection, error: PlaitError) -> None:
         with suppress(OSError):
-            await connection.send(_refusal(error))
+            await connection.send(_error_message(error))
         connection.close()
 
     def _end_soon(self) -> None:

@@ -22,9 +22,9 @@ from plait.errors import PeerLostError, StallError
 # A link is cut if the peer's kernel has been silent for half the timeout, within these limits.
 SILENCE_SECONDS = (2, 30)
 PROBE_SECONDS = 1.0
-FAREWELL_SECONDS = 1.0
-# Ranks mostly leave together, and then the gaps in the ring need no mending.
-MEND_SECONDS = 0.1
+LAST_REPORT_SECONDS = 1.0
+# Ranks mostly leave together, and then the gaps in the ring need no repair.
+REPAIR_SECONDS = 0.1
 BOTH_ALIVE = OSError("both ranks are alive")
 
 
@@ -46,42 +46,44 @@ class ControlPlane:
         self._silence = int(min(max(timeout / 2, SILENCE_SECONDS[0]), SILENCE_SECONDS[1]))
         hosts = peer_table.topology.hosts
         self.gossip = Gossip(len(hosts))
-        self._unwanted = {peer for peer, host in enumerate(hosts) if host != hosts[rank]}
+        self._unrequested = {peer for peer, host in enumerate(hosts) if host != hosts[rank]}
         # These belong to the thread.
         self._reactor = Reactor()
         self._control: dict[Connection, int] = {}  # two ranks may have dialled each other
         self._next = (rank + 1) % len(hosts)  # on the ring of those that remain
-        self._unmet = neighbours(rank, len(hosts))
+        self._unconnected = neighbours(rank, len(hosts))
         self._dialling: set[int] = set()
         self._linked: set[int] = set()
         self._probed: set[int] = set()
         self._due: bool | None = None  # a report, and whether it is to ask for the others'
 
-        self._orders: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        self._bell, ear = map(sockets.adopt, socket.socketpair())
-        self._met = threading.Event()
+        self._requests: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._waker, wakeup = map(sockets.adopt, socket.socketpair())
+        self._connected = threading.Event()
         self._thread = threading.Thread(
-            target=self._run, args=(listener, ear), name="plait-network", daemon=True
+            target=self._run, args=(listener, wakeup), name="plait-network", daemon=True
         )
         self._thread.start()
 
-    def meet_neighbours(self) -> None:
+    def connect_neighbours(self) -> None:
         deadline = clock.now() + self._timeout
-        while not self._met.wait(clock.TICK_SECONDS):
+        while not self._connected.wait(clock.TICK_SECONDS):
             if clock.now() > deadline:
-                raise StallError(f"{name_ranks(self._unmet)} did not connect to rank {self._rank}")
-        if self._unmet and self.gossip.cut:
+                raise StallError(
+                    f"{name_ranks(self._unconnected)} did not connect to rank {self._rank}"
+                )
+        if self._unconnected and self.gossip.cut:
             raise PeerLostError(self.gossip.cut)
-        if self._unmet:
-            raise left_early(set(self.gossip.vanished_at) or set(self._unmet))
+        if self._unconnected:
+            raise left_early(set(self.gossip.vanished_at) or set(self._unconnected))
 
     def connect(self, peers: Iterable[int]) -> None:
-        for peer in self._unwanted.intersection(peers):
-            self._unwanted.discard(peer)
+        for peer in self._unrequested.intersection(peers):
+            self._unrequested.discard(peer)
             self._start(self._open_data, peer)
 
     def publish(self, asks: bool = False) -> None:
-        self._order(lambda: self._schedule_report(asks))
+        self._request(lambda: self._schedule_report(asks))
 
     def probe(self, peer: int) -> None:
         """Find out why a connection has ended."""
@@ -89,50 +91,50 @@ class ControlPlane:
 
     def finish(self) -> None:
         """The engine has stopped: tell the others why, and close."""
-        self._order(lambda: None)
+        self._request(lambda: None)
         if self._thread is not threading.current_thread():
             self._thread.join()
 
     def _start(self, task: Callable[[int], Task], peer: int) -> None:
-        self._order(lambda: self._reactor.spawn(task(peer)))
+        self._request(lambda: self._reactor.spawn(task(peer)))
 
-    def _order(self, order: Callable[[], object]) -> None:
-        self._orders.put(order)
-        with suppress(OSError):  # it is ringing already, or the thread has ended
-            self._bell.send(b"!", socket.MSG_NOSIGNAL)
+    def _request(self, request: Callable[[], object]) -> None:
+        self._requests.put(request)
+        with suppress(OSError):  # it has been woken already, or the thread has ended
+            self._waker.send(b"!", socket.MSG_NOSIGNAL)
 
-    def _run(self, listener: socket.socket, ear: socket.socket) -> None:
+    def _run(self, listener: socket.socket, wakeup: socket.socket) -> None:
         reactor = self._reactor
         try:
-            reactor.spawn(self._take_orders(ear))
+            reactor.spawn(self._run_requests(wakeup))
             reactor.spawn(admit(reactor, listener, self._peer_table.secret, self._serve))
-            for peer in list(self._unmet):
+            for peer in list(self._unconnected):
                 reactor.spawn(self._open_control(peer) if peer < self._rank else self._expect(peer))
             while not self._engine.stopped:
                 reactor.step()
                 self._report_if_due()
         except Exception as error:
             self._engine.stop(
-                encode(PeerLostError(f"rank {self._rank} lost its control_plane: {error!r}"))
+                encode(PeerLostError(f"rank {self._rank} lost its network: {error!r}"))
             )
         try:
             self._schedule_report(False)
             self._report_if_due()
             for connection in list(self._control):
-                connection.deadline = clock.now() + FAREWELL_SECONDS
+                connection.deadline = clock.now() + LAST_REPORT_SECONDS
                 reactor.run(self._flush(connection))
         finally:
             reactor.cancel_all()
-            for sock in (self._bell, ear):
+            for sock in (self._waker, wakeup):
                 sock.close()
-            self._met.set()
+            self._connected.set()
 
-    async def _take_orders(self, ear: socket.socket) -> None:
+    async def _run_requests(self, wakeup: socket.socket) -> None:
         while True:
-            await ready(ear, READABLE, math.inf)
-            ear.recv(4096)
-            while not self._orders.empty():
-                self._orders.get()()
+            await ready(wakeup, READABLE, math.inf)
+            wakeup.recv(4096)
+            while not self._requests.empty():
+                self._requests.get()()
 
     def _schedule_report(self, asks: bool) -> None:
         self._due = asks or bool(self._due)
@@ -158,12 +160,12 @@ class ControlPlane:
             self._schedule_report(False)
         if "cut" in news or (report and report.state == State.FAILED):
             self._engine.raise_alarm()
-        self._note_if_met()
+        self._note_if_connected()
 
-    def _note_if_met(self) -> None:
+    def _note_if_connected(self) -> None:
         """Even after a loss the other neighbours are awaited, or they would blame this rank."""
-        if self.gossip.cut or all(map(self._has_left, self._unmet)):
-            self._met.set()
+        if self.gossip.cut or all(map(self._has_left, self._unconnected)):
+            self._connected.set()
 
     def _tell(self, connection: Connection, news: ControlMessage) -> None:
         if connection.post(news):
@@ -231,17 +233,17 @@ class ControlPlane:
         address, pause = self._peer_table.addresses[peer], ASK_SECONDS
         assert address is not None
         await sleep(pause)
-        while peer in self._unmet and not self._has_left(peer):
+        while peer in self._unconnected and not self._has_left(peer):
             try:
                 (await sockets.dial(address, clock.now() + PROBE_SECONDS)).close()
             except OSError as error:
-                if isinstance(error, ConnectionRefusedError) and peer in self._unmet:
+                if isinstance(error, ConnectionRefusedError) and peer in self._unconnected:
                     self._give_up(peer, error)
             await sleep(pause := min(2 * pause, LONGEST_ASK_SECONDS))
 
-    async def _mend_ring(self, lost: int) -> None:
+    async def _repair_ring(self, lost: int) -> None:
         """Connect to the next rank that remains, so that news still reaches all."""
-        await sleep(MEND_SECONDS)
+        await sleep(REPAIR_SECONDS)
         while self._next == lost:
             peer = self._next = (lost + 1) % len(self.gossip.reports)
             if peer == self._rank or peer in self._control.values():
@@ -276,8 +278,8 @@ class ControlPlane:
         self._control[connection] = peer
         for news in self.gossip.all_news():
             self._tell(connection, news)
-        self._unmet.discard(peer)
-        self._note_if_met()
+        self._unconnected.discard(peer)
+        self._note_if_connected()
         try:
             sockets.keep_alive(connection.socket, self._silence, also_when_sending=True)
             while True:
@@ -290,7 +292,7 @@ class ControlPlane:
             del self._control[connection]
             connection.close()
         await self._probe(peer)
-        await self._mend_ring(peer)
+        await self._repair_ring(peer)
 
     async def _probe(self, peer: int) -> None:
         if peer in self._probed or self._has_left(peer):

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 # A rank whose wait has not ticked for this long is not waiting, but busy or stopped.
 SILENT_SECONDS = 0.3
-# The last words of a rank on another host may take a longer way than the end of its connection.
-LAST_WORDS_SECONDS = 0.4
+# The last report of a rank on another host may take a longer way than the end of its connection.
+LAST_REPORT_SECONDS = 0.4
 ANSWER_SECONDS = 0.4
 
 
@@ -48,7 +48,7 @@ class Peers:
     def exited(self) -> set[int]:
         gone = exited(self.local)
         if self.control_plane is not None:
-            long_ago = time.monotonic() - LAST_WORDS_SECONDS
+            long_ago = time.monotonic() - LAST_REPORT_SECONDS
             vanished = self.control_plane.gossip.vanished_at.copy()
             gone |= {
                 rank for rank, at in vanished.items() if at < long_ago and rank not in self.local

@@ -19,7 +19,7 @@ from plait._util.text import name_ranks
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
 
 # How long a mismatch waits for ranks that have yet to arrive, to know who is in the majority.
-CENSUS_SECONDS = 0.4
+STRAGGLER_SECONDS = 0.4
 # After so long in one call, a rank tells those on other hosts what it has passed.
 PUBLISH_SECONDS = 0.09
 # Two ranks that are both closing will post nothing more. This covers what they have posted.
@@ -121,7 +121,7 @@ class Watchdog:
             return None
         if self._peers.control_plane is not None:
             self._peers.control_plane.publish(asks=True)
-        deadline = time.monotonic() + CENSUS_SECONDS
+        deadline = time.monotonic() + STRAGGLER_SECONDS
         while True:
             reports = self._peers.reports()
             records = arrived()
