@@ -6,7 +6,7 @@ add_library(plait_core STATIC
   core/os/thread_pool.cpp
   core/p2p/matcher.cpp
   core/transport/link.cpp core/transport/router.cpp core/transport/shm_pipe.cpp
-  core/transport/tcp.cpp
+  core/transport/tcp.cpp core/transport/tcp_pipe.cpp
   kernels/dispatch.cpp)
 find_package(Threads REQUIRED)
 target_link_libraries(plait_core PUBLIC Threads::Threads)

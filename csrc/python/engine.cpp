@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "core/transport/tcp.hpp"
 #include "python/gil.hpp"
 #include "python/py_engine.hpp"
 
@@ -122,13 +123,15 @@ void bind_engine(nb::module_& module) {
              if (local != layout.ranks || heap_fds.at(rank) < 0) {
                throw nb::value_error("every rank on this host needs a heap");
              }
-             new (self) PyEngine(std::make_shared<Engine>(std::move(process), rank, layout,
-                                                          segment_fd, heap_fds, crowded, threads));
+             new (self)
+                 PyEngine(std::make_shared<Engine>(std::move(process), rank, layout, segment_fd,
+                                                   heap_fds, crowded, threads, make_tcp_transport));
            })
       .def(
           "attach",
           [](PyEngine& py_engine, size_t peer, int socket) {
-            py_engine.engine->attach(peer, Descriptor(socket, "not a socket"));
+            py_engine.engine->connect(
+                peer, std::make_unique<TcpAddress>(Descriptor(socket, "not a socket")));
           },
           nb::call_guard<WithoutGil>())
       .def("touch_staging", [](PyEngine& py_engine) { py_engine.engine->touch_staging(); })

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "core/engine/process.hpp"
+#include "core/transport/tcp.hpp"
 #include "script.hpp"
 
 void forget_files();
@@ -103,7 +104,7 @@ struct World {
         heaps.push_back(hosts[peer] == hosts[rank] ? processes[peer]->heap().fd() : -1);
       }
       engines.push_back(std::make_shared<Engine>(processes[rank], rank, layout, segment, heaps,
-                                                 crowded, threads));
+                                                 crowded, threads, make_tcp_transport));
       for (size_t peer = 0; peer < rank; ++peer) {
         if (hosts[peer] != hosts[rank]) connect(rank, peer);
       }
@@ -114,8 +115,8 @@ struct World {
     const int room = 4096;
     expect(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "sockets");
     for (const int end : ends) setsockopt(end, SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
-    engines[a]->attach(b, Descriptor(ends[0], "a socket"));
-    engines[b]->attach(a, Descriptor(ends[1], "a socket"));
+    engines[a]->connect(b, std::make_unique<TcpAddress>(Descriptor(ends[0], "a socket")));
+    engines[b]->connect(a, std::make_unique<TcpAddress>(Descriptor(ends[1], "a socket")));
   }
   ~World() {
     engines.clear();

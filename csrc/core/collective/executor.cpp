@@ -59,7 +59,7 @@ Executor::Result Executor::advance(int polls) {
         moved = true;
         if (streams_ == 1) break;
       }
-      if (!has_run_all_steps() || (group_.spans_hosts() && !router_.collectives_sent())) {
+      if (!has_run_all_steps() || (group_.spans_hosts() && !router_.transport().has_sent_all())) {
         return moved ? Result::moved : Result::blocked;
       }
     }
@@ -223,7 +223,7 @@ inline void Executor::signal(const Step& step, ThreadState& thread) {
     // It goes out with the writes before it. What it lets its receiver write here lands only after
     // this turn, and so after they are committed.
     const std::lock_guard lock(mutex_);
-    router_.signal(step.peer, epoch_, step.flag, signal);
+    router_.transport().signal(step.peer, epoch_, step.flag, signal);
     thread.written_to.push_back(step.peer);
     return;
   }
@@ -234,7 +234,7 @@ inline void Executor::signal(const Step& step, ThreadState& thread) {
 
 void Executor::commit_writes(ThreadState& thread) {
   const std::lock_guard lock(mutex_);
-  for (const uint32_t peer : thread.written_to) router_.to(peer).commit();
+  for (const uint32_t peer : thread.written_to) router_.transport().commit(peer);
   thread.written_to.clear();
 }
 

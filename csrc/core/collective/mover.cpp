@@ -127,8 +127,8 @@ void Mover::share_out(Kernel kernel, const Operands& whole) {
   const std::lock_guard lock(router_mutex_);
   for (const auto [rank, space, index] : operands_of(step).subspan(step.sources)) {
     if (group_.is_local(rank)) continue;
-    router_.write(rank, phase_ % 2 * group_.layout.half_bytes + index * binding_->chunk_bytes,
-                  data);
+    router_.transport().put(
+        rank, phase_ % 2 * group_.layout.half_bytes + index * binding_->chunk_bytes, data);
     thread.written_to.push_back(rank);
   }
 }

@@ -1,5 +1,7 @@
 #include "core/engine/engine.hpp"
 
+#include <stdexcept>
+
 #include "core/engine/process.hpp"
 
 namespace plait {
@@ -16,13 +18,15 @@ constexpr int kPollsPerClockRead = 32;
 }  // namespace
 
 Engine::Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
-               std::span<const int> heap_fds, bool crowded, size_t threads)
+               std::span<const int> heap_fds, bool crowded, size_t threads,
+               TransportFactory make_transport)
     : process_(std::move(process)),
       rank_(rank),
       ranks_(heap_fds.size()),
       layout_(layout),
       crowded_(crowded),
-      components_(std::make_unique<Components>(rank, layout, segment_fd, heap_fds, threads)) {
+      components_(std::make_unique<Components>(rank, layout, segment_fd, heap_fds, threads,
+                                               make_transport)) {
   process_->service().add(*this);
 }
 
@@ -47,10 +51,11 @@ void Engine::touch_staging() {
   }
 }
 
-void Engine::attach(size_t peer, Descriptor socket) {
+void Engine::connect(size_t peer, std::unique_ptr<TransportAddress> address) {
+  if (!spans_hosts()) throw std::invalid_argument("all ranks are on this host");
   if (stopped()) return;
   const std::lock_guard lock(drive_mutex_);
-  if (components_) components_->router.attach(peer, std::move(socket));
+  if (components_) components_->router.transport().connect(peer, std::move(address));
   process_->wake();
 }
 
@@ -147,7 +152,7 @@ bool Engine::advance(bool thorough) {
 
 bool Engine::advance_locked(bool thorough) {
   if (!components_ || !fault_.empty()) return false;
-  auto& [group, router, executor, matcher, _] = *components_;
+  auto& [group, matcher, router, executor, _] = *components_;
   bool moved = false;
   size_t finished = 0;
   try {
@@ -170,7 +175,7 @@ bool Engine::advance_locked(bool thorough) {
     if (expects_messages) moved |= router.advance_local();
     // A receive that is done as soon as it is posted may have queued a repayment of credit.
     if (group.spans_hosts() && (expects_messages || running_ || has_posted)) {
-      moved |= router.advance_remote();
+      moved |= router.transport().progress();
     }
     if (thorough && !moved) router.arm();
   } catch (const std::exception& error) {
@@ -201,7 +206,7 @@ bool Engine::drain_if_idle() {
 void Engine::send_heartbeat(const Heartbeat& heartbeat) {
   if (!spans_hosts() || stopped()) return;
   const std::lock_guard lock(drive_mutex_);
-  if (components_) components_->router.send_heartbeat(heartbeat);
+  if (components_) components_->router.transport().send_heartbeat(heartbeat);
 }
 
 bool Engine::spin(const Request& request, bool wait_for_peers) {
@@ -260,15 +265,17 @@ Snapshot Engine::snapshot() {
   troubled_ = false;
   advance_locked(true);
   if (!components_) return snapshot;
-  auto& [group, router, executor, matcher, _] = *components_;
+  auto& [group, matcher, router, executor, _] = *components_;
   snapshot.message_mismatch = matcher.message_mismatch();
   snapshot.fault = fault_;
-  snapshot.ended_links = router.ended();
-  snapshot.unacknowledged_links = router.unacknowledged();
-  const std::vector<Traffic> traffic = router.look();
+  std::vector<Traffic> traffic;
   for (size_t peer = 0; peer < ranks_; ++peer) {
+    const LinkState link = router.state(peer);
+    traffic.push_back(router.look(peer));
+    if (link.has_ended) snapshot.ended_links.push_back(peer);
+    if (link.awaits_acknowledgement) snapshot.unacknowledged_links.push_back(peer);
     if (traffic[peer].any) snapshot.active_links.push_back(peer);
-    snapshot.liveness.push_back(liveness_of(peer, traffic[peer]));
+    snapshot.liveness.push_back(liveness_of(peer, link, traffic[peer]));
   }
   if (running_) snapshot.collective = pending_collective(traffic);
   const Traffic of_anyone{.is_congested = std::ranges::any_of(traffic, &Traffic::is_congested)};
@@ -310,13 +317,12 @@ Snapshot::Collective Engine::pending_collective(std::span<const Traffic> traffic
           executor.call_mismatch()};
 }
 
-Snapshot::Liveness Engine::liveness_of(size_t peer, const Traffic& traffic) {
+Snapshot::Liveness Engine::liveness_of(size_t peer, const LinkState& link, const Traffic& traffic) {
   auto& [last_count, silence] = components_->silences[peer];
-  const auto heard = components_->router.heartbeat_of(peer);
-  const auto [count, blocked_milliseconds] = heard.value_or(Heartbeat{});
+  const auto [count, blocked_milliseconds] = link.heartbeat;
   // On a congested link the heartbeat may be behind other bytes.
   if (std::exchange(last_count, count) != count || traffic.is_congested) silence.moved();
-  return {heard.has_value(), silence.seconds(), blocked_milliseconds[0] / 1e3,
+  return {link.is_connected, silence.seconds(), blocked_milliseconds[0] / 1e3,
           blocked_milliseconds[1] / 1e3};
 }
 

@@ -55,7 +55,8 @@ struct PeerStatus {
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
   Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
-         std::span<const int> heap_fds, bool crowded, size_t threads = 1);
+         std::span<const int> heap_fds, bool crowded, size_t threads,
+         TransportFactory make_transport);
   ~Engine();
 
   Process& process() const { return *process_; }
@@ -101,8 +102,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // A page lands on the NUMA node of whoever touches it first. Peers must not have begun yet.
   void touch_staging();
 
-  // Gives the link to a rank on another host its connected socket.
-  void attach(size_t peer, Descriptor socket);
+  // Opens the link to a rank on another host.
+  void connect(size_t peer, std::unique_ptr<TransportAddress> address);
   // A rank on another host has failed.
   void raise_alarm();
 
@@ -120,16 +121,16 @@ class Engine : public std::enable_shared_from_this<Engine> {
  private:
   struct Components {
     Components(size_t rank, const Layout& layout, int segment_fd, std::span<const int> heap_fds,
-               size_t threads)
+               size_t threads, TransportFactory make_transport)
         : group(rank, layout, segment_fd, heap_fds),
-          router(group),
-          executor(group, router, threads),
           matcher(group, router),
+          router(group, matcher, make_transport),
+          executor(group, router, threads),
           silences(group.size()) {}
     Group group;
+    Matcher matcher;
     Router router;
     Executor executor;
-    Matcher matcher;
     std::vector<std::pair<uint64_t, StallTimer>> silences;  // by rank, with its last heartbeat
   };
 
@@ -156,7 +157,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   bool spin_locked(const Request& request, bool wait_for_peers);
   bool take_submissions();
   Snapshot::Collective pending_collective(std::span<const Traffic> traffic);
-  Snapshot::Liveness liveness_of(size_t peer, const Traffic& traffic);
+  Snapshot::Liveness liveness_of(size_t peer, const LinkState& link, const Traffic& traffic);
 
   const std::shared_ptr<Process> process_;
   const size_t rank_, ranks_;

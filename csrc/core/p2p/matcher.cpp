@@ -31,9 +31,7 @@ auto older(auto& entries, auto a, auto b) {
 }  // namespace
 
 Matcher::Matcher(Group& group, Router& router)
-    : group_(group), router_(router), peers_(group.size()) {
-  router.deliver_messages_to(*this);
-}
+    : group_(group), router_(router), peers_(group.size()) {}
 
 void Matcher::post(Transfer& transfer) {
   if (spare_places_.empty()) spare_places_.emplace_back();

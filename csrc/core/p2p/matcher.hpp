@@ -39,13 +39,14 @@ struct MessageMismatch {
   Frame sent, expected;
 };
 
-class Matcher final : Link::Listener {
+class Matcher final : public Link::Listener {
  public:
   static constexpr size_t kEagerBytes = 64 << 10;
   // Per pair. A receiver repays it in lumps, so a sender starts with one lump more.
   static constexpr size_t kCreditBytes = 4 << 20, kLumpBytes = 1 << 20;
   static constexpr size_t kLeastCostBytes = 64;  // keeping even an empty message takes memory
 
+  // The router may be built after it.
   Matcher(Group& group, Router& router);
 
   void post(Transfer& transfer);

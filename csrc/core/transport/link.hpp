@@ -14,13 +14,13 @@
 namespace plait {
 
 enum class FrameKind : uint32_t {
-  eager,   // a small message, whole
-  offer,   // a large one, announced
-  accept,  // its receive is posted
-  data,    // its payload
-  credit,  // `bytes` of eager messages have been received
-  write,   // of a collective, at offset `id` of the staging area
-  signal,  // of a collective, to flag `id`
+  eager,          // a small message, whole
+  ready_to_send,  // a large one, announced
+  clear_to_send,  // its receive is posted
+  data,           // its payload
+  credit,         // `bytes` of eager messages have been received
+  write,          // of a collective, at offset `id` of the staging area
+  signal,         // of a collective, to flag `id`
   heartbeat,
 };
 

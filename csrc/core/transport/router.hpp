@@ -1,68 +1,41 @@
-// This rank's links to all others: rings to those on its host, and sockets to the rest.
-//
-// Between hosts, a collective's writes and signals travel as frames, and the receiving rank carries
-// them out on its own staging and flags. They may arrive a round early, into the half that is free.
+// The router: this rank's links to all others. Those on its host are pipes in shared memory, and
+// the rest belong to a transport.
 #pragma once
 
+#include <deque>
 #include <optional>
 
-#include "core/memory/group.hpp"
-#include "core/transport/link.hpp"
-#include "core/transport/tcp.hpp"
+#include "core/transport/transport.hpp"
 
 namespace plait {
 
-class Router final : Link::Listener {
+class Router {
  public:
-  explicit Router(Group& group);
+  // `messages` gets the frames that arrive. It is not called before the first `advance_local`.
+  Router(Group& group, Link::Listener& messages, TransportFactory make_transport);
 
-  void deliver_messages_to(Link::Listener& listener) { messages_ = &listener; }
   Link& to(size_t peer) { return *links_[peer]; }
-  void attach(size_t peer, Descriptor socket);
+  Transport& transport() { return *transport_; }  // only if the group spans hosts
 
-  // Both return whether any bytes moved.
+  // Both return whether any bytes moved. The second reads what a peer may be blocked on, while this
+  // rank expects nothing.
   bool advance_local();
-  bool advance_remote();
-
-  // The caller is about to sleep. It must be woken when a socket is ready, and a peer whose pipe
-  // is full must read it.
-  void arm();
-
-  // Reads what a peer may be blocked on, while this rank expects nothing.
   bool drain_backlogs();
 
-  void send_heartbeat(const Heartbeat& heartbeat);
-  // Empty for a rank on another host until its link is open.
-  std::optional<Heartbeat> heartbeat_of(size_t peer) const;
-  std::vector<Traffic> look();  // by rank
+  // The caller is about to sleep. It must be woken when the transport has work, and a peer whose
+  // pipe is full must read it.
+  void arm();
 
-  // The payload is only borrowed, until the link's `commit`.
-  void write(size_t peer, size_t staging_offset, Piece payload);
-  void signal(size_t peer, uint64_t epoch, size_t flag, const Signal& signal);
-  bool collectives_sent() const;
-
-  std::vector<size_t> ended() const;
-  // Links whose last bytes a reset could still destroy, were the socket closed now.
-  std::vector<size_t> unacknowledged() const;
+  LinkState state(size_t peer) const;
+  Traffic look(size_t peer);
   void disown();
 
  private:
-  struct Far {
-    TcpPipe* pipe = nullptr;
-    bool watched = false, wants_room = false, ready = false;
-    Heartbeat heartbeat{};
-  };
-
-  std::span<std::byte> on_header(size_t peer, const Frame& frame) override;
-  void on_payload(size_t peer, const Frame& frame) override;
-  void on_written(Transfer& transfer) override { messages_->on_written(transfer); }
-
   Group& group_;
-  Link::Listener* messages_ = nullptr;
-  std::vector<std::optional<Link>> links_;  // none to this rank itself
-  std::vector<Far> far_;
-  std::vector<size_t> local_peers_, far_peers_, attached_;
-  std::optional<SocketWatch> watch_;
+  std::unique_ptr<Transport> transport_;
+  std::deque<Link> local_links_;
+  std::vector<size_t> local_peers_;
+  std::vector<Link*> links_;  // by rank; none to this rank itself
 };
 
 }  // namespace plait

@@ -1,121 +1,168 @@
 #include "core/transport/tcp.hpp"
 
-#include <linux/sockios.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
+#include <stdexcept>
+#include <string>
 
-#include "kernels/kernels.hpp"
+#include "core/transport/tcp_pipe.hpp"
 
 namespace plait {
 namespace {
 
-constexpr size_t kReadAheadBytes = 8 << 10;
-constexpr int kEventsPerPoll = 64;
-constexpr size_t kDismissed = 1;
+// With so few sockets, trying each is cheaper than asking which are ready.
+constexpr size_t kUnpolledSockets = 2;
+// With less unread than this a socket has room, and so its sender is not blocked.
+constexpr size_t kBacklogBytes = 16 << 10;
 
-bool would_block() { return errno == EAGAIN || errno == EINTR; }
+[[noreturn]] void reject(size_t peer, const char* what) {
+  throw std::runtime_error("rank " + std::to_string(peer) + " sent " + what);
+}
 
 }  // namespace
 
-void TcpPipe::attach(Descriptor socket) {
-  buffer_.resize(kReadAheadBytes);
-  socket_ = std::move(socket);
-}
-
-size_t TcpPipe::write(std::span<const Piece> pieces) {
-  if (fd() < 0 || broken()) return 0;
-  std::array<iovec, kMaxPieces> vectors;
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    vectors[i] = {const_cast<std::byte*>(pieces[i].data()), pieces[i].size()};
-  }
-  const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = pieces.size()};
-  const ssize_t bytes = sendmsg(fd(), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-  if (bytes >= 0) return bytes;
-  write_failed_ = !would_block();
-  return 0;
-}
-
-size_t TcpPipe::read(Destination room) {
-  const auto into = room.bytes;
-  if (has_buffered()) {
-    const size_t bytes = std::min(into.size(), buffered_.size());
-    copy_bytes(into.data(), buffered_.data(), bytes);
-    buffered_ = buffered_.subspan(bytes);
-    return bytes;
-  }
-  if (fd() < 0 || ended_ || std::exchange(just_emptied_, false)) return 0;
-  iovec vectors[] = {{into.data(), into.size()}, {buffer_.data(), buffer_.size()}};
-  msghdr message{.msg_iov = vectors, .msg_iovlen = 2};
-  const ssize_t result = recvmsg(fd(), &message, MSG_DONTWAIT);
-  if (result <= 0) {
-    ended_ = result == 0 || !would_block();
-    return 0;
-  }
-  const size_t bytes = result, given = std::min(bytes, into.size());
-  buffered_ = std::span(buffer_).first(bytes - given);
-  just_emptied_ = bytes < into.size() + buffer_.size();
-  return given;
-}
-
-size_t TcpPipe::unacknowledged_bytes() const {
-  int bytes = 0;
-  return fd() >= 0 && !broken() && ioctl(fd(), SIOCOUTQ, &bytes) == 0 ? bytes : 0;
-}
-
-size_t TcpPipe::unread_bytes() const {
-  int bytes = 0;
-  return fd() >= 0 && ioctl(fd(), SIOCINQ, &bytes) == 0 ? bytes : 0;
-}
-
-SocketWatch::SocketWatch(Doorbell& doorbell)
-    : sockets_(epoll_create1(EPOLL_CLOEXEC), "cannot watch sockets"),
-      trigger_(epoll_create1(EPOLL_CLOEXEC), "cannot watch sockets"),
-      dismissal_(eventfd(0, EFD_CLOEXEC), "cannot watch sockets") {
-  control(trigger_.get(), EPOLL_CTL_ADD, sockets_.get(), EPOLLONESHOT, 0);
-  control(trigger_.get(), EPOLL_CTL_ADD, dismissal_.get(), EPOLLIN, kDismissed);
-  ringer_ = start_thread("plait-sockets", [this, &doorbell] {
-    for (epoll_event event{}; event.data.u64 != kDismissed;) {
-      if (epoll_wait(trigger_.get(), &event, 1, -1) > 0) doorbell.ring();
+class TcpTransport final : public Transport, Link::Listener {
+ public:
+  TcpTransport(Group& group, Link::Listener& messages)
+      : group_(group),
+        messages_(messages),
+        peers_(group.size()),
+        watch_(group.members[group.rank].heap.doorbell()) {
+    for (size_t rank = 0; rank < group.size(); ++rank) {
+      if (group.is_local(rank)) continue;
+      auto pipe = std::make_unique<TcpPipe>();
+      peers_[rank].pipe = pipe.get();
+      peers_[rank].link.emplace(rank, std::move(pipe), static_cast<Link::Listener&>(*this));
     }
-  });
-}
+  }
 
-SocketWatch::~SocketWatch() {
-  eventfd_write(dismissal_.get(), 1);
-  ringer_.join();
-}
+  void connect(size_t rank, std::unique_ptr<TransportAddress> address) override {
+    Peer& peer = peers_.at(rank);
+    if (!peer.pipe || peer.pipe->fd() >= 0) throw std::invalid_argument("no link awaits this socket");
+    Descriptor& socket = dynamic_cast<TcpAddress&>(*address).socket;
+    watch_.add(socket.get(), rank);
+    peer.pipe->attach(std::move(socket));
+    peer.is_watched = true;
+    connected_.push_back(rank);
+  }
 
-void SocketWatch::control(int epoll, int operation, int fd, uint32_t events, size_t data) {
-  epoll_event event{.events = events, .data = {.u64 = data}};
-  if (epoll_ctl(epoll, operation, fd, &event) != 0) throw_errno("cannot watch a socket");
-}
+  void put(size_t peer, size_t staging_offset, Piece payload) override {
+    link(peer).queue({.kind = FrameKind::write, .id = staging_offset, .bytes = payload.size()},
+                     payload);
+  }
 
-void SocketWatch::add(int socket, size_t peer) {
-  control(sockets_.get(), EPOLL_CTL_ADD, socket, EPOLLIN, peer);
-}
+  void signal(size_t peer, uint64_t epoch, size_t flag, const Signal& signal) override {
+    Frame frame{.kind = FrameKind::signal, .id = epoch % 2 * group_.layout.flags + flag};
+    frame.signal = signal;
+    link(peer).queue(frame);
+  }
 
-void SocketWatch::want_room(int socket, size_t peer, bool wanted) {
-  control(sockets_.get(), EPOLL_CTL_MOD, socket, wanted ? EPOLLIN | EPOLLOUT : EPOLLIN, peer);
-}
+  void commit(size_t peer) override { link(peer).commit(); }
 
-void SocketWatch::remove(int socket) { control(sockets_.get(), EPOLL_CTL_DEL, socket, 0, 0); }
+  bool has_sent_all() const override {
+    return std::ranges::none_of(peers_, [](const Peer& peer) {
+      return peer.pipe && peer.link->holds_collective() && !peer.pipe->broken();
+    });
+  }
 
-std::span<const size_t> SocketWatch::ready_peers() {
-  epoll_event events[kEventsPerPoll];
-  const int count = epoll_wait(sockets_.get(), events, kEventsPerPoll, 0);
-  ready_.clear();
-  for (int i = 0; i < count; ++i) ready_.push_back(size_t(events[i].data.u64));
-  return ready_;
-}
+  Link& link(size_t peer) override { return *peers_[peer].link; }
 
-void SocketWatch::arm() {
-  control(trigger_.get(), EPOLL_CTL_MOD, sockets_.get(), EPOLLIN | EPOLLONESHOT, 0);
-}
+  bool progress() override {
+    const bool polled = connected_.size() > kUnpolledSockets;
+    if (polled) {
+      for (const size_t rank : watch_.ready_peers()) peers_[rank].is_ready = true;
+    }
+    bool moved = false;
+    for (const size_t rank : connected_) {
+      Peer& peer = peers_[rank];
+      const bool is_ready = std::exchange(peer.is_ready, false);
+      moved |= peer.link->advance(is_ready || !polled || peer.pipe->has_buffered());
+      if (peer.pipe->ended() && std::exchange(peer.is_watched, false)) {
+        watch_.remove(peer.pipe->fd());
+      }
+    }
+    return moved;
+  }
 
-void SocketWatch::disown() {
-  for (Descriptor* descriptor : {&sockets_, &trigger_, &dismissal_}) descriptor->reset();
+  bool drain_backlogs() override {
+    bool moved = false;
+    for (const size_t rank : connected_) {
+      moved |= link(rank).advance(peers_[rank].pipe->unread_bytes() >= kBacklogBytes);
+    }
+    return moved;
+  }
+
+  void arm() override {
+    for (const size_t rank : connected_) {
+      Peer& peer = peers_[rank];
+      const bool wanted = peer.link->has_output() && !peer.pipe->broken();
+      if (peer.is_watched && std::exchange(peer.wants_room, wanted) != wanted) {
+        watch_.want_room(peer.pipe->fd(), rank, wanted);
+      }
+    }
+    watch_.arm();
+  }
+
+  void send_heartbeat(const Heartbeat& heartbeat) override {
+    Frame frame{.kind = FrameKind::heartbeat};
+    frame.heartbeat = heartbeat;
+    for (const size_t rank : connected_) {
+      if (!link(rank).holds_heartbeat()) link(rank).queue(frame);
+      link(rank).advance(false);
+    }
+  }
+
+  LinkState state(size_t rank) const override {
+    const Peer& peer = peers_[rank];
+    return {peer.pipe->fd() >= 0, peer.pipe->ended(), peer.link->awaits_acknowledgement(),
+            peer.heartbeat};
+  }
+
+  void disown() override {
+    for (Peer& peer : peers_) {
+      if (peer.pipe) peer.pipe->disown();
+    }
+    watch_.disown();
+  }
+
+ private:
+  // A rank on this host has neither link nor pipe.
+  struct Peer {
+    std::optional<Link> link;
+    TcpPipe* pipe = nullptr;
+    bool is_watched = false, wants_room = false, is_ready = false;
+    Heartbeat heartbeat{};
+  };
+
+  std::span<std::byte> on_header(size_t peer, const Frame& frame) override {
+    if (frame.kind > FrameKind::heartbeat) reject(peer, "a frame of no known kind");
+    if (frame.kind == FrameKind::signal || frame.kind == FrameKind::heartbeat) return {};
+    if (frame.kind != FrameKind::write) return messages_.on_header(peer, frame);
+    const size_t staging_bytes = 2 * group_.layout.half_bytes;
+    if (frame.id > staging_bytes || frame.bytes > staging_bytes - frame.id) {
+      reject(peer, "a write that leaves the staging area");
+    }
+    return {group_.own().staging(0) + frame.id, frame.bytes};
+  }
+
+  void on_payload(size_t peer, const Frame& frame) override {
+    if (frame.kind == FrameKind::write) return;
+    if (frame.kind == FrameKind::heartbeat) return void(peers_[peer].heartbeat = frame.heartbeat);
+    if (frame.kind != FrameKind::signal) return messages_.on_payload(peer, frame);
+    const size_t flags = group_.layout.flags;
+    if (frame.id >= 2 * flags) reject(peer, "a signal to a flag that does not exist");
+    group_.own().flag(frame.id / flags, frame.id % flags).raise(frame.signal);
+  }
+
+  void on_written(Transfer& transfer) override { messages_.on_written(transfer); }
+
+  Group& group_;
+  Link::Listener& messages_;
+  std::vector<Peer> peers_;
+  std::vector<size_t> connected_;
+  SocketWatch watch_;
+};
+
+std::unique_ptr<Transport> make_tcp_transport(Group& group, Link::Listener& messages) {
+  return std::make_unique<TcpTransport>(group, messages);
 }
 
 }  // namespace plait
