@@ -36,7 +36,8 @@ class TcpTransport final : public Transport, Link::Listener {
 
   void connect(size_t rank, std::unique_ptr<TransportAddress> address) override {
     Peer& peer = peers_.at(rank);
-    if (!peer.pipe || peer.pipe->fd() >= 0) throw std::invalid_argument("no link awaits this socket");
+    if (!peer.pipe || peer.pipe->fd() >= 0)
+      throw std::invalid_argument("no link awaits this socket");
     Descriptor& socket = dynamic_cast<TcpAddress&>(*address).socket;
     watch_.add(socket.get(), rank);
     peer.pipe->attach(std::move(socket));
