@@ -97,6 +97,7 @@ void bind_snapshot(nb::module_& module) {
 
 void bind_engine(nb::module_& module) {
   bind_snapshot(module);
+  module.attr("ANY_PEER") = kAnyPeer;
 
   module.def("set_item_types", [](nb::type_object send, nb::type_object receive) {
     PlainMessages::send_type = reinterpret_cast<PyTypeObject*>(send.release().ptr());

@@ -9,11 +9,6 @@
 
 namespace plait {
 
-// The reason with which a rank stops, as its peers will raise it.
-inline std::string loss_of(const Engine& engine, const std::string& how) {
-  return "PeerLostError\nrank " + std::to_string(engine.rank()) + " " + how;
-}
-
 class Operation {
  public:
   struct Storage {
@@ -63,7 +58,7 @@ class Operation {
 
  private:
   [[gnu::cold]] void abandon() {
-    engine.stop(loss_of(engine, "abandoned a call"));
+    engine.stop("abandoned a call");
     if (!invocation.call || !invocation.call->direct) return;
     for (const uint64_t offset : invocation.heap_offsets) engine.process().heap().retire(offset);
   }

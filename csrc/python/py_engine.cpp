@@ -200,7 +200,7 @@ void PyEngine::wait(Operation& operation, bool spin_first) {
     }
   } catch (const nb::python_error& error) {
     const auto name = nb::cast<std::string>(error.type().attr("__name__"));
-    engine->stop(loss_of(*engine, "was interrupted by " + name));
+    engine->stop("was interrupted by " + name);
     try {
       watch(true);  // tells ranks on other hosts
     } catch (const nb::python_error&) {

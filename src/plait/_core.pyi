@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 ANY_LENGTH: int
+ANY_PEER: int
 
 def set_engine_slot(slot: object, /) -> None: ...
 def set_item_types(send: type, receive: type, /) -> None: ...

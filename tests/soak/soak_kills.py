@@ -30,8 +30,8 @@ DELAYS = {
     "calls": (1e-2, 2e-1),
     "close": (1e-5, 2e-3),
 }
-# Nothing tells a rank that died before the address exchange from one that is late, so this has to pass.
-ROLL_CALL_SECONDS = 2
+# A rank that died before the rendezvous looks like one that is late, so this has to pass.
+RENDEZVOUS_SECONDS = 2
 PROMPT_SECONDS = 10  # enough for a loaded machine; the timeout that it must beat is 60 s
 
 
@@ -73,7 +73,7 @@ def run_rank():
 
     def job():
         enter("start-up")
-        timeout = ROLL_CALL_SECONDS if trial.phase == "start-up" else 60
+        timeout = RENDEZVOUS_SECONDS if trial.phase == "start-up" else 60
         with join(trial.transport, rank, timeout) as comm:
             comm.timeout = 60
             enter("split")
@@ -99,7 +99,7 @@ def run_rank():
         job()
         say(ending="finished")
     except plait.PlaitError as error:
-        say(in_exchange_addresses="in exchange_addresses" in traceback.format_exc())
+        say(in_first_rendezvous="in exchange_addresses" in traceback.format_exc())
         say(ending=type(error).__name__, text=str(error), failed_at=time.monotonic())
     say(leaks=remains(unused))
 
@@ -147,10 +147,10 @@ def judge(trial, facts):
         elif known["ending"] != "finished":
             waited = known["failed_at"] - victim.get("killed_at", 0)
             seconds = max(seconds, waited)
-            missed_exchange_addresses = (
-                known["in_exchange_addresses"] and known["ending"] == "StallError"
+            missed_first_rendezvous = (
+                known["in_first_rendezvous"] and known["ending"] == "StallError"
             )
-            is_lost = known["ending"] == "PeerLostError" or missed_exchange_addresses
+            is_lost = known["ending"] == "PeerLostError" or missed_first_rendezvous
             is_named = re.search(rf"rank {trial.victim}\b", known["text"])
             if not (is_lost and is_named and 0 <= waited < PROMPT_SECONDS):
                 faults.append(f"rank {rank}, {waited:.2f} s after the kill: {known}")

@@ -79,7 +79,7 @@ size_t ShmPipe::write_to_cell(Piece piece) {
 }
 
 void ShmPipe::put(Entry entry) {
-  std::memcpy(out_.ring + (out_.own & (capacity_ - 1)), &note, sizeof entry);
+  std::memcpy(out_.ring + (out_.own & (capacity_ - 1)), &entry, sizeof entry);
   out_.own += entry.cell == kInRing ? sizeof entry : kCacheLine;
 }
 
@@ -136,7 +136,7 @@ bool ShmPipe::has_entry() {
     in_.other = in_.counters.written.load(acquire);
     if (in_.other == in_.own) return false;
   }
-  std::memcpy(&note_, in_.ring + (in_.own & (capacity_ - 1)), sizeof entry_);
+  std::memcpy(&entry_, in_.ring + (in_.own & (capacity_ - 1)), sizeof entry_);
   in_.own += sizeof entry_;
   read_of_entry_ = 0;
   return true;

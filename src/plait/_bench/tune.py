@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plait import Communicator
-from plait._runtime.planning.tuning import Choices
+from plait._runtime.planning.tuning_table import Choices
 from plait.algorithms.catalog import ALGORITHMS, PAIRWISE
 from plait.plan.collective import JOINING, ROOTED, SPLITTING
 

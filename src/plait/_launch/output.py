@@ -88,7 +88,7 @@ class OutputMerger:
 
 
 def standard_mergers() -> tuple[OutputMerger, OutputMerger]:
-    """Mergers for stdout and stderr. They are the same one if both streams lead to the same file."""
+    """Mergers for stdout and stderr. They are one if both streams lead to the same file."""
     stdout = OutputMerger(sys.stdout)
     unreplaced = sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__
     if unreplaced and os.path.sameopenfile(1, 2):

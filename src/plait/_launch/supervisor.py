@@ -5,8 +5,8 @@ subreaper it inherits every orphan below it, even one that started its own sessi
 path, without site-packages, and imports little: every job waits for it to start.
 
 The launcher describes the processes in a file, sends each one's stdout and stderr, and then sends
-bytes, each a signal number. The supervisor answers with a line per exit: index, return code, time, and
-whether it had been told to stop.
+bytes, each a signal number. The supervisor answers with a line per exit: index, return code,
+time, and whether it had been told to stop.
 """
 
 import _socket

@@ -3,8 +3,8 @@
 import logging
 from typing import TYPE_CHECKING
 
+from plait._core import ANY_PEER
 from plait._runtime import dtypes
-from plait._runtime.health.stall import ANY_PEER
 
 if TYPE_CHECKING:
     from plait._runtime.operands.p2p import Transfer

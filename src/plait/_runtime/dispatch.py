@@ -57,7 +57,7 @@ def collective(
     spec = CallSpec(name, operands.counts, dtype, op, root, algorithm, operands.in_place, shape)
     call = endpoint.planner.bound(spec)
 
-    if log := endpoint.planner.log:
+    if log := endpoint.log:
         log.collective(spec, call.choice)
     endpoint.connect(call.peers)
     packed = pack(operands, call, endpoint.rank)
@@ -90,7 +90,7 @@ def exchange(
     owner: object, endpoint: Endpoint, batch: Batch, async_op: bool, tell_source: bool = False
 ) -> Any:
     transfers = batch.transfers
-    if log := endpoint.planner.log:
+    if log := endpoint.log:
         endpoint.engine.repeats_messages = False
         for transfer in transfers:
             log.transfer(transfer)

@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 
 from plait import _core
 from plait._runtime import process
@@ -15,14 +16,14 @@ from plait._runtime.bootstrap.peer_table import Listeners, PeerTable
 from plait._runtime.bootstrap.rendezvous import Payload, Rendezvous
 from plait._runtime.health.lateness import Lateness
 from plait._runtime.health.peers import Peers
-from plait._runtime.health.watchdog import Watchdog, encode
+from plait._runtime.health.watchdog import Watchdog
 from plait._runtime.planning.planner import Planner
 from plait._runtime.settings import Settings
 from plait._system import memfd_create
 from plait._util import hardware
 from plait._util.text import name_ranks
 from plait.algorithms.topology import Topology
-from plait.errors import PeerLostError, PlaitError, StallError
+from plait.errors import PeerLostError, PlaitError, StallError, decode, encode
 
 ALL_PIPES_BYTES = 2 << 20  # into one rank
 MIN_PIPE_BYTES = 16 << 10
@@ -33,6 +34,8 @@ _open: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
 
 
 class Endpoint:
+    """What stands behind a Communicator: its engine, planner, watchdog and connections."""
+
     def __init__(
         self, rank: int, peer_table: PeerTable, listeners: Listeners, settings: Settings
     ) -> None:
@@ -52,6 +55,11 @@ class Endpoint:
         self.planner = Planner(
             rank, peer_table.topology, settings, layout, table=peer_table.tuning_table
         )
+        self.log = None
+        if settings.log == "info":
+            from plait._runtime.call_log import CallLog
+
+            self.log = CallLog(rank, self.size)
         with ExitStack() as on_failure:
             self._process = process.acquire()
             on_failure.callback(process.release, self._process)
@@ -157,16 +165,18 @@ class Endpoint:
             peers := (snapshot := self.engine.snapshot()).unacknowledged_links
         ):
             if control_plane.gossip.cut:
-                raise PeerLostError(control_plane.gossip.cut)
+                raise decode(control_plane.gossip.cut, self.rank)
             if stalled > self.watchdog.timeout:
-                raise StallError(f"{name_ranks(peers)} did not take rank {self.rank}'s last bytes")
+                raise StallError(
+                    f"{name_ranks(peers)} did not take rank {self.rank}'s last bytes", ranks=peers
+                )
             time.sleep(pause := min(2 * pause, 0.05))
             # Pauses are added up, so that time spent suspended does not count.
             stalled = 0.0 if set(peers) & set(snapshot.active_links) else stalled + pause
 
     def abort(self, how: str) -> None:
         """Leave at once. Peers get a PeerLostError."""
-        self.watchdog.fail(PeerLostError(f"rank {self.rank} {how}"))
+        self.watchdog.fail(PeerLostError(f"rank {self.rank} {how}", ranks=[self.rank]))
         self.watchdog.has_raised = True  # the program has given up its work
         self.close()
 
@@ -212,7 +222,7 @@ def _telling_peers(rank: int, stop: Callable[[str], None]) -> Iterator[None]:
         stop(encode(error))
         raise
     except BaseException as error:
-        stop(encode(PeerLostError(f"rank {rank} failed to start: {error!r}")))
+        stop(encode(PeerLostError(f"rank {rank} failed to start: {error!r}", ranks=[rank])))
         raise
 
 
@@ -227,10 +237,8 @@ def _layout(local: int, topology: Topology, settings: Settings) -> _core.Layout:
 
 
 def _raiser(error: PlaitError) -> Callable[[bool], None]:
-    kind, message = type(error), str(error)
-
     def refuse(_: bool) -> None:
-        raise kind(message)
+        raise copy(error)  # a raised one would keep its frames, and their arrays, alive
 
     return refuse
 

@@ -1,6 +1,6 @@
 """A call's signature: the arguments that all ranks must give alike."""
 
-from _blake2 import blake2b
+from hashlib import blake2b
 
 Fields = dict[str, str]
 

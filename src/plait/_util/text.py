@@ -1,6 +1,7 @@
 """Phrases that messages share."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 MAX_LISTED = 8
@@ -33,6 +34,12 @@ def printable(text: str) -> str:
 def name_ranks(ranks: Iterable[int]) -> str:
     """As in "rank 1, rank 4 and rank 6"."""
     return listed([f"rank {rank}" for rank in sorted(ranks)])
+
+
+def outside_majority(values: Mapping[int, object]) -> list[int]:
+    """The ranks whose value is not that of more than half of them."""
+    counts = Counter(values.values())
+    return [rank for rank, value in values.items() if 2 * counts[value] <= len(values)]
 
 
 def contrast(values: Mapping[int, str]) -> str:

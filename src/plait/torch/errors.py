@@ -10,7 +10,9 @@ import plait
 def translated(error: plait.PlaitError) -> plait.PlaitError:
     if isinstance(error, RuntimeError):
         return error
-    return _restore(type(error), str(error)).with_traceback(error.__traceback__)
+    both = _restore(type(error), str(error))
+    vars(both).update(vars(error))
+    return both.with_traceback(error.__traceback__)
 
 
 def _restore(kind: type, message: str) -> plait.PlaitError:

@@ -55,5 +55,6 @@ class OwnMessages:
             self._reported[tag] = max(number, self._reported[tag])
             raise plait.MismatchError(
                 f"rank {self._rank} sent itself a message with tag {tag}, and has posted no "
-                "receive for it; post the irecv before waiting for the isend"
+                "receive for it; post the irecv before waiting for the isend",
+                ranks=[self._rank],
             )

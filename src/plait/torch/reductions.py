@@ -146,7 +146,8 @@ def _all_reduce_sparse(operation: Operation, tensor: torch.Tensor, op: Any) -> N
         if shape != shapes[0, 1:].tolist():
             raise plait.MismatchError(
                 f"sparse all_reduce does not match: rank 0 has shape {shapes[0, 2:].tolist()} with "
-                f"{shapes[0, 1]} sparse axes; rank {rank} has shape {shape[1:]} with {shape[0]}"
+                f"{shapes[0, 1]} sparse axes; rank {rank} has shape {shape[1:]} with {shape[0]}",
+                ranks=(0, rank),
             )
     counts = shapes[:, 0].tolist()
     indices, values = (

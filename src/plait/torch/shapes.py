@@ -28,7 +28,8 @@ def compare_shapes(operation: Operation, shapes: Sequence[Sequence[int]]) -> Non
                 raise plait.MismatchError(
                     f"the reduction does not match: ranks {first} and {np.argmax(differs)} differ "
                     f"in the shape of tensor {index}; on rank {comm.rank} it is "
-                    f"{tuple(shapes[index])}"
+                    f"{tuple(shapes[index])}",
+                    ranks=(first, int(np.argmax(differs))),
                 )
 
     operation.checks.append(check)

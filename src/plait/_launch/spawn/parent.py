@@ -115,7 +115,9 @@ def root_cause(failures: Sequence[Exit], reports: Sequence[int]) -> BaseExceptio
         return remote_exception(first.rank, failure)
     returned, _ = read_failure(reports[first.rank])
     when = "after" if returned else "before"
-    return PeerLostError(f"rank {first.rank} {first.describe()} {when} its function returned")
+    return PeerLostError(
+        f"rank {first.rank} {first.describe()} {when} its function returned", ranks=[first.rank]
+    )
 
 
 def remote_exception(rank: int, failure: Failure) -> BaseException:

@@ -58,7 +58,8 @@ def describe_failure(error: BaseException) -> Failure:
     summary = "".join(traceback.format_exception_only(error)).strip()
     text = "".join(traceback.format_exception(error))
     if isinstance(error, SystemExit | KeyboardInterrupt):  # These must not end the parent too.
-        left = PeerLostError(f"rank {os.environ['RANK']} left without a result: {error!r}")
+        rank = int(os.environ["RANK"])
+        left = PeerLostError(f"rank {rank} left without a result: {error!r}", ranks=[rank])
         return Failure(now, follows_lost_peer(error), summary, text, pickle.dumps(left))
     return Failure(now, follows_lost_peer(error), summary, text, pickle_exception(error))
 

@@ -53,7 +53,7 @@ class HostLocator:
 
 
 class ListenerLocator(HostLocator):
-    """After the address exchange, when every rank listens on its Unix socket until this rendezvous is over."""
+    """The locator after the address exchange, when each rank has a Unix socket of its own."""
 
     def __init__(
         self, socket_names: Sequence[str], leader: int, own_listener: socket.socket

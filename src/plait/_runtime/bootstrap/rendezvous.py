@@ -14,7 +14,7 @@ from plait._runtime.net import clock
 from plait._runtime.net.connection import MAX_FDS, Connection, ControlMessage, admit
 from plait._runtime.net.reactor import READABLE, Reactor, ready
 from plait._util.descriptors import ShortageError, naming_shortage
-from plait._util.text import contrast, name_ranks
+from plait._util.text import contrast, name_ranks, outside_majority
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
 
 # After an error the leader stays a little for latecomers, so that they hear the cause too.
@@ -54,11 +54,11 @@ class Locator(Protocol):
 
 
 def left_early(ranks: Collection[int]) -> PeerLostError:
-    return PeerLostError(f"{name_ranks(ranks)} left during start-up")
+    return PeerLostError(f"{name_ranks(ranks)} left during start-up", ranks=ranks)
 
 
 def _error_message(error: PlaitError) -> ControlMessage:
-    return {"error": type(error).__name__, "message": str(error)}
+    return {"error": type(error).__name__, "message": str(error), "ranks": error.ranks}
 
 
 class Rendezvous(ExitStack):
@@ -141,7 +141,10 @@ class Rendezvous(ExitStack):
             elif self._locator.departed(self._ranks[:1]):
                 raise left_early(self._locator.departed(self._ranks))
             elif clock.now() > self._deadline:
-                raise StallError(f"{leader} did not join {self._within}{self._locator.hint}")
+                raise StallError(
+                    f"{leader} did not join {self._within}{self._locator.hint}",
+                    ranks=self._ranks[:1],
+                )
             else:
                 time.sleep(pause := min(pause * 1.1, 0.05))
         try:
@@ -149,7 +152,9 @@ class Rendezvous(ExitStack):
         except PlaitError:
             raise
         except TimeoutError:
-            raise StallError(f"{leader} did not answer at start-up {self._within}") from None
+            raise StallError(
+                f"{leader} did not answer at start-up {self._within}", ranks=self._ranks[:1]
+            ) from None
         except OSError:
             raise left_early(self._ranks[:1]) from None
 
@@ -166,7 +171,7 @@ class Rendezvous(ExitStack):
             await leader.send(hello, own.fds)
         answer = await leader.receive()
         if "error" in answer:
-            raise errors.named(answer["error"], answer["message"])
+            raise errors.named(answer["error"])(answer["message"], ranks=answer.get("ranks", ()))
         while len(leader.fds) < answer["fds"]:
             await leader.receive()
             await leader.send({})
@@ -202,7 +207,9 @@ class Rendezvous(ExitStack):
             try:
                 self._members[connection] = await connection.receive()
             except TimeoutError:
-                raise StallError(f"rank {hello['rank']} did not join {self._within}") from None
+                raise StallError(
+                    f"rank {hello['rank']} did not join {self._within}", ranks=[hello["rank"]]
+                ) from None
             except OSError:
                 raise left_early([hello["rank"]]) from None
 
@@ -241,7 +248,9 @@ class Rendezvous(ExitStack):
         if missing := self._missing():
             is_alone = self._locator.warning and not self._members
             hint = f"; {self._locator.warning}" if is_alone else self._locator.hint
-            raise StallError(f"{name_ranks(missing)} did not join {self._within}{hint}")
+            raise StallError(
+                f"{name_ranks(missing)} did not join {self._within}{hint}", ranks=missing
+            )
 
     async def _register(self, connection: Connection, hello: ControlMessage) -> None:
         self.callback(connection.close)
@@ -283,10 +292,15 @@ class Rendezvous(ExitStack):
             if hello["rank"] in agreed:
                 missing = self._missing()
                 absent = f", and none as {name_ranks(missing)}" if missing else ""
-                return MismatchError(f"two processes joined as rank {hello['rank']}{absent}")
+                return MismatchError(
+                    f"two processes joined as rank {hello['rank']}{absent}", ranks=[hello["rank"]]
+                )
             agreed[hello["rank"]] = hello["agreed"]
         for name, own in self._agreed.items():
             if any(settings.get(name) != own for settings in agreed.values()):
                 values = {rank: f"{name} {settings.get(name)}" for rank, settings in agreed.items()}
-                return MismatchError(f"ranks must start with the same {name}: {contrast(values)}")
+                return MismatchError(
+                    f"ranks must start with the same {name}: {contrast(values)}",
+                    ranks=outside_majority(values),
+                )
         return None

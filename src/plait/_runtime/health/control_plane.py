@@ -1,4 +1,4 @@
-"""The thread that opens a communicator's TCP links, and keeps its control connections."""
+"""The control plane: it opens a communicator's TCP links, and passes status reports on."""
 
 import math
 import queue
@@ -10,14 +10,13 @@ from contextlib import suppress
 from plait import _core
 from plait._runtime.bootstrap.peer_table import PeerTable
 from plait._runtime.bootstrap.rendezvous import ASK_SECONDS, LONGEST_ASK_SECONDS, left_early
-from plait._runtime.health.gossip import Gossip, StatusReport, neighbours
-from plait._runtime.health.peers import State, own_report
-from plait._runtime.health.watchdog import encode
+from plait._runtime.health.gossip import Gossip, neighbours
+from plait._runtime.health.status import State, StatusReport, cut_link, own_report
 from plait._runtime.net import clock, sockets
 from plait._runtime.net.connection import HANDSHAKE_SECONDS, Connection, ControlMessage, admit, call
 from plait._runtime.net.reactor import READABLE, Reactor, Task, ready, sleep
 from plait._util.text import name_ranks
-from plait.errors import PeerLostError, StallError
+from plait.errors import PeerLostError, StallError, decode, encode
 
 # A link is cut if the peer's kernel has been silent for half the timeout, within these limits.
 SILENCE_SECONDS = (2, 30)
@@ -29,6 +28,8 @@ BOTH_ALIVE = OSError("both ranks are alive")
 
 
 class ControlPlane:
+    """A communicator's control connections to other hosts, and the thread that keeps them."""
+
     def __init__(
         self,
         rank: int,
@@ -70,10 +71,11 @@ class ControlPlane:
         while not self._connected.wait(clock.TICK_SECONDS):
             if clock.now() > deadline:
                 raise StallError(
-                    f"{name_ranks(self._unconnected)} did not connect to rank {self._rank}"
+                    f"{name_ranks(self._unconnected)} did not connect to rank {self._rank}",
+                    ranks=self._unconnected,
                 )
         if self._unconnected and self.gossip.cut:
-            raise PeerLostError(self.gossip.cut)
+            raise decode(self.gossip.cut, self._rank)
         if self._unconnected:
             raise left_early(set(self.gossip.vanished_at) or set(self._unconnected))
 
@@ -115,7 +117,11 @@ class ControlPlane:
                 self._report_if_due()
         except Exception as error:
             self._engine.stop(
-                encode(PeerLostError(f"rank {self._rank} lost its network: {error!r}"))
+                encode(
+                    PeerLostError(
+                        f"rank {self._rank} lost its network: {error!r}", ranks=[self._rank]
+                    )
+                )
             )
         try:
             self._schedule_report(False)
@@ -229,7 +235,7 @@ class ControlPlane:
             await sleep(0.02)
 
     async def _expect(self, peer: int) -> None:
-        """A neighbour that is to dial this rank listens from the address exchange on, while it lives."""
+        """A neighbour that is to dial this rank has a listener for as long as it lives."""
         address, pause = self._peer_table.addresses[peer], ASK_SECONDS
         assert address is not None
         await sleep(pause)
@@ -316,6 +322,4 @@ class ControlPlane:
         if isinstance(error, ConnectionError):  # its host answers, and it does not
             self._spread({"vanished": peer})
         else:
-            cause = error.strerror or error
-            ends = name_ranks((self._rank, peer))
-            self._spread({"cut": f"the link between {ends} was cut ({cause})"})
+            self._spread({"cut": encode(cut_link(self._rank, peer, error.strerror or error))})

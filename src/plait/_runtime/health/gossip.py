@@ -4,34 +4,22 @@ A rank reports only when something may be wrong: when it has waited a while, is 
 """
 
 import time
-from collections.abc import Sequence
-from typing import NamedTuple
 
+from plait._runtime.health.status import StatusReport
 from plait._runtime.net.connection import ControlMessage
 
 
-class StatusReport(NamedTuple):
-    rank: int
-    version: int = 0
-    state: int = 0
-    reason: str = ""
-    entered: int = 0
-    finished: int = 0
-    waits_for: int | None = None
-    records: Sequence[tuple[int, int, str]] = ()  # sequence, signature and description
-    linked: Sequence[int] = ()  # the ranks that it has data links with
-    asks: bool = False  # all are to report
-    seconds_since_flow: float = 1e9  # since its wait was last for bytes on a slow link
-
-
 class Gossip:
-    """Written by the network thread alone, one entry at a time, so any thread may read it."""
+    """The latest news of each rank.
+
+    The control plane's thread alone writes it, one entry at a time, so any thread may read it.
+    """
 
     def __init__(self, size: int) -> None:
         self.reports = [StatusReport(rank) for rank in range(size)]
         self.heard_at = [0.0] * size
         self.vanished_at: dict[int, float] = {}  # nobody listens at these ranks' addresses
-        self.cut: str | None = None
+        self.cut: str | None = None  # an encoded PeerLostError
         # Nor at these, but they may have left in good order while no news could get here.
         self.out_of_touch: frozenset[int] = frozenset()
 

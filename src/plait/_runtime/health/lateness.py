@@ -9,14 +9,17 @@ time stays local zero, and behind a stopped rank, or round a cycle of waits, it 
 from collections.abc import Callable, Iterable, Sequence
 
 from plait import _core
+from plait._core import ANY_PEER
 from plait._runtime import process
-from plait._runtime.health.stall import ANY_PEER, Stall, Waiter
+from plait._runtime.health.stall import Stall, Waiter
 
 # A collective may wait for very many ranks, and hearing one on another host takes a link to it.
 MAX_NEW_LINKS = 8
 
 
 class Lateness:
+    """The judge of a communicator's long waits, by its peers' heartbeats."""
+
     def __init__(
         self, owner: process.Process, rank: int, connect: Callable[[Iterable[int]], None]
     ) -> None:

@@ -1,57 +1,63 @@
-"""Words for calls that do not fit together."""
+"""The errors for calls that do not fit together."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from plait import _core
 from plait._runtime.signature import Fields
-from plait._util.text import contrast, name_ranks
+from plait._util.text import contrast, name_ranks, outside_majority
+from plait.errors import FailedCall, MismatchError
 
 # One difference often brings the later ones with it, so only the first is reported.
 FIELDS = ("operation", "root", "dtype", "count", "op", "algorithm")
 
 
-def explain_collective(
+def collective_mismatch(
     sequence: int, rank: int, calls: Mapping[int, Fields], seen: _core.CallMismatch | None
-) -> str:
+) -> MismatchError:
     """`calls` has what each rank passed to this call, as far as they have arrived."""
-    subject = f"collective call {sequence}"
+    operation = calls[rank].get("operation", "")
+
+    def error(cause: str, ranks: Iterable[int], named: bool = True) -> MismatchError:
+        subject = f"collective call {sequence}" + f" ({operation})" * named
+        call = FailedCall(operation, sequence)
+        return MismatchError(f"{subject} does not match: {cause}", ranks=ranks, call=call)
+
+    def differing(name: str, ranks: Iterable[int]) -> MismatchError | None:
+        present = (peer for peer in ranks if name in calls.get(peer, ()))
+        values = {peer: f"{name} {calls[peer][name]}" for peer in present}
+        if len(set(values.values())) < 2:
+            return None
+        return error(contrast(values), outside_majority(values), name != "operation")
+
     if refusers := [peer for peer, fields in calls.items() if "refused" in fields]:
-        return (
-            f"{subject} ({calls[rank].get('operation')}) does not match: "
-            f"{name_ranks(refusers)} refused it: {calls[min(refusers)]['refused']}"
-        )
+        reason = calls[min(refusers)]["refused"]
+        return error(f"{name_ranks(refusers)} refused it: {reason}", refusers)
     counted = all(fields.get("count", "").isdigit() for fields in calls.values())
     for name in FIELDS:
         if name == "count" and seen is not None and seen.in_counts and not counted:
-            return f"{subject} ({calls[rank]['operation']}) does not match: {_pair(rank, seen)}"
-        values = {
-            peer: f"{name} {fields[name]}" for peer, fields in calls.items() if name in fields
-        }
-        if len(set(values.values())) > 1:
-            operation = "" if name == "operation" else f" ({calls[rank]['operation']})"
-            return f"{subject}{operation} does not match: {contrast(values)}"
-    if seen is not None and seen.in_shape:
+            return error(_pair(rank, seen), (rank, seen.peer))
+        if found := differing(name, calls):
+            return found
+    if seen is None:
+        return error(f"rank {rank} got a signal from another call of another rank", [rank], False)
+    pair = rank, seen.peer
+    if seen.in_shape:
         # Only a pair compares the shape of its block.
-        ranks = (rank, seen.peer) if calls[rank]["operation"] in ("gather", "scatter") else calls
-        shapes = {
-            peer: f"shape {calls[peer]['shape']}"
-            for peer in ranks
-            if "shape" in calls.get(peer, ())
-        }
-        differences = contrast(shapes) if len(set(shapes.values())) > 1 else "the shapes differ"
-        return f"{subject} ({calls[rank]['operation']}) does not match: {differences}"
-    culprit = "another rank" if seen is None else f"rank {seen.peer}"
-    return f"{subject} does not match: rank {rank} got a signal from another call of {culprit}"
+        found = differing("shape", pair if operation in ("gather", "scatter") else calls)
+        return found or error("the shapes differ", pair)
+    return error(f"rank {rank} got a signal from another call of rank {seen.peer}", pair, False)
 
 
-def explain_message(rank: int, message_mismatch: _core.MessageMismatch) -> str:
-    frames = message_mismatch.sent, message_mismatch.expected
+def message_mismatch(rank: int, seen: _core.MessageMismatch) -> MismatchError:
+    frames = seen.sent, seen.expected
     differs_in_shape = len({(frame.bytes, frame.dtype) for frame in frames}) == 1
     sent, expected = map(_shape if differs_in_shape else _contents, frames)
-    return (
-        f"the message with tag {message_mismatch.sent.tag} does not match: rank {message_mismatch.sender} sends "
-        f"{sent}, but rank {rank} expects {expected}"
+    return MismatchError(
+        f"the message with tag {seen.sent.tag} does not match: rank {seen.sender} sends "
+        f"{sent}, but rank {rank} expects {expected}",
+        ranks={seen.sender, rank},
+        call=FailedCall("recv"),
     )
 
 

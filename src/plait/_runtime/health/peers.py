@@ -3,31 +3,23 @@
 import math
 import time
 from collections.abc import Iterable
-from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from plait import _core
-from plait._runtime.health.gossip import StatusReport
+from plait._runtime.health.status import StatusReport, local_report
 from plait._runtime.process import PeerProcess, exited
 
 if TYPE_CHECKING:
     from plait._runtime.health.control_plane import ControlPlane
 
-# A rank whose wait has not ticked for this long is not waiting, but busy or stopped.
-SILENT_SECONDS = 0.3
 # The last report of a rank on another host may take a longer way than the end of its connection.
 LAST_REPORT_SECONDS = 0.4
 ANSWER_SECONDS = 0.4
 
 
-class State(IntEnum):
-    OPEN = 0
-    CLOSING = 1
-    CLOSED = 2
-    FAILED = 3
-
-
 class Peers:
+    """The other ranks of a communicator, as the watchdog sees them."""
+
     def __init__(
         self,
         engine: _core.Engine,
@@ -64,13 +56,10 @@ class Peers:
         reports = []
         for rank in range(self._size):
             if self.control_plane is None or rank in self.local:
-                reports.append(_status(self._engine, rank, self._timeout))
+                reports.append(local_report(self._engine, rank, self._timeout))
             elif self.control_plane.gossip.heard_at[rank] < since:
-                reports.append(
-                    self.control_plane.gossip.reports[rank]._replace(
-                        waits_for=None, seconds_since_flow=math.inf
-                    )
-                )
+                stale = self.control_plane.gossip.reports[rank]
+                reports.append(stale._replace(waits_for=None, seconds_since_flow=math.inf))
             else:
                 reports.append(self.control_plane.gossip.reports[rank])
         return reports
@@ -91,30 +80,3 @@ class Peers:
             return self._engine.record(report.rank, sequence)
         found = (entry for entry in report.records if entry[0] == sequence)
         return next(((signature, text.encode()) for _, signature, text in found), None)
-
-
-def own_report(engine: _core.Engine, rank: int, timeout: float) -> StatusReport:
-    report = _status(engine, rank, timeout)
-    # No rank gets further than one call ahead, unless by calls that it refuses.
-    records = [
-        (n, engine.record(rank, n)) for n in range(max(report.entered - 1, 1), report.entered + 1)
-    ]
-    return report._replace(
-        records=tuple((n, record[0], record[1].decode()) for n, record in records if record)
-    )
-
-
-def _status(engine: _core.Engine, rank: int, timeout: float) -> StatusReport:
-    status = engine.status(rank)
-    if status is None:  # another thread has just stopped the engine
-        return StatusReport(rank)
-    is_waiting = status.seconds_since_wait < min(SILENT_SECONDS, timeout / 2)
-    return StatusReport(
-        rank,
-        state=status.state,
-        reason=status.reason.decode(errors="replace"),
-        entered=status.entered,
-        finished=status.finished,
-        waits_for=status.waited_for if is_waiting else None,
-        seconds_since_flow=status.seconds_since_flow,
-    )

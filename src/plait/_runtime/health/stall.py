@@ -5,10 +5,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from plait import _core
-from plait._runtime.health.gossip import StatusReport
+from plait._core import ANY_PEER
+from plait._runtime.health.status import StatusReport
 from plait._util.text import name_ranks
 
-ANY_PEER = -1
 MAX_DESCRIBED = 4
 
 
@@ -77,12 +77,16 @@ def follow_waits(
     return culprits, waiting
 
 
-def blame(
+def explain_stall(
     rank: int, awaited: list[int], reports: Sequence[StatusReport], last_call: Callable[[int], str]
-) -> str:
+) -> tuple[str, list[int]]:
+    """The cause in words, and the ranks that it names."""
     culprits, waiting = follow_waits(rank, awaited, reports)
     if waiting == {rank} and not culprits:
-        return f"rank {rank} waits for itself"
+        return f"rank {rank} waits for itself", [rank]
     named = sorted(culprits or waiting)
     cause = "did not take part" if culprits else "wait for each other"
-    return f"{name_ranks(named)} {cause} ({'; '.join(map(last_call, named[:MAX_DESCRIBED]))})"
+    return (
+        f"{name_ranks(named)} {cause} ({'; '.join(map(last_call, named[:MAX_DESCRIBED]))})",
+        named,
+    )

@@ -1,4 +1,4 @@
-"""Decides, on every tick of a wait, whether the wait is in vain, and says why."""
+"""The watchdog: it decides whether a wait can still end, and if not, says why."""
 
 import math
 import sys
@@ -6,17 +6,26 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from plait import _core, errors
+from plait import _core
+from plait._core import ANY_PEER
 from plait._runtime import signature
 from plait._runtime.health import mismatch
-from plait._runtime.health.gossip import StatusReport
 from plait._runtime.health.lateness import Lateness
-from plait._runtime.health.peers import Peers, State
-from plait._runtime.health.stall import ANY_PEER, Stall, Waiter, blame, find_stalls, follow_waits
+from plait._runtime.health.peers import Peers
+from plait._runtime.health.stall import Stall, Waiter, explain_stall, find_stalls, follow_waits
+from plait._runtime.health.status import State, StatusReport, cut_link
 from plait._runtime.settings import Patience
 from plait._runtime.signature import Fields
 from plait._util.text import name_ranks
-from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
+from plait.errors import (
+    FailedCall,
+    MismatchError,
+    PeerLostError,
+    PlaitError,
+    StallError,
+    decode,
+    encode,
+)
 
 # How long a mismatch waits for ranks that have yet to arrive, to know who is in the majority.
 STRAGGLER_SECONDS = 0.4
@@ -29,6 +38,8 @@ Reports = Sequence[StatusReport]
 
 
 class Watchdog:
+    """A communicator's check on its pending work. The engine calls it on each tick of a wait."""
+
     def __init__(
         self, engine: _core.Engine, rank: int, peers: Peers, lateness: Lateness, timeout: float
     ) -> None:
@@ -65,7 +76,7 @@ class Watchdog:
     def error(self) -> PlaitError:
         """Why the engine has stopped."""
         reason = self._engine.reason
-        return _decode(reason) if reason else PlaitError(self.closed_because)
+        return decode(reason, self._rank) if reason else PlaitError(self.closed_because)
 
     def _diagnose(self, refused: bool) -> PlaitError | None:
         # In this order: what a peer did before it went is then visible in what is read later.
@@ -73,13 +84,13 @@ class Watchdog:
         reports = self._peers.reports()
         snapshot = self._engine.snapshot()
         if snapshot.fault:
-            return PlaitError(f"rank {self._rank} failed: {snapshot.fault}")
+            return PlaitError(f"rank {self._rank} failed: {snapshot.fault}", ranks=[self._rank])
         if snapshot.message_mismatch:
-            return MismatchError(mismatch.explain_message(self._rank, snapshot.message_mismatch))
+            return mismatch.message_mismatch(self._rank, snapshot.message_mismatch)
         call = snapshot.collective
         if control_plane := self._peers.control_plane:
             if control_plane.gossip.cut:
-                return PeerLostError(control_plane.gossip.cut)
+                return decode(control_plane.gossip.cut, self._rank)
             for peer in snapshot.ended_links:
                 if peer not in exited and reports[peer].state < State.CLOSED:
                     control_plane.probe(peer)
@@ -87,8 +98,7 @@ class Watchdog:
             drained, self._ended_links = self._ended_links, set(snapshot.ended_links)
             for peer in drained:
                 if call and peer in call.awaited and reports[peer].finished >= call.sequence:
-                    ends = name_ranks((self._rank, peer))
-                    return PeerLostError(f"the link between {ends} was cut (its last data is lost)")
+                    return cut_link(self._rank, peer, "its last data is lost")
             if call and call.stalled_seconds > PUBLISH_SECONDS and call.sequence > self._published:
                 self._published = call.sequence
                 control_plane.publish()
@@ -137,9 +147,7 @@ class Watchdog:
             peer: signature.decode(record[1]) if record else {"refused": "a bad argument"}
             for peer, record in records.items()
         }
-        return MismatchError(
-            mismatch.explain_collective(call.sequence, self._rank, calls, call.call_mismatch)
-        )
+        return mismatch.collective_mismatch(call.sequence, self._rank, calls, call.call_mismatch)
 
     def _loss(
         self,
@@ -151,16 +159,17 @@ class Watchdog:
         left = {report.rank for report in reports if report.state >= State.CLOSED}
         gone, died = exited | left, exited - left
 
-        def lost(ranks: set[int], what: str) -> PeerLostError:
+        def lost(ranks: set[int], what: str, call: FailedCall) -> PeerLostError:
             how = "died or exited" if ranks & died else "exited or closed the communicator"
-            return PeerLostError(f"{name_ranks(ranks & died or ranks)} {how} before {what}")
+            named = ranks & died or ranks
+            return PeerLostError(f"{name_ranks(named)} {how} before {what}", ranks=named, call=call)
 
         if (call := snapshot.collective) and call.stalled_seconds:
             needed = {rank for rank in gone if reports[rank].finished < call.sequence}
             if needed:
-                return lost(
-                    needed, f"finishing {self._describe(reports[self._rank], call.sequence)}"
-                )
+                own = reports[self._rank]
+                what = f"finishing {self._describe(own, call.sequence)}"
+                return lost(needed, what, self._call(None, own))
         gone |= out_of_touch
         # What a rank on another host sent before it left may still be on its way.
         gone -= {
@@ -180,10 +189,10 @@ class Watchdog:
                 continue  # the program may have no more use for it
             what = f"{'receiving' if message.sends else 'sending'} a message with tag {message.tag}"
             if message.peer == ANY_PEER and (died or len(gone) == len(reports) - 1 > 0):
-                return lost(gone, what)
+                return lost(gone, what, self._call(message, reports[self._rank]))
             both_closing = {self._rank, message.peer} <= closing
             if message.peer in gone or (both_closing and message.stalled_seconds > CLOSING_SECONDS):
-                return lost({message.peer}, what)
+                return lost({message.peer}, what, self._call(message, reports[self._rank]))
         return None
 
     def _stall(self, snapshot: _core.Snapshot, reports: Reports) -> PlaitError | None:
@@ -236,10 +245,12 @@ class Watchdog:
                 return f"rank {rank} has made no collective call"
             return f"rank {rank} was last seen in {self._describe(witness, sequence)}"
 
-        cause = blame(self._rank, stall.awaited, reports, last_call)
+        cause, ranks = explain_stall(self._rank, stall.awaited, reports, last_call)
         return _failure(reports) or StallError(
             f"no progress within the timeout of {self.timeout:g} s in "
-            f"{self._operation(stall, own)}: {cause}{ending}"
+            f"{self._operation(stall, own)}: {cause}{ending}",
+            ranks=ranks,
+            call=self._call(stall.message, own),
         )
 
     def _tell_of_lateness(self, stall: Stall, reports: Reports) -> None:
@@ -258,6 +269,13 @@ class Watchdog:
             return f"{'send' if message.sends else 'recv'}(tag {message.tag})"
         return self._describe(own, own.entered)
 
+    def _call(self, message: _core.PendingMessage | None, own: StatusReport) -> FailedCall:
+        """That of the message, or else this rank's present collective."""
+        if message:
+            return FailedCall("send" if message.sends else "recv")
+        record = self._peers.record(own, own.entered)
+        return FailedCall(signature.decode(record[1])["operation"] if record else "", own.entered)
+
     def _describe(self, report: StatusReport, sequence: int) -> str:
         record = self._peers.record(report, sequence)
         details = f", {signature.describe(signature.decode(record[1]))}" if record else ""
@@ -268,15 +286,5 @@ def _failure(reports: Reports, before_finishing: int | None = None) -> PlaitErro
     for report in reports:
         in_time = before_finishing is None or report.finished < before_finishing
         if report.state == State.FAILED and in_time:
-            return _decode(report.reason)
+            return decode(report.reason, report.rank)
     return None
-
-
-def encode(error: PlaitError) -> str:
-    """As the reason why an engine has stopped."""
-    return f"{type(error).__name__}\n{error}".encode(errors="replace").decode()
-
-
-def _decode(reason: str) -> PlaitError:
-    kind, _, message = reason.partition("\n")
-    return errors.named(kind, message)

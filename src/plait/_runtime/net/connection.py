@@ -1,6 +1,7 @@
 """JSON messages over a connection, and the check of who is at its other end."""
 
 import errno
+import hmac
 import json
 import math
 import os
@@ -94,7 +95,7 @@ class Connection:
         _verify(await self._read(PROOF_BYTES), derive(secret, b"accept", challenge, nonce))
 
     async def server_handshake(self, secret: bytes) -> None:
-        """The listener's half of `client_handshake`. On a Unix socket the kernel vouches instead."""
+        """The listener's half of the handshake. On a Unix socket the kernel vouches instead."""
         if self.is_unix:
             if not sockets.is_same_user(self.socket):
                 raise ConnectionError("another user's process")
@@ -198,13 +199,9 @@ async def admit(
 
 
 def derive(secret: bytes, *parts: bytes) -> bytes:
-    import hmac  # only jobs that use TCP pay for OpenSSL
-
     return hmac.digest(secret, b"".join(parts), "sha256")
 
 
 def _verify(proof: bytes, expected: bytes) -> None:
-    import hmac
-
     if not hmac.compare_digest(proof, expected):
         raise WrongSecretError("the other end has another secret")

@@ -6,7 +6,7 @@ import os
 import socket
 import struct
 import weakref
-from _blake2 import blake2b
+from hashlib import blake2b
 
 from plait._runtime.net.reactor import WRITABLE, ready
 from plait.errors import ArgumentError

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait import _core
+from plait._core import ANY_PEER
 from plait._runtime import dtypes
-from plait._runtime.health.stall import ANY_PEER
 from plait._runtime.operands import arrays
 from plait._runtime.operands.arrays import Array
 from plait._util.arguments import MAX_INTEGER, integer
-from plait.errors import ArgumentError, MismatchError
+from plait.errors import ArgumentError, FailedCall, MismatchError
 
 
 class AnySource:
@@ -142,5 +142,7 @@ class Batch:
                 if sent != expected:
                     raise MismatchError(
                         f"the message with tag {tag} does not match: rank {self._rank} sends "
-                        f"itself {sent}, but expects {expected}"
+                        f"itself {sent}, but expects {expected}",
+                        ranks=[self._rank],
+                        call=FailedCall("recv"),
                     )

@@ -68,11 +68,6 @@ class Planner:
         self._strict = settings.deterministic == "strict"
         self._layout, self._chunk_bytes = layout, topology.chunk_bytes
         self.bound = lru_cache(maxsize=4096)(self._bind)
-        self.log = None
-        if settings.log == "info":
-            from plait._runtime.call_log import CallLog
-
-            self.log = CallLog(rank, topology.ranks)
 
     def _bind(self, spec: CallSpec) -> BoundCall:
         item_bytes = 0 if spec.dtype is None else spec.dtype.itemsize

@@ -5,9 +5,6 @@ import warnings
 
 from plait.algorithms.topology import Topology
 
-# By collective and by rising size: the block size in bytes from which an algorithm is the fastest.
-Choices = dict[str, list[tuple[int, str]]]
-
 
 def table_path() -> str:
     # This is platformdirs.user_cache_dir("plait"), which takes longer to import than Plait does.
@@ -28,7 +25,7 @@ def read_table() -> str:
         return ""
 
 
-def tuned_choices(text: str, topology: Topology, warn: bool) -> Choices:
+def tuned_choices(text: str, topology: Topology, warn: bool) -> dict[str, list[tuple[int, str]]]:
     """A faulty table costs speed at worst, so it is passed over, by all ranks alike."""
     if not text.strip():
         return {}

@@ -6,13 +6,15 @@ from typing import Annotated
 
 import msgspec
 
-from plait._runtime.planning.tuning import Choices
 from plait._util.files import write_atomically
 from plait.algorithms.catalog import ALGORITHMS, canonical_name
 from plait.algorithms.topology import Topology
 from plait.errors import ArgumentError
 
 VERSION = 1
+
+# By collective and by rising size: the block size in bytes from which an algorithm is the fastest.
+Choices = dict[str, list[tuple[int, str]]]
 
 
 class Row(msgspec.Struct, forbid_unknown_fields=True):
