@@ -13,7 +13,7 @@ constexpr size_t kClaimAheadBytes = 1 << 10;
 constexpr size_t kStrideBytes = 4 * kVectorBytes;
 
 // Only the first copy may stream. Returns the end of the whole strides from `at` to `end`.
-template <size_t kCopies, bool kStreams, bool kClaims>
+template <size_t kCopies, bool kNonTemporal, bool kClaims>
 [[gnu::always_inline]] inline size_t copy_strides(const Copy* copies, size_t at, size_t end) {
   for (; at + kStrideBytes <= end; at += kStrideBytes) {
     // Loads come first: one would wait for an earlier store to the same place in another page.
@@ -26,13 +26,13 @@ template <size_t kCopies, bool kStreams, bool kClaims>
     }
 #pragma GCC unroll 3
     for (size_t c = 0; c < kCopies; ++c) {
-      const bool non_temporal = kStreams && c == 0;
+      const bool non_temporal = kNonTemporal && c == 0;
       std::byte* to = copies[c].to + at;
-      for (size_t line = 0; kClaims && !streams && line < kStrideBytes; line += kLineBytes) {
+      for (size_t line = 0; kClaims && !non_temporal && line < kStrideBytes; line += kLineBytes) {
         __builtin_prefetch(to + kClaimAheadBytes + line, 1);
       }
       for (const auto value : values[c]) {
-        streams ? write_non_temporal(to, value) : write(to, value);
+        non_temporal ? write_non_temporal(to, value) : write(to, value);
         to += kVectorBytes;
       }
     }
@@ -40,7 +40,7 @@ template <size_t kCopies, bool kStreams, bool kClaims>
   return at;
 }
 
-template <size_t kCopies, bool kStreams>
+template <size_t kCopies, bool kNonTemporal>
 void copy_lines(const Copy* given, size_t bytes) {
   // Each copy starts at its destination's first whole line.
   Copy copies[kCopies];
@@ -53,12 +53,12 @@ void copy_lines(const Copy* given, size_t bytes) {
   }
   const size_t end = bytes - longest_head;
   const size_t claims_end = end > kClaimAheadBytes ? end - kClaimAheadBytes : 0;
-  size_t at = copy_strides<kCopies, kStreams, true>(copies, 0, claims_end);
-  at = copy_strides<kCopies, kStreams, false>(copies, at, end);
+  size_t at = copy_strides<kCopies, kNonTemporal, true>(copies, 0, claims_end);
+  at = copy_strides<kCopies, kNonTemporal, false>(copies, at, end);
   for (size_t c = 0; c < kCopies; ++c) {
     copy_few(copies[c].to + at, copies[c].from + at, bytes - heads[c] - at);
   }
-  if (kStreams) fence_non_temporal();
+  if (kNonTemporal) fence_non_temporal();
 }
 
 // Two streaming copies in one loop can take ten times as long, depending on where their operands

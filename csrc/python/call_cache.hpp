@@ -7,35 +7,36 @@
 #include <unordered_map>
 #include <vector>
 
-#include "python/arrays.hpp"
+#include "python/arguments.hpp"
 
 namespace plait {
-
-// operation, x, out, op, root, algorithm
-using Arguments = std::span<PyObject* const, 6>;
 
 // All that validation depends on. Objects count by identity, so an entry keeps them alive.
 class CallKey {
  public:
   // Empty for arguments that are not worth a key: they take the long way.
-  static std::optional<CallKey> of(Arguments arguments) {
+  static std::optional<CallKey> of(const Arguments& arguments) {
     CallKey key;
     const auto add = [&](uintptr_t word) { return key.words_[key.size_++] = word, true; };
     return spell(arguments, add) ? std::optional(key) : std::nullopt;
   }
 
   // The same as `of(arguments) == *this`, in a third of the time.
-  bool is_of(Arguments arguments) const {
+  bool is_of(const Arguments& arguments) const {
     const uintptr_t* next = words_.data();
     return spell(arguments, [&](uintptr_t word) { return *next++ == word; });
   }
 
   // Tells most calls of a program apart, from a few of their words.
-  static size_t glance(Arguments arguments) {
-    size_t sum = word_of(arguments[0]) + word_of(arguments[3]) + 3 * word_of(arguments[4]);
-    if (!PyArray_CheckExact(arguments[1])) return sum;
-    PyArrayObject* x = as_array(arguments[1]);
+  static size_t glance(const Arguments& arguments) {
+    size_t sum = word_of(arguments.operation) + word_of(arguments.op) + 3 * word_of(arguments.root);
+    if (!PyArray_CheckExact(arguments.x)) return sum;
+    PyArrayObject* x = as_array(arguments.x);
     return sum + word_of(PyArray_DESCR(x)) + (PyArray_NDIM(x) ? PyArray_DIM(x, 0) : 0);
+  }
+
+  static std::array<PyObject*, 4> by_identity(const Arguments& arguments) {
+    return {arguments.operation, arguments.op, arguments.root, arguments.algorithm};
   }
 
   bool operator==(const CallKey&) const = default;
@@ -54,14 +55,14 @@ class CallKey {
   static uintptr_t word_of(const void* object) { return reinterpret_cast<uintptr_t>(object); }
 
   // Stops at the first word that `take` refuses. No key is the start of another.
-  [[gnu::always_inline]] static bool spell(Arguments arguments, auto take) {
-    for (const size_t at : {0, 3, 4, 5}) {
-      if (!take(word_of(arguments[at]))) return false;
+  [[gnu::always_inline]] static bool spell(const Arguments& arguments, auto take) {
+    for (const PyObject* object : by_identity(arguments)) {
+      if (!take(word_of(object))) return false;
     }
-    if (!spell_array(arguments[1], take) || !spell_array(arguments[2], take)) return false;
-    if (arguments[1] == Py_None || arguments[2] == Py_None) return true;
-    const auto x = bytes_of_contiguous(as_array(arguments[1]));
-    const auto out = bytes_of_contiguous(as_array(arguments[2]));
+    if (!spell_array(arguments.x, take) || !spell_array(arguments.out, take)) return false;
+    if (arguments.x == Py_None || arguments.out == Py_None) return true;
+    const auto x = bytes_of_contiguous(as_array(arguments.x));
+    const auto out = bytes_of_contiguous(as_array(arguments.out));
     const auto distance = intptr_t(word_of(out.data()) - word_of(x.data()));
     const bool overlap = distance < intptr_t(x.size()) && -distance < intptr_t(out.size());
     return take(overlap) && take(overlap ? distance : 0);
@@ -99,7 +100,7 @@ struct CachedCall {
 
 class CallCache {
  public:
-  CachedCall* find(Arguments arguments) {
+  CachedCall* find(const Arguments& arguments) {
     auto& recent = recent_[CallKey::glance(arguments) * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
     if (recent && recent->first.is_of(arguments)) return &recent->second;
     const auto key = CallKey::of(arguments);
@@ -107,11 +108,12 @@ class CallCache {
     return found == calls_.end() ? nullptr : &(recent = &*found)->second;
   }
 
-  void remember(Arguments arguments, CachedCall entry) {
+  void remember(const Arguments& arguments, CachedCall entry) {
     const auto key = CallKey::of(arguments);
     if (!key) return;
-    for (const size_t at : {0, 3, 4, 5}) entry.kept_alive.push_back(nb::borrow(arguments[at]));
-    for (PyObject* array : {arguments[1], arguments[2]}) {
+    for (PyObject* object : CallKey::by_identity(arguments))
+      entry.kept_alive.push_back(nb::borrow(object));
+    for (PyObject* array : {arguments.x, arguments.out}) {
       if (array == Py_None) continue;
       entry.kept_alive.push_back(
           nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(array)))));

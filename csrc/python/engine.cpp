@@ -17,19 +17,30 @@ namespace {
 
 using namespace nb::literals;
 
-nb::object repeat(nb::pointer_and_handle<PyEngine> self, nb::tuple arguments, bool background) {
-  if (arguments.size() != 6) throw nb::value_error("not the arguments of a call");
-  return self.p->repeat(self.h, Arguments(PySequence_Fast_ITEMS(arguments.ptr()), 6), background);
+void bind_arguments(nb::module_& module) {
+  nb::class_<OwnedArguments> arguments(module, "Arguments");
+  arguments.def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>(),
+                "operation"_a, "x"_a = nb::none(), "out"_a = nb::none(), "op"_a = nb::none(),
+                "root"_a = nb::none(), "algorithm"_a = nb::none());
+  for (const auto& [name, field] : kArgumentFields) {
+    arguments.def_prop_ro(name, [at = field](OwnedArguments& it) { return nb::handle(it.*at); });
+  }
+  nb::enum_<Role>(module, "Role")
+      .value("NONE", Role::none)
+      .value("X", Role::x)
+      .value("OUT", Role::out)
+      .value("FRESH", Role::fresh);
 }
 
-void remember(PyEngine& py_engine, nb::tuple arguments, nb::handle_t<Call> call, int input,
-              int output, int result, std::vector<npy_intp> fresh_shape) {
-  if (arguments.size() != 6 || unsigned(input | output | result) > unsigned(Role::fresh)) {
-    throw nb::value_error("not the arguments and roles of a call");
-  }
-  py_engine.cache.remember(
-      Arguments(PySequence_Fast_ITEMS(arguments.ptr()), 6),
-      {nb::borrow(call), Role(input), Role(output), Role(result), std::move(fresh_shape), {}});
+nb::object repeat(nb::pointer_and_handle<PyEngine> self, const OwnedArguments& arguments,
+                  bool background) {
+  return self.p->repeat(self.h, arguments, background);
+}
+
+void remember(PyEngine& py_engine, const OwnedArguments& arguments, nb::handle_t<Call> call,
+              Role input, Role output, Role result, std::vector<npy_intp> fresh_shape) {
+  py_engine.cache.remember(arguments,
+                           {nb::borrow(call), input, output, result, std::move(fresh_shape), {}});
 }
 
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
@@ -96,6 +107,7 @@ void bind_snapshot(nb::module_& module) {
 }  // namespace
 
 void bind_engine(nb::module_& module) {
+  bind_arguments(module);
   bind_snapshot(module);
   module.attr("ANY_PEER") = kAnyPeer;
 

@@ -9,16 +9,13 @@
 namespace plait {
 namespace {
 
-using Slots = std::array<std::string_view, 6>;
-constexpr Slots kOfCollectives = {"", "x", "out", "op", "root", "algorithm"};
-constexpr Slots kOfMessages = {"", "x", "peer", "tag", "items"};
 enum class Kind { collective, send, receive, batch };
 constexpr size_t kMaxParameters = 8;
 
 struct Parameter {
-  PyObject* name;      // interned, as the keywords of a call are
-  PyObject* fallback;  // its default, if it has one
-  size_t slot;         // among the arguments of the key; 0 if it must be left at its default
+  PyObject* name;          // interned, as the keywords of a call are
+  PyObject* fallback;      // its default, if it has one
+  Arguments::Field field;  // null if it must be left at its default
 };
 
 // The pointers are borrowed from the function, which `attributes` holds as `__wrapped__`.
@@ -26,7 +23,7 @@ struct FastCall {
   PyObject_HEAD;
   vectorcallfunc vectorcall;
   PyObject *attributes, *function;
-  std::array<PyObject*, 6> defaults;  // by slot; the first is the name of the operation
+  Arguments defaults;
   Kind kind;
   size_t required, positional, count;
   Parameter parameters[kMaxParameters];
@@ -36,15 +33,15 @@ struct FastCall {
 PyTypeObject* owner_type = nullptr;
 Py_ssize_t engine_offset = 0;
 
-bool assign(const Parameter& parameter, PyObject* value, std::array<PyObject*, 6>& arguments) {
-  if (!parameter.slot) return value == parameter.fallback;
-  arguments[parameter.slot] = value;
+bool assign(const Parameter& parameter, PyObject* value, Arguments& arguments) {
+  if (!parameter.field) return value == parameter.fallback;
+  arguments.*parameter.field = value;
   return true;
 }
 
 // `arguments` holds the defaults. Only leading parameters have none.
 bool find_arguments(const FastCall& fast_call, PyObject* const* given, size_t positional,
-                    PyObject* keywords, std::array<PyObject*, 6>& arguments) {
+                    PyObject* keywords, Arguments& arguments) {
   if (positional > fast_call.positional) return false;
   for (size_t at = 0; at < positional; ++at) {
     if (!assign(fast_call.parameters[at], given[at], arguments)) return false;
@@ -59,17 +56,17 @@ bool find_arguments(const FastCall& fast_call, PyObject* const* given, size_t po
   return required == fast_call.required;
 }
 
-nb::object repeat(Kind kind, nb::handle engine, Arguments arguments) {
+nb::object repeat(Kind kind, nb::handle engine, const Arguments& arguments) {
   PyEngine& py_engine = *nb::inst_ptr<PyEngine>(engine);
   if (kind == Kind::collective) return py_engine.repeat(engine, arguments, false);
-  if (kind == Kind::batch) return py_engine.batch(arguments[4]);
-  return py_engine.message(kind == Kind::send, arguments[1], arguments[2], arguments[3]);
+  if (kind == Kind::batch) return py_engine.batch(arguments.x);
+  return py_engine.message(kind == Kind::send, arguments.x, arguments.peer, arguments.tag);
 }
 
 PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
   const FastCall& fast_call = *reinterpret_cast<FastCall*>(self);
   const size_t count = PyVectorcall_NARGS(flags);
-  std::array arguments = fast_call.defaults;
+  Arguments arguments = fast_call.defaults;
   if (count && owner_type && PyObject_TypeCheck(given[0], owner_type) &&
       find_arguments(fast_call, given + 1, count - 1, keywords, arguments)) {
     char* slot = reinterpret_cast<char*>(given[0]) + engine_offset;
@@ -124,14 +121,12 @@ nb::object decorate(nb::handle type, nb::callable function) {
   FastCall& fast_call = *reinterpret_cast<FastCall*>(object.ptr());
   fast_call.vectorcall = call;
   fast_call.function = function.ptr();
-  fast_call.defaults.fill(Py_None);
-  fast_call.defaults[0] = function.attr("__name__").ptr();
-  const std::string_view operation = PyUnicode_AsUTF8(fast_call.defaults[0]);
+  fast_call.defaults = {.operation = function.attr("__name__").ptr()};
+  const std::string_view operation = PyUnicode_AsUTF8(fast_call.defaults.operation);
   fast_call.kind = operation == "send"              ? Kind::send
                    : operation == "recv"            ? Kind::receive
                    : operation == "batch_send_recv" ? Kind::batch
                                                     : Kind::collective;
-  const Slots& slots = fast_call.kind == Kind::collective ? kOfCollectives : kOfMessages;
   const nb::object inspect = nb::module_::import_("inspect");
   const nb::list parameters(
       inspect.attr("signature")(function).attr("parameters").attr("values")());
@@ -139,10 +134,11 @@ nb::object decorate(nb::handle type, nb::callable function) {
   for (size_t at = 1; at < parameters.size(); ++at) {  // after `self`
     const nb::handle parameter = parameters[at];
     const nb::object name = parameter.attr("name"), fallback = parameter.attr("default");
-    const auto keyed = std::ranges::find(slots, nb::str(name).c_str());
+    const auto is_it = [&](const auto& field) { return nb::str(field.first).equal(name); };
+    const auto field = std::ranges::find_if(kArgumentFields, is_it);
     const Parameter& added = fast_call.parameters[fast_call.count++] = {
         name.ptr(), fallback.is(parameter.attr("empty")) ? nullptr : fallback.ptr(),
-        keyed == slots.end() ? 0 : size_t(keyed - slots.begin())};
+        field == kArgumentFields.end() ? nullptr : field->second};
     assign(added, added.fallback, fast_call.defaults);
     fast_call.required += !added.fallback;
     fast_call.positional += !nb::object(parameter.attr("kind")).is(parameter.attr("KEYWORD_ONLY"));

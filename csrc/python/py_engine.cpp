@@ -28,13 +28,13 @@ class Waiting {
 
 }  // namespace
 
-nb::object PyEngine::repeat(nb::handle self, Arguments arguments, bool background) {
+nb::object PyEngine::repeat(nb::handle self, const Arguments& arguments, bool background) {
   CachedCall* cached = cache.find(arguments);
   if (!cached) return nb::borrow(Py_NotImplemented);
 
   nb::object fresh;
   if (cached->output == Role::fresh) {
-    PyArray_Descr* dtype = PyArray_DESCR(as_array(arguments[1]));
+    PyArray_Descr* dtype = PyArray_DESCR(as_array(arguments.x));
     Py_INCREF(dtype);
     fresh = nb::steal(
         PyArray_Empty(int(cached->fresh_shape.size()), cached->fresh_shape.data(), dtype, 0));
@@ -43,7 +43,7 @@ nb::object PyEngine::repeat(nb::handle self, Arguments arguments, bool backgroun
       return nb::borrow(Py_NotImplemented);
     }
   }
-  const nb::handle arrays[] = {Py_None, arguments[1], arguments[2], fresh};
+  const nb::handle arrays[] = {Py_None, arguments.x, arguments.out, fresh};
   const nb::handle input = arrays[size_t(cached->input)], output = arrays[size_t(cached->output)];
   const nb::handle result = arrays[size_t(cached->result)];
   if (background) return nb::make_tuple(run(self, cached->call, input, output, true), result);
@@ -146,21 +146,22 @@ inline void PyEngine::finish_call(Operation& operation) {
   if (!operation.request.done()) wait(operation, !is_started);
 }
 
-// An item is (sends, array, peer, tag, label of the dtype).
+// An item is a Transfer of operands/p2p.py.
 void PyEngine::prepare_items(Operation& operation, nb::list items) {
-  for (nb::handle row : items) {
-    const auto item = nb::cast<nb::tuple>(row);
-    const auto sends = nb::cast<bool>(item[0]);
-    const auto peer = nb::cast<int64_t>(item[2]), tag = nb::cast<int64_t>(item[3]);
-    if (peer < (sends ? 0 : kAnyPeer) || peer >= int64_t(engine->ranks()) || item[1].is_none()) {
+  for (nb::handle item : items) {
+    const nb::object array = item.attr("array");
+    const auto sends = nb::cast<bool>(item.attr("sends"));
+    const auto peer = nb::cast<int64_t>(item.attr("peer"));
+    const auto tag = nb::cast<int64_t>(item.attr("tag"));
+    if (peer < (sends ? 0 : kAnyPeer) || peer >= int64_t(engine->ranks()) || array.is_none()) {
       throw nb::value_error("an item needs an array and a peer");
     }
-    bytes_of(item[1]);  // refuses all but a contiguous array
-    const auto label = nb::cast<std::string>(item[4]);
-    Transfer& transfer = operation.add_transfer(sends, as_array(item[1]), peer, tag);
+    bytes_of(array);  // refuses all but a contiguous array
+    const auto label = nb::cast<std::string>(item.attr("label"));
+    Transfer& transfer = operation.add_transfer(sends, as_array(array), peer, tag);
     label.copy(transfer.envelope.contents.type.data(), sizeof(TypeLabel));
     if (repeats_messages && peer != kAnyPeer && size_t(peer) != engine->rank()) {
-      plain_messages.allow(peer, reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(item[1]))),
+      plain_messages.allow(peer, reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(array))),
                            label);
     }
   }

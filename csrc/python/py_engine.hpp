@@ -12,7 +12,7 @@ class PyEngine {
 
   // Returns (Operation or None, result) when `background`, else the result. Returns NotImplemented
   // if no call with such arguments is remembered.
-  nb::object repeat(nb::handle self, Arguments arguments, bool background);
+  nb::object repeat(nb::handle self, const Arguments& arguments, bool background);
 
   // A blocking send, recv or batch. Each returns NotImplemented unless its messages are plain.
   nb::object message(bool sends, PyObject* x, PyObject* peer, PyObject* tag);

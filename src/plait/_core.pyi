@@ -1,6 +1,7 @@
 """The native core: executor, transports and kernels. See csrc/python."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
@@ -26,6 +27,29 @@ def import_dlpack(
 ) -> NDArray[Any]: ...
 def is_dlpack_copy(capsule: object, /) -> bool: ...
 def address_of(array: NDArray[Any], /) -> int: ...
+
+class Arguments:
+    operation: str
+    x: Any
+    out: Any
+    op: Any
+    root: Any
+    algorithm: Any
+    def __init__(
+        self,
+        operation: str,
+        x: object = None,
+        out: object = None,
+        op: object = None,
+        root: object = None,
+        algorithm: object = None,
+    ) -> None: ...
+
+class Role(Enum):
+    NONE = 0
+    X = 1
+    OUT = 2
+    FRESH = 3
 
 class Process:
     @property
@@ -178,14 +202,14 @@ class Engine:
     @property
     def collectives(self) -> int: ...
     repeats_messages: bool
-    def repeat(self, arguments: tuple[object, ...], background: bool, /) -> Any: ...
+    def repeat(self, arguments: Arguments, background: bool, /) -> Any: ...
     def remember(
         self,
-        arguments: tuple[object, ...],
+        arguments: Arguments,
         call: Call,
-        input: int,
-        output: int,
-        result: int,
+        input: Role,
+        output: Role,
+        result: Role,
         fresh_shape: Sequence[int],
         /,
     ) -> None: ...

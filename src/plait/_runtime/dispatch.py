@@ -1,9 +1,9 @@
 """Hands validated calls to the engine."""
 
 from collections.abc import Callable
-from enum import IntEnum
 from typing import Any
 
+from plait._core import Arguments, Role
 from plait._runtime import dtypes
 from plait._runtime.endpoint import Endpoint
 from plait._runtime.operands.collective import Operands, Position
@@ -14,18 +14,7 @@ from plait._runtime.work import Work
 from plait._util.arguments import integer
 from plait.plan.collective import REDUCING, ROOTED
 
-# The operation, x, out, op, root and algorithm, as the caller gave them.
-Arguments = tuple[str, Any, Any, Any, Any, Any]
 FindOperands = Callable[[Any, Any, Any, Position], Operands]
-
-
-class Role(IntEnum):
-    """Which array plays a part in a remembered call; see csrc/python/call_cache.hpp."""
-
-    NONE = 0
-    X = 1
-    OUT = 2
-    FRESH = 3
 
 
 def collective(
@@ -42,7 +31,8 @@ def collective(
     The engine then remembers the call, and repeats it with no Python in between, unless each
     call is to be logged.
     """
-    name, x, out, op, root, algorithm = arguments
+    name, x, out = arguments.operation, arguments.x, arguments.out
+    op, root = arguments.op, arguments.root
     engine = endpoint.engine
     if name in ROOTED:
         root = integer("root", root, 0, endpoint.size - 1)
@@ -53,7 +43,7 @@ def collective(
     dtype, shape = (None, ()) if array is None else (array.dtype, array.shape)
     if name in REDUCING and dtype is not None:
         dtypes.kernel_for(dtype, op)
-    algorithm = checked_algorithm(algorithm, name)
+    algorithm = checked_algorithm(arguments.algorithm, name)
     spec = CallSpec(name, operands.counts, dtype, op, root, algorithm, operands.in_place, shape)
     call = endpoint.planner.bound(spec)
 
@@ -62,7 +52,7 @@ def collective(
     endpoint.connect(call.peers)
     packed = pack(operands, call, endpoint.rank)
     # A mutable root, such as a 0-d array, could change behind the engine's back.
-    repeatable = counts is None and (root is None or type(arguments[4]) is int)
+    repeatable = counts is None and (root is None or type(arguments.root) is int)
     if repeatable and packed.is_unchanged and not log:
         roles = {id(operands.output): Role.FRESH, id(out): Role.OUT, id(x): Role.X}
         roles[id(None)] = Role.NONE
