@@ -12,7 +12,7 @@ constexpr size_t kClaimAheadBytes = 1 << 10;
 
 constexpr size_t kStrideBytes = 4 * kVectorBytes;
 
-// Only the first copy may stream. Returns the end of the whole strides from `at` to `end`.
+// Only the first copy may be non-temporal. Returns the end of the whole strides from `at` to `end`.
 template <size_t kCopies, bool kNonTemporal, bool kClaims>
 [[gnu::always_inline]] inline size_t copy_strides(const Copy* copies, size_t at, size_t end) {
   for (; at + kStrideBytes <= end; at += kStrideBytes) {
@@ -61,8 +61,8 @@ void copy_lines(const Copy* given, size_t bytes) {
   if (kNonTemporal) fence_non_temporal();
 }
 
-// Two streaming copies in one loop can take ten times as long, depending on where their operands
-// lie in their pages. So only the first may stream there, and any other gets a pass of its own.
+// Two non-temporal copies in one loop can take ten times as long, depending on where their operands
+// lie in their pages. So only the first may be one, and any other gets a pass of its own.
 void copy_all(const Copy* copies, size_t count, size_t bytes) {
   if (bytes < kLeastLoopBytes || count == 0) {
     for (size_t c = 0; c < count; ++c) copy_few(copies[c].to, copies[c].from, bytes);

@@ -18,6 +18,9 @@ class PlaitError(Exception):
     `call` is the call in which it was found, if any.
     """
 
+    ranks: tuple[int, ...] = ()
+    call: FailedCall | None = None
+
     def __init__(
         self, *args: object, ranks: Iterable[int] = (), call: FailedCall | None = None
     ) -> None:

@@ -5,7 +5,7 @@ set(CMAKE_CXX_STANDARD 20)
 add_compile_options(-O1 -g1 -fsanitize=${SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
 add_link_options(-fsanitize=${SANITIZE})
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  add_compile_options(-Wno-tsan)  # about the bell's fence, which orders no data
+  add_compile_options(-Wno-tsan)  # about the doorbell's fence, which orders no data
 endif()
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)

@@ -85,7 +85,7 @@ def test_another_user_is_turned_away():
                 caller.connect(listener.getsockname())
             finally:
                 os.seteuid(0)
-            reactor.run(connection.Channel(caller).send({"user": user}))
+            reactor.run(connection.Connection(caller).send({"user": user}))
         while not served:
             reactor.step()
     reactor.cancel_all()

@@ -105,7 +105,7 @@ def combine_ranks(results: Sequence[tuple[list[int], int]]) -> Sample:
 
 def run_workers(
     target: Target,
-    processes: Sequence[Process],
+    processes: Sequence[ProcessSpec],
     timeout: float | None,
     advance: Callable[[int], None],
 ) -> None:
@@ -129,7 +129,7 @@ def run_workers(
             timer.cancel()
     if expired:
         raise StallError(f"{target.name} did not finish a round within {timeout:g} s")
-    if culprit := blame.culprit(exits):
+    if culprit := root_cause.culprit(exits):
         sys.stderr.write(stderr[culprit.rank].decode(errors="replace"))
-        how = f"mpiexec {culprit.describe()}" if target.mpiexec else blame.explain(exits)
+        how = f"mpiexec {culprit.describe()}" if target.mpiexec else root_cause.explain(exits)
         raise PlaitError(f"the benchmark of {target.name} failed: {how}")

@@ -12,7 +12,7 @@ from pathlib import Path
 import plait
 from plait._bench.network import BenchNetwork, mpi_variables, mpiexec_options
 from plait._bench.worker.case import BenchCase
-from plait._launch.launcher import Process, rank_environments
+from plait._launch.launcher import ProcessSpec, rank_environments
 from plait._util.extras import require_extra
 from plait.errors import ArgumentError
 

@@ -86,7 +86,7 @@ def rank_environments(ranks: int, hosts: int | None = None) -> list[dict[str, st
 
 
 class LocalJob:
-    """Running processes. Once the `with` block ends, they and all their descendants are gone.
+    """A job's running processes. When the `with` block ends, they and their descendants are gone.
 
     They run under a supervisor (see supervisor.py), in a session of their own, so a signal from the
     terminal reaches them only through `send_signal`, and therefore once.

@@ -19,7 +19,7 @@ STALE_SECONDS = 5.0  # What a rank printed longer than this before the first fai
 
 @dataclass
 class Evidence:
-    """What one rank's stderr says."""
+    """The exceptions that one rank's stderr has shown."""
 
     unfinished: bytes = b""
     in_traceback: bool = False
@@ -49,6 +49,8 @@ class Evidence:
 
 
 class RootCause:
+    """The finder of the rank that failed first."""
+
     def __init__(self) -> None:
         self._evidence: dict[int, Evidence] = defaultdict(Evidence)
 

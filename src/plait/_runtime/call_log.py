@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class CallLog:
+    """The writer of one rank's lines to the `plait` logger."""
+
     def __init__(self, rank: int, ranks: int) -> None:
         self._who = f"rank {rank} of {ranks}"
         self._logger = logging.getLogger("plait")

@@ -34,7 +34,7 @@ _open: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
 
 
 class Endpoint:
-    """What stands behind a Communicator: its engine, planner, watchdog and connections."""
+    """The state behind a Communicator: its engine, planner, watchdog and connections."""
 
     def __init__(
         self, rank: int, peer_table: PeerTable, listeners: Listeners, settings: Settings

@@ -3,6 +3,9 @@
 Each form of a call has three overloads: blocking, asynchronous, and with a flag that may be either.
 """
 
+# A narrower form comes before the wider one that it overlaps.
+# mypy: disable-error-code="overload-overlap"
+
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, overload
 

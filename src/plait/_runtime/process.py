@@ -13,7 +13,7 @@ HEARTBEAT_SECONDS = 1.0
 
 
 class PeerProcess:
-    """Watched by its lifeline: a forked child would keep a dead rank's sockets open."""
+    """A peer on this host, watched by its lifeline: a forked child would keep its sockets open."""
 
     def __init__(self, lifeline: int) -> None:
         self._lifeline = os.dup(lifeline)
@@ -34,6 +34,8 @@ def exited(processes: dict[int, PeerProcess]) -> set[int]:
 
 
 class Process:
+    """The heap, threads and peers that a process's communicators share."""
+
     def __init__(self) -> None:
         self.identity = os.urandom(8).hex()
         self.native = _core.Process()

@@ -20,6 +20,8 @@ class Pending(Protocol):
 
 
 class ProgressThread:
+    """The thread that drives and settles a process's asynchronous work."""
+
     def __init__(self, native: _core.Process) -> None:
         self._native = native
         self._lock = threading.RLock()

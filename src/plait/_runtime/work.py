@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Work(Generic[T]):
-    """It makes progress with nobody waiting. Leave its arrays alone until it is done."""
+    """An asynchronous operation. It progresses unattended; leave its arrays alone until done."""
 
     def __init__(
         self,

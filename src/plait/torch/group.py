@@ -27,7 +27,7 @@ Tensors = Sequence[Tensor]
 
 @never_compiled
 class ProcessGroupPlait(NamedGroup):
-    """Only a group's members make it, so each group meets through its own store."""
+    """A process group on a Communicator. Its members meet through the group's own store."""
 
     def __init__(self, store: Any, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(store, rank, size)

@@ -9,7 +9,7 @@ import plait
 
 
 class OwnMessages:
-    """Counts them and their receives, by tag."""
+    """The counts of a rank's messages to itself and of their receives, by tag."""
 
     def __init__(self, rank: int) -> None:
         self._rank = rank

@@ -26,7 +26,7 @@ _registry_lock = threading.Lock()  # cloudpickle's list of modules to send by va
 
 
 class RemoteTraceback(Exception):
-    """Shows, as an exception's cause, where it was raised in its rank."""
+    """The cause of a rank's exception, which shows where that was raised."""
 
 
 class _NotingPickler(cloudpickle.Pickler):  # type: ignore[misc]

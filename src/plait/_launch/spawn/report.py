@@ -75,7 +75,7 @@ def follows_lost_peer(error: BaseException | None) -> bool:
 
 
 class Rebuilt:
-    """Pickles an exception so that its constructor is not called again."""
+    """A wrapper that pickles an exception so that its constructor is not called again."""
 
     def __init__(self, kind: type[BaseException], args: object, state: dict[str, Any]) -> None:
         self.parts = kind, args, state

@@ -103,7 +103,7 @@ class AddressLocator(HostLocator):
 
 
 class StoreLocator(HostLocator):
-    """Any key-value store. The leader leaves a record there, with the job's secret.
+    """A locator through any key-value store, where the leader leaves the job's secret.
 
     It listens on TCP only when a rank says that it cannot reach the Unix socket. A store may still
     hold the record of an earlier rendezvous. That is harmless: its leader stopped listening before

@@ -38,7 +38,7 @@ class Listeners:
 
 
 class PeerTable(NamedTuple):
-    """What all ranks know alike."""
+    """The topology, addresses and secret, which all ranks know alike."""
 
     topology: Topology
     socket_names: Sequence[str]
@@ -59,7 +59,7 @@ class PeerTable(NamedTuple):
 
 
 class LocalInfo(NamedTuple):
-    """What the user or the launcher has said of this rank."""
+    """This rank's host, address and neighbours, as the user or the launcher gave them."""
 
     host: str | None  # ranks with different labels share no memory
     address: str | None

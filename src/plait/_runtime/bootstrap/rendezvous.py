@@ -26,6 +26,8 @@ ASK_SECONDS, LONGEST_ASK_SECONDS = 0.1, 2.0
 
 
 class Payload(NamedTuple):
+    """A message of a rendezvous, with the descriptors that go with it."""
+
     message: ControlMessage
     fds: Sequence[int] = ()
 

@@ -20,6 +20,8 @@ class State(IntEnum):
 
 
 class StatusReport(NamedTuple):
+    """A rank's state, its latest calls and the rank that it waits for."""
+
     rank: int
     version: int = 0
     state: int = 0

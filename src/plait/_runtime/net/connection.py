@@ -32,7 +32,7 @@ class WrongSecretError(ConnectionError):
 
 
 class Connection:
-    """It reads no byte beyond a message, so the socket can be handed on afterwards."""
+    """A socket that carries JSON messages. It reads no byte beyond one, so it can be handed on."""
 
     def __init__(self, sock: socket.socket, deadline: float = math.inf) -> None:
         self.socket, self.deadline = sock, deadline

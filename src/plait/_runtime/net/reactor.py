@@ -31,6 +31,8 @@ def sleep(seconds: float) -> Generator[Wait, bool, None]:
 
 
 class Reactor:
+    """An event loop for coroutines that wait on sockets."""
+
     def __init__(self) -> None:
         self._waiting: dict[Task, Wait] = {}
         self._results: dict[Task, Any] = {}

@@ -58,6 +58,8 @@ class Transfer(NamedTuple):
 
 
 class Batch:
+    """The checked messages of one call."""
+
     def __init__(self, rank: int, size: int) -> None:
         self._rank, self._size = rank, size
         self.transfers: list[Transfer] = []

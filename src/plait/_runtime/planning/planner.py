@@ -54,6 +54,8 @@ class BoundCall(NamedTuple):
 
 
 class Planner:
+    """A communicator's maker of bound calls."""
+
     def __init__(
         self,
         rank: int,

@@ -10,6 +10,8 @@ from plait.algorithms.topology import Topology
 
 
 class AlgorithmPolicy:
+    """The order in which a communicator's sources of a choice of algorithm are asked."""
+
     def __init__(
         self, rank: int, topology: Topology, settings: Settings, selector: Selector, table: str
     ) -> None:

@@ -40,7 +40,7 @@ class Place(NamedTuple):
 
 
 class Program:
-    """Making one proves the plan, so nothing unproved can reach the executor."""
+    """One rank's steps of a plan. Making one proves the plan, so nothing unproved can run."""
 
     def __init__(self, plan: Plan, rank: int) -> None:
         report = prove(plan)

@@ -155,7 +155,7 @@ class AllToAll(Collective):
             elif comm is not None:
                 received = comm.all_to_all(np.array(sent)).tolist()
         out = context.output((sum(received), *row))
-        if not rows[rank]:
+        if x is None or not rows[rank]:
             x = out[:0]
         if comm is None:
             out[...] = x
