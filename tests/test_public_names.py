@@ -2,17 +2,16 @@
 
 import inspect
 import multiprocessing
-import pkgutil
 import re
 from importlib import import_module
 from pathlib import Path
 
 import pytest
+from manual import ROOT
 from public_names import internal, listed, members
 
-import plait
-
 LISTED, INTERNAL = listed(), internal()
+SHOWN_ELSEWHERE = {*LISTED["plait.errors"], *LISTED["plait.plan"]}
 RELEASED = Path(__file__).with_name("public_names_0.1.0.txt").read_text().splitlines()
 
 
@@ -41,18 +40,13 @@ def test_the_page_has_the_members_of_each_class(name):
         value = getattr(load(name), each)
         if not inspect.isclass(value):
             assert not shown, each
-        elif not (name == "plait" and each in LISTED["plait.plan"]):  # those are shown once
+        elif not (name == "plait" and each in SHOWN_ELSEWHERE):
             assert shown | INTERNAL.get(f"{name}.{each}", set()) == members(value), each
 
 
 def test_the_page_has_every_public_package():
-    packages = [each for each in pkgutil.iter_modules(plait.__path__) if each.name[0] != "_"]
-    sources = {each.name: Path(plait.__path__[0], each.name, "__init__.py") for each in packages}
-    exporting = {
-        f"plait.{name}"
-        for name, file in sources.items()
-        if file.exists() and "__all__" in file.read_text("utf-8")
-    }
+    packages = (ROOT / "src/plait").glob("[!_]*/__init__.py")
+    exporting = {f"plait.{file.parent.name}" for file in packages if "__all__" in file.read_text()}
     assert "plait.plan" in exporting
     assert exporting <= {*LISTED}
 
@@ -61,7 +55,7 @@ def test_the_page_has_every_public_package():
 def test_released_names_and_their_parameters_remain(module):
     for _, path, parameters in released(f"{module}:"):
         name, _, member = path.partition(".")
-        assert name in LISTED.get(module, LISTED["plait"]), path
+        assert name in LISTED[module], path
         value = getattr(load(module), name)
         if member:
             assert member in members(value), path
