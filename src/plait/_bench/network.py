@@ -15,6 +15,8 @@ MPIS_WITH_TCP = ("Open MPI", "MPICH", "Intel MPI")
 
 
 class BenchNetwork(NamedTuple):
+    """The transport and the simulated hosts of a benchmark."""
+
     transport: str = "auto"
     hosts: int | None = None  # Simulated ones.
 

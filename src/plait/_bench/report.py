@@ -14,6 +14,8 @@ FASTEST_MPI = "fastest MPI"
 
 
 class Timing(msgspec.Struct):
+    """One library's figures for one case, over all rounds."""
+
     time_us: float
     rounds_us: list[float]
     algbw: float  # GB/s
@@ -22,6 +24,8 @@ class Timing(msgspec.Struct):
 
 
 class Cell(msgspec.Struct):
+    """All libraries' figures for one case."""
+
     size: int
     count: int
     dtype: str
@@ -33,6 +37,8 @@ class Cell(msgspec.Struct):
 
 
 class BenchReport(msgspec.Struct, kw_only=True):
+    """The figures of a whole benchmark, as its JSON file has them."""
+
     format: str = "plait-bench"
     version: int = 1
     operation: str

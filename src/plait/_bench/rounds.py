@@ -29,7 +29,7 @@ PROGRAM = (
 
 @dataclass(frozen=True)
 class Workload:
-    """What the ranks are to measure, and how."""
+    """The cases that the ranks are to measure, and how."""
 
     cases: Sequence[BenchCase]
     cores: list[list[int]]  # For each rank.

@@ -30,6 +30,8 @@ ONE_HOST = BenchNetwork()
 
 @dataclass(frozen=True)
 class Target:
+    """A library to be timed, Plait or a baseline, and the way to start its ranks."""
+
     kind: str  # plait, torch (Plait through PyTorch), gloo or mpi
     name: str
     version: str

@@ -26,6 +26,8 @@ WORTH_CHANGING = 0.97
 
 
 class Measurement(NamedTuple):
+    """The time of each algorithm for one collective and size."""
+
     collective: str
     block_bytes: int
     seconds: dict[str, float]  # by algorithm

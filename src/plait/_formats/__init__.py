@@ -1,1 +1,4 @@
-"""Readers that lower other tools' schedules to plans. None of them proves anything."""
+"""Readers that lower other tools' schedules to plans.
+
+A reader also reports the faults that a plan cannot express; docs/checker/proofs.md lists them.
+"""

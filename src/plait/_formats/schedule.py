@@ -20,7 +20,7 @@ class Source(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """What the user says a schedule computes. It overrides the file, and any inference."""
+    """The user's statement of what a schedule computes. It overrides the file and any inference."""
 
     collective: str | None = None
     root: int | None = None

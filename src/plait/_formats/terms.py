@@ -6,7 +6,9 @@ from plait.plan.model import Plan, Terms
 
 
 class FileTerms(Terms):
-    """A task's origin is "FILE:LINE: PLACE", and its place begins with the rank.
+    """The names that a schedule's file has for the parts of its plan.
+
+    A task's origin is "FILE:LINE: PLACE", and its place begins with the rank.
 
     An example is "ring.xml:12: rank 1, block 0, step 3 (rrc)". A format overrides `range` to name
     its own buffers, and the scratch that its reader added.

@@ -14,7 +14,10 @@ SHORTAGES = (errno.EMFILE, errno.ENFILE)
 
 
 class ShortageError(PlaitError):
-    """Not an OSError, which would pass for the fault of a connection's other end."""
+    """A shortage of file descriptors.
+
+    It is not an OSError, which would pass for the fault of a connection's other end.
+    """
 
     def __init__(self, who: str = "this process", code: int | None = errno.EMFILE) -> None:
         self.who, self.code = who, code

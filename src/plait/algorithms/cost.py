@@ -18,6 +18,8 @@ MICROSECOND = 1000 * NANOSECOND
 
 
 class Link(NamedTuple):
+    """The modelled costs between two ranks at one distance."""
+
     handling: int  # of a signal, at each end
     latency: int  # from a signal to its wait
     per_byte: int  # for each slice that a task reads or writes
@@ -74,6 +76,8 @@ def critical_path(plan: Plan, topology: Topology, unit_bytes: int) -> Path:
 
 
 class Model:
+    """The modelled duration of each task of one plan on one topology."""
+
     def __init__(self, plan: Plan, topology: Topology) -> None:
         self._topology, self._actors = topology, task_ranks(plan)
         self._order = running_order(plan)

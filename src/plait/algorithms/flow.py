@@ -35,7 +35,7 @@ def barrier_along(request: PlanRequest, steps: list[Step]) -> Plan:
 
 
 class Flow:
-    """Tracks what each rank holds of each unit.
+    """A plan under construction, with a record of what each rank holds of each unit.
 
     A rank holds *terms*: slices, keyed by the rank they came from. They are reduced only when the
     unit moves on or is stored, so that reducing, keeping and forwarding are one pass.

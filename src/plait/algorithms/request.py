@@ -8,6 +8,8 @@ from plait.plan.collective import GATHERING, SCATTERING, Layout
 
 
 class PlanRequest(NamedTuple):
+    """What an algorithm is given: the collective, its root, and where each rank is."""
+
     collective: str
     algorithm: str
     hosts: tuple[int, ...]  # the host of each rank
@@ -24,7 +26,7 @@ class PlanRequest(NamedTuple):
 
     @property
     def has_block_per_rank(self) -> bool:
-        """Then unit r is rank r's block. A plan may cut a single vector as it likes."""
+        """Whether unit r is rank r's block. Otherwise a plan may cut the vector as it likes."""
         return self.collective in GATHERING or self.collective in SCATTERING
 
     def builder(self, chunks: int = 1, layout: Layout = "either") -> Builder:

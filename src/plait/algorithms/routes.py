@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 
 class Transfer(NamedTuple):
+    """Units that one rank sends to another in one step."""
+
     sender: int
     receiver: int
     units: Sequence[int]
@@ -22,6 +24,8 @@ Shares = Sequence[Sequence[int]]  # per member, the units that it ends the phase
 
 
 class Routes(NamedTuple):
+    """The steps by which every unit travels to its owner, and back."""
+
     owners: Sequence[int]  # per unit
     inward: list[Step]
     outward: list[Step]

@@ -20,12 +20,14 @@ LARGE_BYTES = 256 << 10  # above, the number of steps no longer decides
 
 
 class Choice(NamedTuple):
+    """A selected algorithm, with the reason that the log gives."""
+
     algorithm: str
     reason: str
 
 
 class Selector:
-    """Chooses for one communicator. It prices each plan once, for all sizes and roots."""
+    """A communicator's choice of algorithms. It prices each plan once, for all sizes and roots."""
 
     def __init__(self, topology: Topology, half_bytes: int) -> None:
         self._topology, self._half_bytes = topology, half_bytes

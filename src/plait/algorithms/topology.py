@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Topology(NamedTuple):
+    """The hosts and NUMA nodes of a communicator's ranks, and what else affects selection."""
+
     hosts: tuple[int, ...]  # per rank, numbered by first appearance; one host shares memory
     nodes: tuple[int, ...]  # likewise: a NUMA node, or a whole host if any of its ranks is unpinned
     crowding: float = 1.0  # ranks per usable core on the most crowded machine, at least 1

@@ -17,6 +17,8 @@ _PARTED = GATHERING | SCATTERING
 
 
 class Computation(NamedTuple):
+    """The collective, element type and operator that a launch is meant to compute."""
+
     collective: Collective
     dtype: str | None
     operator: str | None

@@ -18,6 +18,8 @@ ALL_ONES = 0xFFFF
 
 @dataclass(eq=False, slots=True)
 class Flag:
+    """One flag of a CKE, with the events that have used it."""
+
     setters: dict[TraceLane, Event] = field(
         default_factory=dict
     )  # each lane's last since it was clear
@@ -33,6 +35,8 @@ class Flag:
 
 
 class Flags:
+    """The flags of all dies, and the check that they are used in a fixed order."""
+
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self._ckes: dict[tuple[Die, int], dict[int, Flag]] = defaultdict(lambda: defaultdict(Flag))
@@ -96,7 +100,7 @@ class Flags:
                 flag.found_clear[event.lane] = event
 
     def sample(self, event: Event, cke: int, mask: int) -> int:
-        """Those of the bits that are set, as SyncCKE reads them: without waiting."""
+        """The bits, of these, that are set, as SyncCKE reads them: without waiting."""
         bits = 0
         for bit, flag in self._flags(event.site.die, cke, mask).items():
             self.trace.spend(len(flag.setters))

@@ -17,11 +17,15 @@ RESERVED = "reserved"  # a field for all the bits that no other has, in their pl
 
 
 class Field(NamedTuple):
+    """The position of a field within an instruction."""
+
     shift: int
     width: int
 
 
 class Operation(NamedTuple):
+    """The encoding and the text of one kind of instruction."""
+
     name: str
     header: int | None
     layout: dict[str, Field]
@@ -29,7 +33,10 @@ class Operation(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """`fields` lacks what is unknown: HCCL's text hides tokens, and the length of a reduction."""
+    """One instruction: its name and its fields.
+
+    `fields` lacks what is unknown: HCCL's text hides tokens, and the length of a reduction.
+    """
 
     name: str
     fields: dict[str, int]
@@ -43,6 +50,8 @@ class Instruction(NamedTuple):
 
 
 class VersionError(PlanError):
+    """Microcode of a CCU version that Plait does not read."""
+
     def __init__(self, evidence: str) -> None:
         super().__init__(
             f"{evidence}: this is CCU v2 (Ascend 960) microcode, and Plait reads only CCU v1"

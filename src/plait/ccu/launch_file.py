@@ -72,6 +72,8 @@ class Rank(Struct):
 
 
 class LaunchFile(Struct):
+    """A launch file as it is stored."""
+
     ranks: Annotated[list[Rank], Meta(min_length=1, max_length=MAX_RANKS)]
     channels: list[Route] | None = None
     microcode: Sources = None
@@ -87,6 +89,8 @@ class LaunchFile(Struct):
 
 
 class LaunchHeader(Struct):
+    """The format and versions of a launch file."""
+
     format: str
     version: int
     ccu: int | str = 1

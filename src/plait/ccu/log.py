@@ -42,7 +42,7 @@ class Writer(NamedTuple):
 
 @dataclass
 class Printout:
-    """One time that a program was printed."""
+    """One printing of a program in a log."""
 
     writer: Writer
     ids: range

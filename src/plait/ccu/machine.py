@@ -26,7 +26,7 @@ class Cke(NamedTuple):
 
 
 class Offsets(NamedTuple):
-    """What a loop adds to the operands of its body."""
+    """The amounts that a loop adds to the operands of its body."""
 
     address: int = 0
     slices: int = 0
@@ -50,6 +50,8 @@ class Stopped(Exception):
 
 
 class Machine:
+    """The interpreter's state for all ranks, and the scheduler of their missions."""
+
     def __init__(
         self, computation: Computation, memory: AddressMap, routes: Routes, max_steps: int
     ) -> None:

@@ -26,6 +26,8 @@ class Window(NamedTuple):
 
 
 class AddressMap:
+    """The map between a launch's addresses and the buffers of its plan."""
+
     def __init__(self, collective: Collective, areas: list[dict[str, Area]]) -> None:
         self.windows: list[list[Window]] = []
         self.scratch_sizes: list[int] = []

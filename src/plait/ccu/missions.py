@@ -41,6 +41,8 @@ class Instance(NamedTuple):
 
 
 class Missions:
+    """The interpreter of the missions of one stream."""
+
     def __init__(
         self,
         machine: Machine,

@@ -46,7 +46,7 @@ class InstructionMemory(NamedTuple):
 
 
 class ProgramCache:
-    """Reads each file, and decodes each program, once however many ranks run it."""
+    """A cache that reads each file, and decodes each program, once for all ranks."""
 
     def __init__(self, launch: LaunchFile, path: Path) -> None:
         self.launch, self.path = launch, path

@@ -26,7 +26,10 @@ class Content:
 
 
 class Registers:
-    """Addresses and jumps come from registers, so one run stands for all only if none is raced."""
+    """The registers of all dies, and the check that they are used in a fixed order.
+
+    Addresses and jumps come from registers, so one run stands for all only if none is raced.
+    """
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace

@@ -9,7 +9,10 @@ from plait.plan import Plan, Slice
 
 
 class MicrocodeTerms(FileTerms):
-    """Origins leave out the clone and the iteration, so that a fault in a loop counts as one."""
+    """The names that microcode has for the parts of its plan.
+
+    Origins leave out the clone and the iteration, so that a fault in a loop counts as one.
+    """
 
     def __init__(
         self,

@@ -86,14 +86,17 @@ class Diagnostic(NamedTuple):
 
 
 class Fault(Exception):
-    """What a program does next is not defined. The message follows the instruction's name."""
+    """A point after which a program's behaviour is not defined.
+
+    The message follows the instruction's name.
+    """
 
     def __init__(self, kind: Kind, message: str) -> None:
         self.kind, self.message = kind, message
 
 
 class OutOfSteps(Exception):
-    pass
+    """The launch needs more steps than `max_steps` allows."""
 
 
 class TraceEntry(NamedTuple):
@@ -105,6 +108,8 @@ class TraceEntry(NamedTuple):
 
 
 class Trace:
+    """The events of one interpreted launch, and the order between them."""
+
     def __init__(self, steps: int) -> None:
         self.steps_left = steps
         self.time = 0

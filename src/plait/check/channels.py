@@ -13,7 +13,10 @@ MAX_CYCLE_SHOWN = 8
 
 
 class ChannelCheck:
-    """Gives `findings`, and the `receivers`: per channel, the one rank that waits on it."""
+    """The check that a plan's signals and waits pair up.
+
+    Gives `findings`, and the `receivers`: per channel, the one rank that waits on it.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -99,7 +102,7 @@ class ChannelCheck:
         return finding(self.plan, "unmatched", message, extra[0])
 
     def _spanning_hosts(self, channels: Column) -> Column:
-        """Those of the channels that are used from more than one host."""
+        """The channels, of these, that are used from more than one host."""
         plan = self.plan
         users = np.flatnonzero(np.isin(plan.tasks.channel, channels))
         used = plan.tasks.channel[users]

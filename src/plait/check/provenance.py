@@ -50,6 +50,8 @@ class Pieces(NamedTuple):
 
 
 class Provenance(NamedTuple):
+    """The sources of what a plan leaves in its buffers."""
+
     ranks: int
     outputs: Pieces
     inputs: Pieces  # only what no longer holds its own data

@@ -17,7 +17,10 @@ BATCH_UNITS = 1 << 18
 
 
 class SliceCheck:
-    """Gives `findings`, and marks their tasks as `broken`. A task is blamed only once."""
+    """The check that each copy and reduce is valid by itself.
+
+    Gives `findings`, and marks their tasks as `broken`. A task is blamed only once.
+    """
 
     def __init__(self, plan: Plan, sizes: Column) -> None:
         self.plan = plan

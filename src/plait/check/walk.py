@@ -24,6 +24,8 @@ UNWRITTEN, UNKNOWN = -1, -2
 
 
 class Cause(IntEnum):
+    """The reason for a fault that the walk found."""
+
     WRITE_AFTER_WRITE = 0
     WRITE_AFTER_READ = 1
     READ_AFTER_WRITE = 2
@@ -40,6 +42,8 @@ class Cause(IntEnum):
 
 
 class WalkFault(NamedTuple):
+    """A fault as the walk reports it, before it is put into words."""
+
     cause: int
     task: int
     other: int
@@ -65,7 +69,7 @@ class Result(NamedTuple):
 
 
 class WalkInput(NamedTuple):
-    """What the walk needs beside the plan; csrc/prover/plan.h describes the fields."""
+    """The walk's input beside the plan; csrc/prover/plan.h describes the fields."""
 
     sizes: Column
     receivers: Column
@@ -76,6 +80,8 @@ class WalkInput(NamedTuple):
 
 
 class WalkOutput(NamedTuple):
+    """The tables that the walk returns."""
+
     faults: list[WalkFault]
     racers: Column
     contributions: Column

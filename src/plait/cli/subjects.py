@@ -15,6 +15,8 @@ PROVED, FAULTY, UNREADABLE = range(3)
 
 
 class Subjects(NamedTuple):
+    """The files, or the built-in algorithm, that a command is to prove."""
+
     files: list[str] | None
     collective: str | None = None
     root: int | None = None

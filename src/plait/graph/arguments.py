@@ -17,6 +17,8 @@ from plait.graph.value import InputDeclaration
 
 
 class Parameters:
+    """A program's declared inputs, against which each call is checked."""
+
     def __init__(self, inputs: list[Node], groups: list[list[str]]) -> None:
         """The lists of each of the `groups` must be equally long."""
         self._groups = groups

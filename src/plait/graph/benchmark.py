@@ -26,7 +26,7 @@ Clock = Callable[[], float]
 
 
 class ImageTiming(NamedTuple):
-    """Medians over the rounds."""
+    """One implementation's time for an image, as medians over the rounds."""
 
     seconds: float  # for one image
     ratio: float  # to Plait's time

@@ -16,6 +16,8 @@ NUMERIC = {"step", "bytes", "reserved", "offset", "alive"}
 
 
 class CompileOptions(NamedTuple):
+    """The options of `Graph.compile` that affect the plan."""
+
     max_bytes: int | str | None = None
     threads: int = 1
     on_error: str = "raise"
@@ -32,6 +34,8 @@ class Slot(NamedTuple):
 
 
 class GraphStep(NamedTuple):
+    """One operator of a compiled graph, with its thread and its places in the arena."""
+
     node: Node
     operator: Operator
     assignment: Assignment
@@ -41,6 +45,8 @@ class GraphStep(NamedTuple):
 
 @dataclass(frozen=True)
 class GraphPlan:
+    """A graph's steps in order, and the layout of its arena."""
+
     world: World
     options: CompileOptions
     inputs: list[Node]  # They stay in the caller's memory.

@@ -71,7 +71,10 @@ class Context:
 
 
 class Operator(ABC):
-    """Holds an operation's attributes, and no state of a run: programs and threads may share it."""
+    """An operation of a graph.
+
+    Holds an operation's attributes, and no state of a run: programs and threads may share it.
+    """
 
     name: str
     lane: ClassVar[Lane] = "pixel"

@@ -40,7 +40,7 @@ def assign_threads(
 
 
 class Lifetimes:
-    """Tells from when on a step has certainly ended, however the threads interleave."""
+    """The point from which each step has certainly ended, however the threads interleave."""
 
     def __init__(self, assignments: Sequence[Assignment]) -> None:
         threads = max((assignment.thread + 1 for assignment in assignments), default=0)

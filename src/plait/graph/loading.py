@@ -19,6 +19,8 @@ USUAL_NAMES = ("graph", "build")
 
 
 class GraphFile(NamedTuple):
+    """A Python file that defines a graph, and the graph's name in it."""
+
     path: Path
     name: str | None
 

@@ -60,7 +60,9 @@ def compile_graph(
 
 
 class Program:
-    """Call it with the graph's inputs, by name. Calls from several threads take turns.
+    """A compiled graph.
+
+    Call it with the graph's inputs, by name. Calls from several threads take turns.
 
     Unless it has collectives, it also works in a forked child, and can be pickled.
     """

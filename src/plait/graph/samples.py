@@ -23,6 +23,8 @@ Positions = dict[str, int]  # by list, the item that a value is computed from, o
 
 
 class Samples:
+    """The samples to which the values of a plan belong."""
+
     def __init__(self, plan: GraphPlan) -> None:
         self._plan = plan
         self._bits: dict[Hashable, int] = {}

@@ -11,12 +11,16 @@ from plait.graph.value import InputDeclaration
 
 
 class Skipped(NamedTuple):
+    """Data that a call left out, and why."""
+
     inputs: tuple[str, ...]  # those that the data came from, such as "jpeg[3]"
     reason: str
 
 
 class Skipping:
-    """A sample may prove bad after a join has taken a part of it. The steps then run again.
+    """The record of what one call leaves out.
+
+    A sample may prove bad after a join has taken a part of it. The steps then run again.
 
     Making the joins wait for all samples instead would keep more tensors alive in every run, and
     is impossible where a sample's later steps need the batch.

@@ -38,7 +38,9 @@ class Dim:
 
 @dataclass(frozen=True, init=False)
 class Spec:
-    """Tensors are dense and in C order.
+    """The bounds of a tensor's shape, with its dtype and layout.
+
+    Tensors are dense and in C order.
 
     `max_elements` may be less than the product of the maxima, where they cannot all be reached at
     once. `picture` is the height and width that lie inside a YUV frame's strides. An `optional`

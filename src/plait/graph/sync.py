@@ -1,4 +1,4 @@
-"""Keeps the ranks of a graph in step, so that trouble on one never leaves the others waiting."""
+"""Synchronises the ranks of a graph, so that a failure on one never leaves the others waiting."""
 
 from collections.abc import Callable, Sequence
 from itertools import product, zip_longest
@@ -73,7 +73,10 @@ def collectives(plan: GraphPlan) -> list[str]:
 
 
 class StatusExchange:
-    """Held before every collective and at the end of a run, until one finds a failure."""
+    """The all-gather in which ranks tell each other their state and their shapes.
+
+    It runs before every collective and at the end of a run, until one finds a failure.
+    """
 
     def __init__(self, comm: Communicator, plan: GraphPlan) -> None:
         self._comm = comm

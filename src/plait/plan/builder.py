@@ -75,6 +75,8 @@ class Builder:
 
 
 class Delivery(NamedTuple):
+    """Where one receiver finds a message, and the channel that announces it."""
+
     slot: Slice
     channel: int
     signals: int  # the data is there once the channel has had this many

@@ -42,13 +42,15 @@ Layout = Literal["either", "separate", "aliased"]
 
 
 class Buffer(IntEnum):
+    """One of a rank's three areas of memory."""
+
     INPUT = 0
     OUTPUT = 1
     SCRATCH = 2
 
 
 class Requirement(NamedTuple):
-    """A range of one rank's output must be the reduction of one input range of some ranks."""
+    """A range of a rank's output, which must be the reduction of one input range of some ranks."""
 
     output_start: int
     length: int
@@ -57,7 +59,7 @@ class Requirement(NamedTuple):
 
 
 class Alias(NamedTuple):
-    """Where a rank's two buffers begin in the one array of an in-place call, in units."""
+    """The offsets, in units, of a rank's two buffers in the one array of an in-place call."""
 
     input_start: int
     output_start: int

@@ -1,4 +1,4 @@
-"""A fault of a schedule, in words. The prover finds most; a reader finds those of a file's form."""
+"""A fault of a schedule, in words. The prover finds most, and a reader those that no plan shows."""
 
 from collections import Counter
 from collections.abc import Iterable

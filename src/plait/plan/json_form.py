@@ -18,13 +18,18 @@ Numbers = list[Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]]
 
 
 class VersionHeader(msgspec.Struct):
-    """Read first, so that a newer file is refused for its version and not for its new keys."""
+    """The format and version of a JSON plan.
+
+    Read first, so that a newer file is refused for its version and not for its new keys.
+    """
 
     format: str
     version: int
 
 
 class CollectiveFields(msgspec.Struct, forbid_unknown_fields=True):
+    """The `collective` object of a JSON plan."""
+
     name: str
     ranks: int
     chunks: int = 1
@@ -35,6 +40,8 @@ class CollectiveFields(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class PlanDocument(VersionHeader, forbid_unknown_fields=True):
+    """A JSON plan as it is stored."""
+
     name: str
     collective: CollectiveFields
     hosts: Numbers

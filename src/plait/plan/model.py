@@ -19,6 +19,8 @@ NO_CHANNEL = -1
 
 
 class TaskKind(IntEnum):
+    """The four kinds of task."""
+
     COPY = 0  # one source to one or more destinations
     REDUCE = 1  # two or more sources, combined left to right, to one or more destinations
     SIGNAL = 2
@@ -88,7 +90,7 @@ class Channel(NamedTuple):
 
 
 class Terms:
-    """What messages and pictures call a plan's parts. A reader gives those of its format."""
+    """The names for a plan's parts in messages and pictures. A reader gives those of its format."""
 
     unit = "unit"
     unwritten_output: Kind = "wrong-result"
@@ -144,7 +146,7 @@ class Table(Frozen):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TaskTable(Table):
-    """A stream runs its tasks in the order of these rows.
+    """A plan's tasks, as columns. A stream runs its tasks in the order of these rows.
 
     A task's slices follow those of the task before it in the slice table, sources first.
     """
@@ -159,6 +161,8 @@ class TaskTable(Table):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SliceTable(Table):
+    """The slices of all tasks, as columns, in the order of the tasks."""
+
     rank: Column
     buffer: Column
     start: Column
@@ -167,6 +171,8 @@ class SliceTable(Table):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ChannelTable(Table):
+    """A plan's channels, as columns."""
+
     initial: Column
     one_bit: Column
     capacity: Column

@@ -15,11 +15,15 @@ from plait.schedules.reading import NO_CLAIM, read_schedules
 
 
 class Proof(NamedTuple):
+    """One case of a schedule, with the prover's report on it."""
+
     case: Case
     report: Report
 
 
 class Verdict(NamedTuple):
+    """A schedule with the proofs of its cases. Its findings are the reader's and the prover's."""
+
     schedule: Schedule
     proofs: tuple[Proof, ...] = ()
 
@@ -32,7 +36,7 @@ class Verdict(NamedTuple):
         return self.schedule.cases[0].plan if self.schedule.cases else None
 
     def plan_with_faults(self) -> Plan:
-        """It carries the faults that its own proof cannot find, so it never passes for sound."""
+        """The plan, with the faults that its own proof cannot find, so it never passes as sound."""
         if (plan := self.plan) is None:
             raise PlanError("\n".join(map(str, self.findings)))
         fails_by_itself = self.proofs and not self.proofs[0].report

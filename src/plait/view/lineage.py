@@ -59,7 +59,7 @@ class IntervalBuffer:
 
 
 class Lineage:
-    """The state after the tasks have run in this order. Raises TooManyRanges, as do its methods."""
+    """The state after the tasks have run in this order. Any step may raise TooManyRanges."""
 
     def __init__(self, plan: Plan, tasks: list[Task], order: list[int], is_broken: Column) -> None:
         self._plan = plan

@@ -16,7 +16,7 @@ NOT_INPUTS = {UNWRITTEN: "memory that nothing wrote", UNKNOWN: "what a faulty ta
 
 
 class Names:
-    """Texts that recur are sent once, and referred to by number."""
+    """A table of texts that recur, which are sent once and referred to by number."""
 
     def __init__(self, plan: Plan) -> None:
         self.numbers: dict[str, int] = {}

@@ -19,7 +19,10 @@ IDLE_SHARE = 40
 
 
 class Timeline(NamedTuple):
-    """All lists but `order` and `critical` have an entry per task. Times are picoseconds."""
+    """The place of every task on both axes.
+
+    All lists but `order` and `critical` have an entry per task. Times are picoseconds.
+    """
 
     order: list[int]  # the tasks that run, by modelled start
     steps: list[int]  # how many tasks lie on the longest chain before it

@@ -22,6 +22,8 @@ REDUCERS: dict[str, Callable[..., Any]] = {
 
 
 class BenchCase(NamedTuple):
+    """One call to be timed: its operation, size and options."""
+
     operation: str
     elements: int  # Of one rank's block, where the operation has blocks.
     dtype: str

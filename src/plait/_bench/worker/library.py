@@ -11,6 +11,8 @@ Call = Callable[[], object]
 
 
 class Library(Protocol):
+    """The calls that the timing loop makes on a library."""
+
     rank: int
     size: int
     barrier: Call

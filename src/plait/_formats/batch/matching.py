@@ -27,7 +27,7 @@ _COPIED = ("status", "early", "_heads", "_batch", "_pending", "_credit_used")
 
 
 class SearchBudget:
-    """Counts the work that choices cause, through all runs of one search."""
+    """The limit on the work that choices cause, through all runs of one search."""
 
     def __init__(self, items: int) -> None:
         self._left = MAX_EFFORT + EFFORT_PER_ITEM * items

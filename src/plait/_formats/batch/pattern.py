@@ -39,6 +39,8 @@ _ITEM_FORMS = '"send 1024 float32 to 1", "recv halo[0:64] from any tag 2"'
 
 
 class Item(NamedTuple):
+    """One send or receive of a batch."""
+
     number: int  # in the order of the file
     line: int
     rank: int
@@ -74,6 +76,8 @@ class Item(NamedTuple):
 
 
 class Pattern(NamedTuple):
+    """The batches of all ranks."""
+
     file: str
     items: list[Item]  # without those whose peer is none
     batches: list[list[list[Item]]]  # per rank

@@ -31,6 +31,8 @@ _VARIANTS: dict[str | None, Variant] = {"A": "A", "B": "B", "V3": "V3"}
 
 @dataclass
 class Queue:
+    """The task lines of one queue of one rank."""
+
     line: int
     announced: int | None = None  # how many tasks its heading promises
     steps: list[TaskLine] = field(default_factory=list)
@@ -38,6 +40,8 @@ class Queue:
 
 @dataclass
 class Dump:
+    """One printout of all ranks' tasks, within a log."""
+
     first_line: int
     last_line: int
     test: str = ""

@@ -32,6 +32,8 @@ _LINK = re.compile(r"(?:.*\W)?(SDMA|RDMA)")
 
 
 class ByteRange(NamedTuple):
+    """A range of bytes in one of a rank's named buffers."""
+
     rank: int
     buffer: str
     start: int
@@ -39,7 +41,7 @@ class ByteRange(NamedTuple):
 
 
 class Notify(NamedTuple):
-    """A post and a wait match if these are equal."""
+    """The identity of a notify. A post and a wait match if theirs are equal."""
 
     sender: int | None  # None where it is no part of the key
     receiver: int
@@ -47,7 +49,7 @@ class Notify(NamedTuple):
 
 
 class Action(NamedTuple):
-    """What a task does."""
+    """The operation that a task line describes."""
 
     name: str
     kind: TaskKind
@@ -65,6 +67,8 @@ class Action(NamedTuple):
 
 
 class TaskLine(NamedTuple):
+    """A parsed task, with its place in the log and in its queue."""
+
     line: int
     rank: int
     queue: int

@@ -12,7 +12,7 @@ USER_BUFFERS = {"INPUT": Buffer.INPUT, "OUTPUT": Buffer.OUTPUT}
 
 
 class Lowering:
-    """Gives the `plan`, and for each task line its row in `rows`."""
+    """The translation of a dump: its `plan`, and for each task line its row in `rows`."""
 
     def __init__(self, dump: Dump, ranks: int, path: Path) -> None:
         self._dump, self._path = dump, path

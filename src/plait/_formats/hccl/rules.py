@@ -22,6 +22,8 @@ _UNSURE = "; the tasks are checked as they stand, so other findings may follow f
 
 
 class Violation(NamedTuple):
+    """A rule that a line of the dump breaks."""
+
     kind: Kind
     message: str
     line: int

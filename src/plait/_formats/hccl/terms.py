@@ -10,7 +10,10 @@ QUEUE_WORDS: dict[Variant | None, str] = {"A": "queue", "B": "thread", "V3": "st
 
 
 class DumpTerms(FileTerms):
-    """`staging` gives where each of the dump's other buffers starts in scratch, in that order."""
+    """The names that a dump has for the parts of its plan.
+
+    `staging` gives where each of the dump's other buffers starts in scratch, in that order.
+    """
 
     def __init__(
         self, streams: Sequence[str], channels: Sequence[str], staging: dict[str, int]

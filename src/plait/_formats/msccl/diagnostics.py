@@ -6,6 +6,8 @@ from plait.plan.finding import Finding, Kind, few_of_each_kind
 
 
 class Diagnostics:
+    """The findings, warnings and notes about one XML file."""
+
     def __init__(self) -> None:
         self.notes: list[str] = []
         self._findings: list[Finding] = []

@@ -19,7 +19,7 @@ MAX_CYCLE_SHOWN = 4
 
 
 class SizeRange(NamedTuple):
-    """Chunks of `smallest` to `largest` bytes."""
+    """A range of chunk sizes, from `smallest` to `largest` bytes."""
 
     smallest: int
     largest: int

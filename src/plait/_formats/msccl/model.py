@@ -8,6 +8,8 @@ MAX_COUNT = 71  # the most chunks that the GPU runtimes take in a step, or put i
 
 
 class Opcode(NamedTuple):
+    """The effects of one type of step."""
+
     receives: bool = False
     reads: bool = False  # its source
     writes: bool = False  # its destination
@@ -28,7 +30,7 @@ OPCODES = {
 
 
 class Protocol(NamedTuple):
-    """A connection's FIFO holds `depth` pieces."""
+    """The size of a connection's FIFO, which holds `depth` pieces."""
 
     depth: int
     piece_bytes: int
@@ -42,6 +44,8 @@ PROTOCOLS = {
 
 
 class Header(NamedTuple):
+    """The attributes of the `algo` element."""
+
     place: str
     name: str
     ranks: int
@@ -79,7 +83,7 @@ class XmlStep(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """For an operation of the same rank to be done."""
+    """A wait for an operation of the same rank to be done."""
 
     place: str
     block: int
@@ -102,6 +106,8 @@ class LoadedStep:
 
 
 class Connection(NamedTuple):
+    """The FIFO from one rank to another on one channel."""
+
     sender: int
     receiver: int
     channel: int
@@ -114,6 +120,8 @@ class Connection(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class ThreadBlock:
+    """A `tb` element: steps that run in order."""
+
     place: str
     rank: int
     id: int
@@ -124,12 +132,16 @@ class ThreadBlock:
 
 
 class Gpu(NamedTuple):
+    """A `gpu` element: one rank's buffer sizes and thread blocks."""
+
     place: str
     declared: dict[str, int]  # chunks, by buffer
     blocks: list[ThreadBlock]  # by id
 
 
 class Algo(NamedTuple):
+    """A whole XML schedule."""
+
     header: Header
     gpus: list[Gpu]  # by rank
 

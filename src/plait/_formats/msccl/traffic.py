@@ -14,7 +14,7 @@ UNBOUNDED = 1 << 62
 
 
 class BlockedStep(NamedTuple):
-    """Why a block cannot go on, and the block that would have to."""
+    """A step that cannot run, with the reason and the block that it waits for."""
 
     place: str
     reason: str

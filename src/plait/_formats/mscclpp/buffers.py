@@ -55,7 +55,9 @@ def collective_of(document: Document, claim: Claim) -> Collective:
 
 
 class Buffers:
-    """A rooted collective leaves some ranks without an input or an output, though the file has one.
+    """The places of a file's buffers among those of its plan.
+
+    A rooted collective leaves some ranks without an input or an output, though the file has one.
 
     In place, that is the rank's other buffer. Otherwise it is a stand-in before the scratch.
     """

@@ -44,6 +44,8 @@ class Loop(Struct):
 
 
 class OpEntry(Struct, gc=False):
+    """An op as the file has it."""
+
     name: Word
     src_buff: Annotated[tuple[Operand, ...], Meta(max_length=MAX_RANKS)] = ()
     dst_buff: Annotated[tuple[Operand, ...], Meta(max_length=MAX_RANKS)] = ()
@@ -69,6 +71,8 @@ class BlockBuffers(Struct):
 
 
 class BlockEntry(Struct):
+    """A thread block as the file has it."""
+
     id: Id
     ops: tuple[OpEntry, ...]
     channels: tuple[BlockChannels, ...] = ()
@@ -97,6 +101,8 @@ class Semaphore(Struct):
 
 
 class GpuEntry(Struct):
+    """A rank as the file has it."""
+
     id: Id
     input_chunks: Chunks
     output_chunks: Chunks
@@ -108,6 +114,8 @@ class GpuEntry(Struct):
 
 
 class Document(Struct):
+    """A whole MSCCL++ plan as the file has it."""
+
     collective: Word
     inplace: bool
     gpus: Annotated[tuple[GpuEntry, ...], Meta(min_length=1, max_length=MAX_RANKS)]

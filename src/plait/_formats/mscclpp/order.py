@@ -28,7 +28,10 @@ class Uses(NamedTuple):
 
 
 class HappensBefore:
-    """`resolve` leaves a kernel in which each edge has one source, and each counter one pairing."""
+    """The order between a kernel's steps that holds in every execution.
+
+    `resolve` leaves a kernel in which each edge has one source, and each counter one pairing.
+    """
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self._lanes = kernel, kernel.lanes

@@ -36,7 +36,7 @@ class Counter(NamedTuple):
 
 
 class Move(NamedTuple):
-    """The sum of the sources goes to every destination; by the proxy, if there is a port."""
+    """A copy or sum of the sources to every destination; by the proxy, if there is a port."""
 
     sources: tuple[ChunkRange, ...]
     destinations: tuple[ChunkRange, ...]
@@ -45,6 +45,8 @@ class Move(NamedTuple):
 
 @dataclass(slots=True)
 class Op:
+    """An op whose ids have been looked up."""
+
     written: OpEntry
     file_line: str  # "FILE:LINE"
     place: str  # "rank 1, block 0, op 3 (put)"
@@ -79,6 +81,8 @@ class Op:
 
 
 class ResolvedPlan(NamedTuple):
+    """An MSCCL++ plan whose ids have been looked up."""
+
     document: Document
     blocks: dict[tuple[int, int], tuple[Op, ...]]  # by rank and block
 

@@ -56,7 +56,10 @@ Entry = TypeVar("Entry")
 
 
 class InvalidOp(Exception):
-    """Its message continues a sentence whose subject is an op or a rank."""
+    """An op or a rank that the MSCCL++ loader could not use.
+
+    Its message continues a sentence whose subject is an op or a rank.
+    """
 
 
 def resolve(source: Source, document: Document) -> tuple[ResolvedPlan, list[Finding]]:
@@ -76,7 +79,7 @@ class _Resolver:
             try:
                 self._connect(rank, gpu)
             except InvalidOp as problem:
-                self._blame(f"rank {rank}", problem)
+                self._report(f"rank {rank}", problem)
         if not self.findings:
             self._require_both_ends()
         if not self.findings:
@@ -84,7 +87,7 @@ class _Resolver:
                 for block in gpu.threadblocks:
                     self._read_block(gpu, block)
 
-    def _blame(self, place: str, problem: object, file_line: str = "") -> None:
+    def _report(self, place: str, problem: object, file_line: str = "") -> None:
         if len(self.findings) <= MAX_ALIKE:
             location = f"{file_line or self._file}: {place}"
             self.findings.append(Finding("malformed", f"{place} {problem}", (location,)))
@@ -119,7 +122,7 @@ class _Resolver:
     def _require_both_ends(self) -> None:
         ends = {link for links in self._links.values() for link in links}
         for link in sorted(link for link in ends if _reversed(link) not in ends):
-            self._blame(
+            self._report(
                 f"rank {link.sender}",
                 f"has more {link.kind} channels to rank {link.receiver} than the {link.number} "
                 "that lead back",
@@ -145,7 +148,7 @@ class _Resolver:
             try:
                 self._fill(op, number)
             except InvalidOp as problem:
-                self._blame(place, problem, op.file_line)
+                self._report(place, problem, op.file_line)
             resolved.append(op)
         return tuple(resolved)
 

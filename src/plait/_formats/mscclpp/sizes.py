@@ -24,7 +24,10 @@ class UnitRange(NamedTuple):
 
 
 class Size(NamedTuple):
-    """A unit is a fraction of a chunk, so fine that every op covers whole units."""
+    """A message size at which a plan is proved.
+
+    A unit is a fraction of a chunk, so fine that every op covers whole units.
+    """
 
     units: int  # in a chunk
     chunk_bytes: int = 0  # 0: so few that one round of a pipeline covers everything

@@ -22,7 +22,7 @@ class KernelLane:
 
 
 class Edge(NamedTuple):
-    """A step waits for any one of `sources`; for ever, if there is none."""
+    """A dependency: a step waits for any one of `sources`; for ever, if there is none."""
 
     sources: "tuple[KernelStep, ...]"
     name: str | UnitRange  # a piece stands for its packets
@@ -30,7 +30,7 @@ class Edge(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class KernelStep:
-    """It moves data, changes a counter, or only marks a point in its lane."""
+    """A step of a lane, which moves data, changes a counter, or only marks a point."""
 
     lane: KernelLane
     position: int

@@ -51,7 +51,7 @@ class Kernel:
         for (rank, block), ops in program.blocks.items():
             self._add_block(rank, block, ops)
         for (rank, barrier, _), arrivals in self._barriers.items():
-            self._meet(f"barrier {barrier} of rank {rank}", arrivals)
+            self._connect_barrier(f"barrier {barrier} of rank {rank}", arrivals)
 
     def _add_block(self, rank: int, block: int, ops: tuple[Op, ...]) -> None:
         self._main = self._lane(rank, block, f"block {block}")
@@ -144,7 +144,7 @@ class Kernel:
             step.destinations = tuple(self.size.piece(op, part, turn) for part in destinations)
         return step
 
-    def _meet(self, name: str, arrivals: list[KernelStep]) -> None:
+    def _connect_barrier(self, name: str, arrivals: list[KernelStep]) -> None:
         """The first block hears from all the others, and then lets them go."""
         hub, *departures = (step.lane.steps[step.position + 1] for step in arrivals)
         for arrival, departure in zip(arrivals[1:], departures, strict=True):

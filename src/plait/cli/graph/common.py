@@ -25,7 +25,7 @@ NoRewrite = Annotated[bool, typer.Option("--no-rewrite", help="Fuse no operators
 
 @contextmanager
 def no_fit_as_failure() -> Iterator[None]:
-    """Its exit status is 1, not that of wrong usage."""
+    """Give an arena that does not fit the exit status 1, not that of wrong usage."""
     from plait.graph.errors import CapError
 
     try:

@@ -13,6 +13,8 @@ class Buffer(NamedTuple):
 
 
 class Placement(NamedTuple):
+    """The offsets that the planner found, and what it knows about their quality."""
+
     offsets: list[int]
     top: int  # where the highest buffer ends
     lower_bound: int  # the most bytes that are alive at one time

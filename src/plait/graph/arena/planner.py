@@ -56,7 +56,7 @@ def place(
 
 
 class Bisection:
-    """Lowers the highest parts, and keeps account of the steps and of what is proved."""
+    """The search for a lower top, with its count of steps and what it has proved."""
 
     def __init__(
         self, parts: list[Part], lower_bound: int, budget: int, progress: Progress | None

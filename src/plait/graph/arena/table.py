@@ -24,6 +24,8 @@ INTEGER = re.compile(r"([+-]?\d{1,40})(\.0{1,2})?")  # "1.000" may be a thousand
 
 
 class BufferTable(NamedTuple):
+    """A CSV file's rows, and the buffers that they describe."""
+
     header: list[str]
     rows: list[list[str]]
     buffers: list[Buffer]

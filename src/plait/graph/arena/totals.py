@@ -10,6 +10,8 @@ NAME = re.compile(r"\b((sub)?totals?|sum)\b", re.IGNORECASE)
 
 
 class RunningTotal:
+    """The sums over some rows, to compare with a row of totals."""
+
     def __init__(self, buffers: Iterable[Buffer] = ()) -> None:
         self.count = self.size = self.lowers = self.uppers = 0
         self.first, self.last = inf, -inf
@@ -24,7 +26,7 @@ class RunningTotal:
         self.first, self.last = min(self.first, buffer.lower), max(self.last, buffer.upper)
 
     def is_summed_up_by(self, row: Buffer) -> bool:
-        """Its size is their sum, and its times are their sums or span them all."""
+        """Whether the row's size is this sum, and its times are these sums or span them all."""
         uppers = (
             self.uppers,
             self.uppers - self.count + 1,
@@ -39,7 +41,7 @@ def is_named_total(cells: Sequence[str]) -> bool:
 
 
 def totals_among(buffers: Sequence[Buffer], named: Collection[int]) -> set[int]:
-    """Those of the `named` that sum up the rest, the rows above, or those since the last total."""
+    """The `named` rows that sum up the rest, the rows above, or those since the last total."""
     totals: set[int] = set()
     if not named:
         return totals

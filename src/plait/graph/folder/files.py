@@ -45,9 +45,11 @@ def is_image(path: Path) -> bool:
 
 def distribute(names: Sequence[str], capacities: Sequence[int]) -> list[Sequence[str]]:
     """Consecutive runs, so that gathering restores the order; as even as the capacities allow."""
-    seats = sorted((seat, rank) for rank, most in enumerate(capacities) for seat in range(most))
+    positions = sorted(
+        (position, rank) for rank, most in enumerate(capacities) for position in range(most)
+    )
     counts = [0] * len(capacities)
-    for _, rank in seats[: len(names)]:
+    for _, rank in positions[: len(names)]:
         counts[rank] += 1
     shares, start = [], 0
     for count in counts:

@@ -12,17 +12,21 @@ from plait.graph.shape_inference import Node
 
 SAME_ON_ALL_RANKS = {"all_gather", "all_reduce", "broadcast"}
 
-Seat = tuple[int, int]  # a rank, and a position in its batch
+Position = tuple[int, int]  # a rank, and a position in its batch
 
 
 class OutputSources(NamedTuple):
-    seats: tuple[Seat, ...]
-    by_row: bool = False  # Row i comes from seat i alone, not counting empty seats.
+    """The inputs, of any rank, from which one output is made."""
+
+    positions: tuple[Position, ...]
+    by_row: bool = False  # Row i comes from position i alone, not counting empty positions.
 
 
 def outputs_to_save(plan: GraphPlan, comm: Communicator) -> dict[str, OutputSources]:
     """All ranks call this. A collective's result that several have is left to the lowest."""
-    lineages = {node: OutputSources(((comm.rank, seat),)) for seat, node in enumerate(plan.inputs)}
+    lineages = {
+        node: OutputSources(((comm.rank, position),)) for position, node in enumerate(plan.inputs)
+    }
     shared: dict[Node, int] = {}
     for node, operator, *_ in plan.steps:
         operands = [lineages[operand] for operand in node.operands]
@@ -44,7 +48,7 @@ def outputs_to_save(plan: GraphPlan, comm: Communicator) -> dict[str, OutputSour
 
 
 def _local(node: Node, operands: list[OutputSources]) -> OutputSources:
-    if isinstance(node.maker, Stack) and all(len(each.seats) == 1 for each in operands):
+    if isinstance(node.maker, Stack) and all(len(each.positions) == 1 for each in operands):
         return _joined(operands)
     specs = [node.spec, *node.operand_specs]
     on_batches = all((spec.layout or "").startswith("N") for spec in specs)
@@ -57,8 +61,8 @@ def _local(node: Node, operands: list[OutputSources]) -> OutputSources:
 
 
 def _joined(parts: list[OutputSources]) -> OutputSources:
-    return OutputSources(tuple(chain.from_iterable(part.seats for part in parts)), by_row=True)
+    return OutputSources(tuple(chain.from_iterable(part.positions for part in parts)), by_row=True)
 
 
 def _mixed(parts: list[OutputSources]) -> OutputSources:
-    return OutputSources(tuple(sorted({seat for part in parts for seat in part.seats})))
+    return OutputSources(tuple(sorted({position for part in parts for position in part.positions})))

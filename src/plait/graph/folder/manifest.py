@@ -24,16 +24,20 @@ def write_manifest(run_spec: RunSpec, path: Path) -> None:
 
 def _entry(batch: list[dict[str, Any]]) -> dict[str, Any]:
     skipped = {name: reason for share in batch for name, reason in share["skipped"].items()}
-    seated = {
-        (rank, seat): name
+    name_at = {
+        (rank, position): name
         for rank, share in enumerate(batch)
-        for seat, name in enumerate(share["files"])
+        for position, name in enumerate(share["files"])
         if name not in skipped
     }
     arrays = []
     for rank, share in enumerate(batch):
         for array in share["arrays"]:
-            files = [seated[seat] for seat in map(tuple, array.pop("seats")) if seat in seated]
+            files = [
+                name_at[position]
+                for position in map(tuple, array.pop("positions"))
+                if position in name_at
+            ]
             # The rows are fewer if an operator gave no result for a file.
             by_row = array["by_row"] and array["shape"][0] == len(files)
             path = f"{ARRAYS}/{array['path']}"

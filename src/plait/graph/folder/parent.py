@@ -20,7 +20,10 @@ from plait.graph.ops.image.layouts import require_image_extra
 
 
 class FolderRun:
-    """The outputs gather in a hidden folder, and take their places only when all are there."""
+    """One run of a graph over a folder, in the command's own process.
+
+    The outputs gather in a hidden folder, and take their places only when all are there.
+    """
 
     def __init__(self, run_spec: RunSpec, ignored: int, output: Path | None) -> None:
         self.run_spec, self.ignored, self._output = run_spec, ignored, output

@@ -38,18 +38,20 @@ def run_rank(comm: Communicator, run_spec: RunSpec) -> float:
 
 
 class RankWorker:
+    """One rank's part of a run over a folder."""
+
     def __init__(self, comm: Communicator, run_spec: RunSpec, graph: Graph) -> None:
         self._rank, self._run_spec = comm.rank, run_spec
-        self._seats = [
+        self._inputs = [
             each.maker for each in graph.values if isinstance(each.maker, InputDeclaration)
         ]
-        if len(names := sorted({seat.name for seat in self._seats})) != 1:
+        if len(names := sorted({declared.name for declared in self._inputs})) != 1:
             raise GraphError(
                 f"the inputs of {run_spec.source} are: {', '.join(names) or 'none'}; "
                 "allowed: one, which takes a file's bytes or a list of such"
             )
-        self._capacities = comm.all_gather_object(len(self._seats))
-        self._is_list = self._seats[0].position is not None
+        self._capacities = comm.all_gather_object(len(self._inputs))
+        self._is_list = self._inputs[0].position is not None
         options = run_spec.options
         if not self._is_list and run_spec.images % sum(self._capacities):
             # Some ranks have no file in the last batch, and only this policy lets them take part.
@@ -73,11 +75,13 @@ class RankWorker:
         """Also returns why files were skipped, by name."""
         skipped: dict[str, str] = {}
         files = [self._read(name, skipped) for name in names]
-        name_of = {seat.label: name for seat, name in zip(self._seats, names, strict=False)}
+        name_of = {
+            declared.label: name for declared, name in zip(self._inputs, names, strict=False)
+        }
         argument = files if self._is_list else next(iter(files), None)
         try:
             with self._run_spec.source.explaining():
-                results = self._program(**{self._seats[0].name: argument})
+                results = self._program(**{self._inputs[0].name: argument})
         except PlaitError as error:
             if _is_a_peers(error):
                 # As a lost peer it gives way to the error of the rank that can name the file.

@@ -14,6 +14,8 @@ from plait.graph.loading import GraphFile
 
 
 class RunSpec(NamedTuple):
+    """The description of a run that the parent gives to every rank."""
+
     source: GraphFile
     folder: Path
     ranks: int

@@ -24,6 +24,8 @@ MAJORITY, LEAST_FIT = 1 / 2, 1 / 3
 
 
 class BestGuess(NamedTuple):
+    """The guess that fits a schedule's result best, and how well it does."""
+
     fit: Fit
     guess: Guess
     is_doubtful: bool = False  # believed only because unequal blocks were stated

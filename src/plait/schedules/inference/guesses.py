@@ -21,7 +21,7 @@ NEARLY_REDUCED, SPOILED_ALIKE, SPOILED_UNLIKE, UNREDUCED, MISPLACED = 0.75, 0.6,
 
 
 class Blocks(NamedTuple):
-    """For pairs of a sender and a receiver: where their block lies. It may be empty."""
+    """The places of the blocks between pairs of a sender and a receiver. A block may be empty."""
 
     input_start: Column
     output_start: Column
@@ -29,6 +29,8 @@ class Blocks(NamedTuple):
 
 
 class Guess(ABC):
+    """A collective that a schedule might compute."""
+
     name: str
     root: int | None
     in_place: bool  # the result is in the inputs
@@ -150,7 +152,10 @@ class ByPair(Guess):
 
 
 class Fit(NamedTuple):
-    """Shares from 0 to 1. Both are 1 only if the schedule gives exactly the guess's result."""
+    """How well a result fits a guess.
+
+    Shares from 0 to 1. Both are 1 only if the schedule gives exactly the guess's result.
+    """
 
     overall: float  # also counts whether the inputs are read, and nothing beyond them
     of_outputs: float

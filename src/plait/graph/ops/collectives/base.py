@@ -20,6 +20,8 @@ Shape = tuple[int, ...]
 
 
 class Collective(Operator):
+    """The base of the operators that call the communicator."""
+
     lane = "communication"
     takes_missing = True
     op: str | None = None

@@ -43,7 +43,7 @@ class Broadcast(Collective):
 
 
 class Gather(Collective):
-    """Without a root, all ranks get the result."""
+    """A gather to the root or, without one, to all ranks."""
 
     def own_refusal(self, x: Spec, world: World) -> str | None:
         most = x.shape[0].max if x.shape else 1
@@ -114,7 +114,10 @@ class Scatter(Collective):
 
 
 class AllToAll(Collective):
-    """Its `counts` are those that this rank sends. `agree_on_plan` compares them pair by pair."""
+    """An all-to-all of rows.
+
+    `counts` are those that this rank sends. `agree_on_plan` compares them pair by pair.
+    """
 
     def __init__(self, send_counts: Counts | None, recv_counts: Counts | None) -> None:
         super().__init__("all_to_all", counts=send_counts)
@@ -167,7 +170,10 @@ class AllToAll(Collective):
 
 
 class SendRecv(Collective):
-    """It runs as an all_to_all, so that no message of the user's can match one of its own."""
+    """Sends between pairs of ranks.
+
+    It runs as an all_to_all, so that no message of the user's can match one of its own.
+    """
 
     def __init__(self, receivers: dict[int, int]) -> None:
         super().__init__("send_recv")

@@ -27,6 +27,8 @@ from plait.graph.value import Value, apply
 
 
 class Reduction(Collective):
+    """The base of the collectives that combine elements."""
+
     op: str
 
     def __init__(
@@ -55,7 +57,7 @@ class Reduction(Collective):
 
 
 class Reduce(Reduction):
-    """Without a root, all ranks get the result."""
+    """A reduction to the root or, without one, to all ranks."""
 
     def infer(self, operands: Sequence[Spec], world: World) -> Spec:
         return replace(operands[0], optional=operands[0].optional or self.root is not None)

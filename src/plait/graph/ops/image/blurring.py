@@ -41,7 +41,7 @@ def gaussian_blur(
 
 
 class GaussianBlur(PerImage):
-    """The workspace holds one padded channel, and then the strips."""
+    """A Gaussian blur. Its workspace holds one padded channel, and then the strips."""
 
     name = "gaussian_blur"
 

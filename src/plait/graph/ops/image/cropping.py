@@ -25,7 +25,10 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class Crop(Operator):
-    """Two more operands may give the top and the left. With no corner at all it is centred."""
+    """A crop of a fixed size.
+
+    Two more operands may give the top and the left. With no corner at all it is centred.
+    """
 
     name: str
     size: Pair
@@ -60,7 +63,7 @@ class Crop(Operator):
 
 
 class CroppedResize(Operator):
-    """Computes only those pixels of a resize that a crop keeps."""
+    """A resize fused with a crop, which computes only the pixels that the crop keeps."""
 
     def __init__(self, resize: Resize, crop: Crop) -> None:
         self.name, self._resize, self._crop = f"{resize.name}+{crop.name}", resize, crop

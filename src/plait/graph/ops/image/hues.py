@@ -91,7 +91,10 @@ class Saturation(OfColourOnly):
 
 
 class HsvSaturation(PerImage):
-    """At one hue and value, each channel lies below the value by an amount in proportion to S."""
+    """A scaling of HSV's S.
+
+    At one hue and value, each channel lies below the value by an amount in proportion to S.
+    """
 
     name = Saturation.name
     channels = Saturation.channels

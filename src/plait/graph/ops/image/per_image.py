@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 
 class PerImage(Operator):
-    """Its operands are the images, and then those of its settings that are values of the graph."""
+    """The base of the operators that treat each image of a batch on its own.
+
+    Its operands are the images, and then those of its settings that are values of the graph.
+    """
 
     dtypes: ClassVar[tuple[str, ...] | None] = PIXEL_DTYPES
     channels: ClassVar[tuple[int, ...] | None] = None

@@ -15,7 +15,10 @@ LARGEST = 1e30  # It stays finite in float32 when multiplied by a pixel.
 
 
 class Setting:
-    """It has one of `shapes`. One more dim in front of the last of them is for a batch's images."""
+    """A number or array that controls an image operator.
+
+    It has one of `shapes`. One more dim in front of the last of them is for a batch's images.
+    """
 
     def __init__(
         self,

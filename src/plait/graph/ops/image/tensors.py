@@ -17,7 +17,10 @@ NORMALIZED_DTYPES = ("float32", "float16")
 
 
 class ToTensor(Operator):
-    """A byte has only 256 values, so tables hold its scaling and whatever is fused with that."""
+    """The conversion of an image to scaled floats, channels first.
+
+    A byte has only 256 values, so tables hold its scaling and whatever is fused with that.
+    """
 
     def __init__(self, name: str, tables: Array) -> None:
         self.name, self.tables = name, tables  # one for all channels, or one for each
