@@ -1,4 +1,4 @@
-"""The chain on Celery: a real Redis, and real workers that share no folder."""
+"""The pipeline on Celery: a real Redis, and real workers that share no folder."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,11 +21,19 @@ from plait.testkit.engines.celery import CeleryEngine, case_record, engine, hear
 from plait.testkit.engines.celery.broker import Broker
 from plait.testkit.job import Job
 from plait.testkit.options import parse_node
-from plait.testkit.pipeline import CaseRequest
+from plait.testkit.pipeline import CaseRequest, PipelineStep, StepRequest, WorkerId
 
 PASSWORD = "open;sesame"  # Celery takes a ";" for the end of a URL.
 APART = ("dut=cpu,host=box1,devices=0,1", "ref=cpu,host=box2")
 PLAIT = [sys.executable, "-m", "plait"]
+# A farm has locks of its own, so that other tests on this machine cannot hold up its steps.
+WORKER = """
+import pathlib, runpy, sys
+from plait.testkit.engines.celery import server, shared_worker
+shared_worker.LOCKS = pathlib.Path(sys.argv.pop(1))
+server.BROKER_WAIT_SECONDS = int(sys.argv.pop(1))
+runpy.run_module("plait", run_name="__main__")
+"""
 PLUGIN = """
 import ctypes, os, time
 from pathlib import Path
@@ -104,12 +113,13 @@ def running_farm(folder):
             assert any("Ready to accept" in line for line in server.stdout)
             return server
 
-        def add_worker(host):
+        def add_worker(host, patience=30):
+            plait = [sys.executable, "-c", WORKER, folder, str(patience)]
             name = f"{host}-{len(started)}"
             (home := folder / name / "tmp").mkdir(parents=True)
             worker = stack.enter_context(
                 process(
-                    [*PLAIT, "worker", "--broker", url, "--host", host, "--devices", "0,1"],
+                    [*plait, "worker", "--broker", url, "--host", host, "--devices", "0,1"],
                     cwd=home.parent,
                     env={**os.environ, "TMPDIR": str(home), "CELERY_BROKER_URL": "memory://"},
                     stderr=stack.enter_context((home.parent / "log").open("w")),
@@ -127,16 +137,18 @@ def running_farm(folder):
             until(lambda: len(heartbeats.live_workers(broker)) == len(workers()))
 
         def leftovers():
-            """All but the roster and the workers' heartbeats."""
+            """All but the list of workers and the workers' heartbeats."""
             while True:
                 live = heartbeats.live_workers(broker)
                 own = {worker.id for worker in live} | {"workers"}
                 queues = [queue for worker in live for queue in worker.queues]
                 keys = {key.decode() for key in broker.redis.keys("*")}
+                # A worker is about to delete a late reply, or to give it a time to live.
+                queues += [k for k in keys if ":replies:" in k and broker.redis.ttl(k) < 0]
                 if keys.isdisjoint(queues):
                     return [key for key in keys if key.rpartition(":")[2] not in own]
                 # A live worker has yet to take and drop the steps of withdrawn cases.
-                until(lambda queues=queues: not broker.redis.exists(*queues))
+                until(lambda queues=queues: -1 not in map(broker.redis.ttl, queues))
 
         yield SimpleNamespace(
             url=url,
@@ -190,13 +202,18 @@ def background_statuses():
     return {c["id"]: c["status"] for c in json.loads(Path("background.json").read_text())["cases"]}
 
 
+def messages_sent(farm):
+    return farm.broker.redis.info("commandstats").get("cmdstat_lpush", {"calls": 0})["calls"]
+
+
 def all_cases_wait_for_dut(farm):
     """Behind a hung step this lasts, whereas a count of running steps may only dip."""
-    for fields in map(farm.broker.redis.hgetall, farm.broker.redis.keys("*:case:*")):
-        steps = [json.loads(v)["step"] for k, v in fields.items() if k.startswith(b"report")]
-        if [step["place"]["node"] for step in steps if step["action"] == "run"] != ["ref"]:
-            return False
-    return True
+    before, seen = messages_sent(farm), Counter((call.case, call.node) for call in calls())
+    begun = [case for case, node in seen if node == "ref" and not seen[case, "dut"]]
+    if len(farm.broker.redis.keys("*:case:*")) != len(begun) + 1:
+        return False
+    time.sleep(1)  # The reference's last call has yet to be answered.
+    return messages_sent(farm) == before
 
 
 def hung_call(case):
@@ -307,9 +324,10 @@ def test_saved_outputs_lie_in_the_folder_of_a_run_on_the_same_machine(kit, farm)
     assert run.statuses == ["pass", "fail"], run.errors
 
 
-def test_a_lost_message_is_made_up_for(kit, farm, monkeypatch):
-    send, losses = tasks.send, iter([False, True])
-    monkeypatch.setattr(tasks, "send", lambda *a: next(losses, False) or send(*a))
+@pytest.mark.parametrize("lost", [1, 7], ids=["of a start", "of a case"])
+def test_a_lost_message_is_made_up_for(kit, farm, monkeypatch, lost):
+    send, losses = tasks.Client.send, iter([False] * lost + [True])
+    monkeypatch.setattr(tasks.Client, "send", lambda *a: next(losses, False) or send(*a))
     monkeypatch.setattr(engine, "MAX_UNHELD_BEATS", 6)
     monkeypatch.setattr(engine, "MAX_LOSSES", 20)  # To so hasty a run, a delay looks like a loss.
     run = kit(cases("fine", "fine"), "--broker", farm.url, plugin=PLUGIN)
@@ -384,34 +402,68 @@ def test_a_run_waits_for_a_stopped_workers_successor_but_not_for_ever(kit, farm,
     await_clean(farm)
 
 
-def test_a_step_that_is_late_for_its_runs_end_leaves_no_key(bare_farm):
-    late = case_record.CaseRecord(bare_farm.broker, f"{'0' * 16}-0")
-    late.open(case_record.CaseSpec(Job(case_file="c", nodes=()), "", [], (0, 0)))
-    case_record.withdraw(bare_farm.broker, [late.key])
-    late.announce_end()
+@pytest.mark.parametrize("is_run_alive", [False, True])
+def test_a_late_reply_does_not_stay(farm, is_run_alive):
+    run, redis = heartbeats.Heartbeats(farm.broker), farm.broker.redis
+    if is_run_alive:
+        run.open()
+        run.beat()
+    key, replies = f"{run.id}-0", tasks.reply_queue(run.id)
+    # With no grant for its plugin, the step is answered with an error.
+    job = Job(case_file="c", nodes=(parse_node("a=cpu"),), plugins=("plugin.py",))
+    case_record.CaseRecord(farm.broker, key).open(case_record.CaseSpec(job, (0, 0)))
+    worker = next(iter(heartbeats.live_workers(farm.broker)))
+    pushes = messages_sent(farm)
+    with closing(tasks.Client(farm.broker, run.id)) as client:
+        client.send(StepRequest(PipelineStep("start", WorkerId(None)), key), 0, worker.queue())
+        until(lambda: messages_sent(farm) == pushes + 2)
+        until(lambda: redis.ttl(replies) > 0 if is_run_alive else not redis.exists(replies))
+    case_record.withdraw(farm.broker, [key])
+    run.close()
+    assert farm.leftovers() == []
+
+
+def test_an_output_that_is_late_for_its_runs_end_leaves_no_key(bare_farm, tmp_path):
+    late = case_record.CaseRecord(bare_farm.broker, key := f"{'0' * 16}-0")
+    late.open(case_record.CaseSpec(Job(case_file="c", nodes=()), (0, 0)))
+    case_record.withdraw(bare_farm.broker, [key])
+    (tmp_path / "output").write_bytes(b"late")
+    with pytest.raises(case_record.WithdrawnError):
+        late.upload(tmp_path / "output")
     assert bare_farm.leftovers() == []
 
 
 def test_a_run_clears_what_was_queued_for_a_worker_after_its_end(kit, shared_farm):
     farm = staffed(shared_farm, "box1", "brief")
-    [profile] = [
-        worker for worker in heartbeats.live_workers(farm.broker) if worker.host == "brief"
-    ]
+    [info] = [worker for worker in heartbeats.live_workers(farm.broker) if worker.host == "brief"]
     job = Job(case_file="c", nodes=(parse_node("a=cpu,host=box1"), parse_node("b=cpu")))
     with closing(CeleryEngine(job, farm.url)) as celery_engine:
         celery_engine.start()
         farm.workers("brief")[0].terminate()
         until(lambda: not farm.workers("brief"))
-        farm.broker.redis.lpush(profile.queue(), "a step")
+        farm.broker.redis.lpush(info.queue(), "a step")
     assert farm.leftovers() == []
 
 
-def test_a_broker_lost_while_a_group_is_counted_raises_nothing(bare_farm):
+def test_a_worker_ends_when_celery_gives_up(kit, bare_farm):
+    [worker] = staffed(bare_farm, "box1").workers()
+    [info] = heartbeats.live_workers(bare_farm.broker)
+    with background_run(bare_farm, cases("hang")):
+        hung = hung_call("0")
+        bare_farm.broker.redis.set(info.queue(), "no list")
+        assert worker.wait(60) == 1
+    assert worker.log().count("Unrecoverable error") == worker.log().count("is ready") == 1
+    assert "cannot take steps" in worker.log() and "Traceback" not in worker.log()
+    assert not alive([hung.pid])
+
+
+def test_a_worker_ends_when_the_broker_stays_away(bare_farm):
+    worker = bare_farm.add_worker("box1", patience=0)
+    bare_farm.await_workers()
     bare_farm.server.kill()
-    bare_farm.server.wait()
-    request = SimpleNamespace(args=(f"{'0' * 16}-0", 0, 1), group="group")
-    with tasks.make_app(bare_farm.broker) as app:
-        assert app.backend.on_chord_part_return(request, "SUCCESS", None) is None
+    assert worker.wait(60) == 1
+    assert worker.log().count("lost the broker") == 2 and "Traceback" not in worker.log()
+    assert not list(worker.home.glob("tmp/plait-*"))
 
 
 def test_a_lost_broker_ends_the_run_and_workers_return_with_it(kit, shared_farm):
@@ -431,7 +483,8 @@ def test_a_lost_broker_ends_the_run_and_workers_return_with_it(kit, shared_farm)
     assert PASSWORD not in everything and "Traceback" not in everything
     farm.server = farm.start_server()
     farm.await_workers()
-    assert farm.workers("box1")
+    run = kit(cases("fine", "wrong"), "--broker", farm.url, nodes=nodes, plugin=PLUGIN)
+    assert run.statuses == ["pass", "fail"], run.errors
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def worker(
         str | None,
         typer.Option(metavar="NAME", help="What nodes call it; by default, the machine's name."),
     ] = None,
-    devices: Annotated[str, typer.Option(help="Those that it serves, such as 0,1.")] = "0-15",
+    devices: Annotated[str, typer.Option(help="The devices that it serves, such as 0,1.")] = "0-15",
     plugin: Annotated[
         Paths, typer.Option(help="A plugin that runs may name; loaded for those that name none.")
     ] = None,
@@ -46,11 +46,10 @@ def worker(
         raise ArgumentError(f"--host is {host!r}; allowed: letters, digits and . : + - _")
     served, policy = parse_devices(devices), PathPolicy(plugin or (), allow or ())
     (redis := Broker(broker)).require_reachable()
+    status = 0
     try:
         server.serve(redis, host or socket.gethostname(), served, policy)
     except PlaitError as error:
-        print(f"plait: {error}; waiting {server.BROKER_WAIT_SECONDS} s for it", file=sys.stderr)
-        server.await_return(redis)
-        # Messages may have been lost. To the runs, a new process is a new worker that owes none.
-        os.execv(sys.executable, sys.orig_argv)
-    os._exit(0)  # Python would wait for Celery's threads, which may be waiting for a lock.
+        print(f"plait: {error}", file=sys.stderr)
+        status = 1
+    os._exit(status)  # Python would wait for Celery's threads, which may be waiting for a lock.

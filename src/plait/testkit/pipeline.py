@@ -69,6 +69,39 @@ class CaseRequest(NamedTuple):
     is_trial: bool = False  # a variant made by shrinking, which must not replace the saved tensors
 
 
+class Progress:
+    """A case's way through its stages. An engine sends the requests, and adds their results."""
+
+    def __init__(
+        self, key: str, stages: list[list[PipelineStep]], case_request: CaseRequest | None
+    ) -> None:
+        self.key, self.steps = key, [step for stage in stages for step in stage]
+        self._stages, self._case_request = iter(stages), case_request
+        self._results: dict[PipelineStep, StepResult] = {}
+        self._requested = 0
+
+    @property
+    def results(self) -> list[StepResult]:
+        return [self._results[step] for step in self.steps if step in self._results]
+
+    @property
+    def is_finished(self) -> bool:
+        return len(self._results) == len(self.steps)
+
+    def add(self, step_result: StepResult) -> None:
+        self._results[step_result.step] = step_result
+
+    def next_requests(self) -> list[StepRequest]:
+        """The next stage's; none while a step of the current one has no result."""
+        if len(self._results) < self._requested:
+            return []
+        stage, asked = next(self._stages, []), self._case_request
+        self._requested += len(stage)
+        earlier = [each for each in self.results if each.step.action != "start"]
+        case, is_trial = (asked.case, asked.is_trial) if asked else ("", False)
+        return [StepRequest(step, self.key, case, earlier, is_trial) for step in stage]
+
+
 def stages(job: Job, turn: int, wants_benchmark: bool) -> list[list[PipelineStep]]:
     """Stages follow each other; the steps of one run side by side. `turn` picks the devices."""
     runs = [(node, PipelineStep("run", _worker_id(node, turn))) for node in job.nodes if node.runs]

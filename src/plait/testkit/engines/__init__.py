@@ -6,6 +6,8 @@ from typing import Protocol
 from plait.testkit.pipeline import CaseRequest, StepResult
 from plait.testkit.sources import Source
 
+Ended = tuple[CaseRequest, list[StepResult]]
+
 
 class Engine(Protocol):
     def start(self) -> list[Source]:
@@ -14,9 +16,7 @@ class Engine(Protocol):
         Returns the files that they have loaded.
         """
 
-    def run(
-        self, case_requests: Iterable[CaseRequest]
-    ) -> Iterator[tuple[CaseRequest, list[StepResult]]]:
+    def run(self, case_requests: Iterable[CaseRequest]) -> Iterator[Ended]:
         """Each case with the results of its steps, as it ends. Takes few requests ahead."""
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The engine for several machines: Celery chains through Redis, served by `plait worker`."""
+"""The engine for several machines: Celery tasks through Redis, served by `plait worker`."""
 
 from plait.testkit.engines.celery.engine import CeleryEngine
 

@@ -14,7 +14,7 @@ from redis.retry import Retry
 
 from plait.errors import ArgumentError, PlaitError
 
-PREFIX = "plait:1"  # Of every key. The number is the version of all that lies in the broker.
+PREFIX = "plait:2"  # Of every key. The number is the version of all that lies in the broker.
 CONNECT_SECONDS, REPLY_SECONDS = 5, 15
 FAILURES = (redis.RedisError, OperationalError)
 

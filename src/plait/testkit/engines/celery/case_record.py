@@ -1,7 +1,8 @@
-"""All that the broker holds of a case under way: one hash, which expires unless its run renews it.
+"""A case's record in the broker: one hash with the job and the outputs that travel.
 
-Nothing can be added to a hash that is gone. So deleting it both frees the case's memory and
-withdraws the case, whatever steps are still queued or running.
+It expires unless its run renews it. Deleting it withdraws the case, whatever steps are still queued
+or running: Celery's `revoke` can neither stop a thread nor free the outputs. These are no task
+results, since a result is one JSON value that is held in memory whole.
 """
 
 import re
@@ -9,99 +10,56 @@ from collections.abc import Iterable
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from plait.errors import PlaitError
 from plait.testkit.engines.celery.broker import PREFIX, Broker
 from plait.testkit.job import Job
-from plait.testkit.pipeline import PipelineStep, StepResult
 
 KEPT_SECONDS = 60
 CHUNK_BYTES = 4 << 20
-IF_PRESENT = """
-if redis.call('EXISTS', KEYS[1]) == 0 then return false end
-return redis.call(ARGV[1], KEYS[1], ARGV[2], ARGV[3])
-"""
-ANNOUNCE_IF_PRESENT = """
-if redis.call('EXISTS', KEYS[1]) == 0 then return end
-redis.call('RPUSH', KEYS[2], ARGV[1])
-redis.call('EXPIRE', KEYS[2], ARGV[2])
-"""
 
 
 class WithdrawnError(Exception):
-    """The run has ended, or has issued the case anew."""
+    """The sign that the run has ended, or has issued the case anew."""
 
 
 class CaseSpec(msgspec.Struct):
-    """What is asked. Steps are known by their number, counted through the stages."""
+    """What all the steps of a case share."""
 
     job: Job
-    case: str
-    stages: list[list[PipelineStep]]
-    grant: tuple[int, int]
-    is_trial: bool = False
-
-    @property
-    def steps(self) -> list[PipelineStep]:
-        return [step for stage in self.stages for step in stage]
+    grant: tuple[int, int]  # see `trust.Grant`
 
 
 class CaseRecord:
     def __init__(self, broker: Broker, key: str) -> None:
         if not re.fullmatch(r"[0-9a-f]{16}-[0-9]{1,20}", key):  # It names a folder too.
             raise PlaitError(f"{key!r:.60} is no key of a case")
-        self.key, self.run = key, key.partition("-")[0]
+        self.run = run_of(key)
         self._redis, self._name = broker.redis, _name(key)
 
-    def open(self, charge: CaseSpec) -> None:
-        writes = self._redis.pipeline().hset(self._name, "charge", msgspec.json.encode(charge))
+    def open(self, spec: CaseSpec) -> None:
+        writes = self._redis.pipeline().hset(self._name, "spec", msgspec.json.encode(spec))
         writes.expire(self._name, KEPT_SECONDS).execute()
 
-    def charge(self) -> CaseSpec:
-        if (text := self._redis.hget(self._name, "charge")) is None:
+    def spec(self) -> CaseSpec:
+        if (text := self._redis.hget(self._name, "spec")) is None:
             raise WithdrawnError
         return msgspec.json.decode(text, type=CaseSpec)
-
-    def step_results(self, steps: int) -> list[StepResult]:
-        """Those that the first so many steps have filed."""
-        texts = self._fields("report", steps)
-        return [msgspec.json.decode(text, type=StepResult) for text in texts if text is not None]
-
-    def file(self, number: int, step_result: StepResult) -> None:
-        self._change("HSET", f"report:{number}", msgspec.json.encode(step_result))
-
-    def mark(self, number: int, is_running: bool) -> None:
-        self._change("HSET", f"running:{number}", int(is_running))
-
-    def running(self, steps: list[PipelineStep]) -> list[PipelineStep]:
-        marks = self._fields("running", len(steps))
-        return [step for step, mark in zip(steps, marks, strict=True) if mark == b"1"]
-
-    def tally(self, what: str) -> int:
-        return int(self._change("HINCRBY", f"tally:{what}", 1))
-
-    def announce_end(self) -> None:
-        """Not if the case is withdrawn: its run may have ended, and deleted the list."""
-        keys = self._name, ends_of(self.run)
-        self._redis.eval(ANNOUNCE_IF_PRESENT, len(keys), *keys, self.key, KEPT_SECONDS)
 
     def upload(self, path: Path) -> None:
         if (size := path.stat().st_size) > CHUNK_BYTES:
             self._require_room(size)
         with path.open("rb") as file:
             for index, chunk in enumerate(iter(partial(file.read, CHUNK_BYTES), b"")):
-                self._change("HSET", f"chunk:{path.name}:{index}", chunk)
-        self._change("HSET", f"item:{self.tally('items')}", path.name)
+                self._add(f"chunk:{path.name}:{index}", chunk)
 
     def download(self, folder: Path) -> None:
         """Every item that was uploaded."""
-        for number in count(1):
-            if (name := self._redis.hget(self._name, f"item:{number}")) is None:
-                return
-            if not re.fullmatch(r"\w{1,64}", item := name.decode()):
+        fields = (field.decode() for field in self._redis.hkeys(self._name))
+        for item in {field.split(":")[1] for field in fields if field.startswith("chunk:")}:
+            if not re.fullmatch(r"\w{1,64}", item):
                 raise PlaitError(f"{item!r:.60} is no name of an output")
             folder.mkdir(parents=True, exist_ok=True)
             with (folder / item).open("wb") as file:
@@ -118,26 +76,30 @@ class CaseRecord:
                 f"the broker has no room for outputs of {size} bytes; its maxmemory is {limit}"
             )
 
-    def _fields(self, kind: str, steps: int) -> list[bytes | None]:
-        names = [f"{kind}:{number}" for number in range(steps)]
-        return self._redis.hmget(self._name, names) if names else []
-
-    def _change(self, command: str, field: str, value: bytes | str | int) -> Any:
-        if (reply := self._redis.eval(IF_PRESENT, 1, self._name, command, field, value)) is None:
+    def _add(self, field: str, value: bytes) -> None:
+        writes = self._redis.pipeline().hset(self._name, field, value)
+        writes.expire(self._name, KEPT_SECONDS).hexists(self._name, "spec")
+        if not writes.execute()[-1]:
+            self._redis.unlink(self._name)
             raise WithdrawnError
-        return reply
 
 
-def ends_of(run: str) -> str:
-    """The list of the run's cases that have ended."""
-    return f"{PREFIX}:ends:{run}"
+def run_of(key: str) -> str:
+    return key.partition("-")[0]
 
 
-def missing(broker: Broker, keys: list[str], renew: bool = False) -> list[str]:
+def missing(broker: Broker, keys: list[str]) -> list[str]:
     asks = broker.redis.pipeline(False)
-    for name in map(_name, keys):
-        asks = asks.expire(name, KEPT_SECONDS) if renew else asks.exists(name)
+    for key in keys:
+        asks.hexists(_name(key), "spec")
     return [key for key, is_there in zip(keys, asks.execute(), strict=True) if not is_there]
+
+
+def renew(broker: Broker, keys: Iterable[str]) -> None:
+    writes = broker.redis.pipeline(False)
+    for key in keys:
+        writes.expire(_name(key), KEPT_SECONDS)
+    writes.execute()
 
 
 def withdraw(broker: Broker, keys: Iterable[str]) -> None:

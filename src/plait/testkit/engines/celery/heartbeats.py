@@ -1,7 +1,8 @@
-"""Who is alive, of the workers and the runs.
+"""Heartbeats, which tell which workers and runs are alive.
 
 Each holds a subscription, which ends the moment its process does, and renews a key, which expires
-if it or its machine only falls silent.
+if it or its machine only falls silent. Celery's own heartbeats cover no run, and show a killed
+worker only after a timeout.
 """
 
 import secrets
@@ -26,7 +27,7 @@ class WorkerInfo(msgspec.Struct, frozen=True):
     devices: tuple[int, ...]
 
     def queue(self, device: int | None = None) -> str:
-        """That of no device is for making data and comparing."""
+        """The queue of no device is for making data and comparing."""
         suffix = device if device in self.devices else "main"
         return f"{PREFIX}:queue:{self.host}:{self.id}:{suffix}"
 
@@ -60,7 +61,7 @@ def this_machine() -> str:
 
 
 def living(broker: Broker, ids: list[str]) -> dict[str, list[str]]:
-    """Those that are alive, each with the cases of which it holds a step."""
+    """The ids that are alive, each with the cases of which it holds a step."""
     if not ids:
         return {}
     keys = list(map(_key, ids))

@@ -15,7 +15,7 @@ from plait.testkit.job import Job, Node
 
 
 class UnservedError(Exception):
-    """No live worker suits a node. One may yet come."""
+    """The sign that no live worker suits a node. One may yet come."""
 
 
 class Layout(NamedTuple):

@@ -1,4 +1,4 @@
-"""One place of one run in a `plait worker`: a supervised process, and its steps in turn."""
+"""One worker process of one run in a `plait worker`, which Celery's threads use in turn."""
 
 import fcntl
 import os
@@ -10,6 +10,7 @@ from shutil import rmtree
 from tempfile import mkdtemp
 
 from plait.testkit.engines.celery.case_record import CaseRecord, WithdrawnError
+from plait.testkit.engines.celery.tasks import TellRunning
 from plait.testkit.engines.fork_server import ForkServer
 from plait.testkit.engines.supervisor import Supervisor
 from plait.testkit.job import Job
@@ -23,60 +24,64 @@ class SharedWorker:
         self._fork_server, self._remark = fork_server, remark
         self._outbox = Path(mkdtemp(prefix="outbox-", dir=fork_server.folder))
         self._assignment = Assignment(job, worker_id, str(fork_server.folder), str(self._outbox))
-        self._worker = Supervisor(fork_server, self._assignment)
+        self._supervisor = Supervisor(fork_server, self._assignment)
         self._turn, self._state = threading.Lock(), threading.Lock()
         self._current: str | None = None
         self._is_closed = False
 
-    def perform(self, dossier: CaseRecord, number: int, request: StepRequest) -> StepResult:
+    def perform(
+        self, record: CaseRecord, request: StepRequest, tell_running: TellRunning
+    ) -> StepResult:
         with _share_of_machine(self._assignment.job.is_timed), self._turn:
             with self._state:
                 if self._is_closed:
                     raise WithdrawnError
-                self._current, worker = request.key, self._worker
+                self._current, supervisor = request.key, self._supervisor
             try:
-                dossier.mark(number, is_running=True)
+                tell_running(True)
                 try:
-                    return self._perform(worker, dossier, request)
+                    return self._perform(supervisor, record, request)
                 finally:
-                    dossier.mark(number, is_running=False)
+                    tell_running(False)
             finally:
                 with self._state:
                     self._current = None
-                if worker is not self._worker:
-                    worker.stop()
+                if supervisor is not self._supervisor:
+                    supervisor.stop()
                 rmtree(self._outbox / request.key, ignore_errors=True)
 
     def abort(self, key: str) -> None:
         """Ends that case's step, if it is the one that is running."""
         with self._state:
             if self._current == key:
-                self._worker.kill()
-                self._worker = Supervisor(self._fork_server, self._assignment)
+                self._supervisor.kill()
+                self._supervisor = Supervisor(self._fork_server, self._assignment)
 
     def kill(self) -> None:
         with self._state:
             self._is_closed = True
-            self._worker.kill()
+            self._supervisor.kill()
 
     def release(self, seconds: float = 0) -> bool:
         """After `kill`. False if its step has not yet ended."""
         if not self._turn.acquire(timeout=seconds):
             return False
-        self._worker.stop()
+        self._supervisor.stop()
         rmtree(self._outbox, ignore_errors=True)
         self._turn.release()
         return True
 
-    def _perform(self, worker: Supervisor, dossier: CaseRecord, request: StepRequest) -> StepResult:
+    def _perform(
+        self, supervisor: Supervisor, record: CaseRecord, request: StepRequest
+    ) -> StepResult:
         if request.step.action == "compare":
-            dossier.download(self._fork_server.folder / request.key)
-        step_result = worker.perform(request)
+            record.download(self._fork_server.folder / request.key)
+        step_result = supervisor.perform(request)
         if self._is_closed:
             raise WithdrawnError  # The process was killed, which is not the case's fault.
         if step_result.run.outcome == "ok":
             for path in self._outbox.glob(f"{request.key}/*"):
-                dossier.upload(path)
+                record.upload(path)
             if request.step.action == "start":
                 step_result.run.message = self._remark
         return step_result

@@ -1,62 +1,66 @@
-"""The stages of a case as a Celery chain of groups. A message only names a case and a step."""
+"""A step as a Celery task, whose states and result return through Celery's RPC backend.
+
+The run sends each stage when the one before has ended. Chords would do that too, but they need
+the Redis result backend, which keeps keys of every group for minutes, so that they pile up.
+"""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import celery
-from celery.backends.base import BaseBackend
+import kombu.pools
+import msgspec
+from celery import states
 from celery.exceptions import Ignore
 
-from plait.testkit.engines.celery.broker import CONNECT_SECONDS, FAILURES, REPLY_SECONDS, Broker
-from plait.testkit.engines.celery.case_record import CaseRecord, WithdrawnError
-from plait.testkit.engines.celery.heartbeats import WorkerInfo
-from plait.testkit.pipeline import PipelineStep
+from plait.testkit.engines.celery import heartbeats
+from plait.testkit.engines.celery.broker import (
+    CONNECT_SECONDS,
+    FAILURES,
+    PREFIX,
+    REPLY_SECONDS,
+    Broker,
+)
+from plait.testkit.engines.celery.case_record import KEPT_SECONDS, WithdrawnError, run_of
+from plait.testkit.pipeline import StepRequest, StepResult
 
-STEP, JOIN = "plait.step", "plait.join"
+STEP = "plait.step"
+POLL_SECONDS = 0.1  # Closing a connection waits for the poll that is under way.
 
-
-class GroupCounter(BaseBackend):  # type: ignore[misc]
-    """A result backend that only counts a group's steps, in the case's own hash.
-
-    Celery's Redis backend keeps keys of each group for minutes, so they would pile up.
-    """
-
-    def apply_chord(self, *arguments: object, **options: object) -> None:
-        pass
-
-    def on_chord_part_return(self, request: Any, state: str, *_: object, **__: object) -> None:
-        key, _number, group_size = request.args
-        dossier = CaseRecord(self.app.plait_broker, key)
-        with suppress(WithdrawnError, *FAILURES):  # The main thread tells of a lost broker.
-            if state == celery.states.SUCCESS and dossier.tally(request.group) == group_size:
-                self.app.signature(request.chord).delay()
+TellRunning = Callable[[bool], None]
 
 
-def make_app(broker: Broker) -> Any:
+class Reply(NamedTuple):
+    """A change in the state of a step's task."""
+
+    key: str  # of the case
+    number: int  # of the step among the case's
+    is_running: bool
+    result: StepResult | None
+    failure: str | None  # an exception of `plait worker` itself
+
+
+def make_app(broker: Broker, backend: str | None = None) -> Any:
     # They are meant for some other application, and would override what is set here.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
-    app = celery.Celery("plait", broker=broker.url, backend=GroupCounter, fixups=[])
+    app = celery.Celery("plait", broker=broker.url, backend=backend, fixups=[])
     app.set_default()
-    app.plait_broker = broker
     app.conf.update(
-        task_serializer="json",
         accept_content=["json"],
-        task_ignore_result=True,
         worker_enable_remote_control=False,
         # A worker takes all that is queued for it: runs limit the cases under way themselves.
         worker_prefetch_multiplier=0,
-        # It is the run that issues a lost case again, from its first step.
-        task_publish_retry=False,
-        broker_connection_retry=False,
-        broker_connection_retry_on_startup=False,
+        worker_enable_prefetch_count_reduction=False,
+        broker_connection_retry_on_startup=True,
         broker_transport_options={
+            # An unacknowledged step would return to the dead worker's own queue, and no other
+            # worker has its inputs. So the run issues a lost case again, from its first step.
             "ack_emulation": False,
-            "max_retries": 0,
-            "priority_steps": [0],
+            "max_retries": 0,  # of each attempt to connect, inside Celery's own retries
+            "priority_steps": [0],  # one list for each queue
             "socket_connect_timeout": CONNECT_SECONDS,
             "socket_timeout": REPLY_SECONDS,
         },
@@ -64,38 +68,85 @@ def make_app(broker: Broker) -> Any:
     return app
 
 
-def register_tasks(app: Any, perform: Callable[[str, int], bool]) -> None:
-    """`perform` says whether the chain goes on."""
+def make_worker_app(
+    broker: Broker, perform: Callable[[StepRequest, TellRunning], StepResult]
+) -> Any:
+    app = make_app(broker, "rpc://")
 
-    def step(key: str, number: int, group_size: int) -> None:
-        if not perform(key, number):
-            raise Ignore
+    def limit_replies(run: str) -> None:
+        """The RPC backend relies on a reply queue to delete itself, which Redis cannot do."""
+        with suppress(*FAILURES):  # The main thread tells of a lost broker, once.
+            if heartbeats.living(broker, [run]):
+                broker.redis.expire(reply_queue(run), KEPT_SECONDS)
+            else:
+                broker.redis.delete(reply_queue(run))
 
-    def join() -> None:
-        pass
+    def step(task: Any, text: str) -> str:
+        def tell_running(is_running: bool) -> None:
+            task.update_state(state=states.STARTED if is_running else states.RECEIVED)
+            limit_replies(run_of(task.request.id))
 
-    app.task(step, name=STEP, shared=False)
-    app.task(join, name=JOIN, shared=False)
+        try:
+            request = msgspec.json.decode(text, type=StepRequest)
+            return msgspec.json.encode(perform(request, tell_running)).decode()
+        except (WithdrawnError, *FAILURES):
+            raise Ignore from None
+
+    def after_return(task: Any, *_: object) -> None:
+        limit_replies(run_of(task.request.id))
+
+    app.task(step, name=STEP, bind=True, shared=False, after_return=after_return)
+    return app
 
 
-def send(
-    app: Any, key: str, stages: list[list[PipelineStep]], workers: dict[str | None, WorkerInfo]
-) -> None:
-    def task(name: str, queue: str, *arguments: object) -> Any:
+class Client:
+    """The run's side of the tasks."""
+
+    def __init__(self, broker: Broker, run: str) -> None:
+        self._broker, self._app, self._queue = broker, make_app(broker), reply_queue(run)
+        self._connection = self._app.connection_for_read()
+        self._connection.transport.brpop_timeout = POLL_SECONDS
+        self._replies: list[Reply] = []
+
+    def open(self) -> None:
         # A queue is a plain list in Redis; declaring it would leave a key behind.
-        return app.signature(name, arguments, immutable=True).set(
-            queue=queue, declare=[], ignore_result=True
+        queue = kombu.Queue(self._queue, no_declare=True)
+        self._connection.Consumer(
+            [queue], callbacks=[self._note], accept=["json"], no_ack=True
+        ).consume()
+
+    def send(self, request: StepRequest, number: int, queue: str) -> None:
+        self._app.send_task(
+            STEP,
+            [msgspec.json.encode(request).decode()],
+            task_id=f"{request.key}/{number}",
+            queue=queue,
+            reply_to=self._queue,
+            declare=[],
         )
 
-    def queue(step: PipelineStep) -> str:
-        worker_id = step.worker_id
-        return workers[worker_id.host].queue(None if worker_id.node is None else worker_id.device)
+    def receive(self, seconds: float) -> Reply | None:
+        """The next reply, if one comes in time."""
+        with suppress(TimeoutError):
+            self._connection.drain_events(timeout=seconds)
+        return self._replies.pop() if self._replies else None
 
-    links: list[Any] = []
-    numbers = count()
-    for stage in stages:
-        tasks = [task(STEP, queue(step), key, next(numbers), len(stage)) for step in stage]
-        if len(tasks) > 1 and links and isinstance(links[-1], celery.group):
-            links.append(task(JOIN, queue(stage[0])))  # Celery would merge two adjacent groups.
-        links.append(celery.group(tasks, app=app) if len(tasks) > 1 else tasks[0])
-    celery.chain(*links, app=app).apply_async()
+    def close(self) -> None:
+        """After the run's heartbeats have ended, so that workers delete any later reply."""
+        with suppress(*FAILURES):
+            self._broker.redis.delete(self._queue)
+        with suppress(*FAILURES):
+            self._connection.release()
+        self._app.close()
+        kombu.pools.reset()
+
+    def _note(self, meta: dict[str, Any], _message: object) -> None:
+        key, _, number = meta["task_id"].partition("/")
+        state, value = meta["status"], meta["result"]
+        result = msgspec.json.decode(value, type=StepResult) if state == states.SUCCESS else None
+        failure = value["exc_type"] if state == states.FAILURE else None
+        self._replies.append(Reply(key, int(number), state == states.STARTED, result, failure))
+
+
+def reply_queue(run: str) -> str:
+    return f"{PREFIX}:replies:{run}"

@@ -49,7 +49,7 @@ class PathPolicy:
         self._named = self._plugins | {p.absolute(): p.resolve(strict=True) for p in allowed}
 
     def admit(self, job: Job, host: str | None, granted: Path | None) -> tuple[Job, list[str]]:
-        """The job with this machine's paths, and a remark on each file that stands in for another.
+        """The job with this machine's paths, and a remark on each file that replaces another.
 
         Paths that only other machines use are made harmless.
         """
