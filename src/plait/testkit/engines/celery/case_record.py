@@ -1,7 +1,7 @@
-"""A case's record in the broker: one hash with the job and the outputs that travel.
+"""A case's record in the broker: a hash with the job, running steps and travelling outputs.
 
 It expires unless its run renews it. Deleting it withdraws the case, whatever steps are still queued
-or running: Celery's `revoke` can neither stop a thread nor free the outputs. These are no task
+or running: Celery's `revoke` can neither stop a thread nor free the outputs. Outputs are no task
 results, since a result is one JSON value that is held in memory whole.
 """
 
@@ -16,6 +16,7 @@ import msgspec
 from plait.errors import PlaitError
 from plait.testkit.engines.celery.broker import PREFIX, Broker
 from plait.testkit.job import Job
+from plait.testkit.pipeline import PipelineStep
 
 KEPT_SECONDS = 60
 CHUNK_BYTES = 4 << 20
@@ -47,6 +48,13 @@ class CaseRecord:
         if (text := self._redis.hget(self._name, "spec")) is None:
             raise WithdrawnError
         return msgspec.json.decode(text, type=CaseSpec)
+
+    def mark(self, step: PipelineStep, is_running: bool) -> None:
+        """Read only when a worker is lost. Celery's STARTED state would double the replies."""
+        self._add(_mark(step), b"1" if is_running else b"")
+
+    def running(self, steps: list[PipelineStep]) -> list[PipelineStep]:
+        return [step for step in steps if self._redis.hget(self._name, _mark(step))]
 
     def upload(self, path: Path) -> None:
         if (size := path.stat().st_size) > CHUNK_BYTES:
@@ -105,6 +113,10 @@ def renew(broker: Broker, keys: Iterable[str]) -> None:
 def withdraw(broker: Broker, keys: Iterable[str]) -> None:
     if names := list(map(_name, keys)):
         broker.redis.unlink(*names)
+
+
+def _mark(step: PipelineStep) -> str:
+    return f"running:{msgspec.json.encode(step).decode()}"
 
 
 def _name(key: str) -> str:

@@ -5,7 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 
 from plait.errors import ArgumentError, PlaitError
@@ -45,7 +45,6 @@ class Attempt:
     case: PendingCase
     layout: Layout
     progress: Progress
-    running: set[PipelineStep] = field(default_factory=set)
     unheld_beats: int = 0
 
     def worker(self, step: PipelineStep) -> WorkerInfo:
@@ -111,9 +110,11 @@ class CeleryEngine:
                 self._issue(cases)
                 if not self._attempts and not self._waiting:
                     return
-                if reply := self._client.receive(BEAT_SECONDS):
-                    self._note(reply)
-                    yield from self._advance(reply.key)
+                under_way = len(self._attempts)
+                while len(self._attempts) == under_way and time.monotonic() < self._next_beat:
+                    if reply := self._client.receive(BEAT_SECONDS):
+                        self._note(reply)
+                        yield from self._advance(reply.key)
 
     def _issue(self, cases: Iterator[PendingCase]) -> None:
         """As many as the workers have room for."""
@@ -176,7 +177,6 @@ class CeleryEngine:
         if (attempt := self._attempts.get(reply.key)) is None:
             return
         step, attempt.unheld_beats = attempt.progress.steps[reply.number], 0
-        (attempt.running.add if reply.is_running else attempt.running.discard)(step)
         if reply.result is not None:
             attempt.progress.add(reply.result)
         elif reply.failure is not None:
@@ -247,7 +247,7 @@ class CeleryEngine:
         self._next_beat = time.monotonic() + BEAT_SECONDS
 
     def _recover_from(self, lost: set[WorkerInfo]) -> Iterator[Ended]:
-        # Their last replies tell what they were running. No step is sent meanwhile, so this ends.
+        # Their last results may be unread. No step is sent meanwhile, so this ends.
         while reply := self._client.receive(BEAT_SECONDS):
             self._note(reply)
             self._heartbeats.beat()
@@ -262,7 +262,7 @@ class CeleryEngine:
         running: dict[str, PipelineStep | None] = {}
         for key, attempt in self._attempts.items():
             if worker in attempt.layout.workers.values():
-                steps = [step for step in attempt.progress.steps if step in attempt.running]
+                steps = CaseRecord(self._broker, key).running(attempt.progress.steps)
                 steps = [step for step in steps if attempt.worker(step) == worker]
                 if any(step.action == "start" for step in steps):
                     _count_loss(attempt.case, f"`plait worker` on {worker.host} died at its start")

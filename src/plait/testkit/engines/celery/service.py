@@ -10,7 +10,6 @@ from plait.testkit.engines.celery import case_record, heartbeats
 from plait.testkit.engines.celery.broker import REPLY_SECONDS, Broker
 from plait.testkit.engines.celery.case_record import CaseRecord, CaseSpec, WithdrawnError
 from plait.testkit.engines.celery.shared_worker import SharedWorker
-from plait.testkit.engines.celery.tasks import TellRunning
 from plait.testkit.engines.celery.trust import PathPolicy, granted_folder
 from plait.testkit.engines.fork_server import ForkServer
 from plait.testkit.pipeline import StepRequest, StepResult, WorkerId
@@ -40,14 +39,14 @@ class Service:
         with self._lock:
             return list(+self._cases)
 
-    def perform(self, request: StepRequest, tell_running: TellRunning) -> StepResult:
+    def perform(self, request: StepRequest) -> StepResult:
         """Raises WithdrawnError if the run no longer wants the result."""
         record = CaseRecord(self._broker, request.key)
         with self._lock:
             self._cases[request.key] += 1
         try:
             worker = self._worker(record.run, record.spec(), request.step.worker_id)
-            return worker.perform(record, request, tell_running)
+            return worker.perform(record, request)
         except (PlaitError, OSError) as error:
             return pipeline.ended(request.step, "error", str(error))
         finally:

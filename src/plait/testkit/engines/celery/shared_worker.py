@@ -10,7 +10,6 @@ from shutil import rmtree
 from tempfile import mkdtemp
 
 from plait.testkit.engines.celery.case_record import CaseRecord, WithdrawnError
-from plait.testkit.engines.celery.tasks import TellRunning
 from plait.testkit.engines.fork_server import ForkServer
 from plait.testkit.engines.supervisor import Supervisor
 from plait.testkit.job import Job
@@ -29,20 +28,18 @@ class SharedWorker:
         self._current: str | None = None
         self._is_closed = False
 
-    def perform(
-        self, record: CaseRecord, request: StepRequest, tell_running: TellRunning
-    ) -> StepResult:
+    def perform(self, record: CaseRecord, request: StepRequest) -> StepResult:
         with _share_of_machine(self._assignment.job.is_timed), self._turn:
             with self._state:
                 if self._is_closed:
                     raise WithdrawnError
                 self._current, supervisor = request.key, self._supervisor
             try:
-                tell_running(True)
+                record.mark(request.step, is_running=True)
                 try:
                     return self._perform(supervisor, record, request)
                 finally:
-                    tell_running(False)
+                    record.mark(request.step, is_running=False)
             finally:
                 with self._state:
                     self._current = None

@@ -1,4 +1,4 @@
-"""A step as a Celery task, whose states and result return through Celery's RPC backend.
+"""A step as a Celery task, whose result returns through Celery's RPC backend.
 
 The run sends each stage when the one before has ended. Chords would do that too, but they need
 the Redis result backend, which keeps keys of every group for minutes, so that they pile up.
@@ -29,15 +29,12 @@ from plait.testkit.pipeline import StepRequest, StepResult
 STEP = "plait.step"
 POLL_SECONDS = 0.1  # Closing a connection waits for the poll that is under way.
 
-TellRunning = Callable[[bool], None]
-
 
 class Reply(NamedTuple):
-    """A change in the state of a step's task."""
+    """How a step's task ended."""
 
     key: str  # of the case
     number: int  # of the step among the case's
-    is_running: bool
     result: StepResult | None
     failure: str | None  # an exception of `plait worker` itself
 
@@ -68,34 +65,26 @@ def make_app(broker: Broker, backend: str | None = None) -> Any:
     return app
 
 
-def make_worker_app(
-    broker: Broker, perform: Callable[[StepRequest, TellRunning], StepResult]
-) -> Any:
-    app = make_app(broker, "rpc://")
+def make_worker_app(broker: Broker, perform: Callable[[StepRequest], StepResult]) -> Any:
+    def step(text: str) -> str:
+        try:
+            return msgspec.json.encode(
+                perform(msgspec.json.decode(text, type=StepRequest))
+            ).decode()
+        except (WithdrawnError, *FAILURES):  # The main thread tells of a lost broker, once.
+            raise Ignore from None
 
-    def limit_replies(run: str) -> None:
-        """The RPC backend relies on a reply queue to delete itself, which Redis cannot do."""
-        with suppress(*FAILURES):  # The main thread tells of a lost broker, once.
+    def after_return(task: Any, *_: object) -> None:
+        # The RPC backend relies on a reply queue to vanish with its reader; a Redis list does not.
+        run = run_of(task.request.id)
+        with suppress(*FAILURES):
             if heartbeats.living(broker, [run]):
                 broker.redis.expire(reply_queue(run), KEPT_SECONDS)
             else:
                 broker.redis.delete(reply_queue(run))
 
-    def step(task: Any, text: str) -> str:
-        def tell_running(is_running: bool) -> None:
-            task.update_state(state=states.STARTED if is_running else states.RECEIVED)
-            limit_replies(run_of(task.request.id))
-
-        try:
-            request = msgspec.json.decode(text, type=StepRequest)
-            return msgspec.json.encode(perform(request, tell_running)).decode()
-        except (WithdrawnError, *FAILURES):
-            raise Ignore from None
-
-    def after_return(task: Any, *_: object) -> None:
-        limit_replies(run_of(task.request.id))
-
-    app.task(step, name=STEP, bind=True, shared=False, after_return=after_return)
+    app = make_app(broker, "rpc://")
+    app.task(step, name=STEP, shared=False, after_return=after_return)
     return app
 
 
@@ -145,7 +134,7 @@ class Client:
         state, value = meta["status"], meta["result"]
         result = msgspec.json.decode(value, type=StepResult) if state == states.SUCCESS else None
         failure = value["exc_type"] if state == states.FAILURE else None
-        self._replies.append(Reply(key, int(number), state == states.STARTED, result, failure))
+        self._replies.append(Reply(key, int(number), result, failure))
 
 
 def reply_queue(run: str) -> str:
