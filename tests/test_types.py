@@ -44,6 +44,8 @@ def main(x: Floats, tensor: Tensor, buffer: "array.array[int]", later: bool) -> 
     assert_type(comm.all_gather(tensor), NDArray[Any])
     assert_type(comm.gather(x, 0, async_op=True).wait(), Floats | None)
     assert_type(comm.reduce_scatter(x, out=tensor), Tensor)
+    assert_type(comm.reduce_scatter(x, async_op=later), Floats | Work[Floats])
+    assert_type(comm.scatter(x, 0), Floats)
     assert_type(comm.scatter(None, 0, out=x), Floats)
     assert_type(comm.all_to_all(x, send_counts=np.array([1, 2])), Floats)
     assert_type(comm.barrier(async_op=True), Work[None])

@@ -1,17 +1,18 @@
 """The types of the Communicator's operations, as tests/test_types.py checks them.
 
 Each form of a call has three overloads: blocking, asynchronous, and with a flag that may be either.
+A NumPy array is a form of its own: it is also an `_Array`, so a union would lose its dtype.
 """
 
 # A narrower form comes before the wider one that it overlaps.
 # mypy: disable-error-code="overload-overlap"
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, Protocol, TypeAlias, overload
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import Buffer, TypeVar
+from typing_extensions import Buffer
 
 from plait import _core
 from plait._runtime.endpoint import Endpoint
@@ -30,7 +31,7 @@ _Counts: TypeAlias = Sequence[int] | NDArray[np.integer[Any]] | None
 _T = TypeVar("_T")
 _X = TypeVar("_X", bound=_Array | _Number)
 _Out = TypeVar("_Out", bound=_Array)
-_Element = TypeVar("_Element", bound=np.generic, default=Any)
+_Element = TypeVar("_Element", bound=np.generic)
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 def uses_calls(calls: int, operation: str | None = None) -> Callable[[_Method], _Method]: ...
@@ -219,7 +220,7 @@ class Operations:
     @overload
     def all_gather(
         self,
-        x: NDArray[_Element] | _Array | _Number,
+        x: NDArray[_Element],
         *,
         out: None = None,
         counts: _Counts = None,
@@ -229,13 +230,33 @@ class Operations:
     @overload
     def all_gather(
         self,
-        x: NDArray[_Element] | _Array | _Number,
+        x: _Array | _Number,
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[False] = False,
+    ) -> NDArray[Any]: ...
+    @overload
+    def all_gather(
+        self,
+        x: NDArray[_Element],
         *,
         out: None = None,
         counts: _Counts = None,
         algorithm: _Algorithm = None,
         async_op: Literal[True],
     ) -> Work[NDArray[_Element]]: ...
+    @overload
+    def all_gather(
+        self,
+        x: _Array | _Number,
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[True],
+    ) -> Work[NDArray[Any]]: ...
     @overload
     def all_gather(
         self,
@@ -259,13 +280,23 @@ class Operations:
     @overload
     def all_gather(
         self,
-        x: NDArray[_Element] | _Array | _Number,
+        x: NDArray[_Element],
         *,
         out: None = None,
         counts: _Counts = None,
         algorithm: _Algorithm = None,
         async_op: bool,
     ) -> NDArray[_Element] | Work[NDArray[_Element]]: ...
+    @overload
+    def all_gather(
+        self,
+        x: _Array | _Number,
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: bool,
+    ) -> NDArray[Any] | Work[NDArray[Any]]: ...
     @overload
     def all_gather(
         self,
@@ -279,7 +310,7 @@ class Operations:
     @overload
     def gather(
         self,
-        x: NDArray[_Element] | _Array | _Number,
+        x: NDArray[_Element],
         root: int,
         *,
         out: None = None,
@@ -290,7 +321,18 @@ class Operations:
     @overload
     def gather(
         self,
-        x: NDArray[_Element] | _Array | _Number,
+        x: _Array | _Number,
+        root: int,
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[False] = False,
+    ) -> NDArray[Any] | None: ...
+    @overload
+    def gather(
+        self,
+        x: NDArray[_Element],
         root: int,
         *,
         out: None = None,
@@ -298,6 +340,17 @@ class Operations:
         algorithm: _Algorithm = None,
         async_op: Literal[True],
     ) -> Work[NDArray[_Element] | None]: ...
+    @overload
+    def gather(
+        self,
+        x: _Array | _Number,
+        root: int,
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[True],
+    ) -> Work[NDArray[Any] | None]: ...
     @overload
     def gather(
         self,
@@ -323,7 +376,7 @@ class Operations:
     @overload
     def gather(
         self,
-        x: NDArray[_Element] | _Array | _Number,
+        x: NDArray[_Element],
         root: int,
         *,
         out: None = None,
@@ -331,6 +384,17 @@ class Operations:
         algorithm: _Algorithm = None,
         async_op: bool,
     ) -> NDArray[_Element] | Work[NDArray[_Element] | None] | None: ...
+    @overload
+    def gather(
+        self,
+        x: _Array | _Number,
+        root: int,
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: bool,
+    ) -> NDArray[Any] | Work[NDArray[Any] | None] | None: ...
     @overload
     def gather(
         self,
@@ -345,7 +409,7 @@ class Operations:
     @overload
     def reduce_scatter(
         self,
-        x: NDArray[_Element] | _Array,
+        x: NDArray[_Element],
         op: str = "sum",
         *,
         out: None = None,
@@ -356,7 +420,18 @@ class Operations:
     @overload
     def reduce_scatter(
         self,
-        x: NDArray[_Element] | _Array,
+        x: _Array,
+        op: str = "sum",
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[False] = False,
+    ) -> NDArray[Any]: ...
+    @overload
+    def reduce_scatter(
+        self,
+        x: NDArray[_Element],
         op: str = "sum",
         *,
         out: None = None,
@@ -364,6 +439,17 @@ class Operations:
         algorithm: _Algorithm = None,
         async_op: Literal[True],
     ) -> Work[NDArray[_Element]]: ...
+    @overload
+    def reduce_scatter(
+        self,
+        x: _Array,
+        op: str = "sum",
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[True],
+    ) -> Work[NDArray[Any]]: ...
     @overload
     def reduce_scatter(
         self,
@@ -389,7 +475,7 @@ class Operations:
     @overload
     def reduce_scatter(
         self,
-        x: NDArray[_Element] | _Array,
+        x: NDArray[_Element],
         op: str = "sum",
         *,
         out: None = None,
@@ -397,6 +483,17 @@ class Operations:
         algorithm: _Algorithm = None,
         async_op: bool,
     ) -> NDArray[_Element] | Work[NDArray[_Element]]: ...
+    @overload
+    def reduce_scatter(
+        self,
+        x: _Array,
+        op: str = "sum",
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: bool,
+    ) -> NDArray[Any] | Work[NDArray[Any]]: ...
     @overload
     def reduce_scatter(
         self,
@@ -411,7 +508,7 @@ class Operations:
     @overload
     def scatter(
         self,
-        x: NDArray[_Element] | _Array,
+        x: NDArray[_Element],
         root: int,
         *,
         out: None = None,
@@ -422,7 +519,18 @@ class Operations:
     @overload
     def scatter(
         self,
-        x: NDArray[_Element] | _Array,
+        x: _Array,
+        root: int,
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[False] = False,
+    ) -> NDArray[Any]: ...
+    @overload
+    def scatter(
+        self,
+        x: NDArray[_Element],
         root: int,
         *,
         out: None = None,
@@ -430,6 +538,17 @@ class Operations:
         algorithm: _Algorithm = None,
         async_op: Literal[True],
     ) -> Work[NDArray[_Element]]: ...
+    @overload
+    def scatter(
+        self,
+        x: _Array,
+        root: int,
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[True],
+    ) -> Work[NDArray[Any]]: ...
     @overload
     def scatter(
         self,
@@ -455,7 +574,7 @@ class Operations:
     @overload
     def scatter(
         self,
-        x: NDArray[_Element] | _Array,
+        x: NDArray[_Element],
         root: int,
         *,
         out: None = None,
@@ -463,6 +582,17 @@ class Operations:
         algorithm: _Algorithm = None,
         async_op: bool,
     ) -> NDArray[_Element] | Work[NDArray[_Element]]: ...
+    @overload
+    def scatter(
+        self,
+        x: _Array,
+        root: int,
+        *,
+        out: None = None,
+        counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: bool,
+    ) -> NDArray[Any] | Work[NDArray[Any]]: ...
     @overload
     def scatter(
         self,
@@ -477,7 +607,7 @@ class Operations:
     @overload
     def all_to_all(
         self,
-        x: NDArray[_Element] | _Array,
+        x: NDArray[_Element],
         *,
         out: None = None,
         send_counts: _Counts = None,
@@ -488,7 +618,18 @@ class Operations:
     @overload
     def all_to_all(
         self,
-        x: NDArray[_Element] | _Array,
+        x: _Array,
+        *,
+        out: None = None,
+        send_counts: _Counts = None,
+        recv_counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[False] = False,
+    ) -> NDArray[Any]: ...
+    @overload
+    def all_to_all(
+        self,
+        x: NDArray[_Element],
         *,
         out: None = None,
         send_counts: _Counts = None,
@@ -496,6 +637,17 @@ class Operations:
         algorithm: _Algorithm = None,
         async_op: Literal[True],
     ) -> Work[NDArray[_Element]]: ...
+    @overload
+    def all_to_all(
+        self,
+        x: _Array,
+        *,
+        out: None = None,
+        send_counts: _Counts = None,
+        recv_counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[True],
+    ) -> Work[NDArray[Any]]: ...
     @overload
     def all_to_all(
         self,
@@ -521,7 +673,7 @@ class Operations:
     @overload
     def all_to_all(
         self,
-        x: NDArray[_Element] | _Array,
+        x: NDArray[_Element],
         *,
         out: None = None,
         send_counts: _Counts = None,
@@ -529,6 +681,17 @@ class Operations:
         algorithm: _Algorithm = None,
         async_op: bool,
     ) -> NDArray[_Element] | Work[NDArray[_Element]]: ...
+    @overload
+    def all_to_all(
+        self,
+        x: _Array,
+        *,
+        out: None = None,
+        send_counts: _Counts = None,
+        recv_counts: _Counts = None,
+        algorithm: _Algorithm = None,
+        async_op: bool,
+    ) -> NDArray[Any] | Work[NDArray[Any]]: ...
     @overload
     def all_to_all(
         self,
