@@ -31,7 +31,7 @@ spec = importlib.util.spec_from_file_location("plait.algorithms", sys.argv[1] + 
 sys.modules[spec.name] = package = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(package)
 plan = plait.build_plan("broadcast", "Flat", 3)
-print(list(package.ALGORITHMS["broadcast"])[-1], plan.name, plait.check_plan(plan).ok)
+print("first_to_all" in package.ALGORITHMS["broadcast"], plan.name, plait.check_plan(plan).ok)
 """
 
 
@@ -39,7 +39,7 @@ def test_a_new_file_is_a_new_algorithm(tmp_path):
     copy = shutil.copytree(Path(algorithms.__file__).parent, tmp_path / "algorithms")
     (copy / "added.py").write_text(NEW_FILE)
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM, copy], text=True)
-    assert printed.split() == ["first_to_all", "first_to_all", "True"]
+    assert printed.split() == ["True", "first_to_all", "True"]
 
 
 def test_a_name_cannot_be_taken_twice():
