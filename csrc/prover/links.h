@@ -11,33 +11,33 @@
 namespace plait::prover {
 
 // The n-th signal of a link, from 1. A write is known by the first signal that follows it.
-struct Parcel {
+struct LinkPosition {
   int link = kNone;
   uint32_t number = 0;
 };
 
 class Links {
  public:
-  Parcel write(int stream, int rank, int task) {
+  LinkPosition write(int stream, int rank, int task) {
     int link = find(stream, rank);
     links_[link].unsignalled.push_back(task);
     return {link, links_[link].signals + 1};
   }
 
-  Parcel signal(int stream, int rank) {
+  LinkPosition signal(int stream, int rank) {
     int link = find(stream, rank);
     links_[link].unsignalled.clear();
     return {link, ++links_[link].signals};
   }
 
-  void consume(Parcel signal, Event wait) {
+  void consume(LinkPosition signal, Event wait) {
     Vector<Receipt>& receipts = links_[signal.link].receipts[wait.lane];
     if (receipts.empty() || receipts.back().number < signal.number) {
       receipts.push_back({signal.number, wait.time});
     }
   }
 
-  bool has_landed(Parcel write, const Clock& clock) const {
+  bool has_landed(LinkPosition write, const Clock& clock) const {
     for (const auto& [lane, receipts] : links_[write.link].receipts) {
       Budget::spend(Budget::kVisit);
       auto first = std::ranges::lower_bound(receipts, write.number, {}, &Receipt::number);

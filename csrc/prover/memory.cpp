@@ -143,11 +143,11 @@ bool Memory::overlaps_itself(int task) {
 }
 
 bool Memory::precedes(const Access& earlier, const Access& later, const Clock& clock) const {
-  if (earlier.parcel.link == kNone) return clock.covers(earlier.event);
-  if (earlier.parcel.link == later.parcel.link) {
-    return earlier.task == later.task || earlier.parcel.number < later.parcel.number;
+  if (earlier.link_position.link == kNone) return clock.covers(earlier.event);
+  if (earlier.link_position.link == later.link_position.link) {
+    return earlier.task == later.task || earlier.link_position.number < later.link_position.number;
   }
-  return links_.has_landed(earlier.parcel, clock);
+  return links_.has_landed(earlier.link_position, clock);
 }
 
 void Memory::read(int task, const Slice& part, const Clock& clock) {
@@ -195,7 +195,7 @@ void Memory::write(int task, const Slice& part, const Clock& clock) {
   check_call_bounds(task, part, clock);
   Access access{task, int(part.buffer), clock.now, {}};
   if (plan_.crosses_hosts(task, part.rank) && plan_.health[task] != kBroken) {
-    access.parcel = links_.write(plan_.stream[task], part.rank, task);
+    access.link_position = links_.write(plan_.stream[task], part.rank, task);
   }
   Array& array = arrays_[plan_.array(part)];
   int64_t base = plan_.base(part), start = 0;

@@ -36,7 +36,7 @@ class Memory {
     int task = kNone;
     int buffer = kNone;
     Event event;
-    Parcel parcel;  // of a write to another host
+    LinkPosition link_position;  // of a write to another host
   };
   struct Interval {
     Value value;         // of position 0, were the interval to reach that far

@@ -86,8 +86,9 @@ bool Walk::signal(int task) {
     faults.add(kOvertakingSignal, task, previous);
   }
   channel.last_signal = {task, clock.now};
-  Parcel parcel = crosses_hosts(task) ? links_.signal(stream, receiver) : Parcel{};
-  channel.signals.push_back({clock, parcel});
+  LinkPosition link_position =
+      crosses_hosts(task) ? links_.signal(stream, receiver) : LinkPosition{};
+  channel.signals.push_back({clock, link_position});
   wake_one(channel.blocked_waiters);
   return true;
 }
@@ -103,16 +104,16 @@ bool Walk::wait(int task) {
   if (!clock.covers(channel.last_wait.event)) {
     faults.add(kUnorderedWaits, task, channel.last_wait.task);
   }
-  Parcel parcel;
+  LinkPosition link_position;
   if (channel.credits > 0) {
     --channel.credits;
   } else {
     clock.join(channel.signals.front().clock);
-    parcel = channel.signals.front().parcel;
+    link_position = channel.signals.front().link_position;
     channel.signals.pop_front();
   }
   channel.last_wait = {task, tick(task).now};
-  if (parcel.link != kNone) links_.consume(parcel, clock.now);
+  if (link_position.link != kNone) links_.consume(link_position, clock.now);
   wake_one(channel.blocked_signallers);
   return true;
 }

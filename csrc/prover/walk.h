@@ -34,7 +34,7 @@ class Walk {
   };
   struct Signal {
     Clock clock;
-    Parcel parcel;
+    LinkPosition link_position;
   };
   struct Use {
     int task = kNone;

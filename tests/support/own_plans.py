@@ -29,10 +29,10 @@ def hub_all_reduce(ranks, layout):
         hub.reduce([hub.input, hub.receive(rank.send(rank.input, to=hub))], hub.input)
     if layout == "separate":
         hub.copy(hub.input, hub.output)
-    courier = hub.stream()
-    hub.signal(courier)
-    courier.wait(hub)
-    total = courier.send(hub.output, to=hub.peers)
+    sender = hub.stream()
+    hub.signal(sender)
+    sender.wait(hub)
+    total = sender.send(hub.output, to=hub.peers)
     for rank in hub.peers:
         rank.copy(rank.receive(total), rank.output)
     return plan.build()

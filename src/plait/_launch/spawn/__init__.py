@@ -1,4 +1,4 @@
-"""`plait.spawn`. The work is in `spawn_parent` and `spawn_rank`, which load on the first call."""
+"""`plait.spawn`. The work is in `parent` and `rank`, which load on the first call."""
 
 from collections.abc import Callable
 from typing import TypeVar
