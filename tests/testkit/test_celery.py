@@ -19,6 +19,7 @@ from process_checks import alive
 from plait.testkit import pipeline
 from plait.testkit.engines.celery import CeleryEngine, case_record, engine, heartbeats, tasks
 from plait.testkit.engines.celery.broker import Broker
+from plait.testkit.engines.celery.case_record import CaseRecord, WithdrawnError
 from plait.testkit.job import Job
 from plait.testkit.options import parse_node
 from plait.testkit.pipeline import CaseRequest, PipelineStep, StepRequest, WorkerId
@@ -332,6 +333,17 @@ def test_a_lost_message_is_made_up_for(kit, farm, monkeypatch, lost):
     monkeypatch.setattr(engine, "MAX_LOSSES", 20)  # To so hasty a run, a delay looks like a loss.
     run = kit(cases("fine", "fine"), "--broker", farm.url, plugin=PLUGIN)
     assert run.statuses == ["pass", "pass"], run.errors
+
+
+def test_a_late_step_does_not_bring_a_withdrawn_case_back(bare_farm):
+    key = "0123456789abcdef-1"
+    with bare_farm.broker.redis.pipeline() as watcher:
+        watcher.watch(f"plait:2:case:{key}")
+        with pytest.raises(WithdrawnError):
+            CaseRecord(bare_farm.broker, key).mark(PipelineStep("start", WorkerId(None)), False)
+        watcher.multi()
+        # This raises if the key was written, even if it has been deleted again.
+        assert watcher.dbsize().execute() == [0]
 
 
 def test_a_pickled_message_is_refused(kit, farm):

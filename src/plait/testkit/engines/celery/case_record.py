@@ -20,6 +20,13 @@ from plait.testkit.pipeline import PipelineStep
 
 KEPT_SECONDS = 60
 CHUNK_BYTES = 4 << 20
+# A plain HSET would create a withdrawn case's hash again. With WATCH, each of the run's renewals
+# would restart a slow upload.
+SET_IF_OPEN = """
+if redis.call("EXISTS", KEYS[1]) == 0 then return 0 end
+redis.call("HSET", KEYS[1], ARGV[1], ARGV[2])
+return redis.call("EXPIRE", KEYS[1], ARGV[3])
+"""
 
 
 class WithdrawnError(Exception):
@@ -85,10 +92,7 @@ class CaseRecord:
             )
 
     def _add(self, field: str, value: bytes) -> None:
-        writes = self._redis.pipeline().hset(self._name, field, value)
-        writes.expire(self._name, KEPT_SECONDS).hexists(self._name, "spec")
-        if not writes.execute()[-1]:
-            self._redis.unlink(self._name)
+        if not self._redis.eval(SET_IF_OPEN, 1, self._name, field, value, KEPT_SECONDS):
             raise WithdrawnError
 
 
