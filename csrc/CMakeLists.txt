@@ -1,8 +1,9 @@
 # The core knows nothing of Python, so that the sanitizers can test it on its own.
 add_library(plait_core STATIC
+  core/collective/binding.cpp core/collective/bounce_buffer.cpp core/collective/call.cpp
   core/collective/executor.cpp core/collective/mover.cpp core/collective/program.cpp
   core/engine/engine.cpp core/engine/process.cpp core/engine/service.cpp
-  core/memory/forks.cpp core/memory/heap.cpp core/memory/segment.cpp
+  core/memory/forks.cpp core/memory/heap.cpp core/memory/segment.cpp core/memory/strided.cpp
   core/os/thread_pool.cpp
   core/p2p/matcher.cpp
   core/transport/link.cpp core/transport/router.cpp core/transport/shm_pipe.cpp

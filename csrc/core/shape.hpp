@@ -1,10 +1,14 @@
-// The shape of an array, as far as ranks must agree on it. They compare sizes separately.
+// The dtype and shape of an array, as far as ranks must agree on them.
+// They compare sizes separately.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
 namespace plait {
+
+// The name by which ranks compare dtypes.
+using TypeLabel = std::array<char, 24>;
 
 // Axes of length 1 do not count. With at most one other axis, or no elements, it is flat, and
 // matches any shape.
@@ -25,6 +29,7 @@ struct Shape {
     return axes < 2 ? Shape{} : shape;
   }
 
+  bool operator==(const Shape&) const = default;
   bool is_flat() const { return (axes[0] | axes[1]) == 0; }
   bool matches(const Shape& other) const {
     return is_flat() || other.is_flat() || axes == other.axes;

@@ -52,5 +52,7 @@ Kernel find_kernel(std::string_view element, std::string_view op, bool portable)
 
 const Kernel copy_kernel = best_kernels().copy;
 const CopiesKernel copy_together = best_kernels().copy_together;
+const Conversion widen_halves = best_kernels().widen_halves;
+const Conversion narrow_floats = best_kernels().narrow_floats;
 
 }  // namespace plait

@@ -57,11 +57,16 @@ extern const CopiesKernel copy_together;
   }
 }
 
+// Between float16 and float32. Narrowing may be in place.
+using Conversion = void (*)(std::byte* to, const std::byte* from, size_t elements);
+extern const Conversion widen_halves, narrow_floats;
+
 // What one instruction set offers.
 struct Kernels {
   Kernel (*reduce)(Element, Op);
   Kernel copy;
   CopiesKernel copy_together;
+  Conversion widen_halves, narrow_floats;
 };
 extern const Kernels portable_kernels, avx2_kernels;
 

@@ -205,8 +205,34 @@ Kernel reduce_kernel(Element element, Op op) {
   return kFamilies[static_cast<size_t>(element)](op);
 }
 
+template <bool kWidens>
+void convert_all(const Operands& operands) {
+  constexpr size_t kElements = kVectorBytes / 2, kFrom = kWidens ? 2 : 4, kTo = 6 - kFrom;
+  const auto convert = [](std::byte* to, const std::byte* from) {
+    Floats values[2];
+    for (size_t v = 0; !kWidens && v < 2; ++v) values[v] = read<Floats>(from + v * kVectorBytes);
+    kWidens ? Float16::load(from, values) : Float16::store(values, to);
+    for (size_t v = 0; kWidens && v < 2; ++v) write(to + v * kVectorBytes, values[v]);
+  };
+  const std::byte* from = operands.sources[0];
+  std::byte* to = operands.destinations[0];
+  size_t left = operands.bytes / kFrom;
+  for (; left >= kElements; left -= kElements, from += kElements * kFrom, to += kElements * kTo) {
+    convert(to, from);
+  }
+  std::byte padded[2 * kVectorBytes]{};
+  copy_few(padded, from, left * kFrom);
+  convert(padded, padded);
+  copy_few(to, padded, left * kTo);
+}
+
+template <bool kWidens>
+void conversion(std::byte* to, const std::byte* from, size_t elements) {
+  run_in_default_float_mode(convert_all<kWidens>, {&from, 1, &to, 1, elements * (kWidens ? 2 : 4)});
+}
+
 }  // namespace
 
-constinit const Kernels PLAIT_KERNELS{reduce_kernel, copy_to_all, copy_all};
+constinit const Kernels PLAIT_KERNELS{reduce_kernel, copy_to_all, copy_all, conversion<true>, conversion<false>};
 
 }  // namespace plait

@@ -1,30 +1,10 @@
 #include "core/collective/executor.hpp"
 
 #include <algorithm>
-#include <stdexcept>
 
 namespace plait {
 
 using enum std::memory_order;
-
-void Executor::check(const Call& call, const Layout& layout, size_t rank, size_t ranks,
-                     std::array<size_t, 2> array_bytes) {
-  bool fits = call.sent.size() == call.expected.size() &&
-              (call.sent.empty() || call.sent.size() == ranks) &&
-              (call.block_shapes.empty() || call.block_shapes.size() == call.sent.size()) &&
-              (!call.direct || ranks == layout.ranks);
-  for (const auto* binding : {&call.staged, &call.direct}) {
-    if (!*binding) continue;
-    const Program& program = *(*binding)->program;
-    fits &= program.ranks <= ranks && program.flags <= layout.flags &&
-            program.slots * (*binding)->chunk_bytes <= layout.half_bytes;
-    if (rank < program.ranks) {
-      const auto [input, output] = (*binding)->reach[rank];
-      fits &= input <= array_bytes[0] && output <= array_bytes[1];
-    }
-  }
-  if (!fits) throw std::invalid_argument("the call does not fit its arrays or its communicator");
-}
 
 void Executor::start(const Invocation& invocation) {
   const Call& call = *invocation.call;
@@ -39,11 +19,11 @@ void Executor::start(const Invocation& invocation) {
   Status& status = group_.own().status();
   status.record(sequence_).write(sequence_, {signature_, invocation.heap_offsets}, call.text);
   status.entered.store(sequence_, release);
-  if (call.direct) group_.ring_all();  // a peer may be waiting for this record
+  if (call.selection && call.selection->direct) group_.ring_all();  // a peer may be waiting for this record
 }
 
 Executor::Result Executor::advance(int polls) {
-  if (invocation_->call->staged) {
+  if (invocation_->call->selection) {
     if (call_mismatch_) return Result::blocked;
     if (!binding_) {
       if (!choose_binding()) return Result::blocked;
@@ -63,6 +43,7 @@ Executor::Result Executor::advance(int polls) {
         return moved ? Result::moved : Result::blocked;
       }
     }
+    if (binding_->has_windows) bounce_buffer_.store(*invocation_, round_);
     ++epoch_;
     if (++round_ < rounds_.load(relaxed)) {
       start_round();
@@ -74,7 +55,7 @@ Executor::Result Executor::advance(int polls) {
 }
 
 bool Executor::has_arrays_for_direct(const std::array<uint64_t, 2>& heap_offsets) const {
-  const auto& needs = invocation_->call->direct_needs;
+  const auto& needs = invocation_->call->selection->direct_needs;
   return !(needs[0] && heap_offsets[0] == kPrivate) && !(needs[1] && heap_offsets[1] == kPrivate);
 }
 
@@ -83,8 +64,8 @@ bool Executor::has_arrays_for_direct(const std::array<uint64_t, 2>& heap_offsets
 // writer cannot finish the call before the reader has begun to signal.
 inline bool Executor::choose_binding() {
   const Call& call = *invocation_->call;
-  if (!call.direct || !has_arrays_for_direct(invocation_->heap_offsets)) {
-    binding_ = &*call.staged;
+  if (!call.has_direct) {
+    binding_ = &call.staged;
     return true;
   }
   for (size_t& peer = records_read_; peer < group_.size(); ++peer) {
@@ -94,25 +75,29 @@ inline bool Executor::choose_binding() {
     if (record->signature != signature_) return note_mismatch({.peer = peer});
     const auto& offsets = record->heap_offsets;
     if (!has_arrays_for_direct(offsets)) {
-      binding_ = &*call.staged;
+      binding_ = &call.staged;
       return true;
     }
-    if (peer >= call.direct->reach.size()) continue;
-    const auto& reach = call.direct->reach[peer];
+    if (peer >= call.direct.reach.size()) continue;
+    const auto& reach = call.direct.reach[peer];
     std::byte* heap =
         group_.members[peer].heap.reach(std::max(offsets[0] + reach[0], offsets[1] + reach[1]));
     mover_.place_arrays(peer, {heap + offsets[0], heap + offsets[1]});
   }
-  binding_ = &*call.direct;
+  binding_ = &call.direct;
   return true;
 }
 
 inline void Executor::start_round() {
   mover_.start_round(*binding_, epoch_, round_);
+  if (binding_->has_windows) {
+    std::byte* const base = bounce_buffer_.load(*invocation_, round_);
+    mover_.place_arrays(group_.rank, {base, base});
+  }
   cursors_[0] = 0;
   streams_ = 1;
-  const bool is_resolved = binding_->resolved_round && round_ == 0 && !group_.spans_hosts();
-  resolved_round_ = is_resolved ? &*binding_->resolved_round : nullptr;
+  const bool is_resolved = binding_->is_resolved && round_ == 0 && !group_.spans_hosts();
+  resolved_round_ = is_resolved ? &binding_->resolved_round : nullptr;
   if (is_resolved) return;
   const Program& program = *binding_->program;
   streams_ = program.stream_ends.size();

@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/collective/bounce_buffer.hpp"
 #include "core/collective/mover.hpp"
 
 namespace plait {
@@ -35,10 +36,6 @@ class Executor {
         mover_(group, router, mutex_, pool_),
         cursors_(1),
         threads_(1) {}
-
-  // Throws std::invalid_argument unless the call stays inside this group's memory and these arrays.
-  static void check(const Call& call, const Layout& layout, size_t rank, size_t ranks,
-                    std::array<size_t, 2> array_bytes);
 
   void start(const Invocation& invocation);
 
@@ -87,6 +84,7 @@ class Executor {
   std::atomic<bool> has_mismatch_{false};
 
   Mover mover_;
+  BounceBuffer bounce_buffer_;
   // The proof orders all uses of one counter, whichever streams they are on.
   std::vector<uint32_t> cursors_, counters_, ready_;  // the first two may be longer than needed
   std::vector<ThreadState> threads_;

@@ -77,7 +77,7 @@ inline void Mover::start_round(const Binding& binding, uint64_t epoch, size_t ro
 }
 
 inline std::byte* Mover::locate(const Address& address) const {
-  return bases_[address.base][phase_] + address.offset;
+  return reinterpret_cast<std::byte*>(uintptr_t(bases_[address.base][phase_]) + address.offset);
 }
 
 inline void Mover::move(const ResolvedStep& step, const Address* addresses, ThreadState& thread) {

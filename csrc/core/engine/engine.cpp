@@ -14,18 +14,18 @@ constexpr auto kSpin = 20us;
 // Longer than it takes to wake a sleeper, or two ranks would put each other to sleep in turn.
 constexpr auto kYield = 1ms;
 constexpr int kPollsPerClockRead = 32;
+constexpr int kMostTurnsForOthers = 8;
 
 }  // namespace
 
-Engine::Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
-               std::span<const int> heap_fds, bool crowded, size_t threads,
+Engine::Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, GroupMemory memory, bool crowded, size_t threads,
                TransportFactory make_transport)
     : process_(std::move(process)),
       rank_(rank),
-      ranks_(heap_fds.size()),
+      ranks_(memory.heaps.size()),
       layout_(layout),
       crowded_(crowded),
-      components_(std::make_unique<Components>(rank, layout, segment_fd, heap_fds, threads,
+      components_(std::make_unique<Components>(rank, layout, std::move(memory), threads,
                                                make_transport)) {
   process_->service().add(*this);
 }
@@ -70,70 +70,130 @@ bool Engine::accepting() const {
   return components_ && !components_->group.own().status().alarm.load(relaxed);
 }
 
-bool Engine::submit(Invocation& invocation) {
-  if (stopped()) return false;
+std::optional<GroupMemory> Engine::memory_for(std::span<const size_t> members, uint64_t offset,
+                                              const Layout& layout) {
+  if (stopped()) return std::nullopt;
   const std::lock_guard lock(submit_mutex_);
-  if (!accepting()) return false;
-  invocation.request->unfinished.store(1, relaxed);
-  new_invocations_.push(invocation);
-  ++unfinished_;
-  has_submissions_.store(true, release);
-  return true;
-}
-
-bool Engine::submit(std::span<Transfer> transfers) {
-  if (stopped()) return false;
-  const std::lock_guard lock(submit_mutex_);
-  if (!accepting()) return false;
-  for (Transfer& transfer : transfers) {
-    transfer.request->unfinished.fetch_add(1, relaxed);
-    new_transfers_.push(transfer);
+  if (!components_) return std::nullopt;
+  std::vector<PeerHeap> heaps;
+  for (const size_t member : members) {
+    if (!knows(member)) throw std::invalid_argument("a member is on another host");
+    heaps.push_back(components_->group.members[member].heap.share());
   }
-  unfinished_ += transfers.size();
+  return GroupMemory{Segment(heaps.at(0), offset, layout.bytes()), std::move(heaps)};
+}
+
+// For when another thread is driving, or the work has to wait its turn.
+template <class Item>
+bool Engine::submit(std::span<Item> items, Queue<Item>& queue) {
+  if (stopped()) return false;
+  const std::lock_guard lock(submit_mutex_);
+  if (!accepting()) return false;
+  items[0].request->expect(items.size());
+  for (Item& item : items) queue.push(item);
+  unfinished_ += items.size();
   has_submissions_.store(true, release);
   return true;
 }
 
-std::unique_lock<std::mutex> Engine::lock_if_idle() {
+// Locked if new work may go straight to the executor or the matcher.
+inline std::unique_lock<std::mutex> Engine::lock_if_free() {
   if (stopped()) return {};
   std::unique_lock lock(drive_mutex_, std::try_to_lock);
-  if (lock && (unfinished_.load(relaxed) || !accepting() || !fault_.empty())) lock.unlock();
+  if (lock && (has_submissions_.load(relaxed) || !accepting() || !fault_.empty())) lock.unlock();
   return lock;
 }
 
-inline void Engine::start(const Invocation& invocation) {
+inline void Engine::begin(const Invocation& invocation) {
   components_->executor.start(invocation);
   alarm_heard_ = false;
   stall_.moved();
 }
 
-bool Engine::start_at_once(Invocation& invocation) {
-  const auto lock = lock_if_idle();
-  if (!lock) return false;
+bool Engine::start(Invocation& invocation, Then then) {
+  is_active_.store(true, relaxed);
+  auto lock = then == Then::leave ? std::unique_lock<std::mutex>() : lock_if_free();
+  if (!lock || running_ || invocations_.first) {
+    if (!submit(std::span(&invocation, 1), new_invocations_)) return false;
+    if (lock && then == Then::spin) spin_locked(*invocation.request);
+    if (!lock && then == Then::go_on) process_->wake();
+    return true;
+  }
   // Until it has to wait for long, no other thread need learn of it.
   try {
-    start(invocation);
-    const int polls = may_spin() ? kPollsPerClockRead : 0;
-    if (components_->executor.advance(polls) == Executor::Result::finished) return true;
+    begin(invocation);
+    const int polls = then == Then::spin && may_spin() ? kPollsPerClockRead : 0;
+    Executor::Result result;
+    do {
+      result = components_->executor.advance(polls);
+    } while (result == Executor::Result::moved);
+    if (result == Executor::Result::finished) return true;
   } catch (const std::exception& error) {
     fault_ = error.what();
     troubled_ = true;
   }
   running_ = &invocation;
-  invocation.request->unfinished.store(1, relaxed);
+  invocation.request->expect(1);
   ++unfinished_;
-  spin_locked(*invocation.request, true);
+  if (then == Then::spin) spin_locked(*invocation.request);
   return true;
 }
 
-bool Engine::start_at_once(std::span<Transfer> transfers, Request& request) {
-  const auto lock = lock_if_idle();
-  if (!lock) return false;
-  request.unfinished.store(transfers.size(), relaxed);
+bool Engine::start(std::span<Transfer> transfers, Then then) {
+  is_active_.store(true, relaxed);
+  if (transfers.empty()) return !stopped();
+  const auto lock = then == Then::leave ? std::unique_lock<std::mutex>() : lock_if_free();
+  if (!lock) {
+    if (!submit(transfers, new_transfers_)) return false;
+    if (then == Then::go_on) process_->wake();
+    return true;
+  }
+  Request& request = *transfers[0].request;
+  Matcher& matcher = components_->matcher;
+  request.expect(transfers.size());
+  try {
+    for (Transfer& transfer : transfers) matcher.post(transfer);
+    if (spans_hosts()) components_->router.transport().progress();
+  } catch (const std::exception& error) {
+    fault_ = error.what();
+  }
+  if (matcher.message_mismatch() || !fault_.empty()) troubled_ = true;
+  // A message that has left at once is nobody else's business.
+  const size_t finished = matcher.take_finished();
+  if (request.done() && finished == transfers.size()) return true;
   unfinished_ += transfers.size();
-  for (Transfer& transfer : transfers) transfers_.push(transfer);
-  spin_locked(request, true);
+  if (finished) note_finished(finished);
+  if (then == Then::spin && !request.done()) spin_locked(request);
   return true;
+}
+
+bool Engine::cancel(Transfer& transfer) {
+  if (stopped()) return false;
+  const std::lock_guard lock(drive_mutex_);
+  advance_locked(true);
+  if (!components_ || !fault_.empty() || !components_->matcher.cancel(transfer)) return false;
+  note_finished(components_->matcher.take_finished());
+  return true;
+}
+
+void Engine::note_finished(size_t parts) {
+  unfinished_ -= parts;
+  // Another thread may be asleep, waiting for what this one has finished.
+  if (waiters_.load()) process_->doorbell().ring_after_fence();
+  auto& announced = components_->matcher.announced;
+  if (announced.empty()) return;
+  {
+    const std::lock_guard lock(announced_mutex_);
+    announced_.insert(announced_.end(), announced.begin(), announced.end());
+  }
+  announced.clear();
+  process_->interrupt();
+}
+
+std::vector<const Request*> Engine::take_announced() {
+  if (!process_->is_ours()) return {};
+  const std::lock_guard lock(announced_mutex_);
+  return std::exchange(announced_, {});
 }
 
 bool Engine::take_submissions() {
@@ -159,7 +219,7 @@ bool Engine::advance_locked(bool thorough) {
     moved = take_submissions();
     const bool has_posted = transfers_.first;
     while (Transfer* transfer = transfers_.pop()) matcher.post(*transfer);
-    if (!running_ && (running_ = invocations_.pop())) start(*running_);
+    if (!running_ && (running_ = invocations_.pop())) begin(*running_);
     if (running_) {
       const auto result = executor.advance();
       if (result != Executor::Result::blocked) {
@@ -167,7 +227,8 @@ bool Engine::advance_locked(bool thorough) {
         stall_.moved();
       }
       if (result == Executor::Result::finished) {
-        std::exchange(running_, nullptr)->request->finish_part();
+        Request* const request = std::exchange(running_, nullptr)->request;
+        if (request->finish_part()) matcher.announced.push_back(request);
         ++finished;
       }
     }
@@ -181,10 +242,8 @@ bool Engine::advance_locked(bool thorough) {
   } catch (const std::exception& error) {
     fault_ = error.what();
   }
-  if ((finished += matcher.take_finished())) {
-    unfinished_ -= finished;
-    process_->announce_finished();
-  }
+  if ((finished += matcher.take_finished())) note_finished(finished);
+  if (thorough) only_listens_.store(!running_ && !matcher.pending_sends(), relaxed);
   // A peer's failure does not cut short what can still be finished.
   const bool alarm =
       !moved && group.own().status().alarm.load(relaxed) && !std::exchange(alarm_heard_, true);
@@ -194,9 +253,9 @@ bool Engine::advance_locked(bool thorough) {
 }
 
 bool Engine::drain_if_idle() {
-  const auto lock = lock_if_idle();
+  const auto lock = lock_if_free();
   try {
-    return lock && components_->router.drain_backlogs();
+    return lock && !unfinished_ && components_->router.drain_backlogs();
   } catch (const std::exception& error) {
     fault_ = error.what();
     return false;
@@ -209,19 +268,21 @@ void Engine::send_heartbeat(const Heartbeat& heartbeat) {
   if (components_) components_->router.transport().send_heartbeat(heartbeat);
 }
 
-bool Engine::spin(const Request& request, bool wait_for_peers) {
+bool Engine::spin(const Request& request) {
+  is_active_.store(true, relaxed);
   const std::unique_lock lock(drive_mutex_, std::try_to_lock);
-  return lock ? spin_locked(request, wait_for_peers) : request.done();
+  return lock ? spin_locked(request) : request.done();
 }
 
-bool Engine::spin_locked(const Request& request, bool wait_for_peers) {
-  const int polls = wait_for_peers && may_spin() ? kPollsPerClockRead : 1;
+bool Engine::spin_locked(const Request& request) {
+  const int polls = may_spin() ? kPollsPerClockRead : 1;
+  int turns = 0;
   for (std::optional<Clock::time_point> deadline;;) {
     for (int poll = 0; poll < polls; ++poll) {
       const bool moved = advance_locked(false);
       if (request.done()) return true;
       // Longer work that was queued first is not for a thread that holds up others.
-      if (moved && unfinished_.load(relaxed) > request.unfinished.load(relaxed)) return false;
+      if (moved && ++turns > kMostTurnsForOthers) return false;
       if (!moved) cpu_pause();
     }
     if (polls == 1) return false;
@@ -236,25 +297,39 @@ Backoff Engine::backoff() {
   return {may_spin() ? kSpin : 0us, kYield};
 }
 
-bool Engine::wait(const Request& request, Backoff& backoff) {
-  ++waiters_;
+bool Engine::wait(std::span<Engine* const> engines, std::span<Request* const> requests,
+                  Backoff& backoff) {
+  Process& process = engines[0]->process();
+  for (Engine* engine : engines) ++engine->waiters_;
   const auto tick = Clock::now() + kTick;
-  const auto settled = [&] { return request.done() || troubled() || stopped(); };
+  const auto is_done = [&] { return std::ranges::any_of(requests, &Request::done); };
+  const auto settled = [&] {
+    const auto is_halted = [](Engine* engine) { return engine->troubled() || engine->stopped(); };
+    return is_done() || std::ranges::any_of(engines, is_halted);
+  };
+  const auto advance = [&](bool thorough) {
+    bool moved = false;
+    for (Engine* engine : engines) moved |= engine->advance(thorough);
+    return moved;
+  };
   while (!settled()) {
-    bool moved = advance();
-    if (request.done()) break;
+    bool moved = advance(false);
+    if (is_done()) break;
     const auto now = Clock::now();
     if (now >= tick) break;
     if (!moved && !backoff.linger(now)) {
       const auto news = [&] { return (moved = advance(true)) || settled(); };
-      if (!process_->doorbell().sleep_unless(news, tick)) break;
+      if (!process.doorbell().sleep_unless(news, tick)) break;
     }
     if (moved) backoff.reset();
   }
-  --waiters_;
-  if (const auto gave_way = backoff.gave_way()) core_is_shared_.store(*gave_way, relaxed);
-  if (request.done() && busy()) process_->wake();
-  return request.done();
+  const bool done = is_done();
+  for (Engine* engine : engines) {
+    --engine->waiters_;
+    if (const auto gave_way = backoff.gave_way()) engine->core_is_shared_.store(*gave_way, relaxed);
+    if (done && engine->busy()) process.note_unattended();
+  }
+  return done;
 }
 
 Snapshot Engine::snapshot() {
@@ -278,23 +353,32 @@ Snapshot Engine::snapshot() {
     snapshot.liveness.push_back(liveness_of(peer, link, traffic[peer]));
   }
   if (running_) snapshot.collective = pending_collective(traffic);
+  snapshot.messages = pending_messages(traffic);
+  return snapshot;
+}
+
+std::vector<Snapshot::Message> Engine::pending_messages(std::span<const Traffic> traffic) {
+  const auto now = Clock::now();
   const Traffic of_anyone{.is_congested = std::ranges::any_of(traffic, &Traffic::is_congested)};
-  for (Transfer* transfer : matcher.pending()) {
+  std::map<std::tuple<int64_t, bool, Waiter, bool, bool>, Snapshot::Message> longest;
+  for (Transfer* transfer : components_->matcher.pending()) {
     const Traffic& link = transfer->peer == kAnyPeer ? of_anyone : traffic[transfer->peer];
     const Request& request = *transfer->request;
-    const Waiter waiter = request.waiter();
     // A receive may be posted long before its message is due, so its time counts from the wait.
-    const bool wait_begins = !transfer->sends && waiter != Waiter::none &&
-                             !std::exchange(transfer->was_waited_for, true);
+    const uint32_t waits = request.waits;
+    const bool wait_begins = !transfer->sends() && std::exchange(transfer->waits_seen, waits) != waits;
     if (wait_begins || (transfer->is_under_way && link.any)) transfer->stall.moved();
-    snapshot.messages.push_back(
-        {{transfer->stall.seconds(link.is_congested), waiter, link.is_congested},
-         transfer->sends,
-         transfer->peer,
-         transfer->envelope.tag,
-         request.is_observed});
+    const Snapshot::Message message{{transfer->stall.seconds(now, link.is_congested), request.waiter(),
+                                     link.is_congested, request.is_one_of_several},
+                                    transfer->sends(), transfer->peer, transfer->envelope.tag,
+                                    transfer->takes_any_tag, request.is_observed};
+    auto& known = longest.try_emplace({message.peer, message.sends, message.waiter, message.is_observed,
+                                       message.is_one_of_several}, message).first->second;
+    if (message.stalled_seconds > known.stalled_seconds) known = message;
   }
-  return snapshot;
+  std::vector<Snapshot::Message> messages;
+  for (const auto& [_, message] : longest) messages.push_back(message);
+  return messages;
 }
 
 Snapshot::Collective Engine::pending_collective(std::span<const Traffic> traffic) {
@@ -311,7 +395,7 @@ Snapshot::Collective Engine::pending_collective(std::span<const Traffic> traffic
   for (const Invocation* queued = invocations_.first; queued; queued = queued->next) {
     waiter = std::max(waiter, queued->request->waiter());
   }
-  return {{stall_.seconds(is_on_slow_link), waiter, is_on_slow_link},
+  return {{stall_.seconds(Clock::now(), is_on_slow_link), waiter, is_on_slow_link, running_->request->is_one_of_several},
           executor.sequence(),
           awaited,
           executor.call_mismatch()};
@@ -322,7 +406,7 @@ Snapshot::Liveness Engine::liveness_of(size_t peer, const LinkState& link, const
   const auto [count, blocked_milliseconds] = link.heartbeat;
   // On a congested link the heartbeat may be behind other bytes.
   if (std::exchange(last_count, count) != count || traffic.is_congested) silence.moved();
-  return {link.is_connected, silence.seconds(), blocked_milliseconds[0] / 1e3,
+  return {link.is_connected, silence.seconds(Clock::now()), blocked_milliseconds[0] / 1e3,
           blocked_milliseconds[1] / 1e3};
 }
 

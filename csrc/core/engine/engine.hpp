@@ -21,6 +21,7 @@ struct Snapshot {
     double stalled_seconds;
     Waiter waiter;
     bool is_on_slow_link;
+    bool is_one_of_several;
   };
   struct Collective : Wait {
     uint64_t sequence;
@@ -30,7 +31,7 @@ struct Snapshot {
   struct Message : Wait {
     bool sends;
     int64_t peer, tag;
-    bool is_observed;
+    bool is_any_tag, is_observed;
   };
   struct Liveness {
     bool is_linked;         // else its heartbeats cannot be heard
@@ -38,7 +39,7 @@ struct Snapshot {
     double main_blocked_seconds, other_blocked_seconds;
   };
   std::optional<Collective> collective;
-  std::vector<Message> messages;
+  std::vector<Message> messages;  // of those that differ only in their tag, the longest stalled
   std::vector<Liveness> liveness;  // by rank
   std::optional<MessageMismatch> message_mismatch;
   std::vector<size_t> active_links, ended_links, unacknowledged_links;
@@ -54,8 +55,7 @@ struct PeerStatus {
 
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
-  Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, int segment_fd,
-         std::span<const int> heap_fds, bool crowded, size_t threads,
+  Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, GroupMemory memory, bool crowded, size_t threads,
          TransportFactory make_transport);
   ~Engine();
 
@@ -65,29 +65,46 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const Layout& layout() const { return layout_; }
   bool spans_hosts() const { return ranks_ > layout_.ranks; }
 
-  // Both return false, and take nothing, if the engine has stopped or a peer has failed.
-  [[nodiscard]] bool submit(Invocation& invocation);
-  [[nodiscard]] bool submit(std::span<Transfer> transfers);
+  // What the caller does after the start. With `spin` it drives for some microseconds at most, and
+  // with `go_on` only as far as no peer is needed. `leave` is for work that takes long.
+  enum class Then { spin, go_on, leave };
 
-  // `submit` and `spin` in one, if the engine is idle. Else it returns false, and takes nothing.
-  [[nodiscard]] bool start_at_once(Invocation& invocation);
-  [[nodiscard]] bool start_at_once(std::span<Transfer> transfers, Request& request);
+  // Both return false, and take nothing, if the engine has stopped or a peer has failed. The
+  // transfers are the parts of one request.
+  [[nodiscard]] bool start(Invocation& invocation, Then then);
+  [[nodiscard]] bool start(std::span<Transfer> transfers, Then then);
+
+  // Withdraws a receive or probe, unless it has been matched.
+  bool cancel(Transfer& transfer);
 
   // Does a bounded amount of work. `thorough` also reads links on which nothing is expected.
   bool advance(bool thorough = false);
 
   // Drives for some microseconds at most, and makes no system call while peers are prompt.
   // Returns whether the request is done.
-  bool spin(const Request& request, bool wait_for_peers = true);
+  bool spin(const Request& request);
 
-  // Drives until the request is done (true), or there is trouble or a tick has passed (false).
-  bool wait(const Request& request, Backoff& backoff);
+  // Drives engines of one process until any of the requests is done (true), or there is trouble or
+  // a tick has passed (false).
+  static bool wait(std::span<Engine* const> engines, std::span<Request* const> requests,
+                   Backoff& backoff);
   Backoff backoff();
   void note_brief_wait(const Backoff& backoff) { yields_.note(backoff); }
 
   // For the process's service thread. The first returns whether it moved any bytes.
   bool drain_if_idle();
   void send_heartbeat(const Heartbeat& heartbeat);
+
+  // For a communicator of these ranks on this host, whose segment the first of them has lent.
+  // Empty if the engine has stopped.
+  std::optional<GroupMemory> memory_for(std::span<const size_t> members, uint64_t offset,
+                                        const Layout& layout);
+
+  // For the progress thread: whether a caller has been here since it last asked, and whether all
+  // that is pending is receives.
+  bool take_activity() { return is_active_.exchange(false, std::memory_order_relaxed); }
+  bool only_listens() const { return only_listens_.load(std::memory_order_relaxed); }
+  std::vector<const Request*> take_announced();
 
   bool busy() const { return unfinished_.load() > 0 && !stopped(); }
   bool attended() const { return waiters_.load() > 0; }
@@ -120,9 +137,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
  private:
   struct Components {
-    Components(size_t rank, const Layout& layout, int segment_fd, std::span<const int> heap_fds,
+    Components(size_t rank, const Layout& layout, GroupMemory memory,
                size_t threads, TransportFactory make_transport)
-        : group(rank, layout, segment_fd, heap_fds),
+        : group(rank, layout, std::move(memory)),
           matcher(group, router),
           router(group, matcher, make_transport),
           executor(group, router, threads),
@@ -149,12 +166,16 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Spinning only delays a peer that is waiting for this very core.
   bool may_spin() const { return !crowded_ && !core_is_shared_.load(std::memory_order_relaxed); }
   bool accepting() const;
-  std::unique_lock<std::mutex> lock_if_idle();
+  std::unique_lock<std::mutex> lock_if_free();
+  void note_finished(size_t parts);
+  std::vector<Snapshot::Message> pending_messages(std::span<const Traffic> traffic);
   static PeerStatus read_status(const Status& status);
   bool knows(size_t peer) const;
-  void start(const Invocation& invocation);
+  void begin(const Invocation& invocation);
+  template <class Item>
+  bool submit(std::span<Item> items, Queue<Item>& queue);
   bool advance_locked(bool thorough);
-  bool spin_locked(const Request& request, bool wait_for_peers);
+  bool spin_locked(const Request& request);
   bool take_submissions();
   Snapshot::Collective pending_collective(std::span<const Traffic> traffic);
   Snapshot::Liveness liveness_of(size_t peer, const LinkState& link, const Traffic& traffic);
@@ -182,6 +203,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   std::atomic<size_t> unfinished_{0}, waiters_{0};
   std::atomic<bool> troubled_{false}, stopped_{false}, core_is_shared_{false};
+  std::atomic<bool> is_active_{false}, only_listens_{false};
+  std::mutex announced_mutex_;
+  std::vector<const Request*> announced_;
   YieldRecord yields_;
 };
 

@@ -1,16 +1,18 @@
+// An invocation: one use of a call, on particular arrays.
 #pragma once
 
-#include "core/collective/program.hpp"
+#include "core/collective/call.hpp"
 #include "core/engine/request.hpp"
 #include "core/memory/heap.hpp"
+#include "core/memory/strided.hpp"
 
 namespace plait {
 
-// One use of a call, on particular arrays.
 struct Invocation {
   const Call* call = nullptr;
   std::array<std::byte*, 2> arrays{};  // input and output
   std::array<size_t, 2> bytes{};
+  std::array<const Strided*, 2> strided{};  // for one that is not contiguous
   std::array<uint64_t, 2> heap_offsets{kPrivate, kPrivate};
   Request* request = nullptr;
   Invocation* next = nullptr;

@@ -18,35 +18,40 @@ class Process {
   Doorbell& doorbell() const { return heap_->doorbell(); }
   bool is_ours() const { return pid_ == getpid(); }
 
-  // Has `drive` make progress on an engine for as long as it is busy and nobody waits on it.
+  // Has `drive` make progress on an engine whenever it is busy and nobody waits on it.
   void adopt(Engine& engine);
 
-  // The body of the progress thread. Returns after a tick, on trouble, after `interrupt`, or when
-  // something has finished while `eager` is set.
+  // Work has been left unfinished. Its caller may be back in microseconds, so this wakes the
+  // progress thread only if that is not going to look within a millisecond anyway.
+  void note_unattended() {
+    has_new_work_.store(true, std::memory_order_relaxed);
+    if (is_parked_.load() && is_parked_.exchange(false)) wake();
+  }
+
+  // The body of the progress thread. It returns after `interrupt`, on trouble, and when a tick has
+  // passed with work pending.
   void drive();
 
   // Lets go of the heap and the service thread: after the last communicator, and in a forked child.
   void disown();
 
   void interrupt();
-  void set_eager(bool eager) { eager_ = eager; }
-
   // Tells this process's sleepers to look again.
   void wake();
-  void announce_finished();
 
  private:
-  std::vector<std::shared_ptr<Engine>> busy_engines();
+  std::vector<std::shared_ptr<Engine>> adopted_engines();
   void stop_service();
 
   const pid_t pid_ = getpid();
   const std::shared_ptr<Heap> heap_ = std::make_shared<Heap>();
   std::unique_ptr<Service> service_ = std::make_unique<Service>(heap_->header());
-  // The progress thread sleeps here when it has nothing to drive, where peers do not wake it.
+  // The progress thread sleeps here while callers drive the engines, where peers do not wake it.
   Doorbell idle_;
   std::mutex mutex_;
   std::vector<std::weak_ptr<Engine>> adopted_;
-  std::atomic<bool> changed_{false}, interrupted_{false}, eager_{false};
+  std::atomic<bool> changed_{false}, interrupted_{false}, has_new_work_{false}, is_parked_{false};
+  Clock::time_point caller_seen_at_;  // the progress thread's
 };
 
 }  // namespace plait

@@ -15,16 +15,24 @@ enum class Waiter { none, other_thread, main_thread };
 // The engine does not touch a request, or its parts, after the last part has finished or the engine
 // has stopped.
 struct Request {
-  std::atomic<size_t> unfinished{0};
-  std::atomic<uint16_t> main_waiters{0}, other_waiters{0};
-  std::atomic<bool> is_observed{false};  // its owner has asked how it ends
+  bool done() const { return (state.load(std::memory_order_acquire) & ~kAnnounces) == 0; }
+  void expect(size_t parts) { state.store(parts, std::memory_order_relaxed); }
 
-  bool done() const { return unfinished.load(std::memory_order_acquire) == 0; }
-  void finish_part() { unfinished.fetch_sub(1, std::memory_order_acq_rel); }
+  // Returns whether this has finished a request whose end is to be announced.
+  bool finish_part() { return state.fetch_sub(1, std::memory_order_acq_rel) == (kAnnounces | 1); }
+  void ask_for_announcement() { state.fetch_or(kAnnounces, std::memory_order_acq_rel); }
 
   Waiter waiter() const {
     return main_waiters ? Waiter::main_thread : other_waiters ? Waiter::other_thread : Waiter::none;
   }
+
+  static constexpr size_t kAnnounces = size_t{1} << 63;
+
+  std::atomic<size_t> state{0};  // the unfinished parts, and the bit above
+  std::atomic<uint16_t> main_waiters{0}, other_waiters{0};
+  std::atomic<uint32_t> waits{0};        // that have begun
+  std::atomic<bool> is_observed{false};  // its owner has asked how it ends
+  std::atomic<bool> is_one_of_several{false};  // of which its waiter needs only one
 };
 
 // Measures how long something has not moved. Only looking reads the clock, so moving is free.
@@ -33,8 +41,7 @@ class StallTimer {
   void moved() { moved_ = true; }
 
   // `paused`: the time since the last look does not count.
-  double seconds(bool paused = false) {
-    const auto now = Clock::now();
+  double seconds(Clock::time_point now, bool paused = false) {
     const auto step = std::min(now - std::exchange(looked_at_, now), kLongestStep);
     if (std::exchange(moved_, false)) {
       total_ = {};

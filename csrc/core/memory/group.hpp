@@ -16,20 +16,30 @@ struct Member {
   PeerHeap heap;
 };
 
-struct Group {
+// What the ranks of a communicator on one host share.
+struct GroupMemory {
   // A rank on another host has -1 for its heap.
-  Group(size_t rank, const Layout& layout, int segment_fd, std::span<const int> heap_fds)
+  static GroupMemory of_files(const Layout& layout, int segment_fd, std::span<const int> heap_fds) {
+    GroupMemory memory{Segment(segment_fd, layout.bytes())};
+    for (const int fd : heap_fds) memory.heaps.push_back(fd < 0 ? PeerHeap() : PeerHeap(fd));
+    return memory;
+  }
+
+  Segment segment;
+  std::vector<PeerHeap> heaps;  // by rank; empty ones for other hosts
+};
+
+struct Group {
+  Group(size_t rank, const Layout& layout, GroupMemory memory)
       : rank(rank),
         layout(layout),
-        segment(segment_fd, 0, layout.bytes()),
-        members(heap_fds.size()),
-        size_(heap_fds.size()) {
+        segment(std::move(memory.segment)),
+        members(memory.heaps.size()),
+        size_(memory.heaps.size()) {
     for (size_t peer = 0, local_rank = 0; peer < size(); ++peer) {
-      if (heap_fds[peer] < 0) continue;
-      members[peer] = {local_rank,
-                       Region(segment.data() + local_rank * layout.region_bytes(), layout),
-                       PeerHeap(heap_fds[peer])};
-      ++local_rank;
+      if (!memory.heaps[peer]) continue;
+      const Region region(segment.data() + local_rank * layout.region_bytes(), layout);
+      members[peer] = {local_rank++, region, std::move(memory.heaps[peer])};
     }
   }
 
@@ -48,7 +58,7 @@ struct Group {
 
   const size_t rank;
   const Layout layout;
-  const Mapping segment;
+  const Segment segment;
   std::vector<Member> members;
 
  private:

@@ -17,6 +17,10 @@ constexpr size_t kLeastSlabBytes = 256 << 10, kLeastSlots = 16;
 // Peers keep the file mapped, so unmapping alone would free nothing.
 void free_pages(std::byte* data, size_t bytes) { madvise(data, bytes, MADV_REMOVE); }
 
+std::atomic<uint64_t>& users_of(const Mapping& loan) {
+  return *reinterpret_cast<std::atomic<uint64_t>*>(loan.data());
+}
+
 }  // namespace
 
 // One mapping, cut into equal slots. It lasts while any of them is in use.
@@ -67,6 +71,7 @@ Heap::Heap()
 
 void Heap::disown() {
   file_.reset();
+  loans_.clear();
   // The header stays where it is, for threads on their way out, but it no longer holds the file.
   mmap(first_page_.data(), first_page_.size(), PROT_READ | PROT_WRITE,
        MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -87,7 +92,44 @@ std::unique_ptr<Heap::Block> Heap::allocate(size_t bytes) {
 }
 
 std::shared_ptr<Heap::Slab> Heap::new_slab(size_t slot_bytes, size_t slots) {
-  const size_t bytes = slot_bytes * slots;
+  const uint64_t offset = take_range(slot_bytes * slots);
+  std::shared_ptr<Slab> slab;
+  try {
+    slab = std::make_shared<Slab>(*this, offset, slot_bytes, slots);
+  } catch (...) {
+    return_range(offset, slot_bytes * slots);
+    throw;
+  }
+  slabs_.emplace(slab->mapping.data(), slab.get());
+  return slab;
+}
+
+uint64_t Heap::lend(size_t bytes, size_t users) {
+  bytes += page_size();
+  // One ended loan of this size is renewed, and the other ended ones are given back.
+  Loan* renewed = nullptr;
+  loans_.remove_if([&](Loan& loan) {
+    if (users_of(loan.first_page)) return false;
+    if (!renewed && loan.bytes == bytes) return renewed = &loan, false;
+    free_pages(loan.first_page.data(), page_size());
+    return_range(loan.offset, loan.bytes);
+    return true;
+  });
+  if (!renewed) {
+    const uint64_t offset = take_range(bytes);
+    renewed = &loans_.emplace_back(Loan{offset, bytes, Mapping(fd(), offset, page_size())});
+  }
+  users_of(renewed->first_page) = users + 1;  // one more, until its pages are freed
+  return renewed->offset;
+}
+
+Segment::~Segment() {
+  if (!mapping_.data() || data_ == mapping_.data() || --users_of(mapping_) > 1) return;
+  free_pages(data_, mapping_.size() - page_size());
+  users_of(mapping_) = 0;
+}
+
+uint64_t Heap::take_range(size_t bytes) {
   auto gap = std::ranges::find_if(gaps_, [&](const auto& gap) { return gap.second >= bytes; });
   if (gap == gaps_.end()) {
     // A gap at the end of the file grows with it.
@@ -99,18 +141,19 @@ std::shared_ptr<Heap::Slab> Heap::new_slab(size_t slot_bytes, size_t slots) {
     gap = gaps_.insert_or_assign(start, bytes).first;
   }
   const auto [offset, room] = *gap;
-  auto slab = std::make_shared<Slab>(*this, offset, slot_bytes, slots);
   gaps_.erase(gap);
   if (room > bytes) gaps_.emplace(offset + bytes, room - bytes);
-  slabs_.emplace(slab->mapping.data(), slab.get());
-  return slab;
+  return offset;
 }
 
 void Heap::release(Slab& slab) {
   slabs_.erase(slab.mapping.data());
   if (slab.slot_bytes <= kLargestSlotBytes) unfilled_[slab.slot_bytes].erase(&slab);
-  if (slab.retired) return;
-  auto gap = gaps_.emplace(slab.offset, slab.mapping.size()).first;
+  if (!slab.retired) return_range(slab.offset, slab.mapping.size());
+}
+
+void Heap::return_range(uint64_t offset, size_t bytes) {
+  auto gap = gaps_.emplace(offset, bytes).first;
   const auto absorb_next = [&](auto first) {
     const auto next = std::next(first);
     if (next == gaps_.end() || first->first + first->second != next->first) return;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory>
 #include <set>
@@ -62,6 +63,9 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   std::unique_ptr<Block> allocate(size_t bytes);
 
+  // Zeros for a Segment, which this many ranks will map. Returns its offset.
+  uint64_t lend(size_t bytes, size_t users);
+
   // Where these bytes lie in the file, or kPrivate.
   uint64_t offset_of(const std::byte* data, size_t bytes) const;
 
@@ -75,11 +79,19 @@ class Heap : public std::enable_shared_from_this<Heap> {
  private:
   std::shared_ptr<Slab> new_slab(size_t slot_bytes, size_t slots);
   void release(Slab& slab);
+  uint64_t take_range(size_t bytes);
+  void return_range(uint64_t offset, size_t bytes);
 
   Descriptor file_;
   Mapping first_page_;
   uint64_t file_size_;
   std::map<uint64_t, size_t> gaps_;  // by offset
+  struct Loan {
+    uint64_t offset;
+    size_t bytes;
+    Mapping first_page;
+  };
+  std::list<Loan> loans_;
   std::map<const std::byte*, Slab*> slabs_;
   std::map<size_t, std::set<Slab*>> unfilled_;  // by the size of their slots
 };
@@ -88,19 +100,49 @@ class Heap : public std::enable_shared_from_this<Heap> {
 class PeerHeap {
  public:
   PeerHeap() = default;
-  explicit PeerHeap(int fd) : first_page_(fd, 0, page_size()), arrays_(fd, 0, page_size()) {}
+  explicit PeerHeap(int fd)
+      : first_page_(std::make_shared<Mapping>(fd, 0, page_size())), arrays_(fd, 0, page_size()) {}
 
-  HeapHeader& header() const { return *reinterpret_cast<HeapHeader*>(first_page_.data()); }
+  explicit operator bool() const { return bool(first_page_); }
+
+  // For another communicator, whose thread maps the arrays for itself.
+  PeerHeap share() const {
+    PeerHeap other;
+    other.first_page_ = first_page_;
+    return other;
+  }
+
+  HeapHeader& header() const { return *reinterpret_cast<HeapHeader*>(first_page_->data()); }
   Doorbell& doorbell() const { return header().doorbell; }
+  Mapping map(uint64_t offset, size_t bytes) const { return first_page_->duplicate(offset, bytes); }
 
   // May move what earlier calls returned.
   std::byte* reach(uint64_t end) {
+    if (!arrays_.data()) arrays_ = map(0, page_size());
     arrays_.grow(end);
     return arrays_.data();
   }
 
  private:
-  Mapping first_page_, arrays_;
+  std::shared_ptr<const Mapping> first_page_;
+  Mapping arrays_;
+};
+
+// The memory of a communicator on one host: a file of its own, or a range that one rank's heap has
+// lent. A lent range starts with a page that counts its users, and the last of them frees the rest.
+class Segment {
+ public:
+  Segment(int fd, size_t bytes) : mapping_(fd, 0, bytes), data_(mapping_.data()) {}
+  Segment(const PeerHeap& lender, uint64_t offset, size_t bytes)
+      : mapping_(lender.map(offset, page_size() + bytes)), data_(mapping_.data() + page_size()) {}
+  Segment(Segment&& other) = default;
+  ~Segment();
+
+  std::byte* data() const { return data_; }
+
+ private:
+  Mapping mapping_;
+  std::byte* data_;
 };
 
 }  // namespace plait

@@ -7,11 +7,8 @@ namespace plait {
 
 using enum std::memory_order;
 
-CallRecord::Text::Text(std::string_view description)
-    : bytes(std::min(description.size(), kTextBytes)) {
-  static std::atomic<uint64_t> texts{0};
-  id = ++texts;
-  std::memcpy(words.data(), description.data(), bytes);
+CallRecord::Text::Text(std::string_view description) {
+  renew(description.copy(reinterpret_cast<char*>(words.data()), kTextBytes));
 }
 
 // A sequence lock. Its fields are stored with release and loaded with acquire, so a reader that saw

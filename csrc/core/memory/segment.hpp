@@ -47,10 +47,17 @@ class alignas(kCacheLine) CallRecord {
   static constexpr size_t kTextBytes = 448;
 
   struct Text {
+    Text() = default;
     explicit Text(std::string_view description);
 
-    uint64_t id;  // no other text of this process has it
-    size_t bytes;
+    // After the words have been written. Texts are made under Python's lock.
+    void renew(size_t length) {
+      static uint64_t texts = 0;
+      id = ++texts, bytes = length;
+    }
+
+    uint64_t id = 0;  // no other text of this process has it
+    size_t bytes = 0;
     std::array<uint64_t, kTextBytes / 8> words{};
   };
 

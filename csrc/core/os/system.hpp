@@ -102,6 +102,17 @@ class Mapping {
     size_ = size;
   }
 
+  // Another mapping of the same file, of which this must map the start.
+  Mapping duplicate(size_t offset, size_t size) const {
+    void* at = mremap(data_, 0, offset + size, MREMAP_MAYMOVE);
+    if (at == MAP_FAILED) throw_errno("cannot map shared memory");
+    if (offset) munmap(at, offset);
+    Mapping mapping;
+    mapping.data_ = static_cast<std::byte*>(at) + offset;
+    mapping.size_ = size;
+    return mapping;
+  }
+
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 

@@ -7,14 +7,18 @@
 namespace plait {
 namespace {
 
+// A large message that is strided at either end travels in segments, each through a bounce buffer.
+constexpr size_t kSegmentBytes = 128 << 10;
+constexpr size_t kMostSpareNodes = 16;
+
 size_t credit_cost(const Frame& frame) {
   return std::max<size_t>(frame.bytes, Matcher::kLeastCostBytes);
 }
 
-Transfer* take(std::unordered_map<uint64_t, Transfer*>& transfers, uint64_t id) {
-  const auto node = transfers.extract(id);
-  if (!node) throw std::runtime_error("a peer spoke of a message that does not exist");
-  return node.mapped();
+auto find_id(std::unordered_map<uint64_t, Transfer*>& transfers, uint64_t id) {
+  const auto found = transfers.find(id);
+  if (found == transfers.end()) throw std::runtime_error("a peer spoke of a message that does not exist");
+  return found;
 }
 
 // The first entry with this key.
@@ -23,9 +27,57 @@ auto first_of(auto& entries, const auto& key) {
   return found != entries.end() && found->first == key ? found : entries.end();
 }
 
-auto older(auto& entries, auto a, auto b) {
-  if (a == entries.end()) return b;
-  return b == entries.end() || a->second.order < b->second.order ? a : b;
+void insert(auto& entries, auto& spare_nodes, const auto& key, const auto& value) {
+  if (spare_nodes.empty()) return void(entries.emplace(key, value));
+  auto& node = spare_nodes.back();
+  node.key() = key, node.mapped() = value;
+  entries.insert(std::move(node));
+  spare_nodes.pop_back();
+}
+
+void erase(auto& entries, auto& spare_nodes, auto entry) {
+  auto node = entries.extract(entry);
+  if (spare_nodes.size() < kMostSpareNodes) spare_nodes.push_back(std::move(node));
+}
+
+bool is_wildcard(const Transfer& receive) { return receive.takes_any_tag || receive.peer == kAnyPeer; }
+
+bool takes(const Transfer& receive, size_t peer, const Frame& frame) {
+  return (receive.peer == kAnyPeer || size_t(receive.peer) == peer) &&
+         (receive.takes_any_tag || receive.envelope.tag == frame.tag);
+}
+
+// Up to `most` of the bytes that a send has yet to move.
+Piece next_piece(Transfer& send, size_t most) {
+  size_t offset = send.moved_bytes;
+  const size_t bytes = std::min(most, send.envelope.bytes - offset);
+  if (!send.scattered) return {send.data + offset, bytes};
+  auto& [array, pieces, bounce] = *send.scattered;
+  for (const Piece piece : pieces) {
+    if (offset < piece.size()) return piece.subspan(offset, std::min(bytes, piece.size() - offset));
+    offset -= piece.size();
+  }
+  bounce.resize(std::min(bytes, kSegmentBytes));
+  array->gather(offset, bounce.size(), bounce.data());
+  return bounce;
+}
+
+// Where a receive's next bytes are to go. `landed` follows once they are there.
+std::span<std::byte> room_for(Transfer& receive, size_t bytes) {
+  if (bytes > receive.envelope.bytes - receive.moved_bytes) {
+    throw std::runtime_error("a peer sent an oversized frame");
+  }
+  if (!receive.scattered) return {receive.data + receive.moved_bytes, bytes};
+  receive.scattered->bounce.resize(bytes);
+  return receive.scattered->bounce;
+}
+
+// Returns whether the message is complete.
+bool landed(Transfer& receive, size_t bytes) {
+  if (const auto& scattered = receive.scattered) {
+    scattered->array->scatter(receive.moved_bytes, bytes, scattered->bounce.data());
+  }
+  return (receive.moved_bytes += bytes) == receive.envelope.bytes;
 }
 
 }  // namespace
@@ -37,7 +89,8 @@ void Matcher::post(Transfer& transfer) {
   if (spare_places_.empty()) spare_places_.emplace_back();
   pending_.splice(pending_.end(), spare_places_, transfer.place_in_pending = spare_places_.begin());
   pending_.back() = &transfer;
-  transfer.sends ? post_send(transfer) : post_receive(transfer);
+  pending_sends_ += transfer.sends();
+  transfer.sends() ? post_send(transfer) : post_receive(transfer);
 }
 
 void Matcher::post_send(Transfer& send) {
@@ -45,32 +98,42 @@ void Matcher::post_send(Transfer& send) {
   Peer& peer = peers_[to];
   Frame frame = send.envelope;
   frame.kind = FrameKind::eager;
-  if (to == group_.rank) {
-    if (Transfer* receive = take_receive(to, frame.tag)) {
-      deliver(*receive, to, frame, send.data);
-    } else {
-      unexpected_.emplace(Key(frame.tag, to),
-                          Unexpected{++order_, frame, {send.data, send.data + frame.bytes}});
-    }
-    if (!message_mismatch_) finish(send);
-    return;
-  }
+  if (to == group_.rank) return send_to_self(send, frame);
   // A rank that has left never clears a message that is announced to it, and so the loss is
   // reported.
   const bool listening =
       group_.is_local(to)
           ? group_.status(to).state.load(std::memory_order_relaxed) <= State::closing
           : !router_.to(to).broken();
-  if (listening && frame.bytes <= kEagerBytes && has_credit(to, credit_cost(frame))) {
+  const bool is_small = frame.bytes <= kEagerBytes && !(send.scattered && !send.scattered->array);
+  if (listening && is_small && has_credit(to, credit_cost(frame))) {
     send.is_under_way = true;
     peer.credit -= credit_cost(frame);
-    router_.to(to).send(frame, {send.data, frame.bytes}, &send);
-    return;
+    const Piece payload = next_piece(send, kEagerBytes);
+    send.moved_bytes = frame.bytes;
+    return router_.to(to).send(frame, payload, &send);
   }
   frame.kind = FrameKind::ready_to_send;
-  frame.id = ++order_;
+  frame.id = send.envelope.id = ++order_;
   peer.announced.emplace(frame.id, &send);
   router_.to(to).send(frame);
+}
+
+void Matcher::send_to_self(Transfer& send, const Frame& frame) {
+  Transfer* const receive = take_receive(group_.rank, frame.tag);
+  if (receive && !send.scattered) {
+    deliver(*receive, group_.rank, frame, send.data);
+  } else {
+    std::vector<std::byte> payload;
+    payload.reserve(frame.bytes);
+    for (; send.moved_bytes < frame.bytes; send.moved_bytes = payload.size()) {
+      const Piece piece = next_piece(send, frame.bytes);
+      payload.insert(payload.end(), piece.begin(), piece.end());
+    }
+    receive ? deliver(*receive, group_.rank, frame, payload.data())
+            : keep_unexpected(group_.rank, frame, payload);
+  }
+  if (!message_mismatch_) finish(send);
 }
 
 // A rank that has only been sending has not read its repayments.
@@ -82,57 +145,128 @@ inline bool Matcher::has_credit(size_t peer, size_t cost) {
   return cost <= peers_[peer].credit;
 }
 
-void Matcher::post_receive(Transfer& receive) {
-  const int64_t tag = receive.envelope.tag;
-  auto found = first_of(unexpected_, Key(tag, receive.peer));
-  if (receive.peer == kAnyPeer) {
-    for (size_t peer = 0; peer < peers_.size(); ++peer) {
-      found = older(unexpected_, found, first_of(unexpected_, Key(tag, peer)));
-    }
-  }
-  if (found == unexpected_.end()) {
-    const Key key(tag, receive.peer);
-    const Posted posted{++order_, &receive};
-    if (spare_posted_.empty()) return void(posted_.emplace(key, posted));
-    auto& node = spare_posted_.back();
-    std::tie(node.key(), node.mapped()) = std::tie(key, posted);
-    posted_.insert(std::move(node));
-    spare_posted_.pop_back();
-    return;
-  }
-  const auto node = unexpected_.extract(found);
-  deliver(receive, node.key().second, node.mapped().frame, node.mapped().payload.data());
+void Matcher::queue_segment(Transfer& send) {
+  const Piece piece = next_piece(send, send.segment_bytes);
+  send.moved_bytes += piece.size();
+  router_.to(send.peer).queue({.kind = FrameKind::data, .id = send.envelope.id, .bytes = piece.size()},
+                              piece, &send);
 }
 
-Transfer* Matcher::take_receive(size_t peer, int64_t tag) {
-  const auto found =
-      older(posted_, first_of(posted_, Key(tag, peer)), first_of(posted_, Key(tag, kAnyPeer)));
-  if (found == posted_.end()) return nullptr;
-  return spare_posted_.emplace_back(posted_.extract(found)).mapped().receive;
+void Matcher::on_written(Transfer& send) {
+  send.moved_bytes < send.envelope.bytes ? queue_segment(send) : finish(send);
+}
+
+Matcher::Key Matcher::key_of(const Transfer& receive) {
+  return {receive.takes_any_tag ? 0 : receive.envelope.tag, receive.peer, receive.takes_any_tag};
+}
+
+void Matcher::post_receive(Transfer& receive) {
+  const auto found = find_unexpected(receive);
+  if (receive.kind == Transfer::Kind::probe) {
+    if (found == unexpected_.end()) return probes_.push_back(&receive);
+    receive.peer = found->peer, receive.envelope = found->frame;
+    return finish(receive);
+  }
+  if (found == unexpected_.end()) {
+    posted_wildcards_ += is_wildcard(receive);
+    return insert(posted_, spare_posted_, key_of(receive), Posted{++order_, &receive});
+  }
+  // No earlier message has its key, or that would have been found.
+  erase(unexpected_by_key_, spare_keys_,
+        first_of(unexpected_by_key_, Key{found->frame.tag, int64_t(found->peer)}));
+  spare_unexpected_.splice(spare_unexpected_.begin(), unexpected_, found);
+  deliver(receive, found->peer, found->frame, found->payload.data());
+  if (found->payload.capacity() > kEagerBytes || spare_unexpected_.size() > kMostSpareNodes) {
+    spare_unexpected_.erase(found);
+  }
+}
+
+std::list<Matcher::Unexpected>::iterator Matcher::find_unexpected(const Transfer& receive) {
+  if (unexpected_.empty() || is_wildcard(receive)) {
+    return std::ranges::find_if(unexpected_, [&](const Unexpected& message) {
+      return takes(receive, message.peer, message.frame);
+    });
+  }
+  const auto found = first_of(unexpected_by_key_, key_of(receive));
+  return found == unexpected_by_key_.end() ? unexpected_.end() : found->second;
+}
+
+// Takes the payload, and leaves other memory in its place.
+void Matcher::keep_unexpected(size_t peer, const Frame& frame, std::vector<std::byte>& payload) {
+  if (spare_unexpected_.empty()) spare_unexpected_.emplace_back();
+  const auto kept = spare_unexpected_.begin();
+  unexpected_.splice(unexpected_.end(), spare_unexpected_, kept);
+  kept->peer = peer, kept->frame = frame;
+  kept->payload.swap(payload);
+  insert(unexpected_by_key_, spare_keys_, Key{frame.tag, int64_t(peer)}, kept);
+  std::erase_if(probes_, [&](Transfer* probe) {
+    if (!takes(*probe, peer, frame)) return false;
+    probe->peer = peer, probe->envelope = frame;
+    finish(*probe);
+    return true;
+  });
+}
+
+Transfer* Matcher::take_receive(size_t from, int64_t tag) {
+  const auto peer = int64_t(from);
+  auto oldest = first_of(posted_, Key{tag, peer});
+  if (posted_wildcards_) {
+    for (const Key key : {Key{tag, kAnyPeer}, Key{0, peer, true}, Key{0, kAnyPeer, true}}) {
+      const auto other = first_of(posted_, key);
+      if (other == posted_.end()) continue;
+      if (oldest == posted_.end() || other->second.order < oldest->second.order) oldest = other;
+    }
+  }
+  if (oldest == posted_.end()) return nullptr;
+  Transfer* const receive = oldest->second.receive;
+  posted_wildcards_ -= is_wildcard(*receive);
+  erase(posted_, spare_posted_, oldest);
+  return receive;
+}
+
+bool Matcher::cancel(Transfer& receive) {
+  if (receive.sends() || receive.is_under_way || receive.request->done()) return false;
+  if (!std::erase(probes_, &receive)) {
+    auto entry = first_of(posted_, key_of(receive));
+    while (entry->second.receive != &receive) ++entry;
+    posted_wildcards_ -= is_wildcard(receive);
+    erase(posted_, spare_posted_, entry);
+  }
+  finish(receive);
+  return true;
 }
 
 bool Matcher::match(Transfer& receive, size_t peer, const Frame& frame) {
   receive.peer = peer;
   receive.is_under_way = true;
   const Frame& expected = receive.envelope;
-  if (frame.bytes == expected.bytes && frame.contents.type == expected.contents.type &&
-      frame.contents.shape.matches(expected.contents.shape)) {
-    return true;
+  const bool fits = receive.size == Transfer::Size::exact
+                        ? frame.bytes == expected.bytes &&
+                              frame.contents.shape.matches(expected.contents.shape)
+                        : frame.bytes <= expected.bytes || receive.size == Transfer::Size::any;
+  if (!fits || frame.contents.type != expected.contents.type) {
+    if (!message_mismatch_) message_mismatch_ = MessageMismatch{peer, frame, expected};
+    return false;
   }
-  if (!message_mismatch_) message_mismatch_ = MessageMismatch{peer, frame, expected};
-  return false;
+  receive.envelope = frame;
+  if (receive.size == Transfer::Size::any) {
+    receive.allocated = std::make_unique_for_overwrite<std::byte[]>(frame.bytes);
+    receive.data = receive.allocated.get();
+  }
+  return true;
 }
 
-// Takes an offer, or an eager message that is already in memory.
+// Takes an announced message, or an eager one that is already in memory.
 void Matcher::deliver(Transfer& receive, size_t peer, const Frame& frame,
                       const std::byte* payload) {
   if (!match(receive, peer, frame)) return;
   if (frame.kind == FrameKind::ready_to_send) {
     peers_[peer].cleared.emplace(frame.id, &receive);
-    router_.to(peer).send({.kind = FrameKind::clear_to_send, .id = frame.id});
-    return;
+    const size_t segment_bytes = receive.scattered ? kSegmentBytes : frame.bytes;
+    return router_.to(peer).send({.kind = FrameKind::clear_to_send, .id = frame.id, .bytes = segment_bytes});
   }
-  copy_bytes(receive.data, payload, frame.bytes);
+  receive.scattered ? receive.scattered->array->scatter(0, frame.bytes, payload)
+                    : copy_bytes(receive.data, payload, frame.bytes);
   repay(peer, frame);
   finish(receive);
 }
@@ -146,14 +280,14 @@ void Matcher::repay(size_t peer, const Frame& frame) {
 std::span<std::byte> Matcher::on_header(size_t from, const Frame& frame) {
   Peer& peer = peers_[from];
   if (frame.kind == FrameKind::data) {
-    peer.receiving = take(peer.cleared, frame.id);
-    return {peer.receiving->data, peer.receiving->envelope.bytes};
+    peer.receiving = find_id(peer.cleared, frame.id)->second;
+    return room_for(*peer.receiving, frame.bytes);
   }
   if (frame.kind != FrameKind::eager) return {};
   if (frame.bytes > kEagerBytes) throw std::runtime_error("a peer sent an oversized frame");
   if (Transfer* receive = take_receive(from, frame.tag); receive && match(*receive, from, frame)) {
     peer.receiving = receive;
-    return {receive->data, frame.bytes};
+    return room_for(*receive, frame.bytes);
   }
   peer.unexpected_bytes.resize(frame.bytes);
   return peer.unexpected_bytes;
@@ -162,27 +296,28 @@ std::span<std::byte> Matcher::on_header(size_t from, const Frame& frame) {
 void Matcher::on_payload(size_t from, const Frame& frame) {
   Peer& peer = peers_[from];
   if (Transfer* receive = std::exchange(peer.receiving, nullptr)) {
-    if (frame.kind == FrameKind::eager) repay(from, frame);
+    if (!landed(*receive, frame.bytes)) return;
+    frame.kind == FrameKind::eager ? repay(from, frame) : void(peer.cleared.erase(frame.id));
     finish(*receive);
   } else if (frame.kind == FrameKind::credit) {
     peer.credit += frame.bytes;
   } else if (frame.kind == FrameKind::clear_to_send) {
-    Transfer& send = *take(peer.announced, frame.id);
+    Transfer& send = *peer.announced.extract(find_id(peer.announced, frame.id)).mapped();
     send.is_under_way = true;
-    router_.to(from).send({.kind = FrameKind::data, .id = frame.id, .bytes = send.envelope.bytes},
-                          {send.data, send.envelope.bytes}, &send);
+    send.segment_bytes = std::max<size_t>(frame.bytes, 1);
+    queue_segment(send);
   } else if (Transfer* posted = message_mismatch_ ? nullptr : take_receive(from, frame.tag)) {
     deliver(*posted, from, frame, peer.unexpected_bytes.data());
   } else {
-    unexpected_.emplace(Key(frame.tag, from),
-                        Unexpected{++order_, frame, std::exchange(peer.unexpected_bytes, {})});
+    keep_unexpected(from, frame, peer.unexpected_bytes);
   }
 }
 
 void Matcher::finish(Transfer& transfer) {
   spare_places_.splice(spare_places_.begin(), pending_, transfer.place_in_pending);
   ++finished_;
-  transfer.request->finish_part();
+  pending_sends_ -= transfer.sends();
+  if (Request* const request = transfer.request; request->finish_part()) announced.push_back(request);
 }
 
 }  // namespace plait

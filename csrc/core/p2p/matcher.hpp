@@ -12,26 +12,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/engine/request.hpp"
+#include "core/p2p/transfer.hpp"
 #include "core/transport/router.hpp"
 
 namespace plait {
-
-constexpr int64_t kAnyPeer = -1;
-
-struct Transfer {
-  bool sends = false;
-  int64_t peer = 0;  // a receive from kAnyPeer learns its source here
-  Frame envelope;    // tag, bytes, type and shape
-  std::byte* data = nullptr;
-  Request* request = nullptr;
-  Transfer* next = nullptr;
-
-  bool is_under_way = false;  // only its own bytes stand between it and its end
-  bool was_waited_for = false;
-  StallTimer stall;
-  std::list<Transfer*>::iterator place_in_pending;
-};
 
 // A message that does not fit the receive it was matched with.
 struct MessageMismatch {
@@ -50,14 +34,25 @@ class Matcher final : public Link::Listener {
   Matcher(Group& group, Router& router);
 
   void post(Transfer& transfer);
+  // Withdraws a receive or probe, unless it has been matched.
+  bool cancel(Transfer& transfer);
 
   const std::list<Transfer*>& pending() const { return pending_; }
   const std::optional<MessageMismatch>& message_mismatch() const { return message_mismatch_; }
+  size_t pending_sends() const { return pending_sends_; }
   size_t take_finished() { return std::exchange(finished_, 0); }
+  // Requests that have finished, and whose owners want to hear of it.
+  std::vector<const Request*> announced;
 
  private:
+  struct Key {
+    auto operator<=>(const Key&) const = default;
+
+    int64_t tag, peer;
+    bool is_any_tag = false;
+  };
   struct Unexpected {
-    uint64_t order;
+    size_t peer;
     Frame frame;
     std::vector<std::byte> payload;
   };
@@ -71,15 +66,19 @@ class Matcher final : public Link::Listener {
     Transfer* receiving = nullptr;
     std::vector<std::byte> unexpected_bytes;
   };
-  using Key = std::pair<int64_t, int64_t>;  // tag and peer
 
   std::span<std::byte> on_header(size_t peer, const Frame& frame) override;
   void on_payload(size_t peer, const Frame& frame) override;
-  void on_written(Transfer& transfer) override { finish(transfer); }
+  void on_written(Transfer& send) override;
 
+  static Key key_of(const Transfer& receive);
   void post_send(Transfer& send);
+  void send_to_self(Transfer& send, const Frame& frame);
   bool has_credit(size_t peer, size_t cost);
+  void queue_segment(Transfer& send);
   void post_receive(Transfer& receive);
+  std::list<Unexpected>::iterator find_unexpected(const Transfer& receive);
+  void keep_unexpected(size_t peer, const Frame& frame, std::vector<std::byte>& payload);
   Transfer* take_receive(size_t peer, int64_t tag);
   bool match(Transfer& receive, size_t peer, const Frame& frame);
   void deliver(Transfer& receive, size_t peer, const Frame& frame, const std::byte* payload);
@@ -91,13 +90,18 @@ class Matcher final : public Link::Listener {
   std::vector<Peer> peers_;
   // A multimap keeps equal keys in the order of their insertion.
   std::multimap<Key, Posted> posted_;
-  std::multimap<Key, Unexpected> unexpected_;
+  size_t posted_wildcards_ = 0;
+  std::vector<Transfer*> probes_;
+  std::list<Unexpected> unexpected_;  // in the order of arrival
+  std::multimap<Key, std::list<Unexpected>::iterator> unexpected_by_key_;
   std::list<Transfer*> pending_;
   // Nodes are used again, so that a repeated exchange allocates nothing.
   std::list<Transfer*> spare_places_;
+  std::list<Unexpected> spare_unexpected_;
   std::vector<decltype(posted_)::node_type> spare_posted_;
+  std::vector<decltype(unexpected_by_key_)::node_type> spare_keys_;
   uint64_t order_ = 0;
-  size_t finished_ = 0;
+  size_t finished_ = 0, pending_sends_ = 0;
   std::optional<MessageMismatch> message_mismatch_;
 };
 

@@ -24,8 +24,6 @@ enum class FrameKind : uint32_t {
   heartbeat,
 };
 
-using TypeLabel = std::array<char, 24>;
-
 // What a message holds.
 struct Contents {
   TypeLabel type;

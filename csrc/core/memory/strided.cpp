@@ -1,0 +1,122 @@
+#include "core/memory/strided.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "core/os/system.hpp"
+
+namespace plait {
+namespace {
+
+template <bool kGathers>
+[[gnu::always_inline]] inline void copy_run(std::byte* packed, std::byte* spread, size_t bytes) {
+  kGathers ? std::memcpy(packed, spread, bytes) : std::memcpy(spread, packed, bytes);
+}
+
+// A matrix of runs, whose packed rows follow each other. `kBytes` is 0 for any size of run.
+template <bool kGathers, size_t kBytes>
+void copy_matrix(std::byte* packed, std::byte* spread, Strided::Axis rows, Strided::Axis columns,
+                 size_t run_bytes) {
+  const size_t bytes = kBytes ? kBytes : run_bytes;
+  // In a transposed matrix a row's runs are in different lines. A strip of columns uses all of each
+  // line that it touches, on both sides.
+  constexpr size_t kStrip = kBytes ? std::min<size_t>(kCacheLine / kBytes, 16) : 4;
+  const bool is_transposed = rows.length > 1 && std::abs(rows.stride) < std::abs(columns.stride);
+  size_t first = 0;
+  for (; is_transposed && first + kStrip <= columns.length; first += kStrip) {
+    std::byte* const strip = spread + ptrdiff_t(first) * columns.stride;
+    for (size_t row = 0; row < rows.length; ++row) {
+      std::byte* const from = strip + ptrdiff_t(row) * rows.stride;
+      std::byte* const to = packed + (row * columns.length + first) * bytes;
+      if (row % kStrip == 0) {
+        for (size_t column = kStrip; column < 2 * kStrip; ++column) {
+          __builtin_prefetch(from + ptrdiff_t(column) * columns.stride, !kGathers);
+        }
+      }
+      for (size_t column = 0; column < kStrip; ++column) {
+        copy_run<kGathers>(to + column * bytes, from + ptrdiff_t(column) * columns.stride, bytes);
+      }
+    }
+  }
+  for (size_t row = 0; row < rows.length; ++row) {
+    std::byte* const from = spread + ptrdiff_t(row) * rows.stride;
+    std::byte* const to = packed + row * columns.length * bytes;
+    for (size_t column = first; column < columns.length; ++column) {
+      copy_run<kGathers>(to + column * bytes, from + ptrdiff_t(column) * columns.stride, bytes);
+    }
+  }
+}
+
+template <bool kGathers>
+auto matrix_copy_for(size_t run_bytes) {
+  switch (run_bytes) {
+    case 1: return copy_matrix<kGathers, 1>;
+    case 2: return copy_matrix<kGathers, 2>;
+    case 4: return copy_matrix<kGathers, 4>;
+    case 8: return copy_matrix<kGathers, 8>;
+    case 16: return copy_matrix<kGathers, 16>;
+    default: return copy_matrix<kGathers, 0>;
+  }
+}
+
+}  // namespace
+
+Strided::Strided(std::byte* data, size_t item_bytes, size_t axes, const intptr_t* lengths,
+                 const intptr_t* strides)
+    : data_(data), run_bytes_(item_bytes) {
+  axes_.reserve(std::max<size_t>(axes, 2));
+  while (axes--) {
+    const Axis axis{size_t(lengths[axes]), strides[axes]};
+    if (axis.length == 1) continue;
+    if (axes_.empty() && axis.stride == ptrdiff_t(run_bytes_)) {
+      run_bytes_ *= axis.length;
+    } else if (!axes_.empty() && axis.stride == ptrdiff_t(axes_.back().length) * axes_.back().stride) {
+      axes_.back().length *= axis.length;
+    } else {
+      axes_.push_back(axis);
+    }
+  }
+  while (axes_.size() < 2) axes_.push_back({1, 0});
+}
+
+std::byte* Strided::address_of(size_t run) const {
+  std::byte* at = data_;
+  for (auto axis = axes_.begin(); run; run /= axis++->length) {
+    at += ptrdiff_t(run % axis->length) * axis->stride;
+  }
+  return at;
+}
+
+template <bool kGathers>
+void Strided::copy(size_t offset, size_t bytes, std::byte* packed) const {
+  const Axis columns = axes_[0], rows = axes_[1];
+  while (bytes > 0) {
+    const size_t run = offset / run_bytes_, within = offset % run_bytes_, runs = bytes / run_bytes_;
+    std::byte* const spread = address_of(run);
+    size_t done;
+    if (within || !runs) {
+      done = std::min(bytes, run_bytes_ - within);
+      copy_run<kGathers>(packed, spread + within, done);
+    } else {
+      // The rest of a row, or else as many whole rows as lie in one matrix.
+      const size_t column = run % columns.length, row = run / columns.length % rows.length;
+      const size_t width = std::min(runs, columns.length - column);
+      const size_t height = width < columns.length ? 1 : std::min(runs / width, rows.length - row);
+      matrix_copy_for<kGathers>(run_bytes_)(packed, spread, {height, rows.stride},
+                                            {width, columns.stride}, run_bytes_);
+      done = height * width * run_bytes_;
+    }
+    offset += done, packed += done, bytes -= done;
+  }
+}
+
+void Strided::gather(size_t offset, size_t bytes, std::byte* to) const {
+  copy<true>(offset, bytes, to);
+}
+
+void Strided::scatter(size_t offset, size_t bytes, const std::byte* from) const {
+  copy<false>(offset, bytes, const_cast<std::byte*>(from));
+}
+
+}  // namespace plait
