@@ -25,7 +25,20 @@ add_subdirectory(csrc/arena)
 add_subdirectory(csrc/aclnn_host)
 
 nanobind_add_module(_core NOMINSIZE
-  csrc/python/py_engine.cpp csrc/python/engine.cpp csrc/python/memory.cpp csrc/python/module.cpp
-  csrc/python/programs.cpp csrc/python/fast_call.cpp)
+  csrc/python/arrays.cpp
+  csrc/python/collective.cpp
+  csrc/python/collectives.cpp
+  csrc/python/dtypes.cpp
+  csrc/python/engine.cpp
+  csrc/python/fast_call.cpp
+  csrc/python/memory.cpp
+  csrc/python/messages.cpp
+  csrc/python/module.cpp
+  csrc/python/numbers.cpp
+  csrc/python/objects.cpp
+  csrc/python/programs.cpp
+  csrc/python/py_engine.cpp
+  csrc/python/selections.cpp
+  csrc/python/work.cpp)
 target_link_libraries(_core PRIVATE plait_core Python::NumPy)
 install(TARGETS _core LIBRARY DESTINATION plait)

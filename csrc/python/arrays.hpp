@@ -1,45 +1,71 @@
-// NumPy's C API, which alone reads every dtype, and the module's other shared declarations.
+// The one place where arguments become arrays: NumPy's own, buffers and DLPack tensors.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
-#define PY_ARRAY_UNIQUE_SYMBOL plait_numpy_api
-#ifndef PLAIT_IMPORTS_NUMPY
-#define NO_IMPORT_ARRAY
-#endif
-#include <numpy/arrayobject.h>
-
-#include <cstddef>
-#include <span>
+#include "core/memory/strided.hpp"
+#include "python/dtypes.hpp"
 
 namespace plait {
 
-namespace nb = nanobind;
+using Lengths = std::span<const npy_intp>;
 
-inline PyArrayObject* as_array(nb::handle object) {
-  return reinterpret_cast<PyArrayObject*>(object.ptr());
-}
+// A NumPy array over the argument's own memory, of a dtype that can be moved.
+struct Array {
+  explicit operator bool() const { return object.is_valid(); }
 
-inline std::span<std::byte> bytes_of_contiguous(PyArrayObject* array) {
-  size_t bytes = PyArray_ITEMSIZE(array);
-  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) bytes *= PyArray_DIM(array, axis);
-  return {static_cast<std::byte*>(PyArray_DATA(array)), bytes};
-}
+  PyArrayObject* get() const { return as_array(object); }
+  std::byte* data() const { return static_cast<std::byte*>(PyArray_DATA(get())); }
+  Lengths lengths() const { return {PyArray_DIMS(get()), size_t(PyArray_NDIM(get()))}; }
+  size_t bytes() const { return size * dtype->bytes; }
+  bool is_writable() const { return PyArray_ISWRITEABLE(get()); }
+  bool is_strided() const { return !PyArray_IS_C_CONTIGUOUS(get()) && bytes(); }
+  nb::object shape() const { return object.attr("shape"); }
 
-// The memory of a C-contiguous array, or none for None.
-inline std::span<std::byte> bytes_of(nb::handle object) {
-  if (object.is_none()) return {};
-  if (!PyArray_Check(object.ptr()) || !PyArray_IS_C_CONTIGUOUS(as_array(object))) {
-    throw nb::type_error("expected a C-contiguous NumPy array");
+  // A 0-d array is one row.
+  size_t rows() const { return lengths().empty() ? 1 : lengths()[0]; }
+  Lengths row() const { return lengths().subspan(!lengths().empty()); }
+
+  Strided strided() const {
+    return {data(), dtype->bytes, lengths().size(), lengths().data(), PyArray_STRIDES(get())};
   }
-  return bytes_of_contiguous(as_array(object));
+
+  nb::object object;
+  const DType* dtype = nullptr;
+  size_t size = 0;
+};
+
+inline size_t product(Lengths lengths) {
+  size_t elements = 1;
+  for (const npy_intp length : lengths) elements *= length;
+  return elements;
 }
 
-void bind_memory(nb::module_& module);
-void bind_programs(nb::module_& module);
-void bind_engine(nb::module_& module);
-void bind_fast_call(nb::module_& module);
+nb::object foreign_array(Name name, PyObject* value);
+void check_writable(Name name, const Array& array, PyObject* value, const char* advice);
+
+// It never copies.
+inline Array readable(Name name, PyObject* value) {
+  Array array{PyArray_CheckExact(value) ? nb::borrow(value) : foreign_array(name, value)};
+  array.dtype = &dtype_of(PyArray_DESCR(array.get()), name);
+  array.size = product(array.lengths());
+  return array;
+}
+
+inline Array writable(Name name, PyObject* value, const char* advice = "") {
+  Array array = readable(name, value);
+  if (!PyArray_CHKFLAGS(array.get(), NPY_ARRAY_WRITEABLE | NPY_ARRAY_C_CONTIGUOUS)) {
+    check_writable(name, array, value, advice);
+  }
+  return array;
+}
+
+// With `rows` of the shape `row`.
+Array new_array(const DType& dtype, size_t rows, Lengths row);
+
+// The first address of an array's memory, and the one after its last.
+std::pair<std::byte*, std::byte*> bounds(const Array& array);
+bool overlap(const Array& a, const Array& b);
+
+// Whether `part` is these rows of `whole`, in the same order. Both have elements.
+bool is_rows_of(const Array& part, const Array& whole, size_t first, size_t rows);
 
 }  // namespace plait

@@ -10,37 +10,40 @@
 
 #include "core/transport/tcp.hpp"
 #include "python/gil.hpp"
-#include "python/py_engine.hpp"
+#include "python/work.hpp"
 
 namespace plait {
 namespace {
 
 using namespace nb::literals;
 
-void bind_arguments(nb::module_& module) {
-  nb::class_<OwnedArguments> arguments(module, "Arguments");
-  arguments.def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>(),
-                "operation"_a, "x"_a = nb::none(), "out"_a = nb::none(), "op"_a = nb::none(),
-                "root"_a = nb::none(), "algorithm"_a = nb::none());
-  for (const auto& [name, field] : kArgumentFields) {
-    arguments.def_prop_ro(name, [at = field](OwnedArguments& it) { return nb::handle(it.*at); });
+// A call that only takes a sequence number.
+nb::object refuse(nb::pointer_and_handle<PyEngine> self, nb::handle communicator, uint64_t signature, nb::bytes description) {
+  Caller caller{communicator, self.h, *self.p, 0, Trace::ticks()};
+  return run(caller, true, Py_None, [&](Operation& operation) {
+    operation.call = std::make_shared<Call>(signature, std::string_view(description.c_str(), description.size()));
+    operation.invocation = {.call = operation.call.get(), .request = &operation.request};
+    operation.sequence = self.p->collectives + 1;
+  });
+}
+
+void make_engine(PyEngine* self, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
+                 int segment_fd, const std::vector<int>& heap_fds, bool crowded, size_t threads) {
+  const size_t local = std::ranges::count_if(heap_fds, [](int fd) { return fd >= 0; });
+  if (local != layout.ranks || heap_fds.at(rank) < 0) {
+    throw nb::value_error("every rank on this host needs a heap");
   }
-  nb::enum_<Role>(module, "Role")
-      .value("NONE", Role::none)
-      .value("X", Role::x)
-      .value("OUT", Role::out)
-      .value("FRESH", Role::fresh);
+  new (self) PyEngine(std::make_shared<Engine>(std::move(process), rank, layout,
+      GroupMemory::of_files(layout, segment_fd, heap_fds), crowded, threads, make_tcp_transport));
 }
 
-nb::object repeat(nb::pointer_and_handle<PyEngine> self, const OwnedArguments& arguments,
-                  bool background) {
-  return self.p->repeat(self.h, arguments, background);
-}
-
-void remember(PyEngine& py_engine, const OwnedArguments& arguments, nb::handle_t<Call> call,
-              Role input, Role output, Role result, std::vector<npy_intp> fresh_shape) {
-  py_engine.cache.remember(arguments,
-                           {nb::borrow(call), input, output, result, std::move(fresh_shape), {}});
+// For some ranks of `parent` on this host, in a segment that the first of them has lent.
+void make_child_engine(PyEngine* self, PyEngine& parent, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
+                       const std::vector<size_t>& members, uint64_t offset, bool crowded, size_t threads) {
+  if (members.size() != layout.ranks || rank >= members.size()) throw nb::value_error("the layout is for other members");
+  auto memory = parent.engine->memory_for(members, offset, layout);
+  if (!memory) parent.refuse();
+  new (self) PyEngine(std::make_shared<Engine>(std::move(process), rank, layout, std::move(*memory), crowded, threads, nullptr));
 }
 
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
@@ -70,6 +73,7 @@ void bind_snapshot(nb::module_& module) {
   nb::class_<Snapshot::Wait>(module, "PendingWait")
       .def_ro("stalled_seconds", &Snapshot::Wait::stalled_seconds)
       .def_prop_ro("waiter", [](const Snapshot::Wait& wait) { return int(wait.waiter); })
+      .def_ro("is_one_of_several", &Snapshot::Wait::is_one_of_several)
       .def_ro("is_on_slow_link", &Snapshot::Wait::is_on_slow_link);
   nb::class_<Snapshot::Collective, Snapshot::Wait>(module, "PendingCollective")
       .def_ro("sequence", &Snapshot::Collective::sequence)
@@ -79,6 +83,7 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("sends", &Snapshot::Message::sends)
       .def_ro("peer", &Snapshot::Message::peer)
       .def_ro("tag", &Snapshot::Message::tag)
+      .def_ro("is_any_tag", &Snapshot::Message::is_any_tag)
       .def_ro("is_observed", &Snapshot::Message::is_observed);
   nb::class_<Snapshot::Liveness>(module, "Liveness")
       .def_ro("is_linked", &Snapshot::Liveness::is_linked)
@@ -107,14 +112,12 @@ void bind_snapshot(nb::module_& module) {
 }  // namespace
 
 void bind_engine(nb::module_& module) {
-  bind_arguments(module);
   bind_snapshot(module);
   module.attr("ANY_PEER") = kAnyPeer;
 
-  module.def("set_item_types", [](nb::type_object send, nb::type_object receive) {
-    PlainMessages::send_type = reinterpret_cast<PyTypeObject*>(send.release().ptr());
-    PlainMessages::receive_type = reinterpret_cast<PyTypeObject*>(receive.release().ptr());
-  });
+  nb::list names;
+  for (const char* name : kOperationNames) names.append(name);
+  module.attr("OPERATIONS") = nb::tuple(names);
 
   nb::class_<Layout>(module, "Layout")
       .def(nb::init<size_t, size_t, size_t, size_t>(), "ranks"_a, "flags"_a, "half_bytes"_a,
@@ -123,72 +126,48 @@ void bind_engine(nb::module_& module) {
       .def_ro("half_bytes", &Layout::half_bytes)
       .def_prop_ro("bytes", &Layout::bytes);
 
-  nb::class_<Operation>(module, "Operation")
-      .def("done", [](const Operation& operation) { return operation.request.done(); })
-      .def("observe", [](Operation& operation) { operation.request.is_observed = true; })
-      .def("peer", [](const Operation& operation) { return operation.transfers.at(0).peer; });
-
   nb::class_<PyEngine>(module, "Engine")
-      .def("__init__",
-           [](PyEngine* self, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
-              int segment_fd, const std::vector<int>& heap_fds, bool crowded, size_t threads) {
-             const size_t local = std::ranges::count_if(heap_fds, [](int fd) { return fd >= 0; });
-             if (local != layout.ranks || heap_fds.at(rank) < 0) {
-               throw nb::value_error("every rank on this host needs a heap");
-             }
-             new (self)
-                 PyEngine(std::make_shared<Engine>(std::move(process), rank, layout, segment_fd,
-                                                   heap_fds, crowded, threads, make_tcp_transport));
-           })
-      .def(
-          "attach",
-          [](PyEngine& py_engine, size_t peer, int socket) {
-            py_engine.engine->connect(
-                peer, std::make_unique<TcpAddress>(Descriptor(socket, "not a socket")));
-          },
-          nb::call_guard<WithoutGil>())
-      .def("touch_staging", [](PyEngine& py_engine) { py_engine.engine->touch_staging(); })
-      .def("raise_alarm", [](PyEngine& py_engine) { py_engine.engine->raise_alarm(); })
-      .def_rw("watch", &PyEngine::watch)
+      .def("__init__", make_engine)
+      .def("__init__", make_child_engine)
+      .def_rw("hooks", &PyEngine::hooks)
+      .def_rw("log", &PyEngine::log)
       .def_ro("collectives", &PyEngine::collectives)
-      .def_rw("repeats_messages", &PyEngine::repeats_messages)
-      .def_prop_ro("stopped", [](PyEngine& py_engine) { return py_engine.engine->stopped(); })
-      .def_prop_ro("troubled", [](PyEngine& py_engine) { return py_engine.engine->troubled(); })
-      .def_prop_ro("reason", [](PyEngine& py_engine) { return py_engine.engine->reason(); })
-      .def("remember", remember)
-      .def("repeat", repeat)
-      .def("announce_waiting",
-           [](PyEngine& py_engine, size_t peer, bool is_on_slow_link) {
-             py_engine.engine->announce_waiting(peer, is_on_slow_link);
+      .def_ro("has_lost_work", &PyEngine::has_lost_work)
+      .def_rw("has_raised", &PyEngine::has_raised)
+      .def_prop_ro("stopped", [](PyEngine& self) { return self.engine->stopped(); })
+      .def_prop_ro("troubled", [](PyEngine& self) { return self.engine->troubled(); })
+      .def_prop_ro("reason", [](PyEngine& self) { return self.engine->reason(); })
+      .def_prop_ro("has_works", [](PyEngine& self) { return !self.works.empty(); })
+      .def("works", [](PyEngine& self) {
+        nb::list works;
+        for (Work* work : self.works) works.append(nb::handle(work->self()));
+        return works;
+      })
+      .def("settle", &PyEngine::settle)
+      .def("refuse", refuse)
+      .def("trace_to", [](PyEngine& self, int fd, size_t events) { self.trace.emplace(fd, events); })
+      .def("attach", [](PyEngine& self, size_t peer, int socket) {
+            self.engine->connect(peer, std::make_unique<TcpAddress>(Descriptor(socket, "not a socket")));
+          }, nb::call_guard<WithoutGil>())
+      .def("touch_staging", [](PyEngine& self) { self.engine->touch_staging(); })
+      .def("raise_alarm", [](PyEngine& self) { self.engine->raise_alarm(); })
+      .def("announce_waiting", [](PyEngine& self, size_t peer, bool is_on_slow_link) {
+             self.engine->announce_waiting(peer, is_on_slow_link);
            })
-      .def(
-          "run",
-          [](nb::pointer_and_handle<PyEngine> self, nb::handle_t<Call> call, nb::handle input,
-             nb::handle output,
-             bool background) { return self.p->run(self.h, call, input, output, background); },
-          "call"_a, "input"_a.none(), "output"_a.none(), "background"_a)
-      .def("exchange", [](nb::pointer_and_handle<PyEngine> self, nb::list items,
-                          bool background) { return self.p->exchange(self.h, items, background); })
-      .def("wait", [](PyEngine& py_engine, Operation& operation) { py_engine.wait(operation); })
-      .def(
-          "snapshot", [](PyEngine& py_engine) { return py_engine.engine->snapshot(); },
-          nb::call_guard<WithoutGil>())
-      .def("status",
-           [](PyEngine& py_engine, size_t peer) { return py_engine.engine->status(peer); })
-      .def("record",
-           [](PyEngine& py_engine, size_t peer, uint64_t sequence) -> nb::object {
-             const auto record = py_engine.engine->record(peer, sequence);
+      .def("announce_closing", [](PyEngine& self) { self.engine->announce_closing(); })
+      .def("snapshot", [](PyEngine& self) { return self.engine->snapshot(); }, nb::call_guard<WithoutGil>())
+      .def("status", [](PyEngine& self, size_t peer) { return self.engine->status(peer); })
+      .def("record", [](PyEngine& self, size_t peer, uint64_t sequence) -> nb::object {
+             const auto record = self.engine->record(peer, sequence);
              if (!record) return nb::none();
              return nb::make_tuple(record->first, to_bytes(record->second));
            })
-      .def("announce_closing", [](PyEngine& py_engine) { py_engine.engine->announce_closing(); })
-      .def("stop",
-           [](PyEngine& py_engine, std::string_view reason) {
-             py_engine.cache.clear();
-             const WithoutGil released;
-             py_engine.engine->stop(reason);
+      .def("stop", [](PyEngine& self, std::string_view reason) { self.engine->stop(reason); }, nb::call_guard<WithoutGil>())
+      .def("release", [](PyEngine& self) {
+             self.selections.clear();
+             self.trace.reset();
            })
-      .def("disown", [](PyEngine& py_engine) { py_engine.engine->disown(); });
+      .def("disown", [](PyEngine& self) { self.engine->disown(); });
 }
 
 }  // namespace plait

@@ -1,21 +1,46 @@
-// A decorator for the Communicator's operations. A blocking call that the engine remembers goes
-// straight to it, since entering a Python function would take as long as the exchange itself.
-// Every other call, right or wrong, goes to the function.
+// A decorator that gives a method of the Communicator its native body. The Python function supplies
+// the parameters, their defaults and the docstring, and is called only to raise its TypeError.
 #include <Python.h>
 #include <structmember.h>
 
-#include "python/py_engine.hpp"
+#include "python/arguments.hpp"
 
 namespace plait {
 namespace {
 
-enum class Kind { collective, send, receive, batch };
+struct Body {
+  std::string_view name;
+  Method* method;
+  bool is_collective;
+};
+
+constexpr Body kBodies[] = {
+    {"all_reduce", all_reduce, true},
+    {"reduce", reduce, true},
+    {"broadcast", broadcast, true},
+    {"all_gather", all_gather, true},
+    {"gather", gather, true},
+    {"reduce_scatter", reduce_scatter, true},
+    {"scatter", scatter, true},
+    {"all_to_all", all_to_all, true},
+    {"barrier", barrier, true},
+    {"broadcast_object", broadcast_object, true},
+    {"gather_object", gather_object, true},
+    {"all_gather_object", all_gather_object, true},
+    {"send", send, false},
+    {"recv", recv, false},
+    {"probe", probe, false},
+    {"batch_send_recv", batch_send_recv, false},
+    {"send_object", send_object, false},
+    {"recv_object", recv_object, false},
+};
+
 constexpr size_t kMaxParameters = 8;
 
 struct Parameter {
-  PyObject* name;          // interned, as the keywords of a call are
-  PyObject* fallback;      // its default, if it has one
-  Arguments::Field field;  // null if it must be left at its default
+  PyObject* name;  // interned, as the keywords of most calls are
+  Arguments::Field field;
+  bool is_required;
 };
 
 // The pointers are borrowed from the function, which `attributes` holds as `__wrapped__`.
@@ -23,68 +48,86 @@ struct FastCall {
   PyObject_HEAD;
   vectorcallfunc vectorcall;
   PyObject *attributes, *function;
+  const Body* body;
   Arguments defaults;
-  Kind kind;
   size_t required, positional, count;
   Parameter parameters[kMaxParameters];
 };
 
-// The class whose operations these are, and the place of the engine among its `__slots__`.
+// The class whose methods these are, and the place of the engine among its `__slots__`.
 PyTypeObject* owner_type = nullptr;
 Py_ssize_t engine_offset = 0;
 
-bool assign(const Parameter& parameter, PyObject* value, Arguments& arguments) {
-  if (!parameter.field) return value == parameter.fallback;
-  arguments.*parameter.field = value;
-  return true;
-}
-
 // `arguments` holds the defaults. Only leading parameters have none.
-bool find_arguments(const FastCall& fast_call, PyObject* const* given, size_t positional,
+bool find_arguments(const FastCall& self, PyObject* const* given, size_t positional,
                     PyObject* keywords, Arguments& arguments) {
-  if (positional > fast_call.positional) return false;
-  for (size_t at = 0; at < positional; ++at) {
-    if (!assign(fast_call.parameters[at], given[at], arguments)) return false;
-  }
-  size_t required = std::min(positional, fast_call.required);
-  const std::span others(fast_call.parameters + positional, fast_call.parameters + fast_call.count);
+  if (positional > self.positional) return false;
+  for (size_t at = 0; at < positional; ++at) arguments.*self.parameters[at].field = given[at];
+  size_t required = std::min(positional, self.required);
+  const std::span others(self.parameters + positional, self.parameters + self.count);
   for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); ++k) {
-    const auto named = std::ranges::find(others, PyTuple_GET_ITEM(keywords, k), &Parameter::name);
-    if (named == others.end() || !assign(*named, given[positional + k], arguments)) return false;
-    required += !named->fallback;
-  }
-  return required == fast_call.required;
-}
-
-nb::object repeat(Kind kind, nb::handle engine, const Arguments& arguments) {
-  PyEngine& py_engine = *nb::inst_ptr<PyEngine>(engine);
-  if (kind == Kind::collective) return py_engine.repeat(engine, arguments, false);
-  if (kind == Kind::batch) return py_engine.batch(arguments.x);
-  return py_engine.message(kind == Kind::send, arguments.x, arguments.peer, arguments.tag);
-}
-
-PyObject* call(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
-  const FastCall& fast_call = *reinterpret_cast<FastCall*>(self);
-  const size_t count = PyVectorcall_NARGS(flags);
-  Arguments arguments = fast_call.defaults;
-  if (count && owner_type && PyObject_TypeCheck(given[0], owner_type) &&
-      find_arguments(fast_call, given + 1, count - 1, keywords, arguments)) {
-    char* slot = reinterpret_cast<char*>(given[0]) + engine_offset;
-    const nb::object engine = nb::borrow(*reinterpret_cast<PyObject**>(slot));
-    static const nb::handle engine_type = nb::type<PyEngine>();
-    if (engine.is_valid() && engine.type().is(engine_type)) {
-      try {
-        nb::object result = repeat(fast_call.kind, engine, arguments);
-        if (!result.is(Py_NotImplemented)) return result.release().ptr();
-      } catch (nb::python_error& error) {
-        error.restore();
-        return nullptr;
-      } catch (const std::exception& error) {
-        return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
-      }
+    PyObject* const keyword = PyTuple_GET_ITEM(keywords, k);
+    auto named = std::ranges::find(others, keyword, &Parameter::name);
+    if (named == others.end()) {
+      named = std::ranges::find_if(others, [&](auto& it) { return !PyUnicode_Compare(it.name, keyword); });
     }
+    if (named == others.end()) return false;
+    arguments.*named->field = given[positional + k];
+    required += named->is_required;
   }
-  return PyObject_Vectorcall(fast_call.function, given, flags, keywords);
+  return required == self.required;
+}
+
+// Null, with an error set, if it has none.
+nb::object engine_of(PyObject* communicator) {
+  static const nb::handle engine_type = nb::type<PyEngine>();
+  // Communicator derives from the class of these methods.
+  if (Py_TYPE(communicator)->tp_base == owner_type || PyObject_TypeCheck(communicator, owner_type)) {
+    const nb::handle engine = *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(communicator) + engine_offset);
+    if (engine.is_valid() && engine.type().is(engine_type)) return nb::borrow(engine);
+  }
+  PyErr_Format(PyExc_AttributeError, "a %s has no engine", Py_TYPE(communicator)->tp_name);
+  return {};
+}
+
+// With an error set. Else this rank's next call would pair with the one that its peers are in.
+[[gnu::cold]] void use_up_number(const FastCall& self, const Caller& caller) {
+  nb::python_error error;
+  try {
+    caller.engine.hooks.attr("refuse_after")(caller.communicator, self.body->name.data(), error.value());
+    error.restore();
+  } catch (nb::python_error& worse) {
+    caller.engine.engine->stop("could not count a call that it refused");
+    worse.restore();
+  }
+}
+
+PyObject* call(PyObject* object, PyObject* const* given, size_t flags, PyObject* keywords) {
+  const FastCall& self = *reinterpret_cast<FastCall*>(object);
+  const size_t count = PyVectorcall_NARGS(flags);
+  if (!count) return PyErr_Format(PyExc_TypeError, "%s() needs a Communicator", self.body->name.data());
+  const nb::object engine = engine_of(given[0]);
+  if (!engine.is_valid()) return nullptr;
+  Caller caller{given[0], engine, *nb::inst_ptr<PyEngine>(engine)};
+  if (self.body->is_collective) caller.owes_call();
+  if (caller.engine.trace) caller.began = Trace::ticks();
+  try {
+    Arguments arguments = self.defaults;
+    if (!find_arguments(self, given + 1, count - 1, keywords, arguments)) {
+      checked(PyObject_Vectorcall(self.function, given, flags, keywords));
+      throw std::logic_error("Python took arguments that the core did not");
+    }
+    caller.engine.require_running();
+    return self.body->method(caller, arguments).release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  if (caller.engine.collectives < caller.owed && !caller.engine.engine->stopped()) use_up_number(self, caller);
+  return nullptr;
 }
 
 PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
@@ -121,12 +164,10 @@ nb::object decorate(nb::handle type, nb::callable function) {
   FastCall& fast_call = *reinterpret_cast<FastCall*>(object.ptr());
   fast_call.vectorcall = call;
   fast_call.function = function.ptr();
-  fast_call.defaults = {.operation = function.attr("__name__").ptr()};
-  const std::string_view operation = PyUnicode_AsUTF8(fast_call.defaults.operation);
-  fast_call.kind = operation == "send"              ? Kind::send
-                   : operation == "recv"            ? Kind::receive
-                   : operation == "batch_send_recv" ? Kind::batch
-                                                    : Kind::collective;
+  fast_call.defaults = {};
+  const nb::str method(function.attr("__name__"));
+  fast_call.body = std::ranges::find(kBodies, method.c_str(), &Body::name);
+  if (fast_call.body == std::end(kBodies)) throw nb::value_error("the core has no such method");
   const nb::object inspect = nb::module_::import_("inspect");
   const nb::list parameters(
       inspect.attr("signature")(function).attr("parameters").attr("values")());
@@ -136,11 +177,11 @@ nb::object decorate(nb::handle type, nb::callable function) {
     const nb::object name = parameter.attr("name"), fallback = parameter.attr("default");
     const auto is_it = [&](const auto& field) { return nb::str(field.first).equal(name); };
     const auto field = std::ranges::find_if(kArgumentFields, is_it);
-    const Parameter& added = fast_call.parameters[fast_call.count++] = {
-        name.ptr(), fallback.is(parameter.attr("empty")) ? nullptr : fallback.ptr(),
-        field == kArgumentFields.end() ? nullptr : field->second};
-    assign(added, added.fallback, fast_call.defaults);
-    fast_call.required += !added.fallback;
+    if (field == std::end(kArgumentFields)) throw nb::value_error("the core has no such parameter");
+    const bool is_required = fallback.is(parameter.attr("empty"));
+    fast_call.parameters[fast_call.count++] = {name.ptr(), field->second, is_required};
+    if (!is_required) fast_call.defaults.*field->second = fallback.ptr();
+    fast_call.required += is_required;
     fast_call.positional += !nb::object(parameter.attr("kind")).is(parameter.attr("KEYWORD_ONLY"));
   }
   return nb::module_::import_("functools").attr("update_wrapper")(object, function);
@@ -160,6 +201,8 @@ void bind_fast_call(nb::module_& module) {
   if (!type.is_valid()) throw nb::python_error();
   module.def("fast_call", [type](nb::callable function) { return decorate(type, function); });
   module.def("set_engine_slot", set_engine_slot);
+  module.def("set_item_types", set_item_types);
+  module.def("set_support", [](nb::module_ support) { support_module = support.release(); });
 }
 
 }  // namespace plait

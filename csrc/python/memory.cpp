@@ -4,6 +4,7 @@
 
 #include "core/engine/process.hpp"
 #include "core/memory/forks.hpp"
+#include "python/numpy.hpp"
 #include "python/arrays.hpp"
 #include "python/gil.hpp"
 
@@ -44,7 +45,7 @@ nb::object import_dlpack(Tensor tensor, nb::callable dtype_for) {
   }
   void* data = const_cast<void*>(tensor.data());
   // NumPy would take a null pointer as a request to allocate.
-  if (!data && std::ranges::count(shape, 0) == 0) throw nb::buffer_error("it has no memory");
+  if (!data && std::ranges::count(shape, 0) == 0) throw nb::buffer_error("it has no memory, as its storage has been freed or shrunk");
   return array_over(std::make_unique<Tensor>(std::move(tensor)), data,
                     reinterpret_cast<PyArray_Descr*>(dtype.release().ptr()), shape, strides.data(),
                     !Tensor::ReadOnly);
@@ -65,6 +66,13 @@ bool is_dlpack_copy(nb::handle capsule) {
 
 }  // namespace
 
+nb::object array_over_shared(std::shared_ptr<std::byte[]> memory, size_t bytes) {
+  void* data = memory.get();
+  const npy_intp shape[] = {npy_intp(bytes)};
+  return array_over(std::make_unique<decltype(memory)>(std::move(memory)), data,
+                    PyArray_DescrFromType(NPY_UINT8), shape, nullptr, true);
+}
+
 void bind_memory(nb::module_& module) {
   nb::class_<Process>(module, "Process", nb::is_weak_referenceable())
       .def(nb::init<>())
@@ -72,7 +80,7 @@ void bind_memory(nb::module_& module) {
       .def("allocate", allocate)
       .def("drive", &Process::drive, nb::call_guard<WithoutGil>())
       .def("interrupt", &Process::interrupt)
-      .def("set_eager", &Process::set_eager)
+      .def("lend", [](Process& process, size_t bytes, size_t users) { return process.heap().lend(bytes, users); })
       .def("start_service",
            [](Process& process, double seconds) {
              process.service().start(std::chrono::milliseconds(int64_t(seconds * 1000)));
@@ -86,8 +94,7 @@ void bind_memory(nb::module_& module) {
   module.def("import_dlpack", import_dlpack<nb::ndarray<nb::device::cpu>>);
   module.def("import_dlpack", import_dlpack<nb::ndarray<nb::device::cpu, nb::ro>>);
   module.def("is_dlpack_copy", is_dlpack_copy);
-  module.def("address_of",
-             [](nb::handle array) { return reinterpret_cast<uintptr_t>(bytes_of(array).data()); });
+  module.def("as_array", [](nb::handle x) { return readable("x", x.ptr()).object; }, nb::arg().none());
 }
 
 }  // namespace plait

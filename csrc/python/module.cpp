@@ -1,7 +1,7 @@
 #define PLAIT_IMPORTS_NUMPY
 #include <system_error>
 
-#include "python/arrays.hpp"
+#include "python/numpy.hpp"
 
 namespace nb = nanobind;
 
@@ -18,5 +18,6 @@ NB_MODULE(_core, module) {
   plait::bind_memory(module);
   plait::bind_programs(module);
   plait::bind_engine(module);
+  plait::bind_work(module);
   plait::bind_fast_call(module);
 }

@@ -1,52 +1,85 @@
 // The engine as Python drives it: with its lock, its signal handlers and its objects in mind.
 #pragma once
 
-#include "python/call_cache.hpp"
-#include "python/plain_messages.hpp"
+#include <list>
+#include <unordered_map>
+
+#include "core/engine/trace.hpp"
+#include "python/operation.hpp"
+#include "python/selections.hpp"
 
 namespace plait {
 
+class Work;
+
+// Up to this size a call takes less time than handing Python's lock to another thread.
+constexpr size_t kBriefBytes = 128 << 10;
+
 class PyEngine {
  public:
-  explicit PyEngine(std::shared_ptr<Engine> engine) : engine(std::move(engine)) {}
+  explicit PyEngine(std::shared_ptr<Engine> engine)
+      : engine(std::move(engine)), connected_(this->engine->ranks()) {}
 
-  // Returns (Operation or None, result) when `background`, else the result. Returns NotImplemented
-  // if no call with such arguments is remembered.
-  nb::object repeat(nb::handle self, const Arguments& arguments, bool background);
+  // With `waits`, the caller is about to wait for it. Raises if the engine refuses.
+  void start(Operation& operation, bool waits);
 
-  // A blocking send, recv or batch. Each returns NotImplemented unless its messages are plain.
-  nb::object message(bool sends, PyObject* x, PyObject* peer, PyObject* tag);
-  nb::object batch(PyObject* items);
+  // Both raise whatever the endpoint or a signal handler raises, having stopped the engine. The
+  // second returns when any of the operations is done, whichever engines they belong to.
+  void wait(Operation& operation, bool spin_first);
+  static void wait_any(std::span<PyEngine* const> engines, std::span<Request* const> requests,
+                       bool is_brief);
 
-  // Each returns the Operation when `background`. Else the first returns None, and the second the
-  // peer of its last item.
-  nb::object run(nb::handle self, nb::handle call, nb::handle input, nb::handle output,
-                 bool background);
-  nb::object exchange(nb::handle self, nb::list items, bool background);
+  void require_running() const {
+    if (engine->stopped()) refuse();
+  }
+  [[noreturn]] void refuse() const;
 
-  // Raises whatever `watch` or a signal handler raises, having stopped the engine.
-  void wait(Operation& operation, bool spin_first = true);
+  // Has the link to a rank on another host opened.
+  void connect(size_t peer) {
+    if (engine->spans_hosts() && !connected_[peer]) open_link(peer);
+  }
+
+  void record(const Operation& operation, Trace::Phase phase, uint64_t began) {
+    if (trace) add_events(operation, phase, began);
+  }
+
+  // Settles the works that have been announced; with `all`, any that is done.
+  void settle(bool all);
 
   const std::shared_ptr<Engine> engine;
-  CallCache cache;
-  PlainMessages plain_messages;
-  uint64_t collectives = 0;      // that have taken a sequence number
-  bool repeats_messages = true;  // false while Python logs each one
-  // Called on every tick of a wait, and raises when the wait is in vain. Its argument says that
-  // the engine has refused work, so that it must raise.
-  nb::object watch;
+  // What the core asks of Python: see EngineHooks in endpoint.py.
+  nb::object hooks;
+  nb::object log;  // null unless each call is to be logged
+  std::optional<Trace> trace;
+  Selections selections;
+  uint64_t collectives = 0;  // that have taken a sequence number
+  bool has_lost_work = false;  // a Work has failed, which the program may never look at
+  bool has_raised = false;     // so the program knows why the engine has stopped
+
+  // Unsettled works, in the order of their calls, and those of them that have callbacks.
+  std::list<Work*> works;
+  std::unordered_map<const Request*, Work*> works_with_callbacks;
+  bool is_adopted = false;  // by the progress thread
 
  private:
-  std::array<size_t, 2> checked_bytes(nb::handle call, nb::handle input, nb::handle output) const;
-  void prepare_call(Operation& operation, nb::handle call, nb::handle input, nb::handle output,
-                    std::array<size_t, 2> bytes);
-  void finish_call(Operation& operation);
-  void prepare_items(Operation& operation, nb::list items);
-  void finish_transfers(Operation& operation);
-  nb::object leave_running(nb::handle self, std::unique_ptr<Operation> operation);
-  [[noreturn]] void refuse();
+  void open_link(size_t peer);
+  void add_events(const Operation& operation, Trace::Phase phase, uint64_t began);
 
-  Operation::Storage spare_;  // a plain message borrows it, and so allocates nothing
+  std::vector<bool> connected_;
 };
+
+inline void PyEngine::start(Operation& operation, bool waits) {
+  using enum Engine::Then;
+  const bool is_brief = operation.bytes <= kBriefBytes;
+  bool is_taken;
+  if (operation.call) {
+    ++collectives;
+    is_taken = engine->start(operation.invocation, !is_brief ? leave : waits ? spin : go_on);
+  } else {
+    // Posting a large message only announces it.
+    is_taken = engine->start(operation.transfers, is_brief && waits ? spin : go_on);
+  }
+  if (!is_taken) refuse();
+}
 
 }  // namespace plait

@@ -210,6 +210,12 @@ bool Engine::advance(bool thorough) {
   return advance_locked(thorough);
 }
 
+void Engine::poll() {
+  if (stopped()) return;
+  const std::unique_lock lock(drive_mutex_, std::try_to_lock);
+  if (lock) advance_locked(false);
+}
+
 bool Engine::advance_locked(bool thorough) {
   if (!components_ || !fault_.empty()) return false;
   auto& [group, matcher, router, executor, _] = *components_;

@@ -80,6 +80,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Does a bounded amount of work. `thorough` also reads links on which nothing is expected.
   bool advance(bool thorough = false);
 
+  // The same, unless another thread is at it.
+  void poll();
+
   // Drives for some microseconds at most, and makes no system call while peers are prompt.
   // Returns whether the request is done.
   bool spin(const Request& request);

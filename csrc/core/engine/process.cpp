@@ -34,11 +34,10 @@ std::vector<std::shared_ptr<Engine>> Process::adopted_engines() {
   return engines;
 }
 
-void Process::drive() {
+void Process::drive(bool has_had_work) {
   const auto began = Clock::now();
   Backoff backoff({}, kProgressYield);
   auto engines = adopted_engines();
-  bool has_had_work = false;
   struct {
     bool moved, busy, ours, has_caller, only_listens;
   } pass;
@@ -67,7 +66,7 @@ void Process::drive() {
     if (has_had_work && now >= tick) return;
     if (pass.moved) {
       backoff.reset();
-    } else if (pass.has_caller || (!pass.ours && now - caller_seen_at_ < kWatchful)) {
+    } else if (pass.ours ? pass.has_caller && !is_hurried_ : now - caller_seen_at_ < kWatchful) {
       // On the process's doorbell, each signal of a peer would cost that peer a system call.
       idle_.sleep_unless([&] { return changed_ || interrupted_; }, now + kNap);
     } else if (!pass.ours || !backoff.linger(now)) {
@@ -91,7 +90,13 @@ void Process::disown() {
   heap_->disown();
 }
 
+void Process::hurry() {
+  is_hurried_ = true;
+  wake();
+}
+
 void Process::interrupt() {
+  is_hurried_ = false;
   interrupted_ = true;
   wake();
 }

@@ -29,8 +29,10 @@ class Process {
   }
 
   // The body of the progress thread. It returns after `interrupt`, on trouble, and when a tick has
-  // passed with work pending.
-  void drive();
+  // passed with work pending. `has_work` says that Python knows of some.
+  void drive(bool has_work);
+  // Somebody waits for a callback, and so will not drive the work that it is for.
+  void hurry();
 
   // Lets go of the heap and the service thread: after the last communicator, and in a forked child.
   void disown();
@@ -51,6 +53,7 @@ class Process {
   std::mutex mutex_;
   std::vector<std::weak_ptr<Engine>> adopted_;
   std::atomic<bool> changed_{false}, interrupted_{false}, has_new_work_{false}, is_parked_{false};
+  std::atomic<bool> is_hurried_{false};
   Clock::time_point caller_seen_at_;  // the progress thread's
 };
 

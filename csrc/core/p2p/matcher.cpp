@@ -250,7 +250,7 @@ bool Matcher::match(Transfer& receive, size_t peer, const Frame& frame) {
   }
   receive.envelope = frame;
   if (receive.size == Transfer::Size::any) {
-    receive.allocated = std::make_unique_for_overwrite<std::byte[]>(frame.bytes);
+    receive.allocated.reset(new std::byte[frame.bytes]);
     receive.data = receive.allocated.get();
   }
   return true;

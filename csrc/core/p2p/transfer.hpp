@@ -35,7 +35,7 @@ struct Transfer {
   Frame envelope;  // tag, bytes, dtype and shape
   std::byte* data = nullptr;
   std::unique_ptr<Scattered> scattered;  // in place of `data`
-  std::unique_ptr<std::byte[]> allocated;  // by the matcher, for a receive of any size
+  std::shared_ptr<std::byte[]> allocated;  // by the matcher, for a receive of any size
   Request* request = nullptr;
   Transfer* next = nullptr;
 
