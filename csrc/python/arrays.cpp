@@ -1,5 +1,6 @@
 #include "python/arrays.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 namespace plait {

@@ -24,7 +24,7 @@ ShapeRule shape_rule(OperationKind kind) {
   if (sizes.call.use_count() != 1) sizes.call = std::make_shared<Call>(sizes.selection);
   const DType* dtype = collective.dtype;
   try {
-    sizes.call->bind(traits, collective.counts, dtype ? *dtype : ElementType{},
+    sizes.call->bind(traits, collective.counts, dtype ? ElementType(*dtype) : ElementType{},
                      collective.op ? dtype->kernels[collective.op] : copy_kernel,
                      shape_rule(collective.kind), lengths);
   } catch (const UnfitPlan& cause) {

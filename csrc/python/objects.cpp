@@ -174,7 +174,7 @@ nb::object recv_object(Caller& caller, const Arguments& arguments) {
     add_transfer(caller, operation, std::move(*transfer));
   };
   const auto finish = [tells_status = is_true(arguments.status)](Operation& operation) -> nb::object {
-    if (operation.transfers.empty()) return tells_status ? nb::make_tuple(nb::none(), nb::none()) : nb::none();
+    if (operation.transfers.empty()) return tells_status ? nb::object(nb::make_tuple(nb::none(), nb::none())) : nb::none();
     const Transfer& done = operation.transfers[0];
     const size_t bytes = done.envelope.bytes;
     // A pickle starts with the opcode of its protocol, and a message in pieces with a zero.

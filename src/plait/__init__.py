@@ -22,19 +22,21 @@ _IN_RUNTIME = {
     "Communicator": "plait._runtime.communicator",
     "Recv": "plait._runtime.operands.p2p",
     "Send": "plait._runtime.operands.p2p",
-    "Work": "plait._runtime.work",
-    "asarray": "plait._runtime.operands.arrays",
+    "Status": "plait._runtime.operands.p2p",
+    "Work": "plait._core",
+    "asarray": "plait._runtime.communicator",
     "init": "plait._runtime.startup",
     "spawn": "plait._launch.spawn",
+    "wait_all": "plait._runtime.communicator",
+    "wait_any": "plait._runtime.communicator",
 }
 
 if TYPE_CHECKING:
+    from plait._core import Work
     from plait._launch.spawn import spawn
-    from plait._runtime.communicator import Communicator
-    from plait._runtime.operands.arrays import asarray
-    from plait._runtime.operands.p2p import ANY, Recv, Send
+    from plait._runtime.communicator import Communicator, asarray, wait_all, wait_any
+    from plait._runtime.operands.p2p import ANY, Recv, Send, Status
     from plait._runtime.startup import init
-    from plait._runtime.work import Work
 else:
 
     def __getattr__(name: str) -> object:
@@ -62,6 +64,7 @@ __all__ = [
     "Recv",
     "Send",
     "StallError",
+    "Status",
     "Work",
     "asarray",
     "build_plan",
@@ -70,4 +73,6 @@ __all__ = [
     "load_plan",
     "save_plan",
     "spawn",
+    "wait_all",
+    "wait_any",
 ]

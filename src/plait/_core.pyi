@@ -1,17 +1,23 @@
 """The native core: executor, transports and kernels. See csrc/python."""
 
-from collections.abc import Callable, Sequence
-from enum import Enum
-from typing import Any, Literal, TypeVar, overload
+from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
+from typing import Any, Generic, TypeVar, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._runtime.operands.p2p import Status
+
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+_T = TypeVar("_T")
+_Result = TypeVar("_Result", covariant=True)
 
-ANY_LENGTH: int
 ANY_PEER: int
+NO_BLOCK: int
+OPERATIONS: tuple[str, ...]
 
+def set_support(module: ModuleType, /) -> None: ...
 def set_engine_slot(slot: object, /) -> None: ...
 def set_item_types(send: type, receive: type, /) -> None: ...
 def fast_call(method: _Method, /) -> _Method: ...
@@ -26,40 +32,32 @@ def import_dlpack(
     capsule: object, dtype_for: Callable[[int, int], np.dtype[Any]], /
 ) -> NDArray[Any]: ...
 def is_dlpack_copy(capsule: object, /) -> bool: ...
-def address_of(array: NDArray[Any], /) -> int: ...
+def as_array(x: object, /) -> NDArray[Any]: ...
+def wait_all(works: Iterable[Work[_T]]) -> list[_T]: ...
+def wait_any(works: Iterable[Work[object]]) -> int: ...
 
-class Arguments:
-    operation: str
-    x: Any
-    out: Any
-    op: Any
-    root: Any
-    algorithm: Any
-    def __init__(
-        self,
-        operation: str,
-        x: object = None,
-        out: object = None,
-        op: object = None,
-        root: object = None,
-        algorithm: object = None,
-    ) -> None: ...
-
-class Role(Enum):
-    NONE = 0
-    X = 1
-    OUT = 2
-    FRESH = 3
+@final
+class Work(Generic[_Result]):
+    def wait(self) -> _Result: ...
+    def done(self) -> bool: ...
+    def failed(self) -> bool: ...
+    def cancel(self) -> bool: ...
+    def cancelled(self) -> bool: ...
+    @property
+    def status(self) -> Status | None: ...
+    def add_done_callback(self, callback: Callable[[Work[_Result]], object]) -> None: ...
+    @property
+    def _must_finish(self) -> bool: ...
 
 class Process:
     @property
     def heap_fd(self) -> int: ...
     def allocate(self, size: int, /) -> NDArray[np.uint8]: ...
-    def drive(self) -> None: ...
+    def lend(self, size: int, users: int, /) -> int: ...
+    def drive(self, has_work: bool, /) -> None: ...
     def interrupt(self) -> None: ...
     def start_service(self, heartbeat_seconds: float, /) -> None: ...
     def report_blocked(self, is_main_thread: bool, seconds: float, /) -> None: ...
-    def set_eager(self, eager: bool, /) -> None: ...
     def disown(self) -> None: ...
 
 class Program:
@@ -69,41 +67,50 @@ class Program:
         operands: Sequence[Sequence[int]],
         stream_ends: Sequence[int],
         chunks: int,
+        geometry: object,
         /,
     ) -> None: ...
 
+class Selection:
+    def __init__(
+        self,
+        staged: Program,
+        direct: Program | None,
+        direct_needs: Sequence[bool],
+        direct_needs_equal_blocks: bool,
+        chunk_bytes: int,
+        layout: Layout,
+        ranks: int,
+        head: str,
+        tail: str,
+        signature: int,
+    ) -> None: ...
+
+class Window:
+    array_offset: int
+    bytes: int
+    padded_bytes: int
+    bounce_offset: int
+
 class Binding:
+    has_windows: bool
+    windows: list[list[Window]]
+    bounce_bytes: int
     place_offsets: list[int]
     chunk_bytes: int
     rounds: int
     def __init__(
         self,
         program: Program,
-        block_bytes: Sequence[int],
-        place_offsets: Sequence[int],
+        each: int,
+        table: Sequence[int],
+        item_bytes: int,
         chunk_bytes: int,
-        grain: int,
-        rounds: int,
-        swaps_staging: bool,
+        half_bytes: int,
+        windows: bool,
         /,
     ) -> None: ...
     def extent(self, block: int, chunk: int, round: int, /) -> tuple[int, int]: ...
-
-class Call:
-    def __init__(
-        self,
-        signature: int,
-        description: bytes,
-        staged: Binding | None = None,
-        direct: Binding | None = None,
-        direct_needs: Sequence[bool] = ...,
-        kernel: tuple[str, str] | None = None,
-        divisor: int = 1,
-        sent: Sequence[int] = ...,
-        expected: Sequence[int] = ...,
-        shape: Sequence[int] = ...,
-        block_shapes: Sequence[Sequence[int]] = ...,
-    ) -> None: ...
 
 class Layout:
     flags: int
@@ -135,6 +142,7 @@ class CallMismatch:
 class PendingWait:
     stalled_seconds: float
     waiter: int
+    is_one_of_several: bool
     is_on_slow_link: bool
 
 class PendingCollective(PendingWait):
@@ -146,6 +154,7 @@ class PendingMessage(PendingWait):
     sends: bool
     peer: int
     tag: int
+    is_any_tag: bool
     is_observed: bool
 
 class Liveness:
@@ -173,15 +182,24 @@ class PeerStatus:
     seconds_since_wait: float
     seconds_since_flow: float
 
-class Operation:
-    def done(self) -> bool: ...
-    def observe(self) -> None: ...
-    def peer(self) -> int: ...
-
-_Item = tuple[bool, NDArray[Any], int, int, str]
-
 class Engine:
-    watch: Callable[[bool], None]
+    hooks: Any
+    log: object
+    has_raised: bool
+    @overload
+    def __init__(
+        self,
+        parent: Engine,
+        process: Process,
+        rank: int,
+        layout: Layout,
+        members: Sequence[int],
+        offset: int,
+        crowded: bool,
+        threads: int,
+        /,
+    ) -> None: ...
+    @overload
     def __init__(
         self,
         process: Process,
@@ -201,39 +219,15 @@ class Engine:
     def reason(self) -> str: ...
     @property
     def collectives(self) -> int: ...
-    repeats_messages: bool
-    def repeat(self, arguments: Arguments, background: bool, /) -> Any: ...
-    def remember(
-        self,
-        arguments: Arguments,
-        call: Call,
-        input: Role,
-        output: Role,
-        result: Role,
-        fresh_shape: Sequence[int],
-        /,
-    ) -> None: ...
-    @overload
-    def run(
-        self,
-        call: Call,
-        input: NDArray[Any] | None,
-        output: NDArray[Any] | None,
-        background: Literal[False],
-    ) -> None: ...
-    @overload
-    def run(
-        self,
-        call: Call,
-        input: NDArray[Any] | None,
-        output: NDArray[Any] | None,
-        background: Literal[True],
-    ) -> Operation: ...
-    @overload
-    def exchange(self, items: Sequence[_Item], background: Literal[False], /) -> int: ...
-    @overload
-    def exchange(self, items: Sequence[_Item], background: Literal[True], /) -> Operation: ...
-    def wait(self, operation: Operation, /) -> None: ...
+    @property
+    def has_lost_work(self) -> bool: ...
+    @property
+    def has_works(self) -> bool: ...
+    def works(self) -> list[Work[object]]: ...
+    def settle(self, everything: bool, /) -> None: ...
+    def refuse(self, owner: object, signature: int, description: bytes, /) -> Work[None]: ...
+    def trace_to(self, fd: int, events: int, /) -> None: ...
+    def release(self) -> None: ...
     def attach(self, peer: int, socket: int, /) -> None: ...
     def touch_staging(self) -> None: ...
     def raise_alarm(self) -> None: ...

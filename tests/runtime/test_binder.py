@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from plait._runtime.planning.binder import Counts, bind, padding_for
 from xml_schedules import GENERATORS
 
 import plait
-from plait._runtime.planning.binder import Counts, bind, padding_for
 from plait._runtime.planning.program import Program
 from plait.algorithms import ALGORITHMS
 from plait.algorithms.catalog import PAIRWISE

@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+from plait._runtime.planning.binder import Counts
 from soak_calls import Deck, holdings, leaks, soak_calls
 from soak_cases import Case, WrongResultError
 from soak_kills import Trial, run_trial
@@ -13,7 +14,6 @@ from test_faults import PROMPT_SECONDS, Rank
 
 import plait
 from plait._runtime.endpoint import _layout
-from plait._runtime.planning.binder import Counts
 from plait._runtime.planning.planner import CallSpec, Planner
 from plait._runtime.settings import read_settings
 from plait.algorithms.topology import Topology

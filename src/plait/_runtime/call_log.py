@@ -1,14 +1,9 @@
 """A line for each call. This file is loaded only if PLAIT_LOG is on."""
 
 import logging
-from typing import TYPE_CHECKING
 
 from plait._core import ANY_PEER
-from plait._runtime import dtypes
-
-if TYPE_CHECKING:
-    from plait._runtime.operands.p2p import Transfer
-    from plait._runtime.planning.planner import CallSpec
+from plait._runtime.operands.p2p import Status
 
 
 class CallLog:
@@ -25,22 +20,22 @@ class CallLog:
             # Or a later logging.basicConfig() would double every line.
             self._logger.propagate = False
 
-    def collective(self, spec: "CallSpec", choice: str) -> None:
-        each = spec.counts.each
-        fields: dict[str, object] = {"op": spec.op, "root": spec.root}
-        if spec.dtype is not None:
-            count = each if isinstance(each, int) else ",".join(map(str, each))
-            fields = {"count": count, "dtype": dtypes.label(spec.dtype), **fields}
-        self._write(spec.collective, fields, choice)
+    def collective(
+        self, name: str, counts: list[int], dtype: str, op: str, root: int, choice: str
+    ) -> None:
+        fields: dict[str, object] = {"op": op or None, "root": None if root < 0 else root}
+        if dtype:
+            fields = {"count": ",".join(map(str, counts)), "dtype": dtype, **fields}
+        self._write(name, fields, choice)
 
-    def transfer(self, transfer: "Transfer") -> None:
+    def transfer(self, sends: bool, message: Status, takes_any_tag: bool) -> None:
         fields = {
-            "count": transfer.array.size,
-            "dtype": dtypes.label(transfer.array.dtype),
-            "peer": "any" if transfer.peer == ANY_PEER else transfer.peer,
-            "tag": transfer.tag,
+            "count": message.count,
+            "dtype": message.dtype,
+            "peer": "any" if message.source == ANY_PEER else message.source,
+            "tag": "any" if takes_any_tag else message.tag,
         }
-        self._write("send" if transfer.sends else "recv", fields, "message (point to point)")
+        self._write("send" if sends else "recv", fields, "message (point to point)")
 
     def _write(self, operation: str, fields: dict[str, object], choice: str) -> None:
         given = "".join(f" {name}={value}" for name, value in fields.items() if value is not None)

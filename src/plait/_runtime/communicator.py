@@ -3,22 +3,30 @@
 import math
 import weakref
 from collections.abc import Sequence
-from contextlib import ExitStack
 from types import TracebackType
 from typing import NoReturn, Self, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from plait._core import as_array, wait_all, wait_any
 from plait._runtime import dtypes
-from plait._runtime.bootstrap.peer_table import Listeners
 from plait._runtime.endpoint import Endpoint
 from plait._runtime.operands.arrays import Array
-from plait._runtime.operations import Operations, uses_calls
+from plait._runtime.operations import Operations
 from plait._runtime.settings import Patience, read_settings
+from plait._runtime.split import SPLIT_CALLS, split
 from plait._util import hardware
-from plait._util.arguments import MAX_INTEGER, checked_shape, integer
+from plait._util.arguments import checked_shape
 from plait.errors import ArgumentError
+
+# The core's functions are taken from here, since they need what `operations` has set up.
+__all__ = ["Communicator", "asarray", "wait_all", "wait_any"]
+
+
+def asarray(x: object) -> Array:
+    """`x` as a NumPy array over the same memory."""
+    return as_array(x)
 
 
 class Communicator(Operations):
@@ -36,29 +44,16 @@ class Communicator(Operations):
     def split(self, color: int, key: int = 0) -> "Communicator": ...
     @overload
     def split(self, color: int | None, key: int = 0) -> "Communicator | None": ...
-    @uses_calls(2)
     def split(self, color: int | None, key: int = 0) -> "Communicator | None":
         """A communicator of the ranks with this color, by key and then rank. None for None."""
-        if color is not None:
-            color = integer("color", color, -MAX_INTEGER - 1, MAX_INTEGER, ", or None")
-        key = integer("key", key, -MAX_INTEGER - 1, MAX_INTEGER)
-        peer_table, listeners = self._endpoint.peer_table, Listeners()
-        with ExitStack() as unless_used:
-            unless_used.callback(listeners.close)
-            own = peer_table.addresses[self.rank]
-            address = own and listeners.open_tcp(own[0])
-            entries = self.all_gather_object(
-                (color, key, self.rank, listeners.socket_name, address)
-            )
-            if color is None:
-                return None
-            unless_used.pop_all()
-        members = sorted(entry[1:] for entry in entries if entry[0] == color)
-        _, ranks, socket_names, addresses = map(list, zip(*members, strict=True))
-        peer_table = peer_table.subset(ranks, socket_names, addresses)
-        return Communicator(
-            Endpoint(ranks.index(self.rank), peer_table, listeners, self._endpoint.settings)
-        )
+        end = self._engine.collectives + SPLIT_CALLS
+        try:
+            endpoint = split(self, color, key)
+        except BaseException as error:
+            if self._engine.collectives < end and not self._engine.stopped:
+                self._engine.hooks.refuse_after(self, "split", error)
+            raise
+        return Communicator(endpoint) if endpoint else None
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
         """An array in the shared heap. Collectives copy nothing if all ranks pass such arrays."""

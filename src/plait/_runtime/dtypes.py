@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,6 @@ DType = np.dtype[Any]
 
 OPS = ("sum", "prod", "max", "min", "avg", "and", "or", "xor")
 LABEL_BYTES = 24  # what a message's envelope has room for
-
-# The record in which a number travels; see scalars.py.
-NUMBER: DType = np.dtype([("plait_number", "V64")])
 
 _INTEGER = {op: op for op in OPS if op != "avg"}
 _COMPLEX = {"sum": "sum", "prod": "prod", "avg": "sum"}
@@ -44,7 +41,7 @@ _DLPACK_BYTES = {6: "bool"} | {
 @lru_cache(maxsize=256)
 def label(dtype: DType) -> str:
     """The name by which ranks compare dtypes."""
-    return "number" if dtype == NUMBER else abbreviate(str(dtype), LABEL_BYTES)
+    return abbreviate(str(dtype), LABEL_BYTES)
 
 
 def check_movable(name: str, dtype: DType) -> None:
@@ -65,8 +62,6 @@ def kernel_for(dtype: DType, op: object) -> tuple[str, str]:
     if not isinstance(op, str) or op not in OPS:
         raise ArgumentError(f"op is {op!r}; allowed: {', '.join(OPS)}")
     name = label(dtype)
-    if name == "number":  # each rank fills its own row of a table of zeros
-        return "uint8", "or"
     if name not in _KERNELS:
         raise ArgumentError(
             f"x has dtype {dtype}, which can be moved but not reduced by op {op!r}; "
@@ -75,6 +70,29 @@ def kernel_for(dtype: DType, op: object) -> tuple[str, str]:
     if op not in _KERNELS[name]:
         raise ArgumentError(f"op is {op!r}; allowed for dtype {name}: {', '.join(_KERNELS[name])}")
     return "uint8" if name == "bool" else name, _KERNELS[name][op]
+
+
+def refuse_op(dtype: DType | str, op: object) -> None:
+    """Raise the reason why the core has no kernel."""
+    kernel_for(np.dtype(dtype), op)
+
+
+class Facts(NamedTuple):
+    """What the core keeps of a dtype."""
+
+    label: str
+    rounds_off: bool  # the order of a reduction can show in its bits
+    scalar_name: str  # from which another rank can make the dtype of a NumPy scalar
+    kernels: dict[str, tuple[str, str]]  # by op
+
+
+def describe_dtype(name: str, dtype: DType) -> Facts:
+    check_movable(name, dtype)
+    short = label(dtype)
+    kernels = {op: kernel_for(dtype, op) for op in _KERNELS.get(short, ())}
+    return Facts(
+        short, dtype.kind not in "biu", dtype.str if dtype.kind in "mM" else short, kernels
+    )
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -89,7 +107,7 @@ def as_dtype(dtype: Any) -> DType:
 
 
 @lru_cache(maxsize=64)
-def from_dlpack(code: int, bits: int) -> DType:
+def dtype_from_dlpack(code: int, bits: int) -> DType:
     if bits == 8 and code in _DLPACK_BYTES:
         return as_dtype(_DLPACK_BYTES[code])
     if code not in _DLPACK_FAMILIES or bits % 8:

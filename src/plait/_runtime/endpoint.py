@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from copy import copy
+from typing import NamedTuple
 
 from plait import _core
 from plait._runtime import process
@@ -17,72 +17,112 @@ from plait._runtime.bootstrap.rendezvous import Payload, Rendezvous
 from plait._runtime.health.lateness import Lateness
 from plait._runtime.health.peers import Peers
 from plait._runtime.health.watchdog import Watchdog
-from plait._runtime.planning.planner import Planner
+from plait._runtime.hooks import ClosedHooks, EngineHooks
+from plait._runtime.lineage import Lineage
+from plait._runtime.process import PeerProcess
 from plait._runtime.settings import Settings
 from plait._system import memfd_create
 from plait._util import hardware
 from plait._util.text import name_ranks
-from plait.algorithms.topology import Topology
 from plait.errors import PeerLostError, PlaitError, StallError, decode, encode
 
-ALL_PIPES_BYTES = 2 << 20  # into one rank
-MIN_PIPE_BYTES = 16 << 10
 # After a loss at start-up, ranks on other hosts get this long to find the one that went first.
 LINGER_SECONDS = 0.6
 
 _open: "weakref.WeakSet[Endpoint]" = weakref.WeakSet()
 
 
+class Loan(NamedTuple):
+    """The memory of a child communicator on one host: a segment in its first member's heap."""
+
+    parent: "Endpoint"
+    members: list[int]  # as ranks of the parent
+    offset: int
+
+
 class Endpoint:
     """The state behind a Communicator: its engine, planner, watchdog and connections."""
 
     def __init__(
-        self, rank: int, peer_table: PeerTable, listeners: Listeners, settings: Settings
+        self,
+        rank: int,
+        peer_table: PeerTable,
+        settings: Settings,
+        origin: Listeners | Loan,
+        lineage: Lineage | None = None,
     ) -> None:
         """Share memory with the ranks on this host, and connect to the rest."""
-        hosts = peer_table.topology.hosts
-        self.rank, self.size, self.peer_table, self.settings = (
-            rank,
-            len(hosts),
-            peer_table,
-            settings,
-        )
+        topology = peer_table.topology
+        self.rank, self.size = rank, topology.ranks
+        self.peer_table, self.settings = peer_table, settings
+        self.lineage = lineage or Lineage.of_world(peer_table, settings)
+        self.planner = self.lineage.planner(rank, topology)
         self._closing = threading.Lock()
-        self.has_lost_work = False  # a Work has failed, which the program may never look at
         self._earlier_exception = getattr(sys, "last_value", None)
-        local = [peer for peer, host in enumerate(hosts) if host == hosts[rank]]
-        layout = _layout(len(local), peer_table.topology, settings)
-        self.planner = Planner(
-            rank, peer_table.topology, settings, layout, table=peer_table.tuning_table
-        )
-        self.log = None
-        if settings.log == "info":
-            from plait._runtime.call_log import CallLog
-
-            self.log = CallLog(rank, self.size)
-        with ExitStack() as on_failure:
-            self._process = process.acquire()
-            on_failure.callback(process.release, self._process)
-            on_failure.callback(listeners.close)
-            self.progress, self.allocate = self._process.progress, self._process.native.allocate
-            try:
-                self.engine, self._peers = self._share_memory(local, layout, listeners)
-            except PeerLostError:
-                time.sleep(LINGER_SECONDS * peer_table.topology.spans_hosts)
-                raise
-            lateness = Lateness(self._process, rank, self._peers.connect)
-            self.watchdog = Watchdog(self.engine, rank, self._peers, lateness, settings.timeout)
-            self.engine.watch, self.connect = self.watchdog, self._peers.connect
-            self._process.serve(self.size)
-            on_failure.callback(self._let_go_of_peers)
-            with _telling_peers(rank, self.watchdog.stop):
-                self._connect_other_hosts(listeners)
-            on_failure.pop_all()
+        self._process = process.acquire()
+        self.allocate, self.lend = self._process.native.allocate, self._process.native.lend
+        try:
+            if isinstance(origin, Loan):
+                self._start(*self._borrow_memory(origin))
+            else:
+                self._meet(origin)
+        except BaseException:
+            process.release(self._process)
+            raise
         _open.add(self)
 
-    def _share_memory(
-        self, local: list[int], layout: _core.Layout, listeners: Listeners
-    ) -> tuple[_core.Engine, Peers]:
+    def _start(self, engine: _core.Engine, local: dict[int, PeerProcess]) -> None:
+        rank, settings = self.rank, self.settings
+        self.engine = engine
+        self._peers = Peers(engine, rank, self.size, local, settings.timeout)
+        lateness = Lateness(self._process, rank, self._peers.connect)
+        self.watchdog = Watchdog(engine, rank, self._peers, lateness, settings.timeout)
+        with _telling_peers(rank, engine.stop):
+            self._process.serve(self.size)
+            if settings.log == "info":
+                from plait._runtime.call_log import CallLog
+
+                engine.log = CallLog(rank, self.size)
+            if settings.trace:
+                from plait._trace.file import start
+
+                name, world_ranks, _ = self.lineage
+                start(engine, settings.trace, name, rank, world_ranks, _core.OPERATIONS)
+        engine.hooks = EngineHooks(
+            engine, self.planner, self.watchdog, self._peers, self._process.progress
+        )
+
+    def _meet(self, listeners: Listeners) -> None:
+        with ExitStack() as on_failure:
+            on_failure.callback(listeners.close)
+            try:
+                self._start(*self._share_memory(listeners))
+            except PeerLostError:
+                time.sleep(LINGER_SECONDS * self.peer_table.topology.spans_hosts)
+                raise
+            on_failure.callback(self._let_go_of_peers)
+            with _telling_peers(self.rank, self.watchdog.stop):
+                self._connect_other_hosts(listeners)
+            on_failure.pop_all()
+
+    def _borrow_memory(self, loan: Loan) -> tuple[_core.Engine, dict[int, PeerProcess]]:
+        parent, members, offset = loan
+        known = parent._peers.local  # read first: it is emptied only after the engine has stopped
+        engine = _core.Engine(
+            parent.engine,
+            self._process.native,
+            self.rank,
+            self.planner.layout,
+            members,
+            offset,
+            self.peer_table.topology.crowding > 1,
+            self.settings.threads,
+        )
+        return engine, {rank: known[member] for rank, member in enumerate(members)}
+
+    def _share_memory(self, listeners: Listeners) -> tuple[_core.Engine, dict[int, PeerProcess]]:
+        hosts, layout = self.peer_table.topology.hosts, self.planner.layout
+        local = [peer for peer, host in enumerate(hosts) if host == hosts[self.rank]]
         locator = ListenerLocator(self.peer_table.socket_names, local[0], listeners.unix)
         with (
             listeners.unix,
@@ -123,7 +163,7 @@ class Endpoint:
                 for peer, identity, fd in zip(local, message["identities"], lifelines, strict=True):
                     watched[peer] = self._process.peer(identity, fd)
                     rendezvous.discard(fd)
-        return engine, Peers(engine, self.rank, self.size, watched, self.settings.timeout)
+        return engine, watched
 
     def _connect_other_hosts(self, listeners: Listeners) -> None:
         if not self.peer_table.topology.spans_hosts or listeners.tcp is None:
@@ -137,25 +177,20 @@ class Endpoint:
         self._peers.control_plane = control_plane
         control_plane.connect_neighbours()
 
-    def publish(self) -> None:
-        """Tell ranks on other hosts where this one is."""
-        if self._peers.control_plane is not None:
-            self._peers.control_plane.publish()
-
     def close(self) -> None:
         """Finish what peers may be waiting for, and leave. Raises if some of that was lost."""
         if not self._closing.acquire(blocking=False):
             return
         try:
             self.engine.announce_closing()
-            for work in self.progress.pending():
-                if work.engine is self.engine and work.must_finish and not self.engine.stopped:
-                    self.publish()
+            for work in self.engine.works():
+                if work._must_finish and not self.engine.stopped:
+                    self._peers.publish()
                     work.wait()
             self._await_delivery()
         finally:
             self._release()
-        if self.has_lost_work and not self.watchdog.has_raised:
+        if self.engine.has_lost_work and not self.engine.has_raised:
             raise self.watchdog.error()
 
     def _await_delivery(self) -> None:
@@ -177,7 +212,7 @@ class Endpoint:
     def abort(self, how: str) -> None:
         """Leave at once. Peers get a PeerLostError."""
         self.watchdog.fail(PeerLostError(f"rank {self.rank} {how}", ranks=[self.rank]))
-        self.watchdog.has_raised = True  # the program has given up its work
+        self.engine.has_raised = True  # the program has given up its work
         self.close()
 
     def finalize(self) -> None:
@@ -201,16 +236,16 @@ class Endpoint:
 
     def _release(self) -> None:
         self.watchdog.stop("")
-        for work in self.progress.pending():
-            if work.engine is self.engine:
-                work.settle_if_done()
+        self.engine.settle(True)
+        self._process.progress.remove(self.engine)
         self._let_go_of_peers()
         _open.discard(self)
         process.release(self._process)
 
     def _let_go_of_peers(self) -> None:
         self._peers.local = {}
-        self.engine.watch = _raiser(self.watchdog.error())  # also undoes their cycle
+        self.engine.hooks = ClosedHooks(self.watchdog.error())
+        self.engine.release()
 
 
 @contextmanager
@@ -224,23 +259,6 @@ def _telling_peers(rank: int, stop: Callable[[str], None]) -> Iterator[None]:
     except BaseException as error:
         stop(encode(PeerLostError(f"rank {rank} failed to start: {error!r}", ranks=[rank])))
         raise
-
-
-def _layout(local: int, topology: Topology, settings: Settings) -> _core.Layout:
-    pipe_bytes = max(MIN_PIPE_BYTES, min(ALL_PIPES_BYTES // local, topology.cache_bytes // 2))
-    return _core.Layout(
-        ranks=local,
-        flags=max(1024, 4 * topology.ranks),
-        half_bytes=settings.buffer_size // 8192 * 4096,
-        pipe_bytes=1 << pipe_bytes.bit_length() - 1,
-    )
-
-
-def _raiser(error: PlaitError) -> Callable[[bool], None]:
-    def refuse(_: bool) -> None:
-        raise copy(error)  # a raised one would keep its frames, and their arrays, alive
-
-    return refuse
 
 
 def finalize_all() -> None:

@@ -7,7 +7,7 @@ A NumPy array is a form of its own: it is also an `_Array`, so a union would los
 # A narrower form comes before the wider one that it overlaps.
 # mypy: disable-error-code="overload-overlap"
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar, overload
 
 import numpy as np
@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from typing_extensions import Buffer
 
 from plait import _core
+from plait._core import Work
 from plait._runtime.endpoint import Endpoint
-from plait._runtime.operands.p2p import AnySource, Recv, Send
-from plait._runtime.work import Work
+from plait._runtime.operands.p2p import Recv, Send, Status, Wildcard
 from plait.plan import Plan
 
 class _DLPackTensor(Protocol):
@@ -32,9 +32,6 @@ _T = TypeVar("_T")
 _X = TypeVar("_X", bound=_Array | _Number)
 _Out = TypeVar("_Out", bound=_Array)
 _Element = TypeVar("_Element", bound=np.generic)
-_Method = TypeVar("_Method", bound=Callable[..., Any])
-
-def uses_calls(calls: int, operation: str | None = None) -> Callable[[_Method], _Method]: ...
 
 class Operations:
     rank: int
@@ -728,33 +725,192 @@ class Operations:
     ) -> Work[None] | None: ...
     @overload
     def recv(
-        self, x: _Array, peer: int | AnySource, tag: int = 0, *, async_op: Literal[False] = False
+        self,
+        x: _Array,
+        peer: int | Wildcard,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[False] = False,
+        async_op: Literal[False] = False,
     ) -> int: ...
     @overload
     def recv(
-        self, x: _Array, peer: int | AnySource, tag: int = 0, *, async_op: Literal[True]
+        self,
+        x: _Array,
+        peer: int | Wildcard,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[False] = False,
+        async_op: Literal[True],
     ) -> Work[int]: ...
     @overload
     def recv(
         self,
         x: _Array,
-        peer: int | AnySource | None,
-        tag: int = 0,
+        peer: int | Wildcard,
+        tag: int | Wildcard = 0,
         *,
+        up_to: bool = False,
+        status: Literal[True],
+        async_op: Literal[False] = False,
+    ) -> Status: ...
+    @overload
+    def recv(
+        self,
+        x: _Array,
+        peer: int | Wildcard,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[True],
+        async_op: Literal[True],
+    ) -> Work[Status]: ...
+    @overload
+    def recv(
+        self,
+        x: _Array,
+        peer: int | Wildcard | None,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[False] = False,
         async_op: Literal[False] = False,
     ) -> int | None: ...
     @overload
     def recv(
-        self, x: _Array, peer: int | AnySource | None, tag: int = 0, *, async_op: Literal[True]
+        self,
+        x: _Array,
+        peer: int | Wildcard | None,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[False] = False,
+        async_op: Literal[True],
     ) -> Work[int | None]: ...
     @overload
     def recv(
-        self, x: _Array, peer: int | AnySource, tag: int = 0, *, async_op: bool
+        self,
+        x: _Array,
+        peer: int | Wildcard | None,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[True],
+        async_op: Literal[False] = False,
+    ) -> Status | None: ...
+    @overload
+    def recv(
+        self,
+        x: _Array,
+        peer: int | Wildcard | None,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[True],
+        async_op: Literal[True],
+    ) -> Work[Status | None]: ...
+    @overload
+    def recv(
+        self,
+        x: _Array,
+        peer: int | Wildcard,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[False] = False,
+        async_op: bool,
     ) -> int | Work[int]: ...
     @overload
     def recv(
-        self, x: _Array, peer: int | AnySource | None, tag: int = 0, *, async_op: bool
+        self,
+        x: _Array,
+        peer: int | Wildcard,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[True],
+        async_op: bool,
+    ) -> Status | Work[Status]: ...
+    @overload
+    def recv(
+        self,
+        x: _Array,
+        peer: int | Wildcard | None,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[False] = False,
+        async_op: bool,
     ) -> int | Work[int | None] | None: ...
+    @overload
+    def recv(
+        self,
+        x: _Array,
+        peer: int | Wildcard | None,
+        tag: int | Wildcard = 0,
+        *,
+        up_to: bool = False,
+        status: Literal[True],
+        async_op: bool,
+    ) -> Status | Work[Status | None] | None: ...
+    @overload
+    def probe(
+        self, peer: int | Wildcard = ..., tag: int | Wildcard = ..., *, block: Literal[True] = True
+    ) -> Status: ...
+    @overload
+    def probe(
+        self, peer: int | Wildcard | None = ..., tag: int | Wildcard = ..., *, block: bool = True
+    ) -> Status | None: ...
+    @overload
+    def send_object(
+        self, obj: object, peer: int | None, tag: int = 0, *, async_op: Literal[False] = False
+    ) -> None: ...
+    @overload
+    def send_object(
+        self, obj: object, peer: int | None, tag: int = 0, *, async_op: Literal[True]
+    ) -> Work[None]: ...
+    @overload
+    def send_object(
+        self, obj: object, peer: int | None, tag: int = 0, *, async_op: bool
+    ) -> Work[None] | None: ...
+    @overload
+    def recv_object(
+        self,
+        peer: int | Wildcard,
+        tag: int | Wildcard = 0,
+        *,
+        status: Literal[True],
+        async_op: Literal[False] = False,
+    ) -> tuple[Any, Status]: ...
+    @overload
+    def recv_object(
+        self,
+        peer: int | Wildcard,
+        tag: int | Wildcard = 0,
+        *,
+        status: Literal[True],
+        async_op: Literal[True],
+    ) -> Work[tuple[Any, Status]]: ...
+    @overload
+    def recv_object(
+        self,
+        peer: int | Wildcard | None,
+        tag: int | Wildcard = 0,
+        *,
+        status: bool = False,
+        async_op: Literal[True],
+    ) -> Work[Any]: ...
+    @overload
+    def recv_object(
+        self,
+        peer: int | Wildcard | None,
+        tag: int | Wildcard = 0,
+        *,
+        status: bool = False,
+        async_op: bool = False,
+    ) -> Any: ...
     @overload
     def batch_send_recv(
         self, items: Iterable[Send | Recv], *, async_op: Literal[False] = False

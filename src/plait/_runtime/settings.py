@@ -31,6 +31,7 @@ class Settings(NamedTuple):
     token: str | None = None
     host: str | None = None
     log: str = "off"
+    trace: str | None = None
 
     def shared(self) -> dict[str, str]:
         """Those that all ranks must have alike, because the choice of plan depends on them."""
@@ -120,5 +121,5 @@ _PARSERS: dict[str, tuple[Callable[[str], object], str]] = {
     "log": _one_of(
         "off", "info", false="off", warning="off", error="off", true="info", debug="info"
     ),
-    **dict.fromkeys(("interface", "rank_table", "token", "host"), (str, "any text")),
+    **dict.fromkeys(("interface", "rank_table", "token", "host", "trace"), (str, "any text")),
 }

@@ -94,7 +94,7 @@ def init(
         listeners = Listeners()
         on_failure.callback(listeners.close)
         peer_table = exchange_addresses(locator, rank, size, settings, own, listeners)
-        communicator = Communicator(Endpoint(rank, peer_table, listeners, settings))
+        communicator = Communicator(Endpoint(rank, peer_table, settings, listeners))
         on_failure.pop_all()
     if util := sys.modules.get("multiprocessing.util"):
         util.Finalize(None, finalize_all, exitpriority=0)  # its forked children skip atexit

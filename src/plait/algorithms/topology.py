@@ -1,6 +1,6 @@
 """Where a communicator's ranks are. All ranks have the same description."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -16,6 +16,11 @@ class Topology(NamedTuple):
     @classmethod
     def one_host(cls, ranks: int) -> "Topology":
         return cls((0,) * ranks, (0,) * ranks)
+
+    def subset(self, ranks: Sequence[int]) -> "Topology":
+        """That of these ranks, in this order."""
+        hosts = numbered(self.hosts[rank] for rank in ranks)
+        return self._replace(hosts=hosts, nodes=numbered(self.nodes[rank] for rank in ranks))
 
     @property
     def ranks(self) -> int:

@@ -16,7 +16,7 @@ from plait._util.text import name_ranks
 from plait.algorithms.topology import Topology, numbered
 from plait.errors import ArgumentError
 
-PROTOCOL = 5
+PROTOCOL = 6
 
 
 class Listeners:
@@ -46,14 +46,13 @@ class PeerTable(NamedTuple):
     secret: bytes
     tuning_table: str
 
-    def subset(
-        self, ranks: list[int], socket_names: list[str], addresses: list[sockets.Address | None]
+    def child(
+        self,
+        topology: Topology,
+        socket_names: Sequence[str] = (),
+        addresses: Sequence[sockets.Address | None] = (),
     ) -> "PeerTable":
-        """The peer table of some of the ranks, in that order, behind their new listeners."""
-        topology = self.topology._replace(
-            hosts=numbered(self.topology.hosts[rank] for rank in ranks),
-            nodes=numbered(self.topology.nodes[rank] for rank in ranks),
-        )
+        """The peer table of some of the ranks. On several hosts they have new listeners."""
         secret = derive(self.secret, socket_names[0].encode()) if topology.spans_hosts else b""
         return PeerTable(topology, socket_names, addresses, secret, self.tuning_table)
 

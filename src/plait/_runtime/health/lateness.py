@@ -26,7 +26,7 @@ class Lateness:
         self._process, self._rank, self._connect = owner, rank, connect
 
     def hopeless(
-        self, stalls: Iterable[Stall], snapshot: _core.Snapshot, patience: float
+        self, stalls: Sequence[Stall], snapshot: _core.Snapshot, patience: float
     ) -> Stall | None:
         """A stall that has outlasted the patience, and is not for a rank that is merely late.
 
@@ -34,12 +34,17 @@ class Lateness:
         """
         # News of a rank that runs loses up to a heartbeat at each rank that it passes.
         doubt = patience / 2 + self._process.most_ranks * process.HEARTBEAT_SECONDS
-        found, liveness = None, None
-        for stall in stalls:
-            if stall.seconds < process.HEARTBEAT_SECONDS:
-                continue
-            liveness = liveness or snapshot.liveness
-            blocked = min(stall.seconds, self._blocked_seconds(stall, liveness))
+        long = [stall for stall in stalls if stall.seconds >= process.HEARTBEAT_SECONDS]
+        liveness = snapshot.liveness if long else []
+        times = [min(stall.seconds, self._blocked_seconds(stall, liveness)) for stall in long]
+        # A thread in `wait_any` is blocked only while all of its operations are.
+        least: dict[int, float] = {}
+        for stall, blocked in zip(long, times, strict=True):
+            if stall.is_one_of_several:
+                least[stall.waiter] = min(blocked, least.get(stall.waiter, blocked))
+        found = None
+        for stall, own in zip(long, times, strict=True):
+            blocked = least[stall.waiter] if stall.is_one_of_several else own
             if stall.waiter != Waiter.NONE:
                 self._process.native.report_blocked(stall.waiter == Waiter.MAIN_THREAD, blocked)
             if stall.seconds > patience and blocked > doubt:

@@ -37,6 +37,11 @@ class Peers:
         if self.control_plane is not None:
             self.control_plane.connect(peers)
 
+    def publish(self) -> None:
+        """Tell ranks on other hosts where this one is."""
+        if self.control_plane is not None:
+            self.control_plane.publish()
+
     def exited(self) -> set[int]:
         gone = exited(self.local)
         if self.control_plane is not None:

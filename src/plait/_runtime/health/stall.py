@@ -30,6 +30,7 @@ class Stall(NamedTuple):
     awaited: list[int]
     neighbours: list[int]  # the ranks whose bytes it waits for
     all_have_entered: bool = False
+    is_one_of_several: bool = False  # in `wait_any`
 
 
 def find_stalls(
@@ -44,7 +45,9 @@ def find_stalls(
         busy = [report.rank for report in unfinished if report.waits_for is None]
         awaited = missing or busy or call.awaited or [rank]
         facts = call.stalled_seconds, call.waiter, call.is_on_slow_link
-        stalls.append(Stall(*facts, None, awaited, call.awaited, not missing))
+        stalls.append(
+            Stall(*facts, None, awaited, call.awaited, not missing, call.is_one_of_several)
+        )
     longest = {
         (message.peer, message.waiter): message
         for message in sorted(snapshot.messages, key=lambda message: message.stalled_seconds)
@@ -53,7 +56,7 @@ def find_stalls(
     for (peer, waiter), message in longest.items():
         awaited = [report.rank for report in others] or [rank] if peer == ANY_PEER else [peer]
         facts = message.stalled_seconds, waiter, message.is_on_slow_link
-        stalls.append(Stall(*facts, message, awaited, awaited))
+        stalls.append(Stall(*facts, message, awaited, awaited, False, message.is_one_of_several))
     return stalls
 
 

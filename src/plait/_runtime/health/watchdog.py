@@ -46,7 +46,6 @@ class Watchdog:
         self._engine, self._rank, self._peers, self.timeout = engine, rank, peers, timeout
         self._lateness, self._has_told_of_lateness = lateness, False
         self._published, self._excused_until = 0, 0.0
-        self.has_raised = False  # so the program knows why the engine has stopped
         self._ended_links: set[int] = set()
         self.closed_because = "the communicator is closed"
 
@@ -54,7 +53,7 @@ class Watchdog:
         """`refused` says that the engine has turned down new work, because a peer has failed."""
         self.look(refused)
         if self._engine.stopped:
-            self.has_raised = True
+            self._engine.has_raised = True
             raise self.error()
 
     def look(self, refused: bool = False) -> None:
@@ -187,7 +186,7 @@ class Watchdog:
                 continue
             if not (message.sends or message.is_observed or senders & died):
                 continue  # the program may have no more use for it
-            what = f"{'receiving' if message.sends else 'sending'} a message with tag {message.tag}"
+            what = f"{'receiving' if message.sends else 'sending'} a message with {_tag(message)}"
             if message.peer == ANY_PEER and (died or len(gone) == len(reports) - 1 > 0):
                 return lost(gone, what, self._call(message, reports[self._rank]))
             both_closing = {self._rank, message.peer} <= closing
@@ -266,7 +265,7 @@ class Watchdog:
 
     def _operation(self, stall: Stall, own: StatusReport) -> str:
         if message := stall.message:
-            return f"{'send' if message.sends else 'recv'}(tag {message.tag})"
+            return f"{'send' if message.sends else 'recv'}({_tag(message)})"
         return self._describe(own, own.entered)
 
     def _call(self, message: _core.PendingMessage | None, own: StatusReport) -> FailedCall:
@@ -280,6 +279,10 @@ class Watchdog:
         record = self._peers.record(report, sequence)
         details = f", {signature.describe(signature.decode(record[1]))}" if record else ""
         return f"collective call {sequence}{details}"
+
+
+def _tag(message: _core.PendingMessage) -> str:
+    return "any tag" if message.is_any_tag else f"tag {message.tag}"
 
 
 def _failure(reports: Reports, before_finishing: int | None = None) -> PlaitError | None:

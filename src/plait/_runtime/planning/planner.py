@@ -1,4 +1,4 @@
-"""From a validated call to what the engine runs: select, prove, bind and sign."""
+"""Chooses and proves the plan for a collective, root and size class. The core does the rest."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plait import _core
-from plait._runtime import dtypes, signature
-from plait._runtime.planning import shapes
-from plait._runtime.planning.binder import Counts, Padding, bind, counts_by_peer, padding_for
+from plait._runtime import signature
 from plait._runtime.planning.policy import AlgorithmPolicy
 from plait._runtime.planning.program import Program
 from plait._runtime.settings import Settings
@@ -19,7 +17,7 @@ from plait.algorithms.topology import Topology
 from plait.check import check_plan, prove
 from plait.errors import ArgumentError, PlanError
 from plait.plan import Buffer, Plan
-from plait.plan.collective import REDUCING, Layout
+from plait.plan.collective import REDUCING
 from plait.plan.lowering import (
     one_stream_per_rank,
     only_writes_scratch,
@@ -28,33 +26,35 @@ from plait.plan.lowering import (
     unit_by_unit,
 )
 
-# Direct plans stage nothing. Rounds only bound the time between two looks at other work.
-DIRECT_CHUNK_BYTES = 4 << 20
 
+class Query(NamedTuple):
+    """All that a choice depends on."""
 
-class CallSpec(NamedTuple):
     collective: str
-    counts: Counts
-    dtype: dtypes.DType | None
-    op: str | None
-    root: int | None
-    algorithm: str | Plan | None
-    in_place: bool = False
-    shape: tuple[int, ...] = ()  # of this rank's input, or else of its output
+    root: int | None = None
+    algorithm: str | Plan | None = None
+    rounds_off: bool = False  # the order of a reduction can show in its bits
+    averages: bool = False
+    block_bytes: int = 0  # of the largest block
 
 
-class BoundCall(NamedTuple):
-    native: _core.Call
-    layout: Layout
-    writes_input: bool
-    peers: frozenset[int]  # those that this rank signals or waits for
-    choice: str = ""  # the algorithm and the reason, for the log
-    padding: Padding | None = None
-    widens: bool = False  # it runs on float32 copies of float16 arrays
+class Selection(NamedTuple):
+    """The programs for the calls whose largest block has from `first_bytes` to `last_bytes`."""
+
+    first_bytes: int
+    last_bytes: int
+    staged: Program
+    direct: Program | None  # for when all ranks' arrays are shared
+    reason: str  # with the algorithm, for the log
+    native: _core.Selection
+
+    @property
+    def plan(self) -> str:
+        return self.staged.plan.name
 
 
 class Planner:
-    """A communicator's maker of bound calls."""
+    """The maker of selections for one rank of a topology."""
 
     def __init__(
         self,
@@ -68,129 +68,105 @@ class Planner:
         self.selector = Selector(topology, layout.half_bytes)
         self._policy = AlgorithmPolicy(rank, topology, settings, self.selector, table)
         self._strict = settings.deterministic == "strict"
-        self._layout, self._chunk_bytes = layout, topology.chunk_bytes
-        self.bound = lru_cache(maxsize=4096)(self._bind)
+        self.layout = layout
+        self._for_class = lru_cache(maxsize=1024)(self._select)
 
-    def _bind(self, spec: CallSpec) -> BoundCall:
-        item_bytes = 0 if spec.dtype is None else spec.dtype.itemsize
-        plan, direct_plan, choice = self._choose(spec, spec.counts.largest * item_bytes)
-        program = self._fitted(_staged_program(plan, self._rank, self.topology.hosts), spec)
-        # A partial sum that is stored as float16 can overflow, where the average would not.
-        widens = spec.op == "avg" and spec.dtype == np.float16 and program.stores_partial_sums
-        dtype = np.dtype(np.float32) if widens else spec.dtype
-        if widens:
-            item_bytes, direct_plan = 4, None
-        kernel = None
-        if dtype is not None and spec.collective in REDUCING:
-            kernel = dtypes.kernel_for(dtype, spec.op)
-        half_bytes = self._layout.half_bytes
+    def select(self, query: Query) -> Selection:
+        """A size class runs from a power of two, or a threshold of the tuned table, to the next."""
+        size = query.block_bytes
+        power = 1 << size.bit_length()
+        edges = [power // 2, power, *self._policy.thresholds(query.collective)]
+        first = max(edge for edge in edges if edge <= size)
+        last = min(edge for edge in edges if edge > size) - 1
+        algorithm = _checked_algorithm(query.algorithm, query.collective)
+        return self._for_class(query._replace(algorithm=algorithm, block_bytes=first), last)
+
+    def _select(self, query: Query, last_bytes: int) -> Selection:
+        plan, direct_plan, reason = self._choose(query)
+        program = self._fitted(_staged_program(plan, self._rank, self.topology.hosts), query)
         direct, needs = None, set()
         if direct_plan is not None:
             needs = remote_arrays(direct_plan)
-            if spec.collective in ("gather", "scatter"):
+            if query.collective in ("gather", "scatter"):
                 # Else a rank with a private array could not start before the root's are known.
                 needs = {Buffer.INPUT, Buffer.OUTPUT}
-            direct_program = self._fitted(_program(direct_plan, self._rank), spec)
-            direct = bind(direct_program, spec.counts, item_bytes, DIRECT_CHUNK_BYTES, half_bytes)
+            direct = self._fitted(_program(direct_plan, self._rank), query)
 
-        fields = _fields(spec)
-        compared = dict(fields)
-        sent: list[int] = []
-        expected: list[int] = []
-        if program.is_pairwise:
-            compared.pop("count", None)
-            sent, expected = counts_by_peer(program, spec.counts)
-        shape = shapes.compared(spec.collective, spec.shape, spec.counts.each)
-        block_shapes = []
-        if program.is_pairwise and spec.collective != "all_to_all":
-            blocks = map(max, sent, expected)
-            shape, block_shapes = (), [shapes.of_block(spec.shape, count) for count in blocks]
-        if len(shown := shape or spec.shape) > 1:
-            fields["shape"] = shapes.describe(shown)
-        call = _core.Call(
-            signature.digest(signature.encode(compared)),
-            signature.encode(fields),
-            bind(program, spec.counts, item_bytes, self._chunk_bytes, half_bytes),
-            direct,
-            (Buffer.INPUT in needs, Buffer.OUTPUT in needs),
-            kernel,
-            self._ranks if spec.op == "avg" else 1,
-            sent,
-            expected,
-            shape,
-            block_shapes,
+        # The core puts what varies from call to call between these two.
+        root = {} if query.root is None else {"root": str(query.root)}
+        asked = query.algorithm
+        head = signature.encode({"operation": query.collective, **root})
+        name = f"plan {asked.digest}" if isinstance(asked, Plan) else asked or "auto"
+        tail = b"\n" + signature.encode({"algorithm": name})
+        native = _core.Selection(
+            staged=program.native,
+            direct=direct.native if direct else None,
+            direct_needs=(Buffer.INPUT in needs, Buffer.OUTPUT in needs),
+            # A rank finds another's blocks by its own sizes.
+            direct_needs_equal_blocks=query.collective in PAIRWISE,
+            chunk_bytes=self.topology.chunk_bytes,
+            layout=self.layout,
+            ranks=self._ranks,
+            head=head.decode(),
+            tail=tail.decode(),
+            signature=signature.digest(head + tail),
         )
-        layout, padding = plan.collective.layout, padding_for(program, spec.counts)
-        return BoundCall(call, layout, program.writes_input, program.peers, choice, padding, widens)
+        return Selection(query.block_bytes, last_bytes, program, direct, reason, native)
 
-    def _choose(self, spec: CallSpec, block_bytes: int) -> tuple[Plan, Plan | None, str]:
+    def _choose(self, query: Query) -> tuple[Plan, Plan | None, str]:
         """The plan for private arrays, perhaps one for when all ranks' are shared, and why."""
-        collective, asked = spec.collective, spec.algorithm
+        collective, asked, block_bytes = query.collective, query.algorithm, query.block_bytes
         can_share = "direct" in ALGORITHMS[collective] and not self.topology.spans_hosts
         if collective in PAIRWISE:
-            # A rank finds another's blocks by its own sizes. So all must be equal, and every pair
-            # must have compared them before any data moves, as in the built-in plan.
-            can_share &= spec.counts.are_equal and not isinstance(asked, Plan)
-        strict = self._strict and collective in REDUCING and _rounds_off(spec.dtype)
+            # Every pair must compare its sizes before any data moves, as in the built-in plan.
+            can_share &= not isinstance(asked, Plan)
+        strict = self._strict and collective in REDUCING and query.rounds_off
         if isinstance(asked, Plan):
-            self._check_purpose(asked, spec)
+            self._check_purpose(asked, query)
             if strict:
                 _require_rank_order(asked)
             shares = can_share and remote_arrays(asked)
             return asked, asked if shares else None, f"plan {asked.name} (given by the call)"
 
         if asked == "direct":
-            self.selector.plan(collective, asked, spec.root)  # the collective may have none
+            self.selector.plan(collective, asked, query.root)  # the collective may have none
         name, reason = self._policy.staged(collective, asked, block_bytes, strict)
-        plan = self.selector.plan(collective, name, spec.root)
+        plan = self.selector.plan(collective, name, query.root)
         if strict and name not in IN_RANK_ORDER:
             _require_rank_order(plan)
         choice = f"{name} ({reason})"
         # The direct plan is a mesh, and has to be ready even if no array turns out to be shared.
         pays = 1 < self._ranks <= MESH_RANKS and block_bytes >= DIRECT_BYTES
         if can_share and self._policy.shares(collective, asked, pays):
-            direct = self.selector.plan(collective, "direct", spec.root)
-            if not (spec.in_place and direct.collective.layout == "separate"):
-                return plan, direct, f"{choice}, or direct if all ranks' arrays are shared"
+            direct = self.selector.plan(collective, "direct", query.root)
+            return plan, direct, f"{choice}, or direct if all ranks' arrays are shared"
         return plan, None, choice
 
-    def _check_purpose(self, plan: Plan, spec: CallSpec) -> None:
+    def _check_purpose(self, plan: Plan, query: Query) -> None:
         def purpose(collective: str, ranks: int, root: int | None) -> str:
             return f"{collective} on {ranks} ranks" + ("" if root is None else f" with root {root}")
 
         collective = plan.collective
         has = purpose(collective.name, collective.ranks, collective.root)
-        needs = purpose(spec.collective, self._ranks, spec.root)
+        needs = purpose(query.collective, self._ranks, query.root)
         if has != needs:
             raise ArgumentError(f"algorithm is a plan for {has}; allowed: one for {needs}")
         prove(plan)
 
-    def _fitted(self, program: Program, spec: CallSpec) -> Program:
+    def _fitted(self, program: Program, query: Query) -> Program:
         """Adapt a correct plan to this call, or refuse it."""
-        if program.flags > self._layout.flags:
+        if program.flags > self.layout.flags:
             program = _with_fewer_channels(program)
-        if spec.op == "avg" and program.mixed_reductions:
+        if query.averages and program.mixed_reductions:
             program = _for_averages(program)
 
-        collective, counts = program.plan.collective, spec.counts
-        if collective.counts is not None:
+        if program.plan.collective.counts is not None:
             cause = "it is proved only for the block sizes that it names"
-        elif not isinstance(counts.each, int) and collective.lengths == "even":
-            cause = "it is for equal blocks, and the counts are uneven"
-        elif counts.received is not None and not program.is_pairwise:
-            cause = "it passes blocks through ranks that do not know their sizes"
-        elif counts.received not in (None, counts.each) and collective.layout == "aliased":
-            cause = "it is proved only in place, where send_counts and recv_counts are equal"
-        elif program.flags > self._layout.flags:
-            cause = f"a rank waits on {program.flags} channels; the limit is {self._layout.flags}"
+        elif program.flags > self.layout.flags:
+            cause = f"a rank waits on {program.flags} channels; the limit is {self.layout.flags}"
         else:
             return program
         raise PlanError(f"plan {program.plan.name} cannot run this call: {cause}")
-
-
-def _rounds_off(dtype: dtypes.DType | None) -> bool:
-    """Whether the order of a reduction can show in its bits."""
-    return dtype is not None and dtype.kind not in "biu"
 
 
 def _require_rank_order(plan: Plan) -> None:
@@ -205,35 +181,13 @@ def _require_rank_order(plan: Plan) -> None:
         )
 
 
-def checked_algorithm(algorithm: object, collective: str) -> str | Plan | None:
+def _checked_algorithm(algorithm: object, collective: str) -> str | Plan | None:
     if isinstance(algorithm, str):
         name = canonical_name(algorithm, collective)
         return None if name == "auto" else name
     if algorithm is None or isinstance(algorithm, Plan):
         return algorithm
     raise ArgumentError(f"algorithm is {algorithm!r}; allowed: a name, a plan or None")
-
-
-def refusal(collective: str, reason: object) -> _core.Call:
-    """A call that only takes a sequence number, so that the next one pairs with no earlier one."""
-    description = signature.encode({"operation": collective, "refused": str(reason)})
-    return _core.Call(signature.digest(description), description)
-
-
-def _fields(spec: CallSpec) -> signature.Fields:
-    algorithm, counts = spec.algorithm, spec.counts
-    if isinstance(algorithm, Plan):
-        algorithm = f"plan {algorithm.digest}"
-    count = counts.each if isinstance(counts.each, int) else list(counts.each)
-    values = {
-        "operation": spec.collective,
-        "root": spec.root,
-        "dtype": None if spec.dtype is None else dtypes.label(spec.dtype),
-        "count": None if spec.dtype is None or counts.received else count,
-        "op": spec.op,
-        "algorithm": algorithm or "auto",
-    }
-    return {name: str(value) for name, value in values.items() if value is not None}
 
 
 @lru_cache(maxsize=256)

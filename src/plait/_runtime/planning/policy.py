@@ -19,6 +19,10 @@ class AlgorithmPolicy:
         self._preferred = dict(settings.algorithm)
         self._tuned = tuned_choices(table, topology, warn=rank == 0)
 
+    def thresholds(self, collective: str) -> list[int]:
+        """The block sizes at which the tuned table changes the algorithm."""
+        return [start for start, _ in self._tuned.get(collective, ())]
+
     def shares(self, collective: str, asked: str | None, pays: bool) -> bool:
         """Whether arrays that are all shared should take the direct plan."""
         wish = asked or self._preferred.get(collective)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plait import _core
+from plait._runtime.planning import geometry
 from plait.algorithms.catalog import PAIRWISE
 from plait.check import prove
 from plait.errors import PlanError
@@ -72,7 +73,27 @@ class Program:
             for index in indices:
                 self._add(plan.task(index), index)
             self.stream_ends.append(len(self.steps))
-        self.native = _core.Program(self.steps, self.operands, self.stream_ends, self.chunks)
+        self.native = _core.Program(
+            self.steps, self.operands, self.stream_ends, self.chunks, self.geometry
+        )
+
+    @cached_property
+    def geometry(self) -> geometry.Geometry:
+        collective, rank = self.plan.collective, self.rank
+        return geometry.Geometry(
+            block_counts=geometry.count_numbers(collective, rank, self.blocks),
+            places=[(place.buffer, place.position) for place in self.places],
+            own_counts=geometry.own_counts(collective, rank),
+            alias_starts=geometry.alias_starts(collective, rank),
+            pair_counts=geometry.pair_counts(collective, rank) if self.is_pairwise else [[], []],
+            slots=self.slots,
+            uniform_units=collective.chunks * self.is_uniform,
+            layout=collective.layout,
+            needs_equal_blocks=collective.lengths == "even",
+            writes_input=self.writes_input,
+            stores_partial_sums=self.stores_partial_sums,
+            swaps_staging=self.ranks_only_trade,
+        )
 
     @cached_property
     def peers(self) -> frozenset[int]:

@@ -1,0 +1,50 @@
+"""What a communicator inherits from the one that it was split from."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from plait import _core
+from plait._runtime import signature
+from plait._runtime.bootstrap.peer_table import PeerTable
+from plait._runtime.planning.planner import Planner
+from plait._runtime.settings import Settings
+from plait.algorithms.topology import Topology
+
+ALL_PIPES_BYTES = 2 << 20  # into one rank
+MIN_PIPE_BYTES = 16 << 10
+
+
+class Lineage(NamedTuple):
+    """A communicator's place among those that descend from one call of `init`."""
+
+    name: str  # the same on all of its ranks
+    world_ranks: Sequence[int]
+    planner: Callable[[int, Topology], Planner]  # shared, so that a child plans nothing anew
+
+    @classmethod
+    def of_world(cls, peer_table: PeerTable, settings: Settings) -> "Lineage":
+        @lru_cache(maxsize=64)
+        def planner(rank: int, topology: Topology) -> Planner:
+            layout = layout_for(rank, topology, settings)
+            return Planner(rank, topology, settings, layout, peer_table.tuning_table)
+
+        name = f"{signature.digest(peer_table.socket_names[0].encode()):016x}"
+        return cls(name, range(peer_table.topology.ranks), planner)
+
+    def child(self, sequence: int, members: list[int]) -> "Lineage":
+        """`sequence` is that of the split among the parent's calls."""
+        world_ranks = [self.world_ranks[member] for member in members]
+        return Lineage(f"{self.name}/{sequence}.{members[0]}", world_ranks, self.planner)
+
+
+def layout_for(rank: int, topology: Topology, settings: Settings) -> _core.Layout:
+    """The layout of the memory that the ranks on this rank's host share."""
+    local = topology.hosts.count(topology.hosts[rank])
+    pipe_bytes = max(MIN_PIPE_BYTES, min(ALL_PIPES_BYTES // local, topology.cache_bytes // 2))
+    return _core.Layout(
+        ranks=local,
+        flags=max(1024, 4 * topology.ranks),
+        half_bytes=settings.buffer_size // 8192 * 4096,
+        pipe_bytes=1 << pipe_bytes.bit_length() - 1,
+    )
