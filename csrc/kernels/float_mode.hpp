@@ -32,8 +32,7 @@ inline void set_float_mode(uint64_t mode) { fesetround(int(mode)); }
 inline bool has_default_float_mode() { return (float_mode() & kModeBits) == kDefaultMode; }
 
 // Compilers move arithmetic across a change of mode, but not out of a call through a pointer.
-[[gnu::noinline]] void run_in_default_float_mode(Kernel kernel,
-                                                            const Operands& operands) {
+[[gnu::noinline]] void run_in_default_float_mode(Kernel kernel, const Operands& operands) {
   const volatile Kernel opaque = kernel;
   const uint64_t mode = float_mode();
   set_float_mode(kDefaultMode);

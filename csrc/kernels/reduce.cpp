@@ -233,6 +233,7 @@ void conversion(std::byte* to, const std::byte* from, size_t elements) {
 
 }  // namespace
 
-constinit const Kernels PLAIT_KERNELS{reduce_kernel, copy_to_all, copy_all, conversion<true>, conversion<false>};
+constinit const Kernels PLAIT_KERNELS{reduce_kernel, copy_to_all, copy_all, conversion<true>,
+                                      conversion<false>};
 
 }  // namespace plait

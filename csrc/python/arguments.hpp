@@ -48,7 +48,8 @@ struct Caller {
 using Method = nb::object(Caller& caller, const Arguments& arguments);
 
 // In collectives.cpp, objects.cpp and messages.cpp.
-Method all_reduce, reduce, broadcast, all_gather, gather, reduce_scatter, scatter, all_to_all, barrier;
+Method all_reduce, reduce, broadcast, all_gather, gather, reduce_scatter, scatter, all_to_all,
+    barrier;
 Method broadcast_object, gather_object, all_gather_object, send_object, recv_object;
 Method send, recv, probe, batch_send_recv;
 

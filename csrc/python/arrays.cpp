@@ -40,7 +40,8 @@ TensorType tensor_type(PyTypeObject* type) {
   // A bare DLTensor does not say whether it may be written. PyTorch's always may.
   const nb::object capsule = nb::getattr(object, "__dlpack_c_exchange_api__", nb::none());
   if (found.is_torch && PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) {
-    const auto* api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    const auto* api =
+        static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
     if (api->major == 1 && api->view) found.api = api;
   }
   return recent = found;
@@ -69,19 +70,21 @@ nb::object view_by_exchange(const ExchangeApi& api, PyObject* value) {
     lengths[axis] = tensor.lengths[axis];
     strides[axis] = tensor.strides[axis] * (tensor.bits / 8 * tensor.lanes);
   }
-  return checked(PyArray_NewFromDescr(&PyArray_Type, descr_of(tensor), tensor.axes, lengths, strides,
-                                      static_cast<char*>(tensor.data) + tensor.byte_offset,
+  return checked(PyArray_NewFromDescr(&PyArray_Type, descr_of(tensor), tensor.axes, lengths,
+                                      strides, static_cast<char*>(tensor.data) + tensor.byte_offset,
                                       NPY_ARRAY_WRITEABLE, nullptr));
 }
 
 // DLPack exports a tensor's memory, whether or not that holds its values.
 void check_torch_tensor(Name name, nb::handle tensor, nb::handle view) {
   static PyObject *const is_neg = PyUnicode_InternFromString("is_neg"),
-                  *const is_conj = PyUnicode_InternFromString("is_conj"),
-                  *const untyped_storage = PyUnicode_InternFromString("untyped_storage"),
-                  *const data_ptr = PyUnicode_InternFromString("data_ptr"),
-                  *const nbytes = PyUnicode_InternFromString("nbytes");
-  const auto refuse = [&](const char* cause) { support("refuse_array")(name.str(), tensor, cause); };
+                         *const is_conj = PyUnicode_InternFromString("is_conj"),
+                         *const untyped_storage = PyUnicode_InternFromString("untyped_storage"),
+                         *const data_ptr = PyUnicode_InternFromString("data_ptr"),
+                         *const nbytes = PyUnicode_InternFromString("nbytes");
+  const auto refuse = [&](const char* cause) {
+    support("refuse_array")(name.str(), tensor, cause);
+  };
   PyArrayObject* const array = as_array(view);
   if (call_method(tensor, is_neg).is(Py_True)) {
     refuse("it is negated lazily; resolve_neg() gives one that holds its values");
@@ -150,7 +153,8 @@ void check_writable(Name name, const Array& array, PyObject* value, const char* 
     reject("{} is read-only{}; allowed: a writable array{}", name.str(),
            is_export ? " (it is immutable, or exports only a copy of itself)" : "", advice);
   }
-  if (array.bytes() && !is_nested(array) && nb::cast<bool>(support("overlaps_itself")(array.object))) {
+  if (array.bytes() && !is_nested(array) &&
+      nb::cast<bool>(support("overlaps_itself")(array.object))) {
     reject(
         "{} has shape {} and strides {}, so its elements overlap; "
         "allowed: an array whose elements each have their own memory",
@@ -194,7 +198,8 @@ bool overlap(const Array& a, const Array& b) {
 
 bool is_rows_of(const Array& part, const Array& whole, size_t first, size_t rows) {
   const bool has_rows = !whole.lengths().empty();
-  if (part.data() != whole.data() + (has_rows ? ptrdiff_t(first) * PyArray_STRIDE(whole.get(), 0) : 0)) {
+  if (part.data() !=
+      whole.data() + (has_rows ? ptrdiff_t(first) * PyArray_STRIDE(whole.get(), 0) : 0)) {
     return false;
   }
   if (!part.is_strided() && !whole.is_strided()) return true;

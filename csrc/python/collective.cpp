@@ -8,7 +8,8 @@ namespace {
 ShapeRule shape_rule(OperationKind kind) {
   using enum OperationKind;
   if (kind == all_to_all || kind == reduce_scatter) return ShapeRule::rows;
-  return kind == all_gather || kind == gather || kind == scatter ? ShapeRule::blocks : ShapeRule::whole;
+  return kind == all_gather || kind == gather || kind == scatter ? ShapeRule::blocks
+                                                                 : ShapeRule::whole;
 }
 
 [[gnu::noinline]] void add_shapes(CallTraits& traits, Lengths lengths) {
@@ -28,14 +29,16 @@ ShapeRule shape_rule(OperationKind kind) {
                      collective.op ? dtype->kernels[collective.op] : copy_kernel,
                      shape_rule(collective.kind), lengths);
   } catch (const UnfitPlan& cause) {
-    raise_error("PlanError", "plan {} cannot run this call: {}", sizes.choice.attr("plan"), cause.what());
+    raise_error("PlanError", "plan {} cannot run this call: {}", sizes.choice.attr("plan"),
+                cause.what());
   }
 }
 
 [[gnu::cold]] void write_log(PyEngine& engine, const Collective& collective, nb::object choice) {
   const auto& table = collective.counts.table;
-  const auto counts = table.empty() ? std::vector{collective.counts.each}
-                                    : std::vector(table.begin(), table.begin() + engine.engine->ranks());
+  const auto counts = table.empty()
+                          ? std::vector{collective.counts.each}
+                          : std::vector(table.begin(), table.begin() + engine.engine->ranks());
   engine.log.attr("collective")(kOperationNames[size_t(collective.kind)], counts,
                                 collective.dtype ? collective.dtype->name() : nb::str(""),
                                 kOpNames[collective.op], collective.root, choice.attr("reason"));
@@ -55,7 +58,8 @@ void prepare(PyEngine& engine, const Collective& collective, Operation& operatio
   CallTraits traits{.dtype = dtype ? dtype->signature : 0,
                     .op = collective.op,
                     .is_in_place = collective.is_in_place};
-  const Array* const shaped = collective.input.array ? collective.input.array : collective.output.array;
+  const Array* const shaped =
+      collective.input.array ? collective.input.array : collective.output.array;
   const Lengths lengths = shaped ? shaped->lengths() : Lengths();
   if (lengths.size() > 1) add_shapes(traits, lengths);
   const Array* const input = collective.input.array;
@@ -75,12 +79,14 @@ void prepare(PyEngine& engine, const Collective& collective, Operation& operatio
       traits.is_strided = true;
     }
     if (!traits.is_shared) continue;
-    const uint64_t offset = side.bytes ? engine.engine->process().heap().offset_of(side.data, side.bytes) : kNoArray;
+    const uint64_t offset =
+        side.bytes ? engine.engine->process().heap().offset_of(side.data, side.bytes) : kNoArray;
     invocation.heap_offsets[at] = offset;
     traits.is_shared = offset != kPrivate || !selection.direct_needs[at];
   }
 
-  if (!sizes.call || !sizes.call->is_bound_to(traits, counts)) bind_anew(sizes, collective, traits, lengths);
+  if (!sizes.call || !sizes.call->is_bound_to(traits, counts))
+    bind_anew(sizes, collective, traits, lengths);
   operation.call = sizes.call;
   invocation.call = operation.call.get();
   invocation.request = &operation.request;

@@ -39,11 +39,13 @@ bool read_plain_rows(PyObject* counts, size_t ranks, uint64_t* rows) {
     }
   } else {
     PyArrayObject* const array = as_array(counts);
-    if (!PyArray_CheckExact(counts) || PyArray_TYPE(array) != NPY_INT64 || PyArray_NDIM(array) != 1 ||
-        size_t(PyArray_DIM(array, 0)) != ranks || !PyArray_ISNOTSWAPPED(array)) {
+    if (!PyArray_CheckExact(counts) || PyArray_TYPE(array) != NPY_INT64 ||
+        PyArray_NDIM(array) != 1 || size_t(PyArray_DIM(array, 0)) != ranks ||
+        !PyArray_ISNOTSWAPPED(array)) {
       return false;
     }
-    for (size_t rank = 0; rank < ranks; ++rank) std::memcpy(rows + rank, PyArray_GETPTR1(array, rank), 8);
+    for (size_t rank = 0; rank < ranks; ++rank)
+      std::memcpy(rows + rank, PyArray_GETPTR1(array, rank), 8);
   }
   return std::all_of(rows, rows + ranks, [](uint64_t count) { return count <= kMostRows; });
 }
@@ -94,8 +96,10 @@ Blocks split(const Array& source, const char* name, PyObject* counts, size_t ran
   Blocks blocks{source.rows() / ranks};
   if (counts == Py_None) {
     if (blocks.each * ranks == source.rows()) return blocks;
-    reject("x has shape {}; allowed: a number of rows that divides among {} ranks, or pass {}= with the rows of each",
-           source.shape(), ranks, name);
+    reject(
+        "x has shape {}; allowed: a number of rows that divides among {} ranks, or pass {}= with "
+        "the rows of each",
+        source.shape(), ranks, name);
   }
   blocks.table.reserve(2 * ranks);
   read_rows(name, counts, ranks, blocks.table);
@@ -113,7 +117,8 @@ struct Form {
   bool fits(const Array& array) const {
     const Lengths lengths = array.lengths();
     if (rows == kNoRows) return std::ranges::equal(lengths, row);
-    return !lengths.empty() && size_t(lengths[0]) == rows && std::ranges::equal(lengths.subspan(1), row);
+    return !lengths.empty() && size_t(lengths[0]) == rows &&
+           std::ranges::equal(lengths.subspan(1), row);
   }
 
   nb::tuple shape() const {
@@ -131,7 +136,8 @@ Array output_for(PyObject* out, const Array& source, Form form, std::optional<Fo
   if (out == Py_None) return new_array(*source.dtype, form.rows, form.row);
   Array output = writable("out", out);
   if (output.dtype != source.dtype) {
-    reject("out has dtype {}; allowed: {}, as x has", output.object.attr("dtype"), source.object.attr("dtype"));
+    reject("out has dtype {}; allowed: {}, as x has", output.object.attr("dtype"),
+           source.object.attr("dtype"));
   }
   if (form.fits(output) || (other && other->fits(output))) return output;
   const bool has_other = other && !other->shape().equal(form.shape());
@@ -150,14 +156,16 @@ bool is_own_block(const Array& part, const Array& joined, const Blocks& blocks, 
   const size_t first = is_stacked ? position.rank : blocks.before(position.rank);
   const size_t rows = is_stacked ? 1 : blocks.of(position.rank);
   if (is_rows_of(part, joined, first, rows)) return true;
-  reject_overlap(nb::str("the smaller as rows {} to {} of the larger").format(first, first + rows - 1));
+  reject_overlap(
+      nb::str("the smaller as rows {} to {} of the larger").format(first, first + rows - 1));
 }
 
 nb::handle result_of(const Arguments& arguments, const Array& output) {
   return arguments.out == Py_None ? nb::handle(output.object) : nb::handle(arguments.out);
 }
 
-nb::object run_reduction(Caller& caller, OperationKind kind, int32_t root, const Arguments& arguments) {
+nb::object run_reduction(Caller& caller, OperationKind kind, int32_t root,
+                         const Arguments& arguments) {
   Collective call{kind, root, arguments.algorithm};
   if (!PyArray_CheckExact(arguments.x) && is_number(arguments.x)) {
     return reduce_number(caller, std::move(call), arguments);
@@ -174,7 +182,8 @@ nb::object run_reduction(Caller& caller, OperationKind kind, int32_t root, const
   } else if (has_result) {
     output = output_for(arguments.out, source, {Form::kNoRows, source.lengths()});
     call.output = output, call.is_in_place = overlap(source, output), result = arguments.out;
-    if (call.is_in_place && !is_rows_of(source, output, 0, output.rows())) reject_overlap("x itself");
+    if (call.is_in_place && !is_rows_of(source, output, 0, output.rows()))
+      reject_overlap("x itself");
   }
   call.dtype = source.dtype;
   call.op = read_op(arguments.op, *source.dtype);
@@ -182,7 +191,8 @@ nb::object run_reduction(Caller& caller, OperationKind kind, int32_t root, const
   return run(caller, call, is_true(arguments.async_op), result);
 }
 
-nb::object run_gather(Caller& caller, OperationKind kind, int32_t root, const Arguments& arguments) {
+nb::object run_gather(Caller& caller, OperationKind kind, int32_t root,
+                      const Arguments& arguments) {
   Collective call{kind, root, arguments.algorithm};
   const Position position(caller, root);
   const auto [rank, ranks, has_result] = position;
@@ -197,7 +207,8 @@ nb::object run_gather(Caller& caller, OperationKind kind, int32_t root, const Ar
   const Array source = readable("x", arguments.x);
   Blocks blocks = own_and_others(source, arguments.counts, ranks);
   if (blocks.of(rank) != source.rows()) {
-    reject("counts[{0}] is {1}; allowed: {2}, the rows of x on rank {0}", rank, blocks.of(rank), source.rows());
+    reject("counts[{0}] is {1}; allowed: {2}, the rows of x on rank {0}", rank, blocks.of(rank),
+           source.rows());
   }
   Array output;
   nb::handle result = Py_None;
@@ -217,7 +228,8 @@ nb::object run_gather(Caller& caller, OperationKind kind, int32_t root, const Ar
 
 nb::object receive_scattered(Caller& caller, Collective call, const Arguments& arguments) {
   const auto [rank, ranks, _] = Position(caller);
-  if (arguments.out == Py_None) reject("out is None; allowed off the root: the array to receive into");
+  if (arguments.out == Py_None)
+    reject("out is None; allowed off the root: the array to receive into");
   const Array output = writable("out", arguments.out);
   Blocks blocks = own_and_others(output, arguments.counts, ranks);
   if (blocks.of(rank) != output.rows()) {
@@ -229,7 +241,8 @@ nb::object receive_scattered(Caller& caller, Collective call, const Arguments& a
   return run(caller, call, is_true(arguments.async_op), arguments.out);
 }
 
-nb::object run_scatter(Caller& caller, OperationKind kind, int32_t root, const Arguments& arguments) {
+nb::object run_scatter(Caller& caller, OperationKind kind, int32_t root,
+                       const Arguments& arguments) {
   Collective call{kind, root, arguments.algorithm};
   const Position position(caller, root);
   if (!position.is_root) return receive_scattered(caller, std::move(call), arguments);
@@ -251,8 +264,13 @@ void exchange_counts(Caller& caller, Rows& table) {
   static const DType& kCount = *new DType("count", sizeof(uint64_t));
   const size_t ranks = table.size(), bytes = ranks * sizeof(uint64_t);
   table.resize(2 * ranks);
-  run(caller, {.kind = OperationKind::all_to_all, .dtype = &kCount, .counts = {1},
-       .input = {table.data(), bytes}, .output = {table.data() + ranks, bytes}}, false, Py_None);
+  run(caller,
+      {.kind = OperationKind::all_to_all,
+       .dtype = &kCount,
+       .counts = {1},
+       .input = {table.data(), bytes},
+       .output = {table.data() + ranks, bytes}},
+      false, Py_None);
   caller.owes_call();
 }
 
@@ -269,10 +287,12 @@ nb::object reduce(Caller& caller, const Arguments& arguments) {
 nb::object broadcast(Caller& caller, const Arguments& arguments) {
   Collective call{OperationKind::broadcast, read_root(caller, arguments.root), arguments.algorithm};
   const bool is_root = Position(caller, call.root).is_root;
-  if (!PyArray_CheckExact(arguments.x) && (is_number(arguments.x) || (!is_root && arguments.x == Py_None))) {
+  if (!PyArray_CheckExact(arguments.x) &&
+      (is_number(arguments.x) || (!is_root && arguments.x == Py_None))) {
     return broadcast_number(caller, std::move(call), arguments);
   }
-  const Array array = is_root ? readable("x", arguments.x) : writable("x", arguments.x, ", except on the root");
+  const Array array =
+      is_root ? readable("x", arguments.x) : writable("x", arguments.x, ", except on the root");
   (is_root ? call.input : call.output) = array;
   call.dtype = array.dtype;
   call.counts.each = array.size;
@@ -310,7 +330,8 @@ nb::object all_to_all(Caller& caller, const Arguments& arguments) {
   } else if (!table.empty()) {
     exchange_counts(caller, table);
   }
-  const Array output = output_for(arguments.out, source, {blocks.before(ranks, ranks), source.row()});
+  const Array output =
+      output_for(arguments.out, source, {blocks.before(ranks, ranks), source.row()});
   Collective call{OperationKind::all_to_all, -1, arguments.algorithm, source.dtype};
   call.input = source, call.output = output;
   call.is_in_place = arguments.out != Py_None && overlap(source, output);
@@ -324,7 +345,8 @@ nb::object all_to_all(Caller& caller, const Arguments& arguments) {
 }
 
 nb::object barrier(Caller& caller, const Arguments& arguments) {
-  return run(caller, {OperationKind::barrier, -1, arguments.algorithm}, is_true(arguments.async_op), Py_None);
+  return run(caller, {OperationKind::barrier, -1, arguments.algorithm}, is_true(arguments.async_op),
+             Py_None);
 }
 
 }  // namespace plait

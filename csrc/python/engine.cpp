@@ -18,32 +18,39 @@ namespace {
 using namespace nb::literals;
 
 // A call that only takes a sequence number.
-nb::object refuse(nb::pointer_and_handle<PyEngine> self, nb::handle communicator, uint64_t signature, nb::bytes description) {
+nb::object refuse(nb::pointer_and_handle<PyEngine> self, nb::handle communicator,
+                  uint64_t signature, nb::bytes description) {
   Caller caller{communicator, self.h, *self.p, 0, Trace::ticks()};
   return run(caller, true, Py_None, [&](Operation& operation) {
-    operation.call = std::make_shared<Call>(signature, std::string_view(description.c_str(), description.size()));
+    operation.call = std::make_shared<Call>(
+        signature, std::string_view(description.c_str(), description.size()));
     operation.invocation = {.call = operation.call.get(), .request = &operation.request};
     operation.sequence = self.p->collectives + 1;
   });
 }
 
-void make_engine(PyEngine* self, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
-                 int segment_fd, const std::vector<int>& heap_fds, bool crowded, size_t threads) {
+void make_engine(PyEngine* self, std::shared_ptr<Process> process, size_t rank,
+                 const Layout& layout, int segment_fd, const std::vector<int>& heap_fds,
+                 bool crowded, size_t threads) {
   const size_t local = std::ranges::count_if(heap_fds, [](int fd) { return fd >= 0; });
   if (local != layout.ranks || heap_fds.at(rank) < 0) {
     throw nb::value_error("every rank on this host needs a heap");
   }
   new (self) PyEngine(std::make_shared<Engine>(std::move(process), rank, layout,
-      GroupMemory::of_files(layout, segment_fd, heap_fds), crowded, threads, make_tcp_transport));
+                                               GroupMemory::of_files(layout, segment_fd, heap_fds),
+                                               crowded, threads, make_tcp_transport));
 }
 
 // For some ranks of `parent` on this host, in a segment that the first of them has lent.
-void make_child_engine(PyEngine* self, PyEngine& parent, std::shared_ptr<Process> process, size_t rank, const Layout& layout,
-                       const std::vector<size_t>& members, uint64_t offset, bool crowded, size_t threads) {
-  if (members.size() != layout.ranks || rank >= members.size()) throw nb::value_error("the layout is for other members");
+void make_child_engine(PyEngine* self, PyEngine& parent, std::shared_ptr<Process> process,
+                       size_t rank, const Layout& layout, const std::vector<size_t>& members,
+                       uint64_t offset, bool crowded, size_t threads) {
+  if (members.size() != layout.ranks || rank >= members.size())
+    throw nb::value_error("the layout is for other members");
   auto memory = parent.engine->memory_for(members, offset, layout);
   if (!memory) parent.refuse();
-  new (self) PyEngine(std::make_shared<Engine>(std::move(process), rank, layout, std::move(*memory), crowded, threads, nullptr));
+  new (self) PyEngine(std::make_shared<Engine>(std::move(process), rank, layout, std::move(*memory),
+                                               crowded, threads, nullptr));
 }
 
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
@@ -138,32 +145,45 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("troubled", [](PyEngine& self) { return self.engine->troubled(); })
       .def_prop_ro("reason", [](PyEngine& self) { return self.engine->reason(); })
       .def_prop_ro("has_works", [](PyEngine& self) { return !self.works.empty(); })
-      .def("works", [](PyEngine& self) {
-        nb::list works;
-        for (Work* work : self.works) works.append(nb::handle(work->self()));
-        return works;
-      })
+      .def("works",
+           [](PyEngine& self) {
+             nb::list works;
+             for (Work* work : self.works) works.append(nb::handle(work->self()));
+             return works;
+           })
       .def("settle", &PyEngine::settle)
       .def("refuse", refuse)
-      .def("trace_to", [](PyEngine& self, int fd, size_t events) { self.trace.emplace(fd, events); })
-      .def("attach", [](PyEngine& self, size_t peer, int socket) {
-            self.engine->connect(peer, std::make_unique<TcpAddress>(Descriptor(socket, "not a socket")));
-          }, nb::call_guard<WithoutGil>())
+      .def("trace_to",
+           [](PyEngine& self, int fd, size_t events) { self.trace.emplace(fd, events); })
+      .def(
+          "attach",
+          [](PyEngine& self, size_t peer, int socket) {
+            self.engine->connect(peer,
+                                 std::make_unique<TcpAddress>(Descriptor(socket, "not a socket")));
+          },
+          nb::call_guard<WithoutGil>())
       .def("touch_staging", [](PyEngine& self) { self.engine->touch_staging(); })
       .def("raise_alarm", [](PyEngine& self) { self.engine->raise_alarm(); })
-      .def("announce_waiting", [](PyEngine& self, size_t peer, bool is_on_slow_link) {
+      .def("announce_waiting",
+           [](PyEngine& self, size_t peer, bool is_on_slow_link) {
              self.engine->announce_waiting(peer, is_on_slow_link);
            })
       .def("announce_closing", [](PyEngine& self) { self.engine->announce_closing(); })
-      .def("snapshot", [](PyEngine& self) { return self.engine->snapshot(); }, nb::call_guard<WithoutGil>())
+      .def(
+          "snapshot", [](PyEngine& self) { return self.engine->snapshot(); },
+          nb::call_guard<WithoutGil>())
       .def("status", [](PyEngine& self, size_t peer) { return self.engine->status(peer); })
-      .def("record", [](PyEngine& self, size_t peer, uint64_t sequence) -> nb::object {
+      .def("record",
+           [](PyEngine& self, size_t peer, uint64_t sequence) -> nb::object {
              const auto record = self.engine->record(peer, sequence);
              if (!record) return nb::none();
              return nb::make_tuple(record->first, to_bytes(record->second));
            })
-      .def("stop", [](PyEngine& self, std::string_view reason) { self.engine->stop(reason); }, nb::call_guard<WithoutGil>())
-      .def("release", [](PyEngine& self) {
+      .def(
+          "stop", [](PyEngine& self, std::string_view reason) { self.engine->stop(reason); },
+          nb::call_guard<WithoutGil>())
+      .def("release",
+           [](PyEngine& self) {
              self.selections.clear();
              self.trace.reset();
            })

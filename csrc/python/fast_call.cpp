@@ -69,7 +69,8 @@ bool find_arguments(const FastCall& self, PyObject* const* given, size_t positio
     PyObject* const keyword = PyTuple_GET_ITEM(keywords, k);
     auto named = std::ranges::find(others, keyword, &Parameter::name);
     if (named == others.end()) {
-      named = std::ranges::find_if(others, [&](auto& it) { return !PyUnicode_Compare(it.name, keyword); });
+      named = std::ranges::find_if(others,
+                                   [&](auto& it) { return !PyUnicode_Compare(it.name, keyword); });
     }
     if (named == others.end()) return false;
     arguments.*named->field = given[positional + k];
@@ -82,8 +83,10 @@ bool find_arguments(const FastCall& self, PyObject* const* given, size_t positio
 nb::object engine_of(PyObject* communicator) {
   static const nb::handle engine_type = nb::type<PyEngine>();
   // Communicator derives from the class of these methods.
-  if (Py_TYPE(communicator)->tp_base == owner_type || PyObject_TypeCheck(communicator, owner_type)) {
-    const nb::handle engine = *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(communicator) + engine_offset);
+  if (Py_TYPE(communicator)->tp_base == owner_type ||
+      PyObject_TypeCheck(communicator, owner_type)) {
+    const nb::handle engine =
+        *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(communicator) + engine_offset);
     if (engine.is_valid() && engine.type().is(engine_type)) return nb::borrow(engine);
   }
   PyErr_Format(PyExc_AttributeError, "a %s has no engine", Py_TYPE(communicator)->tp_name);
@@ -94,7 +97,8 @@ nb::object engine_of(PyObject* communicator) {
 [[gnu::cold]] void use_up_number(const FastCall& self, const Caller& caller) {
   nb::python_error error;
   try {
-    caller.engine.hooks.attr("refuse_after")(caller.communicator, self.body->name.data(), error.value());
+    caller.engine.hooks.attr("refuse_after")(caller.communicator, self.body->name.data(),
+                                             error.value());
     error.restore();
   } catch (nb::python_error& worse) {
     caller.engine.engine->stop("could not count a call that it refused");
@@ -105,7 +109,8 @@ nb::object engine_of(PyObject* communicator) {
 PyObject* call(PyObject* object, PyObject* const* given, size_t flags, PyObject* keywords) {
   const FastCall& self = *reinterpret_cast<FastCall*>(object);
   const size_t count = PyVectorcall_NARGS(flags);
-  if (!count) return PyErr_Format(PyExc_TypeError, "%s() needs a Communicator", self.body->name.data());
+  if (!count)
+    return PyErr_Format(PyExc_TypeError, "%s() needs a Communicator", self.body->name.data());
   const nb::object engine = engine_of(given[0]);
   if (!engine.is_valid()) return nullptr;
   Caller caller{given[0], engine, *nb::inst_ptr<PyEngine>(engine)};
@@ -126,7 +131,8 @@ PyObject* call(PyObject* object, PyObject* const* given, size_t flags, PyObject*
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_RuntimeError, error.what());
   }
-  if (caller.engine.collectives < caller.owed && !caller.engine.engine->stopped()) use_up_number(self, caller);
+  if (caller.engine.collectives < caller.owed && !caller.engine.engine->stopped())
+    use_up_number(self, caller);
   return nullptr;
 }
 

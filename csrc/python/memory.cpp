@@ -4,9 +4,9 @@
 
 #include "core/engine/process.hpp"
 #include "core/memory/forks.hpp"
-#include "python/numpy.hpp"
 #include "python/arrays.hpp"
 #include "python/gil.hpp"
+#include "python/numpy.hpp"
 
 namespace plait {
 namespace {
@@ -45,7 +45,8 @@ nb::object import_dlpack(Tensor tensor, nb::callable dtype_for) {
   }
   void* data = const_cast<void*>(tensor.data());
   // NumPy would take a null pointer as a request to allocate.
-  if (!data && std::ranges::count(shape, 0) == 0) throw nb::buffer_error("it has no memory, as its storage has been freed or shrunk");
+  if (!data && std::ranges::count(shape, 0) == 0)
+    throw nb::buffer_error("it has no memory, as its storage has been freed or shrunk");
   return array_over(std::make_unique<Tensor>(std::move(tensor)), data,
                     reinterpret_cast<PyArray_Descr*>(dtype.release().ptr()), shape, strides.data(),
                     !Tensor::ReadOnly);
@@ -80,7 +81,8 @@ void bind_memory(nb::module_& module) {
       .def("allocate", allocate)
       .def("drive", &Process::drive, nb::call_guard<WithoutGil>())
       .def("interrupt", &Process::interrupt)
-      .def("lend", [](Process& process, size_t bytes, size_t users) { return process.heap().lend(bytes, users); })
+      .def("lend", [](Process& process, size_t bytes,
+                      size_t users) { return process.heap().lend(bytes, users); })
       .def("start_service",
            [](Process& process, double seconds) {
              process.service().start(std::chrono::milliseconds(int64_t(seconds * 1000)));
@@ -94,7 +96,8 @@ void bind_memory(nb::module_& module) {
   module.def("import_dlpack", import_dlpack<nb::ndarray<nb::device::cpu>>);
   module.def("import_dlpack", import_dlpack<nb::ndarray<nb::device::cpu, nb::ro>>);
   module.def("is_dlpack_copy", is_dlpack_copy);
-  module.def("as_array", [](nb::handle x) { return readable("x", x.ptr()).object; }, nb::arg().none());
+  module.def(
+      "as_array", [](nb::handle x) { return readable("x", x.ptr()).object; }, nb::arg().none());
 }
 
 }  // namespace plait

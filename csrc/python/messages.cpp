@@ -53,9 +53,12 @@ Array attach_array(Transfer& transfer, Name name, PyObject* x) {
 }
 
 // What is received into may overlap nothing else. One sweep in order of address.
-void check_overlaps(std::span<const Transfer> transfers, std::span<const std::pair<Array, ptrdiff_t>> arrays) {
+void check_overlaps(std::span<const Transfer> transfers,
+                    std::span<const std::pair<Array, ptrdiff_t>> arrays) {
   const auto check = [&](size_t one, size_t other) {
-    if ((transfers[one].sends() && transfers[other].sends()) || !overlap(arrays[one].first, arrays[other].first)) return;
+    if ((transfers[one].sends() && transfers[other].sends()) ||
+        !overlap(arrays[one].first, arrays[other].first))
+      return;
     reject("{} overlaps {}; allowed: arrays that are received into share no memory with any other",
            Name("x", arrays[one].second).str(), Name("x", arrays[other].second).str());
   };
@@ -69,11 +72,13 @@ void check_overlaps(std::span<const Transfer> transfers, std::span<const std::pa
   std::vector<std::pair<std::pair<std::byte*, std::byte*>, size_t>> spans;
   for (size_t at = 0; at < arrays.size(); ++at) spans.emplace_back(bounds(arrays[at].first), at);
   std::ranges::sort(spans);
-  std::array<std::vector<std::pair<std::byte*, size_t>>, 2> open;  // receives and sends, with their ends
+  std::array<std::vector<std::pair<std::byte*, size_t>>, 2>
+      open;  // receives and sends, with their ends
   for (const auto& [span, at] : spans) {
     const bool sends = transfers[at].sends();
     for (auto& earlier : std::span(open).first(sends ? 1 : 2)) {
-      std::erase_if(earlier, [start = span.first](const auto& entry) { return entry.first <= start; });
+      std::erase_if(earlier,
+                    [start = span.first](const auto& entry) { return entry.first <= start; });
       for (const auto& entry : earlier) check(at, entry.second);
     }
     open[sends].emplace_back(span.second, at);
@@ -85,7 +90,8 @@ void check_own(std::span<const Transfer> transfers, int64_t rank) {
   std::map<int64_t, std::array<std::vector<const Frame*>, 2>> own;  // receives and sends, by tag
   for (const Transfer& transfer : transfers) {
     if (transfer.takes_any_tag && (transfer.peer == rank || transfer.peer == kAnyPeer)) return;
-    if (transfer.peer == rank) own[transfer.envelope.tag][transfer.sends()].push_back(&transfer.envelope);
+    if (transfer.peer == rank)
+      own[transfer.envelope.tag][transfer.sends()].push_back(&transfer.envelope);
   }
   for (const Transfer& transfer : transfers) {
     if (transfer.peer == kAnyPeer) own.erase(transfer.envelope.tag);
@@ -93,8 +99,10 @@ void check_own(std::span<const Transfer> transfers, int64_t rank) {
   for (const auto& [tag, both] : own) {
     const auto& [receives, sends] = both;
     if (sends.size() != receives.size()) {
-      reject("items has {} sends to rank {} itself with tag {}, and {} such receives; allowed: equally many",
-             sends.size(), rank, tag, receives.size());
+      reject(
+          "items has {} sends to rank {} itself with tag {}, and {} such receives; allowed: "
+          "equally many",
+          sends.size(), rank, tag, receives.size());
     }
     for (size_t at = 0; at < sends.size(); ++at) {
       const Frame &sent = *sends[at], &expected = *receives[at];
@@ -107,9 +115,11 @@ void check_own(std::span<const Transfer> transfers, int64_t rank) {
 nb::object as_sequence(PyObject* items) {
   if (PyTuple_CheckExact(items)) return nb::borrow(items);
   // A copy of a list, which reading a foreign array could change.
-  const bool is_item = PyObject_TypeCheck(items, send_type) || PyObject_TypeCheck(items, receive_type);
+  const bool is_item =
+      PyObject_TypeCheck(items, send_type) || PyObject_TypeCheck(items, receive_type);
   if (is_item || (!Py_TYPE(items)->tp_iter && !PySequence_Check(items))) {
-    reject("items is of type {}; allowed: a list of Send and Recv", nb::handle(items).type().attr("__name__"));
+    reject("items is of type {}; allowed: a list of Send and Recv",
+           nb::handle(items).type().attr("__name__"));
   }
   return checked(PySequence_Tuple(items));
 }
@@ -128,7 +138,8 @@ std::optional<Transfer> read_address(const Caller& caller, Kind kind, PyObject* 
   const bool sends = (transfer->kind = kind) == Kind::send;
   transfer->takes_any_tag = !sends && tag == any();
   if (!transfer->takes_any_tag) {
-    transfer->envelope.tag = read_integer({"tag", item}, tag, INT64_MIN, INT64_MAX, sends ? "" : ", or plait.ANY");
+    transfer->envelope.tag =
+        read_integer({"tag", item}, tag, INT64_MIN, INT64_MAX, sends ? "" : ", or plait.ANY");
   }
   if (peer == Py_None) {
     transfer.reset();
@@ -148,7 +159,8 @@ void add_transfer(Caller& caller, Operation& operation, Transfer given) {
   operation.bytes += transfer.envelope.bytes;
   if (transfer.peer != kAnyPeer) engine.connect(transfer.peer);
   if (engine.log.is_valid() && transfer.kind != Kind::probe) {
-    engine.log.attr("transfer")(transfer.sends(), make_status(transfer.peer, transfer.envelope), transfer.takes_any_tag);
+    engine.log.attr("transfer")(transfer.sends(), make_status(transfer.peer, transfer.envelope),
+                                transfer.takes_any_tag);
   }
 }
 
@@ -169,7 +181,8 @@ nb::object recv(Caller& caller, const Arguments& arguments) {
     operation.keep(attach_array(*transfer, "x", arguments.x).object);
     add_transfer(caller, operation, std::move(*transfer));
   };
-  const auto finish = [tells_status = is_true(arguments.status)](Operation& operation) -> nb::object {
+  const auto finish = [tells_status =
+                           is_true(arguments.status)](Operation& operation) -> nb::object {
     if (operation.transfers.empty()) return nb::none();
     const Transfer& done = operation.transfers[0];
     return tells_status ? make_status(done.peer, done.envelope) : nb::int_(done.peer);
@@ -203,11 +216,15 @@ nb::object batch_send_recv(Caller& caller, const Arguments& arguments) {
     arrays.reserve(items.size());
     for (ptrdiff_t at = 0; at < std::ssize(items); ++at) {
       PyObject* const item = items[at];
-      const bool receives = Py_IS_TYPE(item, receive_type) || (!Py_IS_TYPE(item, send_type) && PyObject_TypeCheck(item, receive_type));
+      const bool receives =
+          Py_IS_TYPE(item, receive_type) ||
+          (!Py_IS_TYPE(item, send_type) && PyObject_TypeCheck(item, receive_type));
       if ((!receives && !PyObject_TypeCheck(item, send_type)) || Py_SIZE(item) != 3) {
-        reject("items[{}] is of type {}; allowed: plait.Send or plait.Recv", at, nb::handle(item).type().attr("__name__"));
+        reject("items[{}] is of type {}; allowed: plait.Send or plait.Recv", at,
+               nb::handle(item).type().attr("__name__"));
       }
-      auto transfer = read_address(caller, receives ? Kind::receive : Kind::send, PyTuple_GET_ITEM(item, 1), PyTuple_GET_ITEM(item, 2), at);
+      auto transfer = read_address(caller, receives ? Kind::receive : Kind::send,
+                                   PyTuple_GET_ITEM(item, 1), PyTuple_GET_ITEM(item, 2), at);
       if (!transfer) continue;
       arrays.emplace_back(attach_array(*transfer, {"x", at}, PyTuple_GET_ITEM(item, 0)), at);
       add_transfer(caller, operation, std::move(*transfer));

@@ -1,8 +1,9 @@
 // Python numbers and NumPy scalars as operands.
 //
-// Ranks may pass numbers of different types, and a sum of integers may outgrow any dtype. So a number
-// travels as a record that names its type, and whoever gets the result works it out from all records.
-// A reduction carries them in a table with a row for each rank, where the other ranks have zeros.
+// Ranks may pass numbers of different types, and a sum of integers may outgrow any dtype. So a
+// number travels as a record that names its type, and whoever gets the result works it out from all
+// records. A reduction carries them in a table with a row for each rank, where the other ranks have
+// zeros.
 #include <cstring>
 
 #include "python/collective.hpp"
@@ -44,19 +45,22 @@ const DType& record_dtype() {
 }
 
 const DType& builtin_dtype(int type_number) {
-  const nb::object descr = nb::steal(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type_number)));
+  const nb::object descr =
+      nb::steal(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type_number)));
   return dtype_of(reinterpret_cast<PyArray_Descr*>(descr.ptr()), "x");
 }
 
 // That in which it reduces. Python's integers need none.
 const DType* dtype_for(const Record& record) {
-  static const DType &floats = builtin_dtype(NPY_FLOAT64), &complexes = builtin_dtype(NPY_COMPLEX128);
+  static const DType &floats = builtin_dtype(NPY_FLOAT64),
+                     &complexes = builtin_dtype(NPY_COMPLEX128);
   if (record.type == kFloat) return &floats;
   if (record.type == kComplex) return &complexes;
   if (!record.is_numpy()) return nullptr;
   static std::pair<TypeName, const DType*> recent{};
   if (recent.first != record.type) {
-    const nb::object descr = support("as_dtype")(nb::str(record.type.data(), strnlen(record.type.data(), 16)));
+    const nb::object descr =
+        support("as_dtype")(nb::str(record.type.data(), strnlen(record.type.data(), 16)));
     recent = {record.type, &dtype_of(reinterpret_cast<PyArray_Descr*>(descr.ptr()), "x")};
   }
   return recent.second;
@@ -68,7 +72,8 @@ Record encode(PyObject* number) {
     record.set(kFloat, PyFloat_AS_DOUBLE(number));
   } else if (PyLong_Check(number)) {
     int overflow;
-    record.set(PyBool_Check(number) ? kBool : kInt, PyLong_AsLongLongAndOverflow(number, &overflow));
+    record.set(PyBool_Check(number) ? kBool : kInt,
+               PyLong_AsLongLongAndOverflow(number, &overflow));
     if (!overflow) return record;
     record.type = kLong;
     const nb::bytes bytes(support("integer_to_bytes")(nb::handle(number), sizeof record.value));
@@ -83,7 +88,8 @@ Record encode(PyObject* number) {
   } else if (PyComplex_Check(number)) {
     record.set(kComplex, PyComplex_AsCComplex(number));
   } else {
-    reject("the ranks passed scalars of different types, such as {!r}; allowed together: numbers", nb::handle(number));
+    reject("the ranks passed scalars of different types, such as {!r}; allowed together: numbers",
+           nb::handle(number));
   }
   return record;
 }
@@ -93,7 +99,8 @@ nb::object decode(const Record& record) {
   if (record.type == kInt) return nb::int_(record.as<int64_t>());
   if (record.type == kBool) return nb::bool_(record.as<int64_t>());
   if (record.type == kComplex) return checked(PyComplex_FromCComplex(record.as<Py_complex>()));
-  if (record.type == kLong) return support("integer_from_bytes")(nb::bytes(record.value, sizeof record.value));
+  if (record.type == kLong)
+    return support("integer_from_bytes")(nb::bytes(record.value, sizeof record.value));
   auto* descr = reinterpret_cast<PyArray_Descr*>(dtype_for(record)->object);
   return checked(PyArray_Scalar(const_cast<std::byte*>(record.value), descr, nullptr));
 }
@@ -117,11 +124,15 @@ void unify(Records records) {
 
 nb::object reduce_integers(Records records, std::string_view op) {
   const bool adds = op == "sum" || op == "avg";
-  const binaryfunc combine = adds ? PyNumber_Add : op == "prod" ? PyNumber_Multiply
-                             : op == "and" ? PyNumber_And : op == "or" ? PyNumber_Or
-                             : op == "xor" ? PyNumber_Xor : nullptr;
+  const binaryfunc combine = adds           ? PyNumber_Add
+                             : op == "prod" ? PyNumber_Multiply
+                             : op == "and"  ? PyNumber_And
+                             : op == "or"   ? PyNumber_Or
+                             : op == "xor"  ? PyNumber_Xor
+                                            : nullptr;
   nb::object total = decode(records[0]);
-  if (adds || op == "prod") total = checked(PyNumber_Positive(total.ptr()));  // a bool becomes an int
+  if (adds || op == "prod")
+    total = checked(PyNumber_Positive(total.ptr()));  // a bool becomes an int
   for (const Record& record : records.subspan(1)) {
     const nb::object next = decode(record);
     if (combine) {
@@ -157,7 +168,8 @@ nb::object gathered(Records records) {
     return checked(PyArray_FROM_OT(values.ptr(), NPY_OBJECT));
   }
   const DType* dtype = dtype_for(records[0]);
-  if (!dtype) dtype = &builtin_dtype(std::ranges::count(records, kInt, &Record::type) ? NPY_INT64 : NPY_BOOL);
+  if (!dtype)
+    dtype = &builtin_dtype(std::ranges::count(records, kInt, &Record::type) ? NPY_INT64 : NPY_BOOL);
   const Array array = new_array(*dtype, records.size(), {});
   for (std::byte* to = array.data(); const Record& record : records) {
     to = std::copy_n(record.value, dtype->bytes, to);
@@ -173,7 +185,9 @@ struct Table {
     std::ranges::fill(records, Record{});
   }
 
-  Side side(size_t first, size_t count) const { return {&records[first], count * sizeof(Record), owner}; }
+  Side side(size_t first, size_t count) const {
+    return {&records[first], count * sizeof(Record), owner};
+  }
 
   nb::object owner;
   Records records;
@@ -182,9 +196,13 @@ struct Table {
 // Puts a result into `out`, if there is one.
 struct Delivery {
   Delivery(PyObject* out, nb::handle shape)
-      : deliver(out == Py_None ? nb::object() : support("delivery")(nb::handle(out), writable("out", out).object, shape)) {}
+      : deliver(out == Py_None
+                    ? nb::object()
+                    : support("delivery")(nb::handle(out), writable("out", out).object, shape)) {}
 
-  nb::object operator()(nb::object result) const { return deliver.is_valid() ? deliver(result) : result; }
+  nb::object operator()(nb::object result) const {
+    return deliver.is_valid() ? deliver(result) : result;
+  }
 
   nb::object deliver;
 };
@@ -199,7 +217,8 @@ void set_up_gather(const Caller& caller, Collective& call, const Table& table, c
   table.records[rank] = own;
   call.dtype = &record_dtype(), call.counts.each = 1;
   call.input = table.side(rank, 1);
-  if (has_result(caller, call)) call.output = table.side(0, table.records.size()), call.is_in_place = true;
+  if (has_result(caller, call))
+    call.output = table.side(0, table.records.size()), call.is_in_place = true;
 }
 
 }  // namespace

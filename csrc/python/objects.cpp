@@ -36,9 +36,10 @@ struct Pickle {
   explicit Pickle(PyObject* object) {
     static PyMethodDef definition{"sort_buffer", sort_buffer, METH_O, nullptr};
     static PyObject *const callback = PyCFunction_New(&definition, nullptr),
-                    *const protocol = PyLong_FromLong(5),
-                    *const keywords = Py_BuildValue("(N)", PyUnicode_InternFromString("buffer_callback")),
-                    *const dumps = support("dumps").release().ptr();
+                           *const protocol = PyLong_FromLong(5),
+                           *const keywords =
+                               Py_BuildValue("(N)", PyUnicode_InternFromString("buffer_callback")),
+                           *const dumps = support("dumps").release().ptr();
     nb::object* const outer = std::exchange(large_buffers, &buffers);
     PyObject* const arguments[] = {object, protocol, callback};
     stream = nb::steal(PyObject_Vectorcall(dumps, arguments, 2, keywords));
@@ -50,16 +51,20 @@ struct Pickle {
   }
 
   Piece bytes() const {
-    return std::as_bytes(std::span(PyBytes_AS_STRING(stream.ptr()), PyBytes_GET_SIZE(stream.ptr())));
+    return std::as_bytes(
+        std::span(PyBytes_AS_STRING(stream.ptr()), PyBytes_GET_SIZE(stream.ptr())));
   }
 
   // The stream, and then the large buffers.
-  nb::object parts() const { return support("parts_of")(stream, buffers.is_valid() ? buffers : nb::tuple()); }
+  nb::object parts() const {
+    return support("parts_of")(stream, buffers.is_valid() ? buffers : nb::tuple());
+  }
 
   void write_head(std::span<std::byte> head) const {
     const int64_t size = buffers.is_valid() ? kHasBuffers : int64_t(bytes().size());
     std::memcpy(head.data(), &size, sizeof size);
-    if (size_t(size) <= head.size() - sizeof size) std::ranges::copy(bytes(), head.begin() + sizeof size);
+    if (size_t(size) <= head.size() - sizeof size)
+      std::ranges::copy(bytes(), head.begin() + sizeof size);
   }
 
   nb::object stream, buffers;
@@ -71,7 +76,9 @@ int64_t size_in(std::span<const std::byte> head) {
   return size;
 }
 
-bool is_whole(std::span<const std::byte> head) { return size_t(size_in(head)) <= head.size() - sizeof(int64_t); }
+bool is_whole(std::span<const std::byte> head) {
+  return size_t(size_in(head)) <= head.size() - sizeof(int64_t);
+}
 
 nb::object load(const std::byte* data, size_t bytes) {
   static PyObject* const loads = support("loads").release().ptr();
@@ -81,7 +88,9 @@ nb::object load(const std::byte* data, size_t bytes) {
   return checked(PyObject_CallOneArg(loads, view.ptr()));
 }
 
-nb::object load_head(std::span<const std::byte> head) { return load(head.data() + sizeof(int64_t), size_in(head)); }
+nb::object load_head(std::span<const std::byte> head) {
+  return load(head.data() + sizeof(int64_t), size_in(head));
+}
 
 // For objects that do not fit in their heads. The function makes further calls, and returns a
 // function that unpickles: what that raises is no reason to use up a sequence number.
@@ -95,7 +104,8 @@ nb::object send_the_rest(Caller& caller, const char* function, const auto&... ar
 // All ranks get all heads, as all must know whether further calls follow.
 nb::object gather_objects(Caller& caller, PyObject* object, int32_t root) {
   const size_t rank = caller.engine.engine->rank(), ranks = caller.engine.engine->ranks();
-  const size_t bytes = std::clamp(std::bit_floor(kAllHeadsBytes / ranks), kLeastHeadBytes, kHeadBytes / 2);
+  const size_t bytes =
+      std::clamp(std::bit_floor(kAllHeadsBytes / ranks), kLeastHeadBytes, kHeadBytes / 2);
   const Pickle pickle(object);
   std::vector<std::byte> heads(ranks * bytes);
   const auto head = [&](size_t at) { return std::span(heads).subspan(at * bytes, bytes); };
@@ -103,8 +113,13 @@ nb::object gather_objects(Caller& caller, PyObject* object, int32_t root) {
   // The call itself has no root, so ranks that differ in theirs must differ in its dtype.
   std::optional<DType> rooted;
   if (root >= 0) rooted.emplace("object for rank " + std::to_string(root), 1);
-  run(caller, {.kind = OperationKind::all_gather, .dtype = rooted ? &*rooted : &object_dtype(), .counts = {bytes},
-       .input = {head(rank).data(), bytes}, .output = {heads.data(), heads.size()}, .is_in_place = true},
+  run(caller,
+      {.kind = OperationKind::all_gather,
+       .dtype = rooted ? &*rooted : &object_dtype(),
+       .counts = {bytes},
+       .input = {head(rank).data(), bytes},
+       .output = {heads.data(), heads.size()},
+       .is_in_place = true},
       false, Py_None);
   nb::list results;
   for (size_t at = 0; at < ranks; ++at) {
@@ -121,16 +136,20 @@ nb::object gather_objects(Caller& caller, PyObject* object, int32_t root) {
 }  // namespace
 
 nb::object broadcast_object(Caller& caller, const Arguments& arguments) {
-  Collective call{.kind = OperationKind::broadcast, .root = read_root(caller, arguments.root),
-                  .dtype = &object_dtype(), .counts = {kHeadBytes}};
+  Collective call{.kind = OperationKind::broadcast,
+                  .root = read_root(caller, arguments.root),
+                  .dtype = &object_dtype(),
+                  .counts = {kHeadBytes}};
   alignas(kCacheLine) std::array<std::byte, kHeadBytes> head{};
   std::optional<Pickle> pickle;
-  if (size_t(call.root) == caller.engine.engine->rank()) pickle.emplace(arguments.x).write_head(head);
+  if (size_t(call.root) == caller.engine.engine->rank())
+    pickle.emplace(arguments.x).write_head(head);
   (pickle ? call.input : call.output) = {head.data(), head.size()};
   run(caller, call, false, Py_None);
   if (is_whole(head)) return pickle ? nb::borrow(arguments.x) : load_head(head);
   caller.owes_call();
-  const nb::object result = send_the_rest(caller, "broadcast_large", pickle ? pickle->parts() : nb::none(), size_in(head), call.root);
+  const nb::object result = send_the_rest(
+      caller, "broadcast_large", pickle ? pickle->parts() : nb::none(), size_in(head), call.root);
   return pickle ? nb::borrow(arguments.x) : result;
 }
 
@@ -153,7 +172,8 @@ nb::object send_object(Caller& caller, const Arguments& arguments) {
     if (pickle.buffers.is_valid()) {
       const nb::object pieces = support("message_pieces")(pickle.parts());
       transfer->scattered = std::make_unique<Scattered>();
-      for (nb::handle piece : pieces) envelope.bytes += transfer->scattered->pieces.emplace_back(bytes_of(piece)).size();
+      for (nb::handle piece : pieces)
+        envelope.bytes += transfer->scattered->pieces.emplace_back(bytes_of(piece)).size();
       operation.keep(pieces);
     } else {
       transfer->data = const_cast<std::byte*>(pickle.bytes().data());
@@ -173,14 +193,17 @@ nb::object recv_object(Caller& caller, const Arguments& arguments) {
     transfer->envelope.contents.type = object_dtype().label;
     add_transfer(caller, operation, std::move(*transfer));
   };
-  const auto finish = [tells_status = is_true(arguments.status)](Operation& operation) -> nb::object {
-    if (operation.transfers.empty()) return tells_status ? nb::object(nb::make_tuple(nb::none(), nb::none())) : nb::none();
+  const auto finish = [tells_status =
+                           is_true(arguments.status)](Operation& operation) -> nb::object {
+    if (operation.transfers.empty())
+      return tells_status ? nb::object(nb::make_tuple(nb::none(), nb::none())) : nb::none();
     const Transfer& done = operation.transfers[0];
     const size_t bytes = done.envelope.bytes;
     // A pickle starts with the opcode of its protocol, and a message in pieces with a zero.
-    const nb::object object = bytes && done.data[0] == std::byte{0}
-        ? support("load_message")(array_over_shared(done.allocated, bytes))
-        : load(done.data, bytes);
+    const nb::object object =
+        bytes && done.data[0] == std::byte{0}
+            ? support("load_message")(array_over_shared(done.allocated, bytes))
+            : load(done.data, bytes);
     return tells_status ? nb::make_tuple(object, make_status(done.peer, done.envelope)) : object;
   };
   return run(caller, is_true(arguments.async_op), Py_None, fill, finish);

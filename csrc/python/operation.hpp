@@ -10,12 +10,23 @@ namespace plait {
 
 // As a trace and Python know them. The collectives come first.
 enum class OperationKind : uint8_t {
-  all_reduce, reduce, broadcast, all_gather, gather, reduce_scatter, scatter, all_to_all, barrier,
-  send, recv, probe, refusal,
+  all_reduce,
+  reduce,
+  broadcast,
+  all_gather,
+  gather,
+  reduce_scatter,
+  scatter,
+  all_to_all,
+  barrier,
+  send,
+  recv,
+  probe,
+  refusal,
 };
 constexpr const char* kOperationNames[] = {
-    "all_reduce", "reduce", "broadcast", "all_gather", "gather", "reduce_scatter", "scatter",
-    "all_to_all", "barrier", "send", "recv", "probe", "refusal"};
+    "all_reduce", "reduce",  "broadcast", "all_gather", "gather", "reduce_scatter", "scatter",
+    "all_to_all", "barrier", "send",      "recv",       "probe",  "refusal"};
 
 class Operation {
  public:

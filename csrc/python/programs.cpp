@@ -23,7 +23,8 @@ void read_attribute(nb::handle object, const char* name, T& field) {
 Geometry read_geometry(nb::handle given) {
   Geometry geometry;
   read_attribute(given, "block_counts", geometry.block_counts);
-  for (const auto& [space, position] : nb::cast<std::vector<std::array<uint32_t, 2>>>(given.attr("places"))) {
+  for (const auto& [space, position] :
+       nb::cast<std::vector<std::array<uint32_t, 2>>>(given.attr("places"))) {
     geometry.places.push_back({Space(space), position});
   }
   read_attribute(given, "own_counts", geometry.own_counts);
@@ -55,23 +56,33 @@ void make_program(Program* self, const std::vector<std::array<uint32_t, 11>>& st
     if (space > uint32_t(Space::scratch)) throw nb::value_error("no such buffer");
     operands.push_back({rank, Space(space), index});
   }
-  new (self) Program(std::move(steps), std::move(operands), std::move(stream_ends), chunks, read_geometry(geometry));
+  new (self) Program(std::move(steps), std::move(operands), std::move(stream_ends), chunks,
+                     read_geometry(geometry));
 }
 
-void make_selection(Selection* self, std::shared_ptr<const Program> staged, std::shared_ptr<const Program> direct,
-                    std::array<bool, 2> direct_needs, bool direct_needs_equal_blocks, size_t chunk_bytes,
-                    const Layout& layout, size_t ranks, std::string head, std::string tail, uint64_t signature) {
+void make_selection(Selection* self, std::shared_ptr<const Program> staged,
+                    std::shared_ptr<const Program> direct, std::array<bool, 2> direct_needs,
+                    bool direct_needs_equal_blocks, size_t chunk_bytes, const Layout& layout,
+                    size_t ranks, std::string head, std::string tail, uint64_t signature) {
   for (const Program* program : {staged.get(), direct.get()}) {
-    if (program && (program->ranks > ranks || program->flags > layout.flags || (direct && ranks != layout.ranks))) {
+    if (program && (program->ranks > ranks || program->flags > layout.flags ||
+                    (direct && ranks != layout.ranks))) {
       throw nb::value_error("a program does not fit its communicator");
     }
   }
-  new (self) Selection{std::move(staged), std::move(direct), direct_needs, direct_needs_equal_blocks,
-                       {chunk_bytes, layout.half_bytes}, ranks, std::move(head), std::move(tail), signature};
+  new (self) Selection{std::move(staged),
+                       std::move(direct),
+                       direct_needs,
+                       direct_needs_equal_blocks,
+                       {chunk_bytes, layout.half_bytes},
+                       ranks,
+                       std::move(head),
+                       std::move(tail),
+                       signature};
 }
 
-void make_binding(Binding* self, const Program& program, uint64_t each, std::vector<uint64_t> table, size_t item_bytes,
-                  size_t chunk_bytes, size_t half_bytes, bool windows) {
+void make_binding(Binding* self, const Program& program, uint64_t each, std::vector<uint64_t> table,
+                  size_t item_bytes, size_t chunk_bytes, size_t half_bytes, bool windows) {
   Binding binding;
   binding.bind(program, {each, std::move(table)}, item_bytes, {chunk_bytes, half_bytes}, windows);
   new (self) Binding(std::move(binding));
@@ -79,7 +90,8 @@ void make_binding(Binding* self, const Program& program, uint64_t each, std::vec
 
 using KernelName = std::pair<std::string_view, std::string_view>;
 
-void run_kernel(KernelName kernel, nb::list sources, nb::handle out, size_t divisor, bool portable) {
+void run_kernel(KernelName kernel, nb::list sources, nb::handle out, size_t divisor,
+                bool portable) {
   const auto destination = bytes_of(out);
   std::vector<const std::byte*> pointers;
   for (nb::handle source : sources) {
@@ -100,8 +112,9 @@ void bind_programs(nb::module_& module) {
   module.attr("NO_BLOCK") = Geometry::kNoBlock;
 
   nb::class_<Selection>(module, "Selection")
-      .def("__init__", make_selection, "staged"_a, "direct"_a.none(), "direct_needs"_a, "direct_needs_equal_blocks"_a,
-           "chunk_bytes"_a, "layout"_a, "ranks"_a, "head"_a, "tail"_a, "signature"_a);
+      .def("__init__", make_selection, "staged"_a, "direct"_a.none(), "direct_needs"_a,
+           "direct_needs_equal_blocks"_a, "chunk_bytes"_a, "layout"_a, "ranks"_a, "head"_a,
+           "tail"_a, "signature"_a);
 
   nb::class_<Window>(module, "Window")
       .def_ro("array_offset", &Window::array_offset)

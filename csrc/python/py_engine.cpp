@@ -48,7 +48,8 @@ void PyEngine::wait_any(std::span<PyEngine* const> owners, std::span<Request* co
   for (size_t at = 0; owners.size() > 1 && at < owners.size(); ++at) {
     several.push_back(owners[at]->engine.get());
   }
-  const std::span<Engine* const> engines = several.empty() ? std::span(&first, 1) : std::span<Engine* const>(several);
+  const std::span<Engine* const> engines =
+      several.empty() ? std::span(&first, 1) : std::span<Engine* const>(several);
   std::optional<Waiting> marked;  // from the first tick on, as marking takes system calls
   Backoff backoff = first->backoff();
   while (true) {
@@ -61,8 +62,8 @@ void PyEngine::wait_any(std::span<PyEngine* const> owners, std::span<Request* co
       if (PyErr_CheckSignals() < 0) throw nb::python_error();
       for (PyEngine* owner : owners) owner->hooks.attr("watch")(false);
     } catch (const nb::python_error& error) {
-      const bool is_failure = std::ranges::any_of(engines, &Engine::stopped) &&
-                              error.matches(support("PlaitError"));
+      const bool is_failure =
+          std::ranges::any_of(engines, &Engine::stopped) && error.matches(support("PlaitError"));
       const auto name = nb::cast<std::string>(error.type().attr("__name__"));
       for (PyEngine* owner : is_failure ? owners.first(0) : owners) {
         owner->engine->stop("was interrupted by " + name);

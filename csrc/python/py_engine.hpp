@@ -52,7 +52,7 @@ class PyEngine {
   nb::object log;  // null unless each call is to be logged
   std::optional<Trace> trace;
   Selections selections;
-  uint64_t collectives = 0;  // that have taken a sequence number
+  uint64_t collectives = 0;    // that have taken a sequence number
   bool has_lost_work = false;  // a Work has failed, which the program may never look at
   bool has_raised = false;     // so the program knows why the engine has stopped
 

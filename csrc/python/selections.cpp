@@ -16,15 +16,17 @@ Selections::SizeClass& Selections::look_up(const Query& query, uint64_t key, nb:
     }
   }
   const nb::handle algorithm(query.algorithm);
-  nb::object choice = hooks.attr("select")(
-      kOperationNames[size_t(query.collective)], query.root < 0 ? nb::none() : nb::object(nb::int_(query.root)),
-      algorithm, query.rounds_off, query.averages, query.block_bytes);
+  nb::object choice =
+      hooks.attr("select")(kOperationNames[size_t(query.collective)],
+                           query.root < 0 ? nb::none() : nb::object(nb::int_(query.root)),
+                           algorithm, query.rounds_off, query.averages, query.block_bytes);
   if (classes_.size() >= kMostKeys || algorithms_.size() >= kMostAlgorithms) clear();
   if (!algorithm.is_none()) {
     algorithms_.attr("setdefault")(algorithm, algorithms_.size() + 1);
     key = key_with_algorithm(query);
   }
-  SizeClass sizes{nb::cast<size_t>(choice.attr("first_bytes")), nb::cast<size_t>(choice.attr("last_bytes")),
+  SizeClass sizes{nb::cast<size_t>(choice.attr("first_bytes")),
+                  nb::cast<size_t>(choice.attr("last_bytes")),
                   std::make_shared<Selection>(nb::cast<const Selection&>(choice.attr("native"))),
                   std::move(choice)};
   recent_key_ = key;

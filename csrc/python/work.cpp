@@ -27,7 +27,8 @@ nb::list wait_all(nb::iterable given) {
 nb::object make_status(int64_t source, const Frame& envelope) {
   const TypeLabel& label = envelope.contents.type;
   return support("Status")(source, envelope.tag, envelope.bytes / std::max(envelope.item_bytes, 1u),
-                           envelope.bytes, nb::str(label.data(), strnlen(label.data(), label.size())));
+                           envelope.bytes,
+                           nb::str(label.data(), strnlen(label.data(), label.size())));
 }
 
 Work::Work(const Caller& caller, PyObject* self)
@@ -169,7 +170,8 @@ void Work::add_done_callback(nb::object callback) {
 }
 
 bool Work::must_finish() const {
-  return operation_ && (operation_->call || std::ranges::any_of(operation_->transfers, &Transfer::sends));
+  return operation_ &&
+         (operation_->call || std::ranges::any_of(operation_->transfers, &Transfer::sends));
 }
 
 size_t Work::wait_any(nb::iterable given) {
@@ -200,26 +202,33 @@ size_t Work::wait_any(nb::iterable given) {
       PyEngine::wait_any(engines, requests, false);
     } catch (const nb::python_error& error) {
       const auto has_stopped = [](PyEngine* it) { return it->engine->stopped(); };
-      if (std::ranges::none_of(engines, has_stopped) || !error.matches(support("PlaitError"))) throw;
+      if (std::ranges::none_of(engines, has_stopped) || !error.matches(support("PlaitError")))
+        throw;
       for (size_t at = 0; at < engines.size(); ++at) engines[at]->has_raised = had_raised[at];
     }
   }
 }
 
 void bind_work(nb::module_& module) {
-  nb::class_<Work> work(module, "Work", nb::is_generic(), nb::is_weak_referenceable(), nb::is_final(),
-                   "An asynchronous operation. It progresses unattended; leave its arrays alone until it is done.");
+  nb::class_<Work> work(module, "Work", nb::is_generic(), nb::is_weak_referenceable(),
+                        nb::is_final(),
+                        "An asynchronous operation. It progresses unattended; leave its arrays "
+                        "alone until it is done.");
   work.def("wait", &Work::wait, "Return the result, or raise the error.")
       .def("done", &Work::done, "Whether it has finished, failed or been cancelled. Never blocks.")
-      .def("failed", &Work::failed, "Whether it has ended with an error. Unlike `wait`, it does not report that error.")
-      .def("cancel", &Work::cancel, "Withdraw a receive that no message has matched. Returns whether it is cancelled.")
+      .def("failed", &Work::failed,
+           "Whether it has ended with an error. Unlike `wait`, it does not report that error.")
+      .def("cancel", &Work::cancel,
+           "Withdraw a receive that no message has matched. Returns whether it is cancelled.")
       .def("cancelled", &Work::cancelled, "Whether it has been cancelled. Its result is then None.")
-      .def_prop_ro("status", &Work::status, "The Status of what a finished receive has taken, or else None.")
+      .def_prop_ro("status", &Work::status,
+                   "The Status of what a finished receive has taken, or else None.")
       .def("add_done_callback", &Work::add_done_callback, "callback"_a,
            "Call `callback(work)` once it is done: now, or on the thread that finds it so.")
       .def_prop_ro("_must_finish", &Work::must_finish);
   work.attr("__module__") = "plait";
-  module.def("wait_all", wait_all, "works"_a, "Wait for all these works, and return their results in order.");
+  module.def("wait_all", wait_all, "works"_a,
+             "Wait for all these works, and return their results in order.");
   module.def("wait_any", Work::wait_any, "works"_a,
              "Wait until one of these works is done, and return the index of the first that is.");
 }

@@ -59,8 +59,8 @@ class Work {
 
 nb::object make_status(int64_t source, const Frame& envelope);
 
-// `prepare(operation)` fills an operation in, which is then run. The call returns `finish(operation)`
-// or, without that, `result`; if it is asynchronous, a Work that will.
+// `prepare(operation)` fills an operation in, which is then run. The call returns
+// `finish(operation)` or, without that, `result`; if it is asynchronous, a Work that will.
 template <class Finisher = std::nullptr_t>
 nb::object run(Caller& caller, bool is_async, nb::handle result, auto prepare,
                Finisher finish = nullptr) {

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from plait._runtime.planning.binder import Counts
 
 import plait
 from plait._bench.tune import Measurement, best_choices
-from plait._runtime.planning.binder import Counts
 from plait._runtime.planning.planner import CallSpec, Planner
 from plait._runtime.planning.tuning import read_table, table_path, tuned_choices
 from plait._runtime.planning.tuning_table import store_choices

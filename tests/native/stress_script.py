@@ -4,10 +4,10 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+from plait._runtime.planning.binder import Counts
 
 from plait import _core
 from plait._runtime.planning import planner
-from plait._runtime.planning.binder import Counts
 from plait._runtime.settings import Settings
 from plait.algorithms import ALGORITHMS
 from plait.algorithms.catalog import PAIRWISE

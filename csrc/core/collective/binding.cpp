@@ -28,7 +28,8 @@ void Binding::bind(const Program& bound, const Counts& counts, size_t item_bytes
   }
 
   const size_t units = geometry.uniform_units;
-  const size_t largest = (units ? divide_up(counts.largest(), units) : counts.largest()) * item_bytes;
+  const size_t largest =
+      (units ? divide_up(counts.largest(), units) : counts.largest()) * item_bytes;
   block_bytes.resize(geometry.block_counts.size());
   for (size_t block = 0; block < block_bytes.size(); ++block) {
     block_bytes[block] = units ? largest : counts[geometry.block_counts[block]] * item_bytes;

@@ -108,7 +108,8 @@ inline Extent Binding::extent(size_t block, size_t chunk, size_t round) const {
   const size_t begin = std::min(round * window, block_bytes[block]);
   const size_t bytes = std::min(window, block_bytes[block] - begin);
   if (chunks == 1) return {begin, bytes};
-  const size_t each = bytes == window ? chunk_bytes : (divide_up(bytes, chunks) + grain - 1) & -grain;
+  const size_t each =
+      bytes == window ? chunk_bytes : (divide_up(bytes, chunks) + grain - 1) & -grain;
   const size_t start = std::min(chunk * each, bytes);
   return {begin + start, std::min(each, bytes - start)};
 }

@@ -14,18 +14,21 @@ size_t part_in_round(size_t bytes, size_t begin, size_t round_bytes) {
 std::byte* BounceBuffer::load(const Invocation& invocation, size_t round) {
   const Binding& binding = invocation.call->staged;
   const size_t round_bytes = binding.round_bytes(), begin = round * round_bytes;
-  if (lines_.size() * kCacheLine < binding.bounce_bytes) lines_.resize(binding.bounce_bytes / kCacheLine);
+  if (lines_.size() * kCacheLine < binding.bounce_bytes)
+    lines_.resize(binding.bounce_bytes / kCacheLine);
   const Strided* const strided = invocation.strided[0];
   for (const Window& window : binding.windows[0]) {
     std::byte* const to = data() + window.bounce_offset;
     const size_t offset = window.array_offset + begin;
     const size_t bytes = part_in_round(window.bytes, begin, round_bytes);
-    if (const size_t padded = part_in_round(window.padded_bytes, begin, round_bytes); padded > bytes) {
+    if (const size_t padded = part_in_round(window.padded_bytes, begin, round_bytes);
+        padded > bytes) {
       std::memset(to + bytes, 0, padded - bytes);
     }
     if (!bytes) continue;
     if (!invocation.call->widens) {
-      strided ? strided->gather(offset, bytes, to) : copy_bytes(to, invocation.arrays[0] + offset, bytes);
+      strided ? strided->gather(offset, bytes, to)
+              : copy_bytes(to, invocation.arrays[0] + offset, bytes);
     } else if (strided) {
       halves_.resize(std::max(halves_.size(), bytes / 2));
       strided->gather(offset / 2, bytes / 2, halves_.data());
@@ -51,7 +54,8 @@ void BounceBuffer::store(const Invocation& invocation, size_t round) {
       narrow_floats(from, from, bytes / sizeof(float));
       offset /= 2, bytes /= 2;
     }
-    strided ? strided->scatter(offset, bytes, from) : copy_bytes(invocation.arrays[1] + offset, from, bytes);
+    strided ? strided->scatter(offset, bytes, from)
+            : copy_bytes(invocation.arrays[1] + offset, from, bytes);
   }
 }
 

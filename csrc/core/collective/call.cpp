@@ -74,9 +74,10 @@ void Call::bind(const CallTraits& new_traits, const Counts& new_counts, const El
   staged.bind(*selection->staged, counts, widens ? sizeof(float) : element.bytes, selection->limits,
               needs_windows);
 
-  has_direct = traits.is_shared && !staged.has_windows &&
-               !(traits.is_in_place && selection->direct->geometry.aliasing == Aliasing::separate) &&
-               (!selection->direct_needs_equal_blocks || counts.are_equal());
+  has_direct =
+      traits.is_shared && !staged.has_windows &&
+      !(traits.is_in_place && selection->direct->geometry.aliasing == Aliasing::separate) &&
+      (!selection->direct_needs_equal_blocks || counts.are_equal());
   if (has_direct) {
     direct.bind(*selection->direct, counts, element.bytes,
                 {kDirectChunkBytes, selection->limits.half_bytes});
@@ -97,13 +98,15 @@ void Call::bind(const CallTraits& new_traits, const Counts& new_counts, const El
 void Call::check_counts() const {
   const Geometry& geometry = selection->staged->geometry;
   const size_t ranks = selection->ranks;
-  if (geometry.needs_equal_blocks) throw UnfitPlan("it is for equal blocks, and the counts are uneven");
+  if (geometry.needs_equal_blocks)
+    throw UnfitPlan("it is for equal blocks, and the counts are uneven");
   if (counts.table.size() == ranks) return;
   if (!geometry.is_pairwise()) {
     throw UnfitPlan("it passes blocks through ranks that do not know their sizes");
   }
   const auto received = counts.table.begin() + ranks;
-  if (geometry.aliasing == Aliasing::aliased && !std::equal(counts.table.begin(), received, received)) {
+  if (geometry.aliasing == Aliasing::aliased &&
+      !std::equal(counts.table.begin(), received, received)) {
     throw UnfitPlan("it is proved only in place, where send_counts and recv_counts are equal");
   }
 }
@@ -113,7 +116,8 @@ Shape Call::compare_shapes(ShapeRule rule, std::span<const intptr_t> lengths) {
   shape = 0;
   block_shapes.clear();
   if (lengths.size() < 2) return {};
-  const int64_t row = std::reduce(lengths.begin() + 1, lengths.end(), int64_t{1}, std::multiplies());
+  const int64_t row =
+      std::reduce(lengths.begin() + 1, lengths.end(), int64_t{1}, std::multiplies());
   const auto of_block = [&](uint64_t count) { return with_rows(count ? count / row : 0, lengths); };
   if (rule == ShapeRule::blocks && !sent.empty()) {
     for (size_t peer = 0; peer < sent.size(); ++peer) {
@@ -139,7 +143,8 @@ void Call::sign(const ElementType& element, const Shape& shown) {
   description << selection->head;
   if (element.signature) {
     const TypeLabel& label = element.label;
-    description << "\ndtype\t" << std::string_view(label.data(), strnlen(label.data(), label.size()));
+    description << "\ndtype\t"
+                << std::string_view(label.data(), strnlen(label.data(), label.size()));
     if (counts.table.empty()) {
       description << "\ncount\t" << counts.each;
     } else if (counts.table.size() == selection->ranks) {

@@ -42,9 +42,9 @@ enum class ShapeRule : uint8_t {
 struct CallTraits {
   bool operator==(const CallTraits&) const = default;
 
-  uint64_t dtype = 0;  // its signature
+  uint64_t dtype = 0;      // its signature
   Shape shape, row_shape;  // of this rank's input, or else of its output
-  uint8_t op = 0;      // an index of kOpNames
+  uint8_t op = 0;          // an index of kOpNames
   bool is_in_place = false, is_strided = false, may_write_input = false, is_shared = false;
 };
 

@@ -19,7 +19,8 @@ void Executor::start(const Invocation& invocation) {
   Status& status = group_.own().status();
   status.record(sequence_).write(sequence_, {signature_, invocation.heap_offsets}, call.text);
   status.entered.store(sequence_, release);
-  if (call.selection && call.selection->direct) group_.ring_all();  // a peer may be waiting for this record
+  if (call.selection && call.selection->direct)
+    group_.ring_all();  // a peer may be waiting for this record
 }
 
 Executor::Result Executor::advance(int polls) {

@@ -70,7 +70,8 @@ void Mover::move(const Step& step, ThreadState& thread, bool has_pool, bool has_
   const bool copies = step.kind == StepKind::copy;
   const Kernel kernel = copies ? copy_kernel : invocation_->call->kernel;
   // What is about to be sent to another host should stay in the caches.
-  if (!group_.spans_hosts() && !binding_->has_windows) operands.non_temporal = non_temporal_destinations(step);
+  if (!group_.spans_hosts() && !binding_->has_windows)
+    operands.non_temporal = non_temporal_destinations(step);
   if (has_pool && operands.bytes >= 2 * kShareBytes) return share_out(kernel, operands);
   if (deferred_ && deferred_.finish_with(operands)) return;
   if (copies && step.destinations == 1 && operands.sources[0] != operands.destinations[0]) {
@@ -104,7 +105,8 @@ uint64_t Mover::non_temporal_destinations(const Step& step) const {
 bool Mover::may_defer(const Step& step) const {
   const Program& program = *binding_->program;
   return &step == &program.steps.back() && program.steps.front().kind == StepKind::copy &&
-         program.stream_ends.size() == 1 && pool_.size() == 1 && !binding_->has_windows && !group_.spans_hosts();
+         program.stream_ends.size() == 1 && pool_.size() == 1 && !binding_->has_windows &&
+         !group_.spans_hosts();
 }
 
 void Mover::share_out(Kernel kernel, const Operands& whole) {

@@ -18,15 +18,15 @@ constexpr int kMostTurnsForOthers = 8;
 
 }  // namespace
 
-Engine::Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, GroupMemory memory, bool crowded, size_t threads,
-               TransportFactory make_transport)
+Engine::Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout,
+               GroupMemory memory, bool crowded, size_t threads, TransportFactory make_transport)
     : process_(std::move(process)),
       rank_(rank),
       ranks_(memory.heaps.size()),
       layout_(layout),
       crowded_(crowded),
-      components_(std::make_unique<Components>(rank, layout, std::move(memory), threads,
-                                               make_transport)) {
+      components_(
+          std::make_unique<Components>(rank, layout, std::move(memory), threads, make_transport)) {
   process_->service().add(*this);
 }
 
@@ -372,14 +372,22 @@ std::vector<Snapshot::Message> Engine::pending_messages(std::span<const Traffic>
     const Request& request = *transfer->request;
     // A receive may be posted long before its message is due, so its time counts from the wait.
     const uint32_t waits = request.waits;
-    const bool wait_begins = !transfer->sends() && std::exchange(transfer->waits_seen, waits) != waits;
+    const bool wait_begins =
+        !transfer->sends() && std::exchange(transfer->waits_seen, waits) != waits;
     if (wait_begins || (transfer->is_under_way && link.any)) transfer->stall.moved();
-    const Snapshot::Message message{{transfer->stall.seconds(now, link.is_congested), request.waiter(),
-                                     link.is_congested, request.is_one_of_several},
-                                    transfer->sends(), transfer->peer, transfer->envelope.tag,
-                                    transfer->takes_any_tag, request.is_observed};
-    auto& known = longest.try_emplace({message.peer, message.sends, message.waiter, message.is_observed,
-                                       message.is_one_of_several}, message).first->second;
+    const Snapshot::Message message{
+        {transfer->stall.seconds(now, link.is_congested), request.waiter(), link.is_congested,
+         request.is_one_of_several},
+        transfer->sends(),
+        transfer->peer,
+        transfer->envelope.tag,
+        transfer->takes_any_tag,
+        request.is_observed};
+    auto& known = longest
+                      .try_emplace({message.peer, message.sends, message.waiter,
+                                    message.is_observed, message.is_one_of_several},
+                                   message)
+                      .first->second;
     if (message.stalled_seconds > known.stalled_seconds) known = message;
   }
   std::vector<Snapshot::Message> messages;
@@ -401,7 +409,8 @@ Snapshot::Collective Engine::pending_collective(std::span<const Traffic> traffic
   for (const Invocation* queued = invocations_.first; queued; queued = queued->next) {
     waiter = std::max(waiter, queued->request->waiter());
   }
-  return {{stall_.seconds(Clock::now(), is_on_slow_link), waiter, is_on_slow_link, running_->request->is_one_of_several},
+  return {{stall_.seconds(Clock::now(), is_on_slow_link), waiter, is_on_slow_link,
+           running_->request->is_one_of_several},
           executor.sequence(),
           awaited,
           executor.call_mismatch()};

@@ -39,7 +39,7 @@ struct Snapshot {
     double main_blocked_seconds, other_blocked_seconds;
   };
   std::optional<Collective> collective;
-  std::vector<Message> messages;  // of those that differ only in their tag, the longest stalled
+  std::vector<Message> messages;   // of those that differ only in their tag, the longest stalled
   std::vector<Liveness> liveness;  // by rank
   std::optional<MessageMismatch> message_mismatch;
   std::vector<size_t> active_links, ended_links, unacknowledged_links;
@@ -55,8 +55,8 @@ struct PeerStatus {
 
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
-  Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, GroupMemory memory, bool crowded, size_t threads,
-         TransportFactory make_transport);
+  Engine(std::shared_ptr<Process> process, size_t rank, const Layout& layout, GroupMemory memory,
+         bool crowded, size_t threads, TransportFactory make_transport);
   ~Engine();
 
   Process& process() const { return *process_; }
@@ -140,8 +140,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
  private:
   struct Components {
-    Components(size_t rank, const Layout& layout, GroupMemory memory,
-               size_t threads, TransportFactory make_transport)
+    Components(size_t rank, const Layout& layout, GroupMemory memory, size_t threads,
+               TransportFactory make_transport)
         : group(rank, layout, std::move(memory)),
           matcher(group, router),
           router(group, matcher, make_transport),

@@ -30,8 +30,8 @@ struct Request {
 
   std::atomic<size_t> state{0};  // the unfinished parts, and the bit above
   std::atomic<uint16_t> main_waiters{0}, other_waiters{0};
-  std::atomic<uint32_t> waits{0};        // that have begun
-  std::atomic<bool> is_observed{false};  // its owner has asked how it ends
+  std::atomic<uint32_t> waits{0};              // that have begun
+  std::atomic<bool> is_observed{false};        // its owner has asked how it ends
   std::atomic<bool> is_one_of_several{false};  // of which its waiter needs only one
 };
 

@@ -51,12 +51,18 @@ void copy_matrix(std::byte* packed, std::byte* spread, Strided::Axis rows, Strid
 template <bool kGathers>
 auto matrix_copy_for(size_t run_bytes) {
   switch (run_bytes) {
-    case 1: return copy_matrix<kGathers, 1>;
-    case 2: return copy_matrix<kGathers, 2>;
-    case 4: return copy_matrix<kGathers, 4>;
-    case 8: return copy_matrix<kGathers, 8>;
-    case 16: return copy_matrix<kGathers, 16>;
-    default: return copy_matrix<kGathers, 0>;
+    case 1:
+      return copy_matrix<kGathers, 1>;
+    case 2:
+      return copy_matrix<kGathers, 2>;
+    case 4:
+      return copy_matrix<kGathers, 4>;
+    case 8:
+      return copy_matrix<kGathers, 8>;
+    case 16:
+      return copy_matrix<kGathers, 16>;
+    default:
+      return copy_matrix<kGathers, 0>;
   }
 }
 
@@ -71,7 +77,8 @@ Strided::Strided(std::byte* data, size_t item_bytes, size_t axes, const intptr_t
     if (axis.length == 1) continue;
     if (axes_.empty() && axis.stride == ptrdiff_t(run_bytes_)) {
       run_bytes_ *= axis.length;
-    } else if (!axes_.empty() && axis.stride == ptrdiff_t(axes_.back().length) * axes_.back().stride) {
+    } else if (!axes_.empty() &&
+               axis.stride == ptrdiff_t(axes_.back().length) * axes_.back().stride) {
       axes_.back().length *= axis.length;
     } else {
       axes_.push_back(axis);

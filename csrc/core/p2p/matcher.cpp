@@ -17,7 +17,8 @@ size_t credit_cost(const Frame& frame) {
 
 auto find_id(std::unordered_map<uint64_t, Transfer*>& transfers, uint64_t id) {
   const auto found = transfers.find(id);
-  if (found == transfers.end()) throw std::runtime_error("a peer spoke of a message that does not exist");
+  if (found == transfers.end())
+    throw std::runtime_error("a peer spoke of a message that does not exist");
   return found;
 }
 
@@ -40,7 +41,9 @@ void erase(auto& entries, auto& spare_nodes, auto entry) {
   if (spare_nodes.size() < kMostSpareNodes) spare_nodes.push_back(std::move(node));
 }
 
-bool is_wildcard(const Transfer& receive) { return receive.takes_any_tag || receive.peer == kAnyPeer; }
+bool is_wildcard(const Transfer& receive) {
+  return receive.takes_any_tag || receive.peer == kAnyPeer;
+}
 
 bool takes(const Transfer& receive, size_t peer, const Frame& frame) {
   return (receive.peer == kAnyPeer || size_t(receive.peer) == peer) &&
@@ -148,8 +151,8 @@ inline bool Matcher::has_credit(size_t peer, size_t cost) {
 void Matcher::queue_segment(Transfer& send) {
   const Piece piece = next_piece(send, send.segment_bytes);
   send.moved_bytes += piece.size();
-  router_.to(send.peer).queue({.kind = FrameKind::data, .id = send.envelope.id, .bytes = piece.size()},
-                              piece, &send);
+  router_.to(send.peer).queue(
+      {.kind = FrameKind::data, .id = send.envelope.id, .bytes = piece.size()}, piece, &send);
 }
 
 void Matcher::on_written(Transfer& send) {
@@ -240,10 +243,10 @@ bool Matcher::match(Transfer& receive, size_t peer, const Frame& frame) {
   receive.peer = peer;
   receive.is_under_way = true;
   const Frame& expected = receive.envelope;
-  const bool fits = receive.size == Transfer::Size::exact
-                        ? frame.bytes == expected.bytes &&
-                              frame.contents.shape.matches(expected.contents.shape)
-                        : frame.bytes <= expected.bytes || receive.size == Transfer::Size::any;
+  const bool fits =
+      receive.size == Transfer::Size::exact
+          ? frame.bytes == expected.bytes && frame.contents.shape.matches(expected.contents.shape)
+          : frame.bytes <= expected.bytes || receive.size == Transfer::Size::any;
   if (!fits || frame.contents.type != expected.contents.type) {
     if (!message_mismatch_) message_mismatch_ = MessageMismatch{peer, frame, expected};
     return false;
@@ -263,7 +266,8 @@ void Matcher::deliver(Transfer& receive, size_t peer, const Frame& frame,
   if (frame.kind == FrameKind::ready_to_send) {
     peers_[peer].cleared.emplace(frame.id, &receive);
     const size_t segment_bytes = receive.scattered ? kSegmentBytes : frame.bytes;
-    return router_.to(peer).send({.kind = FrameKind::clear_to_send, .id = frame.id, .bytes = segment_bytes});
+    return router_.to(peer).send(
+        {.kind = FrameKind::clear_to_send, .id = frame.id, .bytes = segment_bytes});
   }
   receive.scattered ? receive.scattered->array->scatter(0, frame.bytes, payload)
                     : copy_bytes(receive.data, payload, frame.bytes);
@@ -317,7 +321,8 @@ void Matcher::finish(Transfer& transfer) {
   spare_places_.splice(spare_places_.begin(), pending_, transfer.place_in_pending);
   ++finished_;
   pending_sends_ -= transfer.sends();
-  if (Request* const request = transfer.request; request->finish_part()) announced.push_back(request);
+  if (Request* const request = transfer.request; request->finish_part())
+    announced.push_back(request);
 }
 
 }  // namespace plait

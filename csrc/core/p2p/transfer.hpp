@@ -34,7 +34,7 @@ struct Transfer {
   int64_t peer = 0;
   Frame envelope;  // tag, bytes, dtype and shape
   std::byte* data = nullptr;
-  std::unique_ptr<Scattered> scattered;  // in place of `data`
+  std::unique_ptr<Scattered> scattered;    // in place of `data`
   std::shared_ptr<std::byte[]> allocated;  // by the matcher, for a receive of any size
   Request* request = nullptr;
   Transfer* next = nullptr;
