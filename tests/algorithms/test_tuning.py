@@ -3,15 +3,13 @@
 import json
 import subprocess
 import sys
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
-from plait._runtime.planning.binder import Counts
 
 import plait
 from plait._bench.tune import Measurement, best_choices
-from plait._runtime.planning.planner import CallSpec, Planner
+from plait._runtime.lineage import layout_for
+from plait._runtime.planning.planner import Planner, Query
 from plait._runtime.planning.tuning import read_table, table_path, tuned_choices
 from plait._runtime.planning.tuning_table import store_choices
 from plait._runtime.settings import read_settings
@@ -29,12 +27,10 @@ def table(tmp_path, monkeypatch):
 
 
 def choice(collective, count, topology=TOPOLOGY, asked=None, root=None, **settings):
-    layout = SimpleNamespace(flags=1024, half_bytes=2 << 20)
-    planner = Planner(0, topology, read_settings(**settings), layout, table=read_table())
-    op = "sum" if "reduce" in collective else None
-    return planner.bound(
-        CallSpec(collective, Counts(count), np.dtype("f4"), op, root, asked)
-    ).choice
+    settings = read_settings(**settings)
+    planner = Planner(0, topology, settings, layout_for(0, topology, settings), read_table())
+    query = Query(collective, root, asked, "reduce" in collective, block_bytes=4 * count)
+    return planner.select(query).reason
 
 
 def tune(*arguments):

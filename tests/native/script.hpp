@@ -3,7 +3,7 @@
 
 #include <istream>
 
-#include "core/collective/program.hpp"
+#include "core/collective/call.hpp"
 #include "core/p2p/matcher.hpp"
 
 namespace plait {
@@ -18,8 +18,12 @@ struct Item {
 
 // A collective call, or else a batch.
 struct Action {
-  std::optional<Call> call;
-  bool shared = false;
+  enum class Memory { ordinary, shared, strided };
+
+  std::shared_ptr<const Selection> selection;
+  Counts counts;
+  bool sums = false;
+  Memory memory{};
   Bytes input, expected;
   std::vector<Item> items;
 };
@@ -68,31 +72,45 @@ class ScriptReader {
     return bytes;
   }
 
-  std::optional<Binding> binding() {
-    if (!number()) return std::nullopt;
+  bool flag() { return number() != 0; }
+  std::vector<uint32_t> words() { return numbers<uint32_t>(); }
+
+  Geometry geometry() {
+    const auto place = [&] { return Geometry::Place{Space(word()), word()}; };
+    return {words(), list(place), {words(), words()},         {word(), word()}, {words(), words()},
+            size(),  size(),      Geometry::Aliasing(word()), flag(),           flag(),
+            flag(),  flag()};
+  }
+
+  std::shared_ptr<Program> program() {
+    if (!flag()) return nullptr;
     const auto step = [&] {
       return Step{StepKind(word()), word(), word(), word(), word(), word(),
-                  word() != 0,      word(), word(), word(), word()};
+                  flag(),           word(), word(), word(), word()};
     };
     const auto operand = [&] { return Operand{word(), Space(word()), word()}; };
-    const std::shared_ptr<Program> program(
-        new Program{list(step), list(operand), numbers<uint32_t>(), size()});
-    return Binding{program, numbers<size_t>(), numbers<size_t>(), size(), size(),
-                   size(),  number() != 0};
+    return std::shared_ptr<Program>(
+        new Program{list(step), list(operand), words(), size(), geometry()});
   }
 
   Action action() {
     Action action;
-    action.items = list([&] { return Item{number() != 0, number(), number(), pattern()}; });
-    if (!number()) return action;
-    Call& call = action.call.emplace(size(), "a call");
-    call.staged = binding();
-    call.direct = binding();
-    call.direct_needs = {number() != 0, number() != 0};
-    call.kernel = find_kernel("uint8", "sum");
-    call.sent = numbers<uint64_t>();
-    call.expected = numbers<uint64_t>();
-    action.shared = number();
+    action.items = list([&] { return Item{flag(), number(), number(), pattern()}; });
+    if (flag()) {
+      action.selection.reset(new Selection{program(),
+                                           program(),
+                                           {flag(), flag()},
+                                           flag(),
+                                           {size(), size()},
+                                           size(),
+                                           "a call",
+                                           "",
+                                           size()});
+      action.counts = {size(), numbers<uint64_t>()};
+      action.sums = flag();
+    }
+    action.memory = Action::Memory(number());
+    if (!action.selection) return action;
     action.input = numbers<uint8_t>();
     action.expected = numbers<uint8_t>();
     return action;

@@ -27,61 +27,98 @@ void expect(bool condition, const char* what) {
   std::_Exit(1);
 }
 
+// Bytes in one of the three kinds of memory. A strided array has every second byte.
+class Array {
+ public:
+  Array(const Bytes& content, Action::Memory memory, Heap& heap)
+      : size_(content.size()), stride_(memory == Action::Memory::strided ? 2 : 1) {
+    if (memory == Action::Memory::shared) {
+      data = (block_ = heap.allocate(size_))->data();
+      heap_offset = heap.offset_of(data, size_);
+    } else {
+      ordinary_.resize(size_ * stride_);
+      data = ordinary_.data();
+    }
+    for (intptr_t at = 0; at < size_; ++at) data[at * stride_] = std::byte(content[at]);
+    if (stride_ > 1 && size_) strided.emplace(data, 1, 1, &size_, &stride_);
+  }
+
+  bool holds(const Bytes& content) const {
+    for (intptr_t at = 0; at < size_; ++at) {
+      if (data[at * stride_] != std::byte(content[at])) return false;
+    }
+    return true;
+  }
+
+  std::byte* data;
+  uint64_t heap_offset = kPrivate;
+  std::optional<Strided> strided;
+
+ private:
+  intptr_t size_, stride_;
+  std::vector<std::byte> ordinary_;
+  std::unique_ptr<Heap::Block> block_;
+};
+
 // An action under way.
 class Running {
  public:
-  // `at_once`: as a small blocking call starts, if the engine is idle.
-  Running(const Action& action, Engine& engine, bool at_once = false) : action_(action) {
-    if (action.call) {
-      invocation_ = {.call = &*action.call, .request = &request};
-      place(0, action.input, engine);
-      place(1, Bytes(action.expected.size(), 0xee), engine);
-      Executor::check(*action.call, engine.layout(), engine.rank(), engine.ranks(),
-                      {action.input.size(), action.expected.size()});
-      if (at_once && engine.start_at_once(invocation_)) return;
-      expect(engine.submit(invocation_), "the engine takes a call");
-      return;
-    }
-    for (const Item& item : action.items) {
-      Bytes& data = memory_.emplace_back(item.sends ? item.content : Bytes(item.content.size()));
-      transfers_.push_back({.sends = item.sends,
-                            .peer = item.peer,
-                            .envelope = {.tag = item.tag, .bytes = data.size()},
-                            .data = reinterpret_cast<std::byte*>(data.data()),
-                            .request = &request});
-    }
-    if (at_once && engine.start_at_once(transfers_, request)) return;
-    expect(engine.submit(transfers_), "the engine takes a batch");
+  Running(const Action& action, Engine& engine, Engine::Then then = Engine::Then::leave)
+      : action_(action), call_(action.selection), heap_(engine.process().heap()) {
+    expect(action.selection ? engine.start(invocation(), then) : engine.start(transfers(), then),
+           "the engine takes it");
   }
 
   void verify() const {
-    const auto* output = reinterpret_cast<const uint8_t*>(invocation_.arrays[1]);
-    expect(std::equal(action_.expected.begin(), action_.expected.end(), output), "a result");
+    expect(!action_.selection || arrays_[1].holds(action_.expected), "a result");
     for (size_t i = 0; i < action_.items.size(); ++i) {
-      expect(memory_[i] == action_.items[i].content, "a message");
+      expect(arrays_[i].holds(action_.items[i].content), "a message");
     }
   }
 
   Request request;
 
  private:
-  void place(size_t side, const Bytes& content, Engine& engine) {
-    std::byte*& data = invocation_.arrays[side];
-    if (action_.shared) {
-      Heap& heap = engine.process().heap();
-      data = blocks_.emplace_back(heap.allocate(content.size()))->data();
-      invocation_.heap_offsets[side] = heap.offset_of(data, content.size());
-    } else {
-      data = reinterpret_cast<std::byte*>(memory_.emplace_back(content.size()).data());
+  Invocation& invocation() {
+    const CallTraits traits{
+        .op = action_.sums,
+        .is_strided = action_.memory == Action::Memory::strided,
+        .is_shared = action_.memory == Action::Memory::shared && action_.selection->direct};
+    call_.bind(traits, action_.counts, {.bytes = 1},
+               action_.sums ? find_kernel("uint8", "sum") : copy_kernel, ShapeRule::whole, {});
+    invocation_ = {.call = &call_, .request = &request};
+    for (const Bytes& content : {action_.input, Bytes(action_.expected.size(), 0xee)}) {
+      const size_t side = arrays_.size();
+      const Array& array = arrays_.emplace_back(content, action_.memory, heap_);
+      invocation_.arrays[side] = array.data;
+      invocation_.bytes[side] = content.size();
+      invocation_.strided[side] = array.strided ? &*array.strided : nullptr;
+      if (call_.has_direct) invocation_.heap_offsets[side] = array.heap_offset;
     }
-    std::ranges::copy(std::as_bytes(std::span(content)), data);
+    return invocation_;
+  }
+
+  std::span<Transfer> transfers() {
+    for (const Item& item : action_.items) {
+      const Array& array = arrays_.emplace_back(
+          item.sends ? item.content : Bytes(item.content.size()), action_.memory, heap_);
+      Transfer& transfer = transfers_.emplace_back(
+          Transfer{.kind = item.sends ? Transfer::Kind::send : Transfer::Kind::receive,
+                   .peer = item.peer,
+                   .envelope = {.tag = item.tag, .bytes = item.content.size()},
+                   .data = array.data,
+                   .request = &request});
+      if (array.strided) transfer.scattered.reset(new Scattered{array.strided});
+    }
+    return transfers_;
   }
 
   const Action& action_;
+  Call call_;
+  Heap& heap_;
   Invocation invocation_;
   std::vector<Transfer> transfers_;
-  std::deque<Bytes> memory_;
-  std::vector<std::unique_ptr<Heap::Block>> blocks_;
+  std::deque<Array> arrays_;
 };
 
 // Ranks of different hosts are joined by a pair of sockets with little room, to make writes
@@ -103,7 +140,8 @@ struct World {
       for (size_t peer = 0; peer < hosts.size(); ++peer) {
         heaps.push_back(hosts[peer] == hosts[rank] ? processes[peer]->heap().fd() : -1);
       }
-      engines.push_back(std::make_shared<Engine>(processes[rank], rank, layout, segment, heaps,
+      engines.push_back(std::make_shared<Engine>(processes[rank], rank, layout,
+                                                 GroupMemory::of_files(layout, segment, heaps),
                                                  crowded, threads, make_tcp_transport));
       for (size_t peer = 0; peer < rank; ++peer) {
         if (hosts[peer] != hosts[rank]) connect(rank, peer);
@@ -128,32 +166,36 @@ struct World {
 void run_rank(Engine& engine, const std::vector<Action>& actions, unsigned seed) {
   std::minstd_rand random(seed);
   engine.process().service().start(std::chrono::milliseconds(1));
+  engine.process().adopt(engine);
   const std::jthread progress([&](std::stop_token stop) {
-    while (!stop.stop_requested()) engine.process().drive();
+    const std::stop_callback interrupt(stop, [&] { engine.process().interrupt(); });
+    while (!stop.stop_requested()) engine.process().drive(false);
   });
   std::deque<Running> running;
   const auto finish_all = [&] {
     for (; !running.empty(); running.pop_front()) {
-      const Request& request = running.front().request;
+      Request& request = running.front().request;
       Backoff backoff = random() % 2 ? engine.backoff() : Backoff({}, {});
       if (random() % 4 == 0) {
-        engine.process().adopt(engine);
+        engine.process().note_unattended();
+        engine.process().hurry();
         while (!request.done()) std::this_thread::yield();
       }
-      while (!engine.spin(request) && !engine.wait(request, backoff)) {
+      while (!engine.spin(request) &&
+             !Engine::wait(std::array{&engine}, std::array{&request}, backoff)) {
         expect(!engine.troubled(), "no trouble");
       }
       running.front().verify();
     }
   };
   for (const Action& action : actions) {
-    running.emplace_back(action, engine, random() % 2);
+    running.emplace_back(action, engine, Engine::Then(random() % 3));
     if (random() % 8 == 0) {
       const size_t peer = random() % engine.ranks();
       engine.snapshot();
       if (const auto status = engine.status(peer)) engine.record(peer, status->entered);
     }
-    random() % 3 ? finish_all() : engine.process().adopt(engine);
+    random() % 3 ? finish_all() : engine.process().note_unattended();
   }
   finish_all();
   engine.stop();

@@ -1,10 +1,9 @@
-"""Scripts for the native stress program: calls bound by the real planner, and NumPy's results."""
+"""Scripts for the native stress program: calls as the real planner selects them, and NumPy's results."""
 
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-from plait._runtime.planning.binder import Counts
 
 from plait import _core
 from plait._runtime.planning import planner
@@ -17,24 +16,25 @@ from plait.plan.collective import REDUCING, ROOTED
 
 CHUNK_BYTES = 128
 FLAGS, PIPE_BYTES = 64, 16384
+PRIVATE, SHARED, STRIDED = range(3)
 
 
 def listed(values, flatten=lambda value: [value]):
     return [len(values), *(number for value in values for number in flatten(value))]
 
 
-def binding_numbers(program, block_bytes, place_offsets, *sizes):
-    return [1, *program, *listed(block_bytes), *listed(place_offsets), *map(int, sizes)]
+def program_numbers(steps, operands, stream_ends, chunks, geometry):
+    block_counts, places, own, alias_starts, pairs, slots, units, layout, *traits = geometry
+    numbers = [1, *listed(steps, list), *listed(operands, list), *listed(stream_ends), chunks]
+    numbers += [*listed(block_counts), *listed(places, list), *listed(own[0]), *listed(own[1])]
+    numbers += [*alias_starts, *listed(pairs[0]), *listed(pairs[1]), slots, units]
+    return [*numbers, ["either", "separate", "aliased"].index(layout), *traits]
 
 
-def program_numbers(steps, operands, stream_ends, chunks):
-    return [*listed(steps, list), *listed(operands, list), *listed(stream_ends), chunks]
-
-
-def call_numbers(
-    signature, _description, staged, direct, needs, _kernel, _divisor, sent, expected, *_shapes
-):
-    return [1, signature >> 1, *staged, *(direct or [0]), *needs, *listed(sent), *listed(expected)]
+def selection_numbers(staged, direct, direct_needs, direct_needs_equal_blocks, **rest):
+    programs = [*staged, *(direct or [0]), *direct_needs, direct_needs_equal_blocks]
+    sizes = [rest["chunk_bytes"], rest["layout"].half_bytes, rest["ranks"]]
+    return [1, *programs, *sizes, rest["signature"] >> 1]
 
 
 class Script:
@@ -60,47 +60,49 @@ class Script:
         }
         all_shared = rng.random() < 0.6
         for rank in range(ranks):
-            counts = Counts(sizes if len(sizes) > 1 else sum(sizes))
+            each, table = (0, sizes) if len(sizes) > 1 else (sum(sizes), ())
             if relays:
-                counts = Counts(sizes[0])
+                each, table = sizes[0], ()
             elif name == "all_to_all":
-                counts = Counts(sizes[rank * ranks : (rank + 1) * ranks], sizes[rank::ranks])
-            op = "sum" if name in REDUCING else None
-            spec = planner.CallSpec(name, counts, np.dtype("uint8"), op, root, algorithm)
+                table = sizes[rank * ranks : (rank + 1) * ranks] + sizes[rank::ranks]
+            query = planner.Query(name, root, algorithm, block_bytes=max([each, *table]))
             given = [data[rank, block] for block in collective.blocks_in(rank, Buffer.INPUT)]
             expected = [
                 sum(data[each, block] for each in collective.contributors(block))
                 for block in collective.blocks_in(rank, Buffer.OUTPUT)
             ]
-            numbers = [0, *self.bound(rank, spec), all_shared or rng.random() < 0.5]
+            memory = SHARED if all_shared else rng.choice([PRIVATE, SHARED, STRIDED])
+            numbers = [0, *self.selection(rank, query), each, *listed(table)]
+            numbers += [name in REDUCING, memory]
             for blocks in (given, expected):
                 numbers += listed([byte for block in blocks for byte in block.tolist()])
             self.actions[rank].append(numbers)
 
-    def bound(self, rank, spec):
+    def selection(self, rank, query):
         layout = SimpleNamespace(flags=FLAGS, half_bytes=self.half_bytes)
-        recorders = {"Program": program_numbers, "Binding": binding_numbers, "Call": call_numbers}
+        recorders = {"Program": program_numbers, "Selection": selection_numbers}
         with (
             mock.patch.multiple(_core, **recorders),
             mock.patch.object(planner, "_program", planner._program.__wrapped__),
             mock.patch.object(planner, "_staged_program", planner._staged_program.__wrapped__),
         ):
-            return planner.Planner(rank, self.topology, Settings(), layout).bound(spec)[0]
+            return planner.Planner(rank, self.topology, Settings(), layout).select(query).native
 
-    def batch(self, rank, items):
+    def batch(self, rank, items, memory=PRIVATE):
         """An item is (sends, peer, tag, seed, size); the seed and size give its content."""
-        self.actions[rank].append([*listed(items, list), 0])
+        self.actions[rank].append([*listed(items, list), 0, memory])
 
     def random_batch(self, rng):
         sends, receives = ([[] for _ in range(self.ranks)] for _ in range(2))
         for seed in range(rng.integers(1, 8)):
             sender, receiver, tag = rng.integers((self.ranks, self.ranks, 2)).tolist()
-            size = rng.choice([0, 1, 5000, 20_000, 70_000])
+            size = rng.choice([0, 1, 5000, 20_000, 70_000, 140_000])
             sends[sender].append((1, receiver, tag, seed, size))
             receives[receiver].append((0, sender, tag, seed, size))
         for rank, (sent, received) in enumerate(zip(sends, receives, strict=True)):
             if sent or received:
-                self.batch(rank, sent + received if rng.random() < 0.5 else received + sent)
+                items = sent + received if rng.random() < 0.5 else received + sent
+                self.batch(rank, items, rng.choice([PRIVATE, STRIDED]))
 
     def save(self, path):
         numbers = [self.ranks, FLAGS, self.half_bytes, PIPE_BYTES, *listed(self.topology.hosts)]

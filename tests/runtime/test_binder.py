@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from plait._runtime.planning.binder import Counts, bind, padding_for
 from xml_schedules import GENERATORS
 
 import plait
+from plait import _core
 from plait._runtime.planning.program import Program
 from plait.algorithms import ALGORITHMS
 from plait.algorithms.catalog import PAIRWISE
@@ -15,27 +15,58 @@ ITEM_BYTES, CHUNK_LIMIT, HALF_BYTES = 4, 128, 1 << 16
 
 
 def known_counts(name, blocks, rank, ranks):
+    """The count of every block alike, and the table of counts."""
     if name == "all_to_all":
-        return Counts(blocks[rank * ranks : (rank + 1) * ranks], blocks[rank::ranks])
-    return Counts(blocks if len(blocks) > 1 else blocks[0])
+        return 0, blocks[rank * ranks : (rank + 1) * ranks] + blocks[rank::ranks]
+    return (blocks[0], ()) if len(set(blocks)) == 1 else (0, blocks)
 
 
-def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES):
-    """All rounds of a call as the executor runs them, on the two halves of staging."""
+def padded(blocks, binding, plan):
+    """The blocks as a uniform plan sees them. Its windows hold the real ones, in order."""
+    for side, windows in zip((Buffer.INPUT, Buffer.OUTPUT), binding.windows, strict=True):
+        ends = np.cumsum([0] + [window.bytes for window in windows])
+        assert [window.array_offset for window in windows] == ends[:-1].tolist()
+        assert ends[-1] == len(plan.collective.blocks_in(0, side)) * blocks[0] * ITEM_BYTES
+    block = max(binding.windows, key=len)[0].padded_bytes * plan.collective.chunks // ITEM_BYTES
+    assert 0 <= block - max(blocks) < plan.collective.chunks
+    return (block,) * len(blocks)
+
+
+def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES, strided=()):
+    """All rounds of a call as the executor runs them, on the two halves of staging.
+
+    The ranks in `strided` go through a bounce buffer, which here lies behind the staging.
+    """
     name, ranks, root = plan.collective.name, plan.ranks, plan.collective.root
     programs = [Program(plan, rank) for rank in range(ranks)]
-    counts = [known_counts(name, blocks, rank, ranks) for rank in range(ranks)]
+    sizes = (ITEM_BYTES, CHUNK_LIMIT, half_bytes)
     bindings = [
-        bind(program, known, ITEM_BYTES, CHUNK_LIMIT, half_bytes)
-        for program, known in zip(programs, counts, strict=True)
+        _core.Binding(
+            program.native, *known_counts(name, blocks, rank, ranks), *sizes, rank in strided
+        )
+        for rank, program in enumerate(programs)
     ]
-    if padding := padding_for(programs[0], counts[0]):
-        assert 0 <= padding.block - max(blocks) < plan.collective.chunks
-        blocks = (padding.block,) * len(blocks)
+    is_padded = programs[0].is_uniform and bindings[0].has_windows
+    if is_padded:
+        blocks = padded(blocks, bindings[0], plan)
     sizes = tuple(count * ITEM_BYTES for count in blocks)
     draft = Draft("bytes", Collective(name, ranks, 1, root, "uniform", layout, sizes))
-    draft.scratch_sizes = [2 * half_bytes] * ranks
+    draft.scratch_sizes = [2 * half_bytes + binding.bounce_bytes for binding in bindings]
     channels = {}
+
+    def round_bytes(rank):
+        return programs[rank].chunks * bindings[rank].chunk_bytes
+
+    def copy_windows(rank, stream, side, turn):
+        begin = turn * round_bytes(rank)
+        for number, window in enumerate(bindings[rank].windows[side]):
+            start = number * window.padded_bytes if is_padded else window.array_offset
+            if (length := min(round_bytes(rank), window.padded_bytes - begin)) > 0:
+                ends = [
+                    (Slice(rank, side, start + begin, length),),
+                    (Slice(rank, Buffer.SCRATCH, 2 * half_bytes + window.bounce_offset, length),),
+                ]
+                draft.add_task(Task(TaskKind.COPY, stream, *ends[:: -1 if side else 1]))
 
     def task(rank, stream, step, turn):
         program, binding = programs[rank], bindings[rank]
@@ -45,14 +76,17 @@ def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES):
                 channels[flag] = draft.add_channel(Channel(step.initial))
             return Task(TaskKind(step.kind), stream, channel=channels[flag])
         offset, length = binding.extent(step.block, step.chunk, turn)
-        slices = tuple(
-            Slice(owner, buffer, turn % 2 * half_bytes + index * binding.chunk_bytes, length)
-            if buffer == Buffer.SCRATCH
-            else Slice(owner, buffer, binding.place_offsets[index] + offset, length)
-            for owner, buffer, index in program.operands[step.first_operand :][
-                : step.sources + step.destinations
-            ]
-        )
+
+        def place(owner, buffer, index):
+            if buffer == Buffer.SCRATCH:
+                return owner, buffer, turn % 2 * half_bytes + index * binding.chunk_bytes
+            start = binding.place_offsets[index] + offset
+            if not binding.has_windows:
+                return owner, buffer, start
+            return owner, Buffer.SCRATCH, 2 * half_bytes + start - turn * round_bytes(rank)
+
+        operands = program.operands[step.first_operand :][: step.sources + step.destinations]
+        slices = tuple(Slice(*place(*operand), length) for operand in operands)
         kind = TaskKind(step.kind)
         return length and Task(kind, stream, slices[: step.sources], slices[step.sources :])
 
@@ -66,6 +100,7 @@ def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES):
         spans = list(zip([0, *program.stream_ends], program.stream_ends, strict=False))
         streams = [draft.add_stream(rank) for _ in spans]
         for turn in range(max(binding.rounds for binding in bindings)):
+            copy_windows(rank, main, Buffer.INPUT, turn)
             for stream, (start, end) in zip(streams, spans, strict=True):
                 order(main, stream)
                 for step in program.steps[start:end]:
@@ -73,6 +108,7 @@ def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES):
                         draft.add_task(made)
             for stream in streams:
                 order(stream, main)
+            copy_windows(rank, main, Buffer.OUTPUT, turn)
     return draft.build()
 
 
@@ -89,8 +125,9 @@ def test_bindings_are_right_byte_by_byte(collective, algorithm):
             if algorithm == "direct" and collective in PAIRWISE:  # Other blocks are staged.
                 blocks = blocks[:1] * len(blocks)
             layout = "separate" if collective == "all_to_all" else "either"
-            report = plait.check_plan(unrolled(plan, blocks, layout))
-            assert report.ok, (ranks, blocks, report.findings)
+            for strided in [()] if algorithm == "direct" else [(), range(limit % 3 % 2, ranks, 2)]:
+                report = plait.check_plan(unrolled(plan, blocks, layout, strided=strided))
+                assert report.ok, (ranks, blocks, strided, report.findings)
 
 
 @pytest.mark.parametrize("generate", GENERATORS)

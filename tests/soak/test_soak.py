@@ -6,15 +6,14 @@ import time
 
 import numpy as np
 import pytest
-from plait._runtime.planning.binder import Counts
 from soak_calls import Deck, holdings, leaks, soak_calls
 from soak_cases import Case, WrongResultError
 from soak_kills import Trial, run_trial
 from test_faults import PROMPT_SECONDS, Rank
 
 import plait
-from plait._runtime.endpoint import _layout
-from plait._runtime.planning.planner import CallSpec, Planner
+from plait._runtime.lineage import layout_for
+from plait._runtime.planning.planner import Planner, Query
 from plait._runtime.settings import read_settings
 from plait.algorithms.topology import Topology
 
@@ -137,9 +136,8 @@ def test_a_receive_from_any_rank_hears_of_a_death_beyond_ranks_that_have_left(st
 def test_many_ranks_do_not_plan_a_mesh_in_case_their_arrays_are_shared():
     def choice(ranks):
         settings, topology = read_settings(), Topology.one_host(ranks)
-        planner = Planner(0, topology, settings, _layout(ranks, topology, settings))
-        spec = CallSpec("broadcast", Counts(2048), np.dtype("float32"), None, 0, None)
-        return planner.bound(spec).choice
+        planner = Planner(0, topology, settings, layout_for(0, topology, settings))
+        return planner.select(Query("broadcast", 0, block_bytes=8192)).reason
 
     assert "direct" in choice(8)
     assert "direct" not in choice(65)
