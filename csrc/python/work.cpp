@@ -49,15 +49,15 @@ nb::object Work::make(const Caller& caller) {
 void Work::start(const Caller& caller, nb::object result, Finish finish) {
   result_ = std::move(result);
   finish_ = std::move(finish);
+  // Its envelopes belong to the engine from the start on.
+  engine_.record(*operation_, Trace::Phase::start, caller.began);
+  engine_.start(*operation_, false);
+  if (operation_->request.done()) return settle();
   if (!engine_.is_adopted) {
     engine_.hooks.attr("start_progress")();
     engine_.engine->process().adopt(*engine_.engine);
     engine_.is_adopted = true;
   }
-  // Its envelopes belong to the engine from the start on.
-  engine_.record(*operation_, Trace::Phase::start, caller.began);
-  engine_.start(*operation_, false);
-  if (operation_->request.done()) return settle();
   place_ = engine_.works.insert(engine_.works.end(), this);
   Py_INCREF(self_);
   engine_.engine->process().note_unattended();

@@ -1,4 +1,4 @@
-"""Scripts for the native stress program: calls as the real planner selects them, and NumPy's results."""
+"""Scripts for the native stress program: the real planner's selections, and NumPy's results."""
 
 from types import SimpleNamespace
 from unittest import mock

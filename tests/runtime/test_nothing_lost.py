@@ -56,7 +56,7 @@ def test_any_exception_before_a_collective_uses_up_its_number():
 
         for good, bad, kind in (
             short_of_memory(lambda c: c.all_gather(x)),
-            short_of_memory(lambda c: c.all_reduce(x[::-1])),
+            short_of_memory(lambda c: c.reduce_scatter(x[::-1])),
             short_of_memory(lambda c: c.all_to_all(x, send_counts=[len(x) // 2] * 2)),
             short_of_memory(lambda c: c.broadcast_object(x, 0)),
             given(lambda c, y: c.all_reduce(y), KeyError()),

@@ -9,20 +9,29 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from plait._runtime.operands.arrays import Array
 from plait.errors import ArgumentError
 
-if TYPE_CHECKING:
-    from plait._runtime.operations import Operations
-
 ALIGNMENT = 64  # of the parts within a message
 
 # The classes and functions that every rank got from `plait.spawn`, in the same order.
 _definitions: list[Any] = []
+
+
+class Collectives(Protocol):
+    """The part of a Communicator that moves the parts of objects."""
+
+    rank: int
+    size: int
+    broadcast: Callable[..., Any]
+    gather: Callable[..., Any]
+    all_gather: Callable[..., Any]
+    broadcast_object: Callable[..., Any]
+    all_gather_object: Callable[..., Any]
 
 
 def adopt(definitions: Iterable[Any]) -> None:
@@ -63,7 +72,8 @@ def dump_after_error(obj: object, error: BaseException) -> bytes:
 
 
 def parts_of(stream: bytes, buffers: Iterable[pickle.PickleBuffer]) -> list[Array]:
-    return [np.frombuffer(part, np.uint8) for part in (stream, *(each.raw() for each in buffers))]
+    parts = [memoryview(stream), *(each.raw() for each in buffers)]
+    return [np.frombuffer(part, np.uint8) for part in parts]
 
 
 def _load(parts: Sequence[Array]) -> Any:
@@ -71,7 +81,7 @@ def _load(parts: Sequence[Array]) -> Any:
 
 
 def broadcast_large(
-    comm: "Operations", parts: list[Array] | None, size: int, root: int
+    comm: Collectives, parts: list[Array] | None, size: int, root: int
 ) -> Callable[[], Any]:
     """Returns a function that unpickles. A negative size means that there are several parts."""
     sizes = [size] if size >= 0 else comm.broadcast_object(list(map(len, parts or ())), root)
@@ -80,7 +90,7 @@ def broadcast_large(
 
 
 def gather_large(
-    comm: "Operations", parts: list[Array], stream_sizes: list[int], root: int
+    comm: Collectives, parts: list[Array], stream_sizes: list[int], root: int
 ) -> Callable[[], list[Any] | None]:
     """Like `broadcast_large`. A negative root gathers to all ranks."""
     sizes = [[size] for size in stream_sizes]
@@ -104,7 +114,7 @@ def gather_large(
     return lambda: [_load([streams[start:end], *own]) for (start, end), own in found]
 
 
-def _gather_buffer(comm: "Operations", own: Array | None, size: int, sender: int, root: int) -> Any:
+def _gather_buffer(comm: Collectives, own: Array | None, size: int, sender: int, root: int) -> Any:
     """Each buffer gets memory of its own, as it becomes that of an array."""
     if root < 0:
         return comm.broadcast(_room(size) if own is None else own.copy(), sender)
