@@ -4,7 +4,7 @@ add_library(plait_core STATIC
   core/collective/executor.cpp core/collective/mover.cpp core/collective/program.cpp
   core/engine/engine.cpp core/engine/process.cpp core/engine/service.cpp
   core/memory/forks.cpp core/memory/heap.cpp core/memory/segment.cpp core/memory/strided.cpp
-  core/os/thread_pool.cpp
+  core/os/mapping.cpp core/os/thread_pool.cpp
   core/p2p/matcher.cpp
   core/transport/link.cpp core/transport/router.cpp core/transport/shm_pipe.cpp
   core/transport/tcp.cpp core/transport/tcp_pipe.cpp

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 from manual import ROOT
-from public_names import internal, listed, members
+from public_names import listed, members
 
-LISTED, INTERNAL = listed(), internal()
+LISTED = listed()
 SHOWN_ELSEWHERE = {*LISTED["plait.errors"], *LISTED["plait.plan"]}
 RELEASED = Path(__file__).with_name("public_names_0.1.0.txt").read_text().splitlines()
 
@@ -41,7 +41,7 @@ def test_the_page_has_the_members_of_each_class(name):
         if not inspect.isclass(value):
             assert not shown, each
         elif not (name == "plait" and each in SHOWN_ELSEWHERE):
-            assert shown | INTERNAL.get(f"{name}.{each}", set()) == members(value), each
+            assert shown == members(value), each
 
 
 def test_the_page_has_every_public_package():

@@ -116,24 +116,18 @@ PyObject* call(PyObject* object, PyObject* const* given, size_t flags, PyObject*
   Caller caller{given[0], engine, *nb::inst_ptr<PyEngine>(engine)};
   if (self.body->is_collective) caller.owes_call();
   if (caller.engine.trace) caller.began = Trace::ticks();
-  try {
+  PyObject* const result = guarded([&] {
     Arguments arguments = self.defaults;
     if (!find_arguments(self, given + 1, count - 1, keywords, arguments)) {
       checked(PyObject_Vectorcall(self.function, given, flags, keywords));
       throw std::logic_error("Python took arguments that the core did not");
     }
     caller.engine.require_running();
-    return self.body->method(caller, arguments).release().ptr();
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
-  } catch (const std::exception& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
-  }
-  if (caller.engine.collectives < caller.owed && !caller.engine.engine->stopped())
+    return self.body->method(caller, arguments);
+  });
+  if (!result && caller.engine.collectives < caller.owed && !caller.engine.engine->stopped())
     use_up_number(self, caller);
-  return nullptr;
+  return result;
 }
 
 PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {

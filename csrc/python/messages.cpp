@@ -22,17 +22,15 @@ PyObject* make_item(PyObject* type, PyObject* const* given, size_t flags, PyObje
     }
     return item;
   }
-  try {
+  return guarded([&] {
     nb::list positional;
     nb::dict named;
     for (Py_ssize_t at = 0; at < count; ++at) positional.append(nb::handle(given[at]));
     for (Py_ssize_t at = 0; keywords && at < PyTuple_GET_SIZE(keywords); ++at) {
       named[nb::handle(PyTuple_GET_ITEM(keywords, at))] = nb::handle(given[count + at]);
     }
-    return PyType_Type.tp_call(type, nb::tuple(positional).ptr(), named.ptr());
-  } catch (nb::python_error& error) {
-    return error.restore(), nullptr;
-  }
+    return checked(PyType_Type.tp_call(type, nb::tuple(positional).ptr(), named.ptr()));
+  });
 }
 
 PyObject* any() {

@@ -27,6 +27,20 @@ inline nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+// For a function that Python calls directly: null, with the error set, if `body` throws.
+inline PyObject* guarded(auto body) noexcept {
+  try {
+    return nb::object(body()).release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
 inline bool is_true(PyObject* value) {
   if (value == Py_False) return false;
   const int truth = PyObject_IsTrue(value);

@@ -22,6 +22,43 @@ nb::list wait_all(nb::iterable given) {
   return works;
 }
 
+// Plain methods of CPython, which are quicker to call than nanobind's and show their signatures.
+Work& work_of(PyObject* self) {
+  if (!nb::inst_ready(self))
+    reject("this Work belongs to no call; allowed: one that a call returned");
+  return *nb::inst_ptr<Work>(self);
+}
+
+template <auto kMethod>
+PyObject* method(PyObject* self, PyObject*) {
+  return guarded([&] { return nb::cast((work_of(self).*kMethod)()); });
+}
+
+PyObject* add_done_callback(PyObject* self, PyObject* given, PyObject* named) {
+  static char* names[] = {const_cast<char*>("callback"), nullptr};
+  PyObject* callback;
+  if (!PyArg_ParseTupleAndKeywords(given, named, "O:add_done_callback", names, &callback))
+    return nullptr;
+  return guarded([&] { return work_of(self).add_done_callback(nb::borrow(callback)), nb::none(); });
+}
+
+PyMethodDef kWorkMethods[] = {
+    {"wait", method<&Work::wait>, METH_NOARGS,
+     "wait(self)\n--\n\nReturn the result, or raise the error."},
+    {"done", method<&Work::done>, METH_NOARGS,
+     "done(self)\n--\n\nWhether it has finished, failed or been cancelled. Never blocks."},
+    {"failed", method<&Work::failed>, METH_NOARGS,
+     "failed(self)\n--\n\nWhether it has ended with an error. Unlike `wait`, it does not report "
+     "it."},
+    {"cancel", method<&Work::cancel>, METH_NOARGS,
+     "cancel(self)\n--\n\nWithdraw a receive that no message has matched. Returns `cancelled()`."},
+    {"cancelled", method<&Work::cancelled>, METH_NOARGS,
+     "cancelled(self)\n--\n\nWhether it has been cancelled. Its result is then None."},
+    {"add_done_callback", PyCFunction(reinterpret_cast<void*>(add_done_callback)),
+     METH_VARARGS | METH_KEYWORDS,
+     "add_done_callback(self, callback)\n--\n\n"
+     "Call `callback(work)` once it is done: now, or on the thread that finds it so."}};
+
 }  // namespace
 
 nb::object make_status(int64_t source, const Frame& envelope) {
@@ -214,18 +251,12 @@ void bind_work(nb::module_& module) {
                         nb::is_final(),
                         "An asynchronous operation. It progresses unattended; leave its arrays "
                         "alone until it is done.");
-  work.def("wait", &Work::wait, "Return the result, or raise the error.")
-      .def("done", &Work::done, "Whether it has finished, failed or been cancelled. Never blocks.")
-      .def("failed", &Work::failed,
-           "Whether it has ended with an error. Unlike `wait`, it does not report that error.")
-      .def("cancel", &Work::cancel,
-           "Withdraw a receive that no message has matched. Returns whether it is cancelled.")
-      .def("cancelled", &Work::cancelled, "Whether it has been cancelled. Its result is then None.")
-      .def_prop_ro("status", &Work::status,
+  work.def_prop_ro("status", &Work::status,
                    "The Status of what a finished receive has taken, or else None.")
-      .def("add_done_callback", &Work::add_done_callback, "callback"_a,
-           "Call `callback(work)` once it is done: now, or on the thread that finds it so.")
       .def_prop_ro("_must_finish", &Work::must_finish);
+  for (PyMethodDef& each : kWorkMethods) {
+    work.attr(each.ml_name) = checked(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(work.ptr()), &each));
+  }
   work.attr("__module__") = "plait";
   module.def("wait_all", wait_all, "works"_a,
              "Wait for all these works, and return their results in order.");

@@ -144,6 +144,7 @@ def run_rank(spawned, transport, seed, calls, deck, seconds):
             made += play((comm, part), [seed, number], deck, huge)
             if part:
                 part.close()
+            comm.barrier()  # the last rank to close a group frees its memory
             history.append(holdings())
             enough = made["calls"] >= calls or time.monotonic() - started > seconds
             done = comm.all_reduce(enough, "min")

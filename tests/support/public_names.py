@@ -16,7 +16,7 @@ def members(cls: type) -> set[str]:
     """The names without an underscore that Plait gives a class or its instances."""
     found: set[str] = set()
     for base in cls.__mro__:
-        if base.__module__.startswith("plait."):
+        if base.__module__.partition(".")[0] == "plait":
             found |= {*vars(base), *inspect.get_annotations(base)}
             if hasattr(constructor := vars(base).get("__init__"), "__code__"):
                 found |= _assigned_to_self(constructor)
@@ -39,11 +39,6 @@ def listed() -> dict[str, dict[str, set[str]]]:
         if module:
             modules.setdefault(module, {})[name] = its_members
     return modules
-
-
-def internal() -> dict[str, set[str]]:
-    """The members that the page sets apart, by the full name of their class."""
-    return {name: its_members for module, name, its_members in _entries() if not module}
 
 
 def _entries() -> Iterator[tuple[str | None, str, set[str]]]:

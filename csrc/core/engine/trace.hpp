@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "core/os/system.hpp"
+#include "core/os/mapping.hpp"
 
 namespace plait {
 

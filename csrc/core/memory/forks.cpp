@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "core/os/system.hpp"
+#include "core/os/mapping.hpp"
 #include "system/calls.hpp"
 
 namespace plait {

@@ -79,7 +79,9 @@ void Heap::disown() {
 
 std::unique_ptr<Heap::Block> Heap::allocate(size_t bytes) {
   if (bytes > kLargestSlotBytes) {
-    return std::make_unique<Block>(new_slab(round_up(bytes, page_size()), 1));
+    auto slab = new_slab(round_up(bytes, page_size()), 1);
+    slab->mapping.use_huge_pages();
+    return std::make_unique<Block>(std::move(slab));
   }
   const size_t slot_bytes = std::bit_ceil(std::max(bytes, kCacheLine));
   auto& unfilled = unfilled_[slot_bytes];
@@ -130,20 +132,29 @@ Segment::~Segment() {
 }
 
 uint64_t Heap::take_range(size_t bytes) {
-  auto gap = std::ranges::find_if(gaps_, [&](const auto& gap) { return gap.second >= bytes; });
+  const auto start_in = [&](uint64_t gap) {
+    return bytes < kHugePageBytes ? gap : round_up(gap, kHugePageBytes);
+  };
+  const auto fits = [&](const auto& gap) {
+    return start_in(gap.first) + bytes <= gap.first + gap.second;
+  };
+  auto gap = std::ranges::find_if(gaps_, fits);
   if (gap == gaps_.end()) {
     // A gap at the end of the file grows with it.
     const bool open_end =
         !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == file_size_;
-    const uint64_t start = open_end ? gaps_.rbegin()->first : file_size_;
-    if (ftruncate(fd(), off_t(start + bytes)) != 0) throw_errno("cannot grow the shared heap");
-    file_size_ = start + bytes;
-    gap = gaps_.insert_or_assign(start, bytes).first;
+    const uint64_t first = open_end ? gaps_.rbegin()->first : file_size_;
+    const uint64_t size = start_in(first) + bytes;
+    if (ftruncate(fd(), off_t(size)) != 0) throw_errno("cannot grow the shared heap");
+    file_size_ = size;
+    gap = gaps_.insert_or_assign(first, size - first).first;
   }
-  const auto [offset, room] = *gap;
+  const auto [first, room] = *gap;
+  const uint64_t start = start_in(first), end = start + bytes;
   gaps_.erase(gap);
-  if (room > bytes) gaps_.emplace(offset + bytes, room - bytes);
-  return offset;
+  if (start > first) gaps_.emplace(first, start - first);
+  if (first + room > end) gaps_.emplace(end, first + room - end);
+  return start;
 }
 
 void Heap::release(Slab& slab) {

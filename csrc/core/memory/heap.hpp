@@ -9,6 +9,7 @@
 #include <set>
 
 #include "core/os/doorbell.hpp"
+#include "core/os/mapping.hpp"
 
 namespace plait {
 
