@@ -50,10 +50,10 @@ class alignas(kCacheLine) CallRecord {
     Text() = default;
     explicit Text(std::string_view description);
 
-    // After the words have been written. Texts are made under Python's lock.
+    // After the words have been written.
     void renew(size_t length) {
-      static uint64_t texts = 0;
-      id = ++texts, bytes = length;
+      static Word texts = 0;
+      id = texts.fetch_add(1, std::memory_order_relaxed) + 1, bytes = length;
     }
 
     uint64_t id = 0;  // no other text of this process has it
