@@ -5,7 +5,7 @@ from plait import ArgumentError
 from plait._bench.cases import DTYPES, choose_sizes, make_cases, size_in_bytes
 from plait._bench.machine import place_ranks
 from plait._bench.report import make_report
-from plait._bench.rounds import Sample, Workload, combine_ranks
+from plait._bench.rounds import Sample, Turn, Workload, combine_ranks
 from plait._bench.tables import format_report
 from plait._bench.targets import Target
 from plait._bench.worker.case import BenchCase, CaseValues
@@ -16,7 +16,7 @@ class LoneRank:
     """A library of one rank, whose all_reduce is the test's."""
 
     rank, size = 0, 1
-    empty = staticmethod(np.empty)
+    empty = staticmethod(lambda length, dtype, shared: np.empty(length, dtype))
     largest = staticmethod(float)
 
     def __init__(self, all_reduce):
@@ -71,9 +71,9 @@ def test_a_call_takes_its_slowest_rank_and_a_case_its_median_call():
     assert combine_ranks([([1000, 9000, 2000], 1), ([4000, 1000, 3000], 2)]) == Sample(4.0, 3)
 
 
-def test_speedups_are_medians_of_ratios_and_the_fastest_mpi_is_chosen_by_cell():
+def test_speedups_are_ratios_of_medians_and_the_fastest_mpi_is_chosen_by_cell():
     cases = make_cases("all_gather", 4, [4000, 8000], "float32", "sum", "0")[1::2]
-    workload = Workload(cases, place_ranks(4, False), 1, None, 1, None, None, False)
+    workload = Workload(cases, place_ranks(4, False), 1, None, 1)
     targets = [Target("plait", "Plait", "1"), *(Target("mpi", name, "1") for name in "AB")]
     times = {
         "Plait": [(1, 2), (2, 2), (10, 2)],
@@ -81,19 +81,43 @@ def test_speedups_are_medians_of_ratios_and_the_fastest_mpi_is_chosen_by_cell():
         "B": [(3, 16), (6, 16), (30, 16)],
     }
     samples = {
-        name: [[Sample(time, int(name == "B")) for time in row] for row in rounds]
+        name: [Turn([Sample(time, int(name == "B")) for time in row]) for row in rounds]
         for name, rounds in times.items()
     }
-    report = make_report(workload, targets, samples)
+    report = make_report("all_gather", workload, targets, samples)
     assert [cell.speedups for cell in report.cells] == [
-        {"A": 2, "B": 3, "fastest MPI": 2},
+        {"A": 10, "B": 3, "fastest MPI": 3},
         {"A": 20, "B": 8, "fastest MPI": 8},
     ]
-    assert report.mean_speedups["in-place"]["fastest MPI"] == pytest.approx(4)
+    assert report.mean_speedups["in-place"]["fastest MPI"] == pytest.approx(24**0.5)
+    assert (
+        "all_gather, ordinary arrays : geometric mean 4.90x, worst 3.00x (all_gather at 4000 B)"
+    ) in format_report(report)
     timing = report.cells[0].timings["Plait"]
     assert (timing.time_us, timing.algbw, timing.busbw) == (2, 2, 1.5)
     assert report.wrong == 6
     assert "# FAILED: B gave 6 wrong values" in format_report(report)
+
+
+def test_the_sweep_sums_up_ordinary_arrays_and_each_kind_of_all_reduce():
+    cases = make_cases("sweep", 2, [8, 1024], "float32", "sum", "0")
+    assert len(cases) == 7 * 2
+    ratios = {("all_reduce", False): (2, 8), ("all_reduce", True): (0.25, 1)}
+    ratios["broadcast", False] = (1 / 8, 1 / 2)
+    theirs = [
+        ratios.get((case.operation, case.shared), (1, 1))[case.elements > 2] for case in cases
+    ]
+    turns = {
+        "Plait": [Turn([Sample(1, 0)] * len(cases))],
+        "A": [Turn([Sample(time, 0) for time in theirs])],
+    }
+    targets = [Target("plait", "Plait", "1"), Target("mpi", "A", "1")]
+    text = format_report(make_report("sweep", Workload(cases, [[0], [1]], 1, 1, 1), targets, turns))
+    assert [line.partition(", ")[2] for line in text.splitlines() if "Against" in line] == [
+        "all operations, ordinary arrays : geometric mean 1.00x, worst 0.12x (broadcast at 8 B)",
+        "all_reduce, ordinary arrays : geometric mean 4.00x, worst 2.00x (all_reduce at 8 B)",
+        "all_reduce, shared arrays : geometric mean 0.50x, worst 0.25x (all_reduce at 8 B)",
+    ]
 
 
 def test_sizes():

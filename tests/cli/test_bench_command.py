@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from plait._bench.machine import place_ranks
 from plait._bench.network import BenchNetwork, mpiexec_options
 from plait._bench.rounds import Workload, run_once
 from plait._bench.targets import find_targets
+from plait._bench.worker.rows import ROWS
 from plait._util.hardware import usable_cores
 
 BRIEF = ["--sizes", "8,100K", "--iters", "2", "-w", "1"]
@@ -51,14 +53,14 @@ def test_every_operation_gives_right_results(versus, shared):
         case
         for operation in OPERATIONS
         if operation != "startup"
-        for case in make_cases(operation, 3, [8, 100_000], "float32", "sum,max", "1")
+        for case in make_cases(operation, 3, [8, 100_000], "float32", "sum,max", "1", shared)
     ]
-    workload = Workload(cases, place_ranks(3, True), 0, 1, 1, None, None, shared)
+    workload = Workload(cases, place_ranks(3, True), 0, 1, 1)
     targets = find_targets(
         None if versus == "torch" else versus, [], cases, 3, through_torch=versus == "torch"
     )
     for target in targets[1:] or targets:
-        samples = run_once(workload, target, 120, lambda done: None)
+        samples = run_once(workload, target, 120, lambda done: None).samples
         assert [case for case, sample in zip(cases, samples, strict=True) if sample.wrong] == []
 
 
@@ -114,6 +116,42 @@ def test_comparison_with_mpi(operation, tmp_path):
     assert set(report["mean_speedups"]["in-place"]) >= set(list(report["libraries"])[1:]) != set()
 
 
+@pytest.mark.parametrize("versus", [[], pytest.param(["--vs", "mpi"], marks=needs_mpi)], ids=str)
+def test_every_row_of_calls_gives_right_results(versus, tmp_path):
+    options = ["-n", "3", "-N", "1", "--iters", "3", "-w", "1", "-J", tmp_path / "out.json"]
+    result = bench("calls", *options, *versus)
+    assert result.returncode == 0, result.stdout + result.stderr
+    report = json.loads((tmp_path / "out.json").read_text())
+    assert (report["format"], report["version"], report["wrong"]) == ("plait-bench-calls", 1, 0)
+    names = [name for name in ROWS if name != "all_reduce_tensor" or find_spec("torch")]
+    assert [cell["name"] for cell in report["cells"]] == names
+    assert [line.split()[0] for line in result.stdout.splitlines() if line[0] != "#"] == names
+    assert ("geometric mean" in result.stdout) == ("# ROUGH" in result.stdout) == bool(versus)
+
+
+def test_rows_are_picked_and_a_competitor_for_the_cores_is_reported():
+    spin = [
+        sys.executable,
+        "-c",
+        "import os\nparent = os.getppid()\nwhile os.getppid() == parent: 0",
+    ]
+    with ExitStack() as stack:
+        for cores in place_ranks(2, True):
+            competitor = stack.enter_context(subprocess.Popen(spin))
+            stack.callback(competitor.kill)
+            os.sched_setaffinity(competitor.pid, cores)
+        calls = bench("calls", "--rows", "*_new_counts,strided_halo", "-N", "1")
+        sweep = bench("sweep", "--sizes", "8", "-N", "1")
+    assert [line.split()[0] for line in calls.stdout.splitlines() if line[0] != "#"] == [
+        "all_gather_new_counts",
+        "all_to_all_new_counts",
+        "strided_halo",
+    ]
+    for result in (calls, sweep):
+        assert result.returncode == 0, result.stderr
+        assert "# SPOILT: the machine was busy" in result.stdout
+
+
 def test_simulated_hosts_are_recorded(tmp_path):
     options = ["-N", "1", "-n", "3", "--simulate-hosts", "2", "-J", tmp_path / "out.json"]
     result = bench("all_reduce", *BRIEF, *options)
@@ -129,7 +167,7 @@ def test_every_library_that_takes_part_is_connected_as_asked(network):
     calls = 1000
     # Small calls, since those are what a library may keep in shared memory.
     cases = make_cases("all_reduce", 2, [8], "float32", "sum", "0")[:1]
-    workload = Workload(cases, place_ranks(2, True), 0, calls, 0, None, None, False)
+    workload = Workload(cases, place_ranks(2, True), 0, calls, 0)
     versus, warnings = "mpi" if os.environ.get("PLAIT_BENCH_MPI") else None, []
     targets = find_targets(versus, [], cases, 2, network, warnings.append)
     assert bool(warnings) == bool(versus and network.hosts)
@@ -137,7 +175,7 @@ def test_every_library_that_takes_part_is_connected_as_asked(network):
     with two_hosts() as (host, _):  # For a loopback interface that nothing else uses.
         for target in targets:
             before = host.sent("packets", "lo")
-            (sample,) = run_once(workload, on_host(target, host), 60, lambda done: None)
+            (sample,) = run_once(workload, on_host(target, host), 60, lambda done: None).samples
             assert not sample.wrong
             used_tcp = host.sent("packets", "lo") - before > calls
             assert used_tcp == (network != BenchNetwork()), target.name
@@ -160,7 +198,12 @@ def test_a_timeout_ends_the_run():
     [
         (["[/bold]"], "OPERATION is '[/bold]'; allowed: all_reduce"),
         (["all_reduce", "--vs", "nccl"], "--vs is 'nccl'; allowed"),
-        (["all_reduce", "--vs", "mpi", "-N", "2"], "--rounds is 2; allowed"),
+        (["calls", "--rows", "all_reduce,absent"], "--rows has 'absent'; allowed: all_reduce,"),
+        (["calls", "-n", "1"], "-n is 1; allowed for calls: 2 or more"),
+        (["calls", "--sizes", "8"], "--sizes does not apply to calls"),
+        (["calls", "--vs", "gloo"], "--vs gloo does not apply to calls"),
+        (["sweep", "--shared"], "--shared does not apply to sweep"),
+        (["all_reduce", "--rows", "*"], "--rows does not apply to all_reduce"),
         (["all_reduce", "--mpi", "absent"], "no usable MPI in absent"),
         (["all_reduce", "--algorithm", "absent"], "allowed for all_reduce: one_shot"),
         (["all_reduce", "--json", "absent/out.json"], "--json is 'absent/out.json'; allowed"),

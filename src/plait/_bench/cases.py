@@ -27,6 +27,16 @@ OPERATIONS = {
     "batch_send_recv": OperationTraits((False,), blocks=False),
     "startup": OperationTraits((True,), blocks=False),
 }
+SWEEP, CALLS = "sweep", "calls"
+# The sweep's operations, each in place or not as it is most often called.
+SWEPT = {
+    "all_reduce": True,
+    "broadcast": True,
+    "all_gather": False,
+    "reduce_scatter": False,
+    "all_to_all": False,
+    "batch_send_recv": False,
+}
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 DTYPES = ("int8", "uint8", "int16", "int32", "uint32", "int64", "uint64", *FLOATS)
 NCCL_NAMES = {"half": "float16", "float": "float32", "double": "float64"}
@@ -72,10 +82,25 @@ def choose_names(option: str, text: str, allowed: tuple[str, ...]) -> list[str]:
 
 
 def make_cases(
-    operation: str, ranks: int, sizes: list[int], dtypes: str, ops: str, roots: str
+    operation: str,
+    ranks: int,
+    sizes: list[int],
+    dtypes: str,
+    ops: str,
+    roots: str,
+    shared: bool = False,
 ) -> list[BenchCase]:
+    if operation == SWEEP:
+        parts = [*((name, False) for name in SWEPT), ("all_reduce", True)]
+        return [
+            case
+            for name, is_shared in parts
+            for case in make_cases(name, ranks, sizes, dtypes, ops, roots, is_shared)
+            if case.in_place == SWEPT[name]
+        ]
     if operation not in OPERATIONS:
-        raise ArgumentError(f"OPERATION is {operation!r}; allowed: {', '.join(OPERATIONS)}")
+        allowed = ", ".join([*OPERATIONS, SWEEP, CALLS])
+        raise ArgumentError(f"OPERATION is {operation!r}; allowed: {allowed}")
     dtype_names = choose_names("--datatype", dtypes, DTYPES)
     op_names = choose_names("--op", ops, tuple(REDUCERS))
     if roots != "all" and roots not in map(str, range(ranks)):
@@ -83,7 +108,7 @@ def make_cases(
     if operation == "startup":
         return [BenchCase(operation, 2, "float32", "sum", None, in_place=True)]
     if operation == "barrier":
-        return [BenchCase(operation, 0, "uint8", None, None, in_place=False)]
+        return [BenchCase(operation, 0, "uint8", None, None, in_place=False, shared=shared)]
     root_ranks = range(ranks) if roots == "all" else [int(roots)]
     placements, blocks = OPERATIONS[operation]
     cases = []
@@ -96,7 +121,7 @@ def make_cases(
     ):
         if op != "avg" or dtype in FLOATS:
             elements = size // numpy_dtype(dtype).itemsize // (ranks if blocks else 1)
-            cases.append(BenchCase(operation, max(1, elements), dtype, op, root, in_place))
+            cases.append(BenchCase(operation, max(1, elements), dtype, op, root, in_place, shared))
     if not cases:
         raise ArgumentError(f"--datatype is {dtypes!r}; allowed for avg: {', '.join(FLOATS)}")
     return list(dict.fromkeys(cases))

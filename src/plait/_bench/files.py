@@ -28,7 +28,7 @@ def check_destinations(json_file: Path | None, plot_file: Path | None) -> None:
         require_extra("plot", "matplotlib", needed_by="--plot")
 
 
-def write_json(report: BenchReport, path: Path) -> None:
+def write_json(report: msgspec.Struct, path: Path) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(report)) + b"\n")
 
 

@@ -5,12 +5,13 @@ from statistics import geometric_mean, median
 
 import msgspec
 
-from plait._bench.cases import bus_factor, size_in_bytes
+from plait._bench.cases import SWEEP, bus_factor, size_in_bytes
+from plait._bench.comparison import MachineLoad, Summary, find_speedups, judge_load, summarize
 from plait._bench.machine import describe_machine
-from plait._bench.rounds import Sample, Workload
+from plait._bench.rounds import Turn, Workload
 from plait._bench.targets import Target
-
-FASTEST_MPI = "fastest MPI"
+from plait._bench.worker.case import BenchCase
+from plait._util.sizes import format_size
 
 
 class Timing(msgspec.Struct):
@@ -26,6 +27,8 @@ class Timing(msgspec.Struct):
 class Cell(msgspec.Struct):
     """All libraries' figures for one case."""
 
+    operation: str
+    shared: bool
     size: int
     count: int
     dtype: str
@@ -53,6 +56,8 @@ class BenchReport(msgspec.Struct, kw_only=True):
     libraries: dict[str, str]  # Their versions, Plait's first.
     cells: list[Cell]
     mean_speedups: dict[str, dict[str, float]]  # Geometric, by placement and peer.
+    summaries: dict[str, Summary]  # Against the fastest MPI, by group of cells.
+    load: MachineLoad | None
     wrong: int
 
 
@@ -67,41 +72,62 @@ def by_placement(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
     return groups
 
 
-def find_speedups(timings: dict[str, Timing], targets: Sequence[Target]) -> dict[str, float]:
-    """Ratios are taken within a round, so that a drift in the machine's speed cancels out."""
-    ours, *peers = targets
-    speedups = {}
-    for peer in peers:
-        pairs = zip(timings[peer.name].rounds_us, timings[ours.name].rounds_us, strict=True)
-        speedups[peer.name] = median(theirs / own for theirs, own in pairs)
-    over_mpi = [speedups[peer.name] for peer in peers if peer.kind == "mpi"]
-    if len(over_mpi) > 1:
-        speedups[FASTEST_MPI] = min(over_mpi)
-    return speedups
+def name_operation(cell: Cell) -> str:
+    return f"{cell.operation}, {'shared' if cell.shared else 'ordinary'} arrays"
+
+
+def summarize_cells(
+    operation: str, cells: Sequence[Cell], targets: Sequence[Target]
+) -> dict[str, Summary]:
+    if operation == SWEEP:
+        groups = {"all operations, ordinary arrays": [cell for cell in cells if not cell.shared]}
+        for cell in cells:
+            if cell.operation == "all_reduce":
+                groups.setdefault(name_operation(cell), []).append(cell)
+    else:
+        groups = {name_operation(cells[0]): list(cells)}
+    summaries = {}
+    for name, group in groups.items():
+        speedups = [(name_cell(cell, group), cell.speedups) for cell in group]
+        if summary := summarize(speedups, targets):
+            summaries[name] = summary
+    return summaries
+
+
+def name_cell(cell: Cell, group: Sequence[Cell]) -> str:
+    """Its operation and size, and whatever else tells it from the others."""
+
+    def traits(cell: Cell) -> tuple[str, ...]:
+        return cell.dtype, str(cell.op), f"root {cell.root}", placement(cell)
+
+    others = zip(*(traits(each) for each in group if each.operation == cell.operation), strict=True)
+    own = [trait for trait, all in zip(traits(cell), others, strict=True) if len(set(all)) > 1]
+    return ", ".join([f"{cell.operation} at {format_size(cell.size)}", *own])
 
 
 def make_report(
-    workload: Workload, targets: Sequence[Target], samples: dict[str, list[list[Sample]]]
+    operation: str, workload: Workload, targets: Sequence[Target], turns: dict[str, list[Turn]]
 ) -> BenchReport:
     cells = []
-    factor = bus_factor(workload.operation, workload.ranks)
     for index, case in enumerate(workload.cases):
+        assert isinstance(case, BenchCase)
         size = size_in_bytes(case, workload.ranks)
+        factor = bus_factor(case.operation, workload.ranks)
         timings = {}
-        for name, rounds in samples.items():
-            times = [cases[index].microseconds for cases in rounds]
-            wrong = sum(cases[index].wrong for cases in rounds)
+        for name, rounds in turns.items():
+            times = [turn.samples[index].microseconds for turn in rounds]
+            wrong = sum(turn.samples[index].wrong for turn in rounds)
             bandwidth = size / median(times) / 1000
             timings[name] = Timing(median(times), times, bandwidth, bandwidth * factor, wrong)
-        _, count, dtype, op, root, in_place = case
-        speedups = find_speedups(timings, targets)
-        cells.append(Cell(size, count, dtype, op, root, in_place, timings, speedups))
+        name, count, dtype, op, root, in_place, shared = case
+        speedups = find_speedups({peer: each.time_us for peer, each in timings.items()}, targets)
+        cells.append(Cell(name, shared, size, count, dtype, op, root, in_place, timings, speedups))
     return BenchReport(
-        operation=workload.operation,
+        operation=operation,
         ranks=workload.ranks,
-        rounds=len(samples[targets[0].name]),
+        rounds=len(turns[targets[0].name]),
         algorithm=workload.plan_file or workload.algorithm,
-        shared=workload.shared,
+        shared=all(cell.shared for cell in cells),
         transport=targets[0].network.transport,
         simulated_hosts=targets[0].network.hosts,
         cores=workload.cores,
@@ -115,5 +141,7 @@ def make_report(
             }
             for name, group in by_placement(cells).items()
         },
+        summaries=summarize_cells(operation, cells, targets),
+        load=judge_load(turns),
         wrong=sum(timing.wrong for cell in cells for timing in cell.timings.values()),
     )

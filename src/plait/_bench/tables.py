@@ -3,7 +3,12 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from plait._bench.calls import CallsReport
+from plait._bench.cases import SWEEP
+from plait._bench.comparison import MachineLoad, Summary
 from plait._bench.report import BenchReport, Cell, by_placement
+from plait._bench.worker.rows import ARRAY_ROW, TENSOR_ROW
+from plait._util.text import listed
 
 CASE_HEADINGS = ("size", "count", "type", "redop", "root")
 TIMING_HEADINGS = ("time", "algbw", "busbw", "#wrong")
@@ -13,23 +18,45 @@ TIMING_UNITS = ("(us)", "(GB/s)", "(GB/s)", "")
 def format_report(report: BenchReport) -> str:
     if report.operation == "startup":
         return "\n".join([*heading(report), *startup_table(report), *wrong_results(report)])
-    lines = [*heading(report), *plait_table(report)]
-    if len(report.libraries) > 1:
-        for name, cells in by_placement(report.cells).items():
-            lines += comparison_table(report, name, cells)
-    return "\n".join([*lines, *wrong_results(report)])
+    lines = list(heading(report))
+    if report.operation == SWEEP:
+        lines += sweep_table(report)
+    else:
+        lines += plait_table(report)
+        if len(report.libraries) > 1:
+            for name, cells in by_placement(report.cells).items():
+                lines += comparison_table(report, name, cells)
+    lines.append("#")
+    lines += (summary_line(*each) for each in report.summaries.items())
+    return "\n".join([*lines, *load_lines(report.load), *wrong_results(report)])
 
 
-def heading(report: BenchReport) -> Iterator[str]:
+def format_calls(report: CallsReport) -> str:
+    lines = [*heading(report), *side_by_side(report, ["row"], [[row.name] for row in report.cells])]
+    lines.append("#")
+    if report.summary:
+        outside = [row.name for row in report.cells if not row.in_mean]
+        rows = f"the rows but for {listed(outside)}" if outside else "all rows"
+        lines.append(summary_line(rows, report.summary))
+    times = {row.name: row.timings["Plait"].time_us for row in report.cells}
+    if times.keys() >= {TENSOR_ROW, ARRAY_ROW}:
+        lines.append(
+            f"# A tensor's time less an ndarray's : {times[TENSOR_ROW] - times[ARRAY_ROW]:.2f} us"
+        )
+    return "\n".join([*lines, *load_lines(report.load), *wrong_results(report)])
+
+
+def heading(report: BenchReport | CallsReport) -> Iterator[str]:
     pinned = all(len(cores) == 1 for cores in report.cores)
     facts = [
         f"ranks: {report.ranks}",
         f"rounds: {report.rounds}",
         f"pinned: {'yes' if pinned else 'no'}",
-        f"arrays: {'shared' if report.shared else 'ordinary'}",
-        f"algorithm: {report.algorithm or 'by size'}",
-        f"transport: {report.transport}",
     ]
+    if isinstance(report, BenchReport) and report.operation != SWEEP:
+        facts.append(f"arrays: {'shared' if report.shared else 'ordinary'}")
+        facts.append(f"algorithm: {report.algorithm or 'by size'}")
+    facts.append(f"transport: {report.transport}")
     if report.simulated_hosts:
         facts.append(f"simulated hosts: {report.simulated_hosts}")
     yield f"# {report.operation}  {'  '.join(facts)}"
@@ -91,6 +118,57 @@ def comparison_table(report: BenchReport, placement: str, cells: Sequence[Cell])
     yield "# Geometric mean : " + ", ".join(f"{peer} {mean:.2f}x" for peer, mean in means.items())
 
 
+def sweep_table(report: BenchReport) -> Iterator[str]:
+    cases = [
+        [cell.operation, "shared" if cell.shared else "ordinary", *case_columns(cell)]
+        for cell in report.cells
+    ]
+    names = ["operation", "arrays", *CASE_HEADINGS]
+    shown = [0, 1, 2]
+    for index in (4, 5, 6):  # Only what tells one operation's rows apart.
+        if len({(case[0], case[index]) for case in cases}) > len({case[0] for case in cases}):
+            shown.append(index)
+    labels = [[case[index] for index in shown] for case in cases]
+    return side_by_side(report, [names[index] for index in shown], labels)
+
+
+def side_by_side(
+    report: BenchReport | CallsReport, names: list[str], labels: list[list[str]]
+) -> Iterator[str]:
+    """Every library's time and every peer's ratio, after a label for each cell."""
+    peers = list(dict.fromkeys(peer for cell in report.cells for peer in cell.speedups))
+    rows = []
+    for index, label in enumerate(labels):
+        timings, speedups = report.cells[index].timings, report.cells[index].speedups
+        times = (
+            f"{timings[name].time_us:.2f}" if name in timings else "-" for name in report.libraries
+        )
+        ratios = (f"{speedups[peer]:.2f}x" if peer in speedups else "-" for peer in peers)
+        rows.append([*label, *times, *ratios])
+    if peers:
+        yield "# Times, then each peer's time over Plait's (above 1, Plait is faster)"
+    units = [*[""] * len(names), *["(us)"] * len(report.libraries), *["(ratio)"] * len(peers)]
+    yield from align([[*names, *report.libraries, *peers], units], rows)
+
+
+def summary_line(group: str, summary: Summary) -> str:
+    return (
+        f"# Against the fastest MPI, {group} : geometric mean {summary.geometric_mean:.2f}x, "
+        f"worst {summary.worst:.2f}x ({summary.worst_cell})"
+    )
+
+
+def load_lines(load: MachineLoad | None) -> Iterator[str]:
+    if load is None:
+        return
+    yield (
+        f"# Load on the ranks' cores : other processes {load.other_processes:.0%}, "
+        f"steal time {load.steal:.0%}, run-queue wait {load.run_queue_wait:.0%}"
+    )
+    if load.spoilt:
+        yield "# SPOILT: the machine was busy. Measure again when it is idle."
+
+
 def startup_table(report: BenchReport) -> Iterator[str]:
     (cell,) = report.cells
     times = {name: f"{timing.time_us / 1000:.1f}" for name, timing in cell.timings.items()}
@@ -100,7 +178,7 @@ def startup_table(report: BenchReport) -> Iterator[str]:
     yield from align([["library", "time (ms)", "time over Plait's"]], rows)
 
 
-def wrong_results(report: BenchReport) -> Iterator[str]:
+def wrong_results(report: BenchReport | CallsReport) -> Iterator[str]:
     for name in report.libraries:
-        if wrong := sum(cell.timings[name].wrong for cell in report.cells):
+        if wrong := sum(cell.timings[name].wrong for cell in report.cells if name in cell.timings):
             yield f"# FAILED: {name} gave {wrong} wrong values"

@@ -70,7 +70,7 @@ def find_targets(
     targets = [own]
     if "gloo" in kinds:
         require_support("Gloo", cases, {"int16", "uint32", "uint64"})
-        if ranks == 1 and cases[0].operation == "batch_send_recv":
+        if ranks == 1 and any(case.operation == "batch_send_recv" for case in cases):
             raise ArgumentError("-n is 1; allowed: 2 or more, since Gloo cannot send to itself")
         targets.append(find_gloo())
     if "mpi" in kinds or mpi_environments:

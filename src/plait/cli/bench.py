@@ -12,7 +12,8 @@ from plait._runtime.bootstrap.environment import MAX_RANKS
 from plait.cli.options import panel
 from plait.errors import ArgumentError
 
-MIN_ROUNDS_TO_COMPARE = 3
+ROUNDS_ALONE = 3
+ROUNDS_TO_COMPARE = 7  # Fewer have misjudged a mean by half, as virtual cores move.
 STARTUP_ROUNDS = 9  # A round is a single sample there.
 
 
@@ -27,7 +28,8 @@ def bench(
         typer.Argument(
             metavar="OPERATION",
             help="all_reduce, reduce, broadcast, all_gather, reduce_scatter, all_to_all, gather, "
-            "scatter, barrier, batch_send_recv, or startup.",
+            "scatter, barrier, batch_send_recv or startup; sweep for six of them at once; "
+            "or calls for small calls as programs make them.",
         ),
     ],
     ranks: Annotated[
@@ -54,6 +56,9 @@ def bench(
         str, _call("-o", "--op", help="sum, prod, max, min, avg, a list, or all.")
     ] = "sum",
     roots: Annotated[str, _call("-r", "--root", help="A rank, or all.")] = "0",
+    rows: Annotated[
+        str | None, _call("--rows", metavar="LIST", help="Rows of calls; * is a wildcard.")
+    ] = None,
     algorithm: Annotated[
         str | None,
         _call(metavar="NAME|FILE", help="Plait's algorithm, a plan or an XML schedule."),
@@ -76,7 +81,9 @@ def bench(
     checks: Annotated[
         int, _timing("-c", "--check", min=0, help="Extra verified calls, on new values.")
     ] = 1,
-    rounds: Annotated[int | None, _timing("-N", "--rounds", min=1, help="By default 3.")] = None,
+    rounds: Annotated[
+        int | None, _timing("-N", "--rounds", min=1, help="By default 3, or 7 to compare.")
+    ] = None,
     pin: Annotated[bool, _timing(help="A core for each rank, if there are enough.")] = True,
     timeout: Annotated[
         float | None,
@@ -92,16 +99,39 @@ def bench(
     """Measure an operation, alone or against Gloo and MPI."""
     from plait._bench import files
     from plait._bench.algorithm import resolve_algorithm
-    from plait._bench.cases import choose_sizes, make_cases
+    from plait._bench.calls import CallsReport, choose_rows, make_calls_report
+    from plait._bench.cases import CALLS, SWEEP, choose_sizes, make_cases
     from plait._bench.machine import place_ranks
     from plait._bench.network import choose_network
-    from plait._bench.report import make_report
+    from plait._bench.report import BenchReport, make_report
     from plait._bench.rounds import Workload, run_rounds
-    from plait._bench.tables import format_report
+    from plait._bench.tables import format_calls, format_report
     from plait._bench.targets import find_targets
 
-    chosen_sizes = choose_sizes(sizes, first, last, step, factor)
-    cases = make_cases(operation, ranks, chosen_sizes, dtypes, ops, roots)
+    warn = partial(typer.echo, err=True)
+    if operation in (CALLS, SWEEP):
+        refuse_options(
+            operation, {"--shared": shared, "--algorithm": algorithm, "--plot": plot_file}
+        )
+    if operation == CALLS:
+        given = {
+            "--sizes": sizes,
+            "--minbytes": first,
+            "--maxbytes": last,
+            "--stepbytes": step,
+            "--stepfactor": factor,
+            "--datatype": dtypes != "float32",
+            "--op": ops != "sum",
+            "--root": roots != "0",
+            "--torch": through_torch,
+            "--vs gloo": "gloo" in (versus or "").lower(),
+        }
+        refuse_options(operation, given)
+        cases, row_names = [], choose_rows(rows, ranks, warn)
+    else:
+        chosen_sizes = choose_sizes(sizes, first, last, step, factor)
+        cases = make_cases(operation, ranks, chosen_sizes, dtypes, ops, roots, shared)
+        refuse_options(operation, {"--rows": rows})
     startup = operation == "startup"
     if plot_file and operation in ("startup", "barrier"):
         raise ArgumentError(f"--plot draws time against size, and {operation} has no sizes")
@@ -111,27 +141,36 @@ def bench(
         raise ArgumentError("--torch applies neither to startup nor with --algorithm")
     files.check_destinations(json_file, plot_file)
     name, plan_file = resolve_algorithm(algorithm, operation, ranks, roots)
-    rounds = rounds or (STARTUP_ROUNDS if startup else MIN_ROUNDS_TO_COMPARE)
-    if (versus or mpi) and rounds < MIN_ROUNDS_TO_COMPARE:
-        raise ArgumentError(
-            f"--rounds is {rounds}; allowed in a comparison: {MIN_ROUNDS_TO_COMPARE} or more"
-        )
+    usual_rounds = ROUNDS_TO_COMPARE if versus or mpi else ROUNDS_ALONE
+    rounds = rounds or (STARTUP_ROUNDS if startup else usual_rounds)
     network = choose_network(transport, hosts, ranks)
-    warn = partial(typer.echo, err=True)
     targets = find_targets(versus, mpi or [], cases, ranks, network, warn, through_torch)
     cores = place_ranks(ranks, pin and not startup)
-    workload = Workload(cases, cores, warmup, iterations, checks, name, plan_file, shared)
+    workload = Workload(cases or row_names, cores, warmup, iterations, checks, name, plan_file)
 
-    with progress_on_stderr(rounds * len(targets) * len(cases)) as show_progress:
-        samples = run_rounds(workload, targets, rounds, timeout, show_progress)
-    report = make_report(workload, targets, samples)
-    typer.echo(format_report(report))
+    with progress_on_stderr(rounds * len(targets) * len(workload.cases)) as show_progress:
+        turns = run_rounds(workload, targets, rounds, timeout, show_progress)
+    report: BenchReport | CallsReport
+    if operation == CALLS:
+        report = make_calls_report(workload, targets, turns)
+        typer.echo(format_calls(report))
+    else:
+        report = make_report(operation, workload, targets, turns)
+        typer.echo(format_report(report))
+    if len(targets) > 1 and rounds < ROUNDS_TO_COMPARE:
+        typer.echo(f"# ROUGH: a comparison to rely on takes {ROUNDS_TO_COMPARE} rounds or more.")
     if json_file:
         files.write_json(report, json_file)
-    if plot_file:
+    if plot_file and isinstance(report, BenchReport):
         files.write_plot(report, plot_file)
     if report.wrong:
         raise typer.Exit(1)
+
+
+def refuse_options(operation: str, given: dict[str, object]) -> None:
+    for option, value in given.items():
+        if value:
+            raise ArgumentError(f"{option} does not apply to {operation}")
 
 
 @contextmanager

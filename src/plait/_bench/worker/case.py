@@ -30,6 +30,7 @@ class BenchCase(NamedTuple):
     op: str | None
     root: int | None
     in_place: bool
+    shared: bool = False  # Whether Plait gets arrays from `comm.empty`.
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:

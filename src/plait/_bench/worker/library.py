@@ -17,12 +17,13 @@ class Library(Protocol):
     size: int
     barrier: Call
 
-    def empty(self, length: int, dtype: np.dtype[Any]) -> Array: ...
+    def empty(self, length: int, dtype: np.dtype[Any], shared: bool) -> Array: ...
 
     def prepare(self, case: BenchCase, x: Array, out: Array) -> tuple[Call, Array]:
         """The call to time, and where it leaves its result.
 
-        The call is one Python function around the library's own, with all arguments made ready.
+        The call is one Python function around the library's own, with its arrays made ready. An
+        exchange builds its items inside the call, as a user's loop does.
         """
 
     def largest(self, value: float) -> float:

@@ -42,6 +42,6 @@ def main(kind: str, directory: str, ranks: str, *cores: str) -> None:
     barrier()
     wrong = np.count_nonzero(x != [int(ranks), 2 * int(ranks)])
     with open(f"{directory}/{rank}.result", "w") as file:  # noqa: PTH123
-        file.write(f"[[[{elapsed}], {wrong}]]")
+        file.write(f'{{"cases": [[[{elapsed}], {wrong}]]}}')
     if kind == "gloo":
         torch.distributed.destroy_process_group()

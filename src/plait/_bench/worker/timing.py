@@ -1,9 +1,10 @@
-"""The timing loop, and the program that runs it for a list of cases."""
+"""The timing loop, and the program that runs it for a list of cases or rows."""
 
 import gc
 import json
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any
@@ -12,6 +13,9 @@ import numpy as np
 
 from .case import Array, BenchCase, CaseValues, make_arrays
 from .library import Call, Library
+from .load import read_usage
+from .loops import measure_row
+from .rows import ROWS, TENSOR_ROW
 
 # Unless told how many calls to time, time about this long, within these limits.
 CASE_NANOSECONDS = 150_000_000
@@ -38,7 +42,7 @@ def measure(
 ) -> tuple[list[int], int]:
     """This rank's time for each call in nanoseconds, and how many of its elements were wrong."""
     rank, barrier = library.rank, library.barrier
-    x, out = make_arrays(case, library.size, rank, library.empty)
+    x, out = make_arrays(case, library.size, rank, partial(library.empty, shared=case.shared))
     call, result = library.prepare(case, x, out)
 
     def begin(seed: int) -> tuple[CaseValues, Array]:
@@ -64,7 +68,7 @@ def measure(
     return times, wrong
 
 
-def open_library(kind: str, workload: dict[str, Any]) -> Library:
+def open_library(kind: str, workload: dict[str, Any]) -> Any:
     if kind == "mpi":
         from .with_mpi import Mpi
 
@@ -72,10 +76,10 @@ def open_library(kind: str, workload: dict[str, Any]) -> Library:
     if kind in ("gloo", "torch"):
         from .with_torch import Torch
 
-        return Torch("gloo", False) if kind == "gloo" else Torch("plait", workload["shared"])
+        return Torch("gloo" if kind == "gloo" else "plait")
     from .with_plait import Plait
 
-    return Plait(workload["algorithm"], workload["plan_file"], workload["shared"])
+    return Plait(workload["algorithm"], workload["plan_file"])
 
 
 def move_to_cores(cores: list[int]) -> None:
@@ -91,21 +95,27 @@ def main(kind: str, directory: str) -> None:
         raise SystemExit(f"{library.size} ranks joined instead of {len(workload['cores'])}")
     # After start-up, so that it overrides whatever an MPI or its launcher chose.
     move_to_cores(workload["cores"][library.rank])
+    if TENSOR_ROW in workload["cases"]:
+        import torch  # noqa: F401  (Here, so that no row pays for it.)
     gc.disable()
-    results = []
+    gc.freeze()
+    cores = {core for each in workload["cores"] for core in each}
+    options = workload["warmup"], workload["iterations"], workload["checks"]
+    results: list[object] = []
+    library.barrier()
+    before = read_usage(cores)
     for case in workload["cases"]:
-        results.append(
-            measure(
-                library,
-                BenchCase(*case),
-                workload["warmup"],
-                workload["iterations"],
-                workload["checks"],
-            )
-        )
+        if isinstance(case, str):
+            loop = getattr(library.loops(), ROWS[case].loop)
+            results.append(measure_row(library, loop, ROWS[case], *options))
+            gc.collect()  # What one row leaves behind must not slow the next.
+        else:
+            results.append(measure(library, BenchCase(*case), *options))
         if library.rank == 0:
             print(CASE_DONE, flush=True)
+    library.barrier()
+    outcome = {"cases": results, "usage": read_usage(cores).since(before)}
     # Results go by file, so that they do not depend on the library under test.
-    Path(directory, f"{library.rank}.result").write_text(json.dumps(results))
+    Path(directory, f"{library.rank}.result").write_text(json.dumps(outcome))
     library.barrier()
     library.close()

@@ -7,6 +7,7 @@ import numpy as np
 
 from .case import Array, BenchCase
 from .library import Call
+from .loops_mpi import MpiLoops
 
 # mpi4py's default, "multiple", makes some MPIs take locks in every call.
 mpi4py.rc.thread_level = "single"
@@ -21,7 +22,7 @@ class Mpi:
         self.size: int = self._comm.size
         self.barrier: Call = self._comm.Barrier
 
-    def empty(self, length: int, dtype: np.dtype[Any]) -> Array:
+    def empty(self, length: int, dtype: np.dtype[Any], shared: bool) -> Array:
         return np.empty(length, dtype)
 
     def prepare(self, case: BenchCase, x: Array, out: Array) -> tuple[Call, Array]:
@@ -34,7 +35,7 @@ class Mpi:
         if case.in_place and case.operation == "reduce_scatter":
             # MPI leaves the result at the front of the array, not in the rank's own block.
             receive, out = [x, case.elements, datatype], x[: case.elements]
-        op, root = getattr(MPI, (case.op or "sum").upper()), case.root
+        op, root, count = getattr(MPI, (case.op or "sum").upper()), case.root, case.elements
         at_root = receive if self.rank == root else None
         right, left = (self.rank + 1) % self.size, (self.rank - 1) % self.size
         method = getattr(self._comm, METHODS[case.operation])
@@ -48,9 +49,14 @@ class Mpi:
             "gather": lambda: method(send, at_root, root),
             "scatter": lambda: method(send, receive, root),
             "barrier": lambda: method(),
-            "batch_send_recv": lambda: method(send, right, 0, receive, left, 0),
+            "batch_send_recv": lambda: method(
+                [x, count, datatype], right, 0, [out, count, datatype], left, 0
+            ),
         }
         return calls[case.operation], out
+
+    def loops(self) -> object:
+        return MpiLoops(MPI)
 
     def largest(self, value: float) -> float:
         return float(self._comm.allreduce(value, MPI.MAX))

@@ -9,19 +9,19 @@ import plait
 
 from .case import Array, BenchCase
 from .library import Call
+from .loops_plait import PlaitLoops
 
 
 class Plait:
-    def __init__(self, algorithm: str | None, plan_file: str | None, shared: bool) -> None:
+    def __init__(self, algorithm: str | None, plan_file: str | None) -> None:
         self._comm = plait.init()
         self._algorithm = plait.load_plan(plan_file) if plan_file else algorithm
-        self._shared = shared
         self.rank: int = self._comm.rank
         self.size: int = self._comm.size
         self.barrier: Call = self._comm.barrier
 
-    def empty(self, length: int, dtype: np.dtype[Any]) -> Array:
-        return self._comm.empty(length, dtype) if self._shared else np.empty(length, dtype)
+    def empty(self, length: int, dtype: np.dtype[Any], shared: bool) -> Array:
+        return self._comm.empty(length, dtype) if shared else np.empty(length, dtype)
 
     def prepare(self, case: BenchCase, x: Array, out: Array) -> tuple[Call, Array]:
         method = getattr(self._comm, case.operation)
@@ -30,10 +30,7 @@ class Plait:
         op, root = case.op, case.root
         x_at_root = x if self.rank == root else None
         out_at_root = out if self.rank == root else None
-        exchange = [
-            plait.Send(x, (self.rank + 1) % self.size),
-            plait.Recv(out, (self.rank - 1) % self.size),
-        ]
+        right, left = (self.rank + 1) % self.size, (self.rank - 1) % self.size
         calls: dict[str, Call] = {
             "all_reduce": lambda: method(x, op, out=out),
             "reduce": lambda: method(x, root, op, out=out_at_root),
@@ -44,12 +41,15 @@ class Plait:
             "gather": lambda: method(x, root, out=out_at_root),
             "scatter": lambda: method(x_at_root, root, out=out),
             "barrier": lambda: method(),
-            "batch_send_recv": lambda: method(exchange),
+            "batch_send_recv": lambda: method([plait.Send(x, right), plait.Recv(out, left)]),
         }
         if case.in_place:
             calls["all_reduce"] = lambda: method(x, op)
             calls["reduce"] = lambda: method(x, root, op)
         return calls[case.operation], out
+
+    def loops(self) -> object:
+        return PlaitLoops(self._comm)
 
     def largest(self, value: float) -> float:
         return float(self._comm.all_reduce(value, "max"))

@@ -20,18 +20,20 @@ def as_tensor(array: Array) -> torch.Tensor:
 
 
 class Torch:
-    def __init__(self, backend: str, shared: bool) -> None:
+    def __init__(self, backend: str) -> None:
         torch.set_num_threads(1)  # As torchrun does: a rank has one core.
+        self._shared_empty: Callable[..., Array] = np.empty
         if backend == "plait":
             import plait.torch
         dist.init_process_group(backend)
-        self._empty: Callable[..., Array] = plait.torch.communicator().empty if shared else np.empty
+        if backend == "plait":
+            self._shared_empty = plait.torch.communicator().empty
         self.rank = dist.get_rank()
         self.size = dist.get_world_size()
         self.barrier: Call = dist.barrier
 
-    def empty(self, length: int, dtype: np.dtype[Any]) -> Array:
-        return self._empty(length, dtype)
+    def empty(self, length: int, dtype: np.dtype[Any], shared: bool) -> Array:
+        return self._shared_empty(length, dtype) if shared else np.empty(length, dtype)
 
     def prepare(self, case: BenchCase, x: Array, out: Array) -> tuple[Call, Array]:
         if case.operation == "barrier":
@@ -41,10 +43,13 @@ class Torch:
         root = case.root
         blocks = source if case.operation == "scatter" else target
         at_root = list(torch.split(blocks, case.elements)) if self.rank == root else None
-        exchange = [
-            dist.P2POp(dist.isend, source, (self.rank + 1) % self.size),
-            dist.P2POp(dist.irecv, target, (self.rank - 1) % self.size),
-        ]
+        right, left = (self.rank + 1) % self.size, (self.rank - 1) % self.size
+
+        def exchange() -> None:
+            items = [dist.P2POp(dist.isend, source, right), dist.P2POp(dist.irecv, target, left)]
+            for work in dist.batch_isend_irecv(items):
+                work.wait()
+
         calls: dict[str, Call] = {
             # PyTorch reduces only in place, so out of place is a copy first.
             "all_reduce": lambda: dist.all_reduce(target.copy_(source), op),
@@ -55,7 +60,7 @@ class Torch:
             "all_to_all": lambda: dist.all_to_all_single(target, source),
             "gather": lambda: dist.gather(source, at_root, root),
             "scatter": lambda: dist.scatter(target, at_root, root),
-            "batch_send_recv": lambda: [work.wait() for work in dist.batch_isend_irecv(exchange)],
+            "batch_send_recv": exchange,
         }
         if case.in_place:
             calls["all_reduce"] = lambda: dist.all_reduce(source, op)
