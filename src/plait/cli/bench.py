@@ -1,6 +1,6 @@
 """`plait bench`: measure an operation, alone or against Gloo and MPI."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -167,7 +167,7 @@ def bench(
         raise typer.Exit(1)
 
 
-def refuse_options(operation: str, given: dict[str, object]) -> None:
+def refuse_options(operation: str, given: Mapping[str, object]) -> None:
     for option, value in given.items():
         if value:
             raise ArgumentError(f"{option} does not apply to {operation}")
