@@ -33,6 +33,7 @@ nav:
       - runtime/mpi4py.md
       - runtime/algorithms.md
       - runtime/plans.md
+      - runtime/tracing.md
       - runtime/bench.md
       - runtime/performance.md
   - Checker:

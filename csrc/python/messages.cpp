@@ -195,11 +195,12 @@ nb::object probe(Caller& caller, const Arguments& arguments) {
   PyEngine& engine = caller.engine;
   Operation operation(*engine.engine);
   add_transfer(caller, operation, std::move(*transfer));
+  if (blocks) engine.record(operation, Trace::Phase::call, caller.began);
   engine.start(operation, blocks);
   Transfer& posted = operation.transfers[0];
   if (!blocks && !operation.request.done() && engine.engine->cancel(posted)) return nb::none();
   if (!operation.request.done()) engine.wait(operation, false);
-  engine.record(operation, Trace::Phase::call, caller.began);
+  if (blocks) engine.record_end(operation);
   return make_status(posted.peer, posted.envelope);
 }
 

@@ -44,6 +44,7 @@ class Operation {
   Engine& engine;
   Request request;
   size_t bytes = 0;
+  uint64_t first_event = 0;  // in the trace
 
   // A collective.
   std::shared_ptr<const Call> call;

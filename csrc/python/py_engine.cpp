@@ -87,16 +87,39 @@ void PyEngine::open_link(size_t peer) {
   connected_[peer] = true;
 }
 
-void PyEngine::add_events(const Operation& operation, Trace::Phase phase, uint64_t began) {
-  const uint64_t now = Trace::ticks();
+void PyEngine::add_events(Operation& operation, Trace::Phase phase, uint64_t began) {
+  if (!operation.call && operation.transfers.empty()) return;
+  if (phase == Trace::Phase::wait) {
+    return trace->add({began, trace->now(), int64_t(operation.first_event), 0, -1, 0, phase, 0});
+  }
+  operation.first_event = trace->events();
   if (operation.call) {
-    return trace->add({began, now, int64_t(operation.sequence), operation.bytes, operation.root,
-                       uint8_t(operation.kind), phase});
+    return trace->add({began, 0, int64_t(operation.sequence), operation.bytes, operation.root,
+                       uint8_t(operation.kind), phase, 0});
   }
   for (const Transfer& transfer : operation.transfers) {
-    trace->add({began, now, transfer.envelope.tag, transfer.envelope.bytes, int32_t(transfer.peer),
-                uint8_t(uint8_t(OperationKind::send) + uint8_t(transfer.kind)), phase});
+    const uint8_t flags = (&transfer == operation.transfers.data() ? 0 : Trace::kSameOperation) |
+                          (transfer.takes_any_tag ? Trace::kAnyTag : 0);
+    trace->add({began, 0, transfer.envelope.tag, transfer.envelope.bytes, int32_t(transfer.peer),
+                uint8_t(uint8_t(OperationKind::send) + uint8_t(transfer.kind)), phase, flags});
   }
+}
+
+uint64_t PyEngine::end_events(const Operation& operation, bool is_cancelled) {
+  const uint64_t now = trace->now();
+  for (size_t at = 0; at < (operation.call ? 1 : operation.transfers.size()); ++at) {
+    Trace::Event* const event = trace->find(operation.first_event + at);
+    if (!event) continue;
+    if (is_cancelled) {
+      event->flags |= Trace::kCancelled;
+    } else if (!operation.call) {  // a receive knows only now what it took
+      const Transfer& transfer = operation.transfers[at];
+      event->number = transfer.envelope.tag, event->bytes = transfer.envelope.bytes;
+      event->peer = int32_t(transfer.peer), event->flags &= ~Trace::kAnyTag;
+    }
+    event->end = now;
+  }
+  return now;
 }
 
 void PyEngine::settle(bool all) {

@@ -39,8 +39,12 @@ class PyEngine {
     if (engine->spans_hosts() && !connected_[peer]) open_link(peer);
   }
 
-  void record(const Operation& operation, Trace::Phase phase, uint64_t began) {
+  void record(Operation& operation, Trace::Phase phase, uint64_t began) {
     if (trace) add_events(operation, phase, began);
+  }
+  // Of an operation that is done. Returns the time.
+  uint64_t record_end(const Operation& operation, bool is_cancelled = false) {
+    return trace ? end_events(operation, is_cancelled) : 0;
   }
 
   // Settles the works that have been announced; with `all`, any that is done.
@@ -63,7 +67,8 @@ class PyEngine {
 
  private:
   void open_link(size_t peer);
-  void add_events(const Operation& operation, Trace::Phase phase, uint64_t began);
+  void add_events(Operation& operation, Trace::Phase phase, uint64_t began);
+  uint64_t end_events(const Operation& operation, bool is_cancelled);
 
   std::vector<bool> connected_;
 };

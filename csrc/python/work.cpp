@@ -126,6 +126,7 @@ void Work::settle() {
   }
   if (!operation_) return;
   operation_.reset();
+  if (is_done) engine_.record_end(*operation, is_cancelled_);
   result_ = std::move(result), error_ = std::move(error);
   const Finish finish = std::exchange(finish_, nullptr);
   const nb::object communicator = std::move(communicator_);

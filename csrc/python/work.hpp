@@ -74,9 +74,10 @@ nb::object run(Caller& caller, bool is_async, nb::handle result, auto prepare,
   }
   Operation operation(*engine.engine);
   prepare(operation);
+  engine.record(operation, Trace::Phase::call, caller.began);
   engine.start(operation, true);
   if (!operation.request.done()) engine.wait(operation, false);
-  engine.record(operation, Trace::Phase::call, caller.began);
+  caller.began = engine.record_end(operation);  // the call may go on with another operation
   if constexpr (std::is_null_pointer_v<Finisher>) {
     return nb::borrow(result);
   } else {

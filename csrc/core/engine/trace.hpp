@@ -4,6 +4,7 @@
 // ring. src/plait/_trace reads them.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "core/os/mapping.hpp"
@@ -12,19 +13,23 @@ namespace plait {
 
 class Trace {
  public:
-  static constexpr size_t kHeaderAt = 4096, kRingAt = 8192;
+  static constexpr size_t kHeaderAt = 8192, kRingAt = 12288;
 
-  // A blocking call is one event. An asynchronous one is its start, and each wait for it.
+  // An operation's events, one for each message, are added before it starts, so that a rank that
+  // hangs or dies leaves them behind. A wait for an asynchronous one is added once it is over.
   enum class Phase : uint8_t { call, start, wait };
+  enum Flag : uint8_t { kSameOperation = 1, kAnyTag = 2, kCancelled = 4 };
 
   struct Event {
-    uint64_t begin, end;  // in ticks
-    int64_t number;       // a collective's sequence number, or a message's tag
+    uint64_t begin, end;  // in ticks; the end is 0 until the program has seen it
+    int64_t number;  // a collective's sequence number, a message's tag, or the event waited for
     uint64_t bytes;
     int32_t peer;  // or the root; -1 for none or any
     uint8_t operation;
     Phase phase;
+    uint8_t flags;
   };
+  static_assert(sizeof(Event) == 40);
 
   Trace(int fd, size_t events)
       : file_(fd, 0, kRingAt + events * sizeof(Event)),
@@ -43,12 +48,21 @@ class Trace {
 #endif
   }
 
+  uint64_t events() const { return header_.events; }
+
   void add(const Event& event) {
-    ring_[header_.events++ & mask_] = event;
-    // The span between the samples doubles, so it always covers half of the trace.
-    const uint64_t first = header_.first.ticks;
-    if (event.end - first > 2 * (header_.last.ticks - first)) header_.last = sample();
+    ring_[header_.events & mask_] = event;
+    std::atomic_signal_fence(std::memory_order_release);  // a kill leaves no half event counted
+    ++header_.events;
+    cover(event.begin);
   }
+
+  // Null if it has been overwritten.
+  Event* find(uint64_t index) {
+    return header_.events - index <= mask_ ? &ring_[index & mask_] : nullptr;
+  }
+
+  uint64_t now() { return cover(ticks()); }
 
  private:
   struct Sample {
@@ -62,6 +76,12 @@ class Trace {
   static Sample sample() {
     const auto now = std::chrono::system_clock::now().time_since_epoch();
     return {ticks(), uint64_t(std::chrono::nanoseconds(now).count())};
+  }
+
+  // The span between the samples doubles, so it always covers half of the trace.
+  uint64_t cover(uint64_t time) {
+    if (time + header_.first.ticks > 2 * header_.last.ticks) header_.last = sample();
+    return time;
   }
 
   Mapping file_;

@@ -5,12 +5,27 @@ from typing import Annotated
 import typer
 
 import plait
-from plait.cli import aclnn, atk, bench, cases, ccu, check, graph, run, show, test, tune, worker
+from plait.cli import (
+    aclnn,
+    atk,
+    bench,
+    cases,
+    ccu,
+    check,
+    graph,
+    run,
+    show,
+    test,
+    trace,
+    tune,
+    worker,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(context_settings=run.CONTEXT_SETTINGS)(run.run)
 app.command()(bench.bench)
 app.command()(tune.tune)
+app.command()(trace.trace)
 app.command()(check.check)
 app.command()(show.show)
 app.command()(test.test)
