@@ -56,7 +56,7 @@ def test_the_summary_takes_the_fastest_mpi_by_row_and_leaves_out_tensors_and_spl
     assert [cell.speedups.get("fastest MPI") for cell in report.cells] == [8, None, 0.5, 0.1]
     text = format_calls(report)
     assert "geometric mean 2.00x, worst 0.50x (strided_halo)" in text
-    assert "A tensor's time less an ndarray's : 0.25 us" in text
+    assert "Two tensors cost more than two ndarrays by : 0.25 us" in text
 
 
 def test_the_ranks_own_time_is_no_load():

@@ -9,6 +9,7 @@ import sys
 import tomllib
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import typer.main
 from in_process import exit_status
@@ -80,6 +81,9 @@ def run(words, shown):
     match words:
         case ["plait", *_]:
             return _run_plait(words)
+        case [setting, *rest] if re.match(r"PLAIT_\w+=", setting):
+            with patch.dict(os.environ, [setting.split("=", 1)]):
+                return run(rest, shown)
         case ["python", *arguments]:
             return subprocess.run([sys.executable, *arguments], check=False).returncode
         case ["cat", name]:  # The page shows a file for the next commands.

@@ -41,7 +41,7 @@ def format_calls(report: CallsReport) -> str:
     times = {row.name: row.timings["Plait"].time_us for row in report.cells}
     if times.keys() >= {TENSOR_ROW, ARRAY_ROW}:
         lines.append(
-            f"# A tensor's time less an ndarray's : {times[TENSOR_ROW] - times[ARRAY_ROW]:.2f} us"
+            f"# Two tensors cost more than two ndarrays by : {times[TENSOR_ROW] - times[ARRAY_ROW]:.2f} us"
         )
     return "\n".join([*lines, *load_lines(report.load), *wrong_results(report)])
 

@@ -40,7 +40,8 @@ class Timeline:
 
     def is_any(self, *names: str) -> NDArray[np.bool_]:
         codes = [code for code, name in enumerate(self.owner.operations) if name in names]
-        return np.isin(self.events["operation"], codes) & ~self.is_wait
+        found: NDArray[np.bool_] = np.isin(self.events["operation"], codes) & ~self.is_wait
+        return found
 
     def name(self, event: int) -> str:
         return self.owner.operations[int(self.events["operation"][event])]
