@@ -40,9 +40,8 @@ def format_calls(report: CallsReport) -> str:
         lines.append(summary_line(rows, report.summary))
     times = {row.name: row.timings["Plait"].time_us for row in report.cells}
     if times.keys() >= {TENSOR_ROW, ARRAY_ROW}:
-        lines.append(
-            f"# Two tensors cost more than two ndarrays by : {times[TENSOR_ROW] - times[ARRAY_ROW]:.2f} us"
-        )
+        extra = times[TENSOR_ROW] - times[ARRAY_ROW]
+        lines.append(f"# Two tensors cost more than two ndarrays by : {extra:.2f} us")
     return "\n".join([*lines, *load_lines(report.load), *wrong_results(report)])
 
 
