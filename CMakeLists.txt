@@ -39,6 +39,7 @@ nanobind_add_module(_core NOMINSIZE
   csrc/python/programs.cpp
   csrc/python/py_engine.cpp
   csrc/python/selections.cpp
+  csrc/python/tensors.cpp
   csrc/python/work.cpp)
 target_link_libraries(_core PRIVATE plait_core Python::NumPy)
 install(TARGETS _core LIBRARY DESTINATION plait)

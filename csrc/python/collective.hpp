@@ -9,7 +9,7 @@ namespace plait {
 struct Side {
   Side() = default;
   Side(const Array& array)
-      : data(array.data()), bytes(array.bytes()), array(&array), owner(array.object) {}
+      : data(array.data()), bytes(array.bytes()), array(&array), owner(array.owner) {}
   Side(void* data, size_t bytes, nb::handle owner = {})
       : data(static_cast<std::byte*>(data)), bytes(bytes), owner(owner) {}
 

@@ -136,8 +136,8 @@ Array output_for(PyObject* out, const Array& source, Form form, std::optional<Fo
   if (out == Py_None) return new_array(*source.dtype, form.rows, form.row);
   Array output = writable("out", out);
   if (output.dtype != source.dtype) {
-    reject("out has dtype {}; allowed: {}, as x has", output.object.attr("dtype"),
-           source.object.attr("dtype"));
+    reject("out has dtype {}; allowed: {}, as x has", output.numpy().attr("dtype"),
+           source.numpy().attr("dtype"));
   }
   if (form.fits(output) || (other && other->fits(output))) return output;
   const bool has_other = other && !other->shape().equal(form.shape());
@@ -161,7 +161,7 @@ bool is_own_block(const Array& part, const Array& joined, const Blocks& blocks, 
 }
 
 nb::handle result_of(const Arguments& arguments, const Array& output) {
-  return arguments.out == Py_None ? nb::handle(output.object) : nb::handle(arguments.out);
+  return arguments.out == Py_None ? nb::handle(output.owner) : nb::handle(arguments.out);
 }
 
 nb::object run_reduction(Caller& caller, OperationKind kind, int32_t root,

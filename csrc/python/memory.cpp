@@ -97,7 +97,7 @@ void bind_memory(nb::module_& module) {
   module.def("import_dlpack", import_dlpack<nb::ndarray<nb::device::cpu, nb::ro>>);
   module.def("is_dlpack_copy", is_dlpack_copy);
   module.def(
-      "as_array", [](nb::handle x) { return readable("x", x.ptr()).object; }, nb::arg().none());
+      "as_array", [](nb::handle x) { return readable("x", x.ptr()).numpy(); }, nb::arg().none());
 }
 
 }  // namespace plait

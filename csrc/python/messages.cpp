@@ -166,7 +166,7 @@ nb::object send(Caller& caller, const Arguments& arguments) {
   auto transfer = read_address(caller, Kind::send, arguments.peer, arguments.tag);
   return run(caller, is_true(arguments.async_op), Py_None, [&](Operation& operation) {
     if (!transfer) return;
-    operation.keep(attach_array(*transfer, "x", arguments.x).object);
+    operation.keep(attach_array(*transfer, "x", arguments.x).owner);
     add_transfer(caller, operation, std::move(*transfer));
   });
 }
@@ -176,7 +176,7 @@ nb::object recv(Caller& caller, const Arguments& arguments) {
   const auto fill = [&](Operation& operation) {
     if (!transfer) return;
     if (is_true(arguments.up_to)) transfer->size = Transfer::Size::up_to;
-    operation.keep(attach_array(*transfer, "x", arguments.x).object);
+    operation.keep(attach_array(*transfer, "x", arguments.x).owner);
     add_transfer(caller, operation, std::move(*transfer));
   };
   const auto finish = [tells_status =
@@ -229,7 +229,7 @@ nb::object batch_send_recv(Caller& caller, const Arguments& arguments) {
       add_transfer(caller, operation, std::move(*transfer));
     }
     check_overlaps(transfers, arrays);
-    for (auto& [array, _] : arrays) operation.keep(std::move(array.object));
+    for (auto& [array, _] : arrays) operation.keep(std::move(array.owner));
     if (!std::ranges::count(transfers, rank, &Transfer::peer)) return;
     check_own(transfers, rank);
     // With the receives posted first, a send to this rank itself needs no copy in between.

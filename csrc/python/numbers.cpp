@@ -174,7 +174,7 @@ nb::object gathered(Records records) {
   for (std::byte* to = array.data(); const Record& record : records) {
     to = std::copy_n(record.value, dtype->bytes, to);
   }
-  return array.object;
+  return array.owner;
 }
 
 // Zeroed records, in memory that an operation can keep.
@@ -198,7 +198,7 @@ struct Delivery {
   Delivery(PyObject* out, nb::handle shape)
       : deliver(out == Py_None
                     ? nb::object()
-                    : support("delivery")(nb::handle(out), writable("out", out).object, shape)) {}
+                    : support("delivery")(nb::handle(out), writable("out", out).numpy(), shape)) {}
 
   nb::object operator()(nb::object result) const {
     return deliver.is_valid() ? deliver(result) : result;
