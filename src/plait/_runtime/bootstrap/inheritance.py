@@ -5,8 +5,8 @@ difference is that a wrapper never joins the job: the variables belong to the pr
 """
 
 import os
-from _blake2 import blake2b
 from collections.abc import Iterator, Mapping
+from hashlib import blake2b
 
 OWNERS_VARIABLE = "PLAIT_OWNERS"  # Words of the form DIGEST:PID.
 
