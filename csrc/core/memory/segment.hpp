@@ -84,13 +84,13 @@ struct Status {
 
   alignas(kCacheLine) std::atomic<State> state;
   std::atomic<bool> alarm;  // some peer has failed
-  uint32_t reason_bytes;    // these two are written once, before the state becomes `failed`
-  char reason[kReasonBytes];
+  uint32_t reason_bytes;  // this and the reason are written once, before the state becomes `failed`
   alignas(kCacheLine) Word entered;  // sequence numbers, from 1
   Word finished;
   Word waited_at, waited_for;  // when its wait last came up for air, and the rank it was for
   Word flowed_at;              // when that wait was last for bytes on a slow link
   std::array<CallRecord, kRecords> records;
+  char reason[kReasonBytes];  // last, so that a brief communicator touches only one page of this
 
   CallRecord& record(uint64_t sequence) { return records[sequence % kRecords]; }
 };

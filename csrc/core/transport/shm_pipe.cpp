@@ -129,12 +129,17 @@ size_t ShmPipe::trade(Destination into, Piece from) {
 bool ShmPipe::has_entry() {
   if (read_of_entry_ < entry_.bytes) return true;
   if (in_.other == in_.own) {
-    // The next note's first lines then travel beside the count, and not after it.
+    // The next entry's first lines then travel beside the count, and not after it.
     for (size_t line = 0; line < 2; ++line) {
       __builtin_prefetch(in_.ring + ((in_.own + line * kCacheLine) & (capacity_ - 1)));
     }
     in_.other = in_.counters.written.load(acquire);
     if (in_.other == in_.own) return false;
+    // A payload's lines then travel while its header is being matched.
+    for (size_t at = in_.own; at < std::min(in_.other, in_.own + kPrefetchBytes);
+         at += kCacheLine) {
+      __builtin_prefetch(in_.ring + (at & (capacity_ - 1)));
+    }
   }
   std::memcpy(&entry_, in_.ring + (in_.own & (capacity_ - 1)), sizeof entry_);
   in_.own += sizeof entry_;

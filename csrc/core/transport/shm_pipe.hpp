@@ -27,6 +27,7 @@ class ShmPipe final : public Pipe {
 
  private:
   static constexpr uint32_t kCellsEach = 4, kInRing = ~0u;
+  static constexpr size_t kPrefetchBytes = 2 << 10;
 
   struct Entry {
     uint32_t bytes = 0, cell = kInRing;

@@ -58,7 +58,7 @@ class Endpoint:
         self.lineage = lineage or Lineage.of_world(peer_table, settings)
         self.planner = self.lineage.planner(rank, topology)
         self._closing = threading.Lock()
-        self._earlier_exception = getattr(sys, "last_value", None)
+        self._earlier_exception = vars(sys).get("last_value")
         self._process = process.acquire()
         self.allocate, self.lend = self._process.native.allocate, self._process.native.lend
         try:
@@ -217,7 +217,7 @@ class Endpoint:
 
     def finalize(self) -> None:
         """Close a communicator that was forgotten."""
-        exception = getattr(sys, "last_value", None)
+        exception = vars(sys).get("last_value")
         try:
             if exception is not self._earlier_exception and not threading.main_thread().is_alive():
                 self.abort(f"raised {exception!r}")

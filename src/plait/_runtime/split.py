@@ -28,7 +28,7 @@ def split(comm: Operations, color: int | None, key: int) -> Endpoint | None:
         return None
     members = [rank for rank, wish in enumerate(wishes) if wish[0] == color]
     members.sort(key=lambda rank: wishes[rank][1])
-    rank, topology = members.index(comm.rank), parent.peer_table.topology.subset(members)
+    rank, topology = members.index(comm.rank), parent.peer_table.topology.subset(tuple(members))
     lineage = parent.lineage.child(parent.engine.collectives, members)
     if topology.spans_hosts:
         listeners, places = _exchange_listeners(comm, members)

@@ -1,6 +1,7 @@
 """Where a communicator's ranks are. All ranks have the same description."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -17,7 +18,8 @@ class Topology(NamedTuple):
     def one_host(cls, ranks: int) -> "Topology":
         return cls((0,) * ranks, (0,) * ranks)
 
-    def subset(self, ranks: Sequence[int]) -> "Topology":
+    @lru_cache(maxsize=64)  # noqa: B019  (It keeps only a few tuples alive.)
+    def subset(self, ranks: tuple[int, ...]) -> "Topology":
         """That of these ranks, in this order."""
         hosts = numbered(self.hosts[rank] for rank in ranks)
         return self._replace(hosts=hosts, nodes=numbered(self.nodes[rank] for rank in ranks))
