@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/os/system.hpp"
 #include "kernels/kernels.hpp"
@@ -20,18 +21,24 @@ class AdaptiveCopy {
     if (bytes < kLeastBytes) return copy_bytes(to, from, bytes);
     if (--until_trial_ > 0) return copy_bytes(to, from, bytes, votes_ > kMostVotes / 2);
     const size_t half = bytes / 2;
-    const auto start = Clock::now();
+    const auto start = time_after_stores();
     copy_bytes(to, from, half, false);
-    const auto middle = Clock::now();
+    const auto middle = time_after_stores();
     copy_bytes(to + half, from + half, bytes - half, true);
     // Streaming must win clearly, because its reader then has to go to memory.
-    const bool non_temporal_won = 2 * (middle - start) > 3 * (Clock::now() - middle);
+    const bool non_temporal_won = 3 * (middle - start) > 4 * (time_after_stores() - middle);
     votes_ = std::clamp(votes_ + (non_temporal_won ? 1 : -1), 0, kMostVotes);
     until_trial_ = votes_ == 0 || votes_ == kMostVotes ? kCopiesPerTrial : 1;
   }
 
  private:
   static constexpr int kMostVotes = 5, kCopiesPerTrial = 32;
+
+  // Stores that are still on their way would make a short streaming copy look twice as quick.
+  static Clock::time_point time_after_stores() {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return Clock::now();
+  }
 
   int votes_ = 0, until_trial_ = kCopiesPerTrial;
 };
