@@ -41,6 +41,10 @@ void Binding::bind(const Program& bound, const Counts& counts, size_t item_bytes
     chunk_bytes = std::min(limit, (std::max<size_t>(each, 1) + grain - 1) & -grain);
   }
   rounds = largest <= round_bytes() ? 1 : divide_up(largest, round_bytes());
+  // A round that leaves the staging alone must not trade it, or the next would write lines that
+  // the peer's core holds.
+  trades_staging =
+      geometry.swaps_staging && (geometry.is_pairwise() || largest > sizeof(Flag::payload));
 
   has_windows = wants_windows;
   for (size_t side = 0; units && side < 2; ++side) {

@@ -90,6 +90,7 @@ struct Binding {
   size_t chunk_bytes = 0, grain = 0;
   size_t rounds = 0;  // that this rank needs; a peer may need more
   bool is_resolved = false, has_windows = false;
+  bool trades_staging = false;  // alike on both ranks of a pair
   ResolvedRound resolved_round;
   std::array<std::vector<Window>, 2> windows;  // by side
   size_t bounce_bytes = 0;

@@ -36,7 +36,7 @@ class Mover {
   // Nothing below this size is written past the caches, deferred, timed or shared out.
   static constexpr size_t kLargeBytes = AdaptiveCopy::kLeastBytes;
 
-  // The halves of the staging take turns, and a pair trades them after each turn.
+  // The halves of the staging take turns, and a pair trades a half after each use.
   static constexpr size_t kPhases = 4;
 
   std::span<const Operand> operands_of(const Step& step) const;
@@ -57,6 +57,7 @@ class Mover {
   const Invocation* invocation_ = nullptr;
   const Binding* binding_ = nullptr;
   size_t round_ = 0, phase_ = 0;
+  std::array<size_t, 2> phases_{0, 1};  // the next of each half
   DeferredCopy deferred_;
 };
 
@@ -73,7 +74,9 @@ inline void Mover::place_arrays(size_t rank, std::array<std::byte*, 2> arrays) {
 inline void Mover::start_round(const Binding& binding, uint64_t epoch, size_t round) {
   binding_ = &binding;
   round_ = round;
-  phase_ = epoch % kPhases;
+  size_t& phase = phases_[epoch % 2];
+  phase_ = phase;
+  if (binding.trades_staging) phase ^= 2;
 }
 
 inline std::byte* Mover::locate(const Address& address) const {
