@@ -36,6 +36,22 @@ def child(afterwards):
     assert status == 0
 
 
+def test_large_arrays_of_any_size_keep_their_own_memory():
+    """They start at a huge page, so the heap has gaps between them, which later ones fill."""
+
+    def body(comm):
+        rng, arrays = np.random.default_rng(0), {}
+        for turn in range(1, 40):
+            x = arrays[turn] = comm.empty(int(rng.integers(1 << 19, 7 << 20)), np.uint8)
+            x[:] = turn
+            comm.all_reduce(x)
+            if len(arrays) > 5:
+                del arrays[rng.choice(list(arrays))]
+            assert all(x.min() == x.max() == 2 * made for made, x in arrays.items())
+
+    plait.spawn(body, 2)
+
+
 def test_many_small_arrays_share_mappings_and_never_memory():
     def body(comm):
         rng, kept = np.random.default_rng(0), {}

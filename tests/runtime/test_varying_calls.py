@@ -70,6 +70,17 @@ def test_random_lengths_counts_and_strides(ranks, monkeypatch):
     plait.spawn(body, ranks)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16", "S3"])
+def test_transposed_matrices_of_every_element_size(dtype):
+    rng = np.random.default_rng(0)
+    with plait.init() as comm:
+        for shape in [(1024, 64), (3, 50, 40), *rng.integers(1, 300, (20, 2))]:
+            values = rng.integers(100, size=shape).astype(dtype)
+            x, out = np.asfortranarray(values), np.zeros(shape, dtype, order="F")[..., ::-1]
+            np.testing.assert_array_equal(comm.all_gather(x), values)
+            np.testing.assert_array_equal(comm.all_gather(values, out=out), values)
+
+
 def test_calls_of_different_sizes_may_be_pending_together():
     def body(comm):
         arrays = [np.full(size, size) for size in range(512, 600)]
