@@ -256,7 +256,8 @@ void bind_work(nb::module_& module) {
                    "The Status of what a finished receive has taken, or else None.")
       .def_prop_ro("_must_finish", &Work::must_finish);
   for (PyMethodDef& each : kWorkMethods) {
-    work.attr(each.ml_name) = checked(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(work.ptr()), &each));
+    work.attr(each.ml_name) =
+        checked(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(work.ptr()), &each));
   }
   work.attr("__module__") = "plait";
   module.def("wait_all", wait_all, "works"_a,
