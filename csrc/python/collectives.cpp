@@ -1,6 +1,7 @@
 // The collectives on arrays: from their arguments to sides and counts, or to an ArgumentError.
 #include <nanobind/stl/vector.h>
 
+#include <cstring>
 #include <numeric>
 
 #include "python/collective.hpp"
