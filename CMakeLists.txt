@@ -40,6 +40,7 @@ nanobind_add_module(_core NOMINSIZE
   csrc/python/py_engine.cpp
   csrc/python/selections.cpp
   csrc/python/tensors.cpp
+  csrc/python/torch_calls.cpp
   csrc/python/work.cpp)
 target_link_libraries(_core PRIVATE plait_core Python::NumPy)
 install(TARGETS _core LIBRARY DESTINATION plait)

@@ -45,6 +45,24 @@ struct Caller {
   uint64_t began = 0;  // for the trace
 };
 
+// In fast_call.cpp.
+nb::object engine_of(PyObject* communicator);
+void use_up_number(const Caller& caller, const char* operation);
+
+// Returns `body(caller)`, or null with an error set.
+PyObject* call_method(PyObject* communicator, const char* operation, bool is_collective, auto body) {
+  const nb::object engine = engine_of(communicator);
+  if (!engine.is_valid()) return nullptr;
+  Caller caller{communicator, engine, *nb::inst_ptr<PyEngine>(engine)};
+  if (is_collective) caller.owes_call();
+  if (caller.engine.trace) caller.began = Trace::ticks();
+  PyObject* const result = guarded([&] { return body(caller); });
+  if (!result && caller.engine.collectives < caller.owed && !caller.engine.engine->stopped()) {
+    use_up_number(caller, operation);
+  }
+  return result;
+}
+
 using Method = nb::object(Caller& caller, const Arguments& arguments);
 
 // In collectives.cpp, objects.cpp and messages.cpp.

@@ -1,6 +1,8 @@
 // The one place where arguments become arrays: NumPy's own, buffers and DLPack tensors.
 #pragma once
 
+#include <optional>
+
 #include "core/memory/strided.hpp"
 #include "python/dtypes.hpp"
 
@@ -67,7 +69,8 @@ class Array {
   int flags_ = NPY_ARRAY_WRITEABLE | NPY_ARRAY_C_CONTIGUOUS;
 };
 
-// In tensors.cpp.
+// In tensors.cpp. The first is empty unless it is a PyTorch tensor whose memory holds its values.
+std::optional<Array> plain_tensor(PyObject* value);
 Array foreign_array(Name name, PyObject* value);
 
 void check_writable(Name name, const Array& array, PyObject* value, const char* advice);

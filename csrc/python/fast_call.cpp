@@ -79,44 +79,12 @@ bool find_arguments(const FastCall& self, PyObject* const* given, size_t positio
   return required == self.required;
 }
 
-// Null, with an error set, if it has none.
-nb::object engine_of(PyObject* communicator) {
-  static const nb::handle engine_type = nb::type<PyEngine>();
-  // Communicator derives from the class of these methods.
-  if (Py_TYPE(communicator)->tp_base == owner_type ||
-      PyObject_TypeCheck(communicator, owner_type)) {
-    const nb::handle engine =
-        *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(communicator) + engine_offset);
-    if (engine.is_valid() && engine.type().is(engine_type)) return nb::borrow(engine);
-  }
-  PyErr_Format(PyExc_AttributeError, "a %s has no engine", Py_TYPE(communicator)->tp_name);
-  return {};
-}
-
-// With an error set. Else this rank's next call would pair with the one that its peers are in.
-[[gnu::cold]] void use_up_number(const FastCall& self, const Caller& caller) {
-  nb::python_error error;
-  try {
-    caller.engine.hooks.attr("refuse_after")(caller.communicator, self.body->name.data(),
-                                             error.value());
-    error.restore();
-  } catch (nb::python_error& worse) {
-    caller.engine.engine->stop("could not count a call that it refused");
-    worse.restore();
-  }
-}
-
 PyObject* call(PyObject* object, PyObject* const* given, size_t flags, PyObject* keywords) {
   const FastCall& self = *reinterpret_cast<FastCall*>(object);
   const size_t count = PyVectorcall_NARGS(flags);
   if (!count)
     return PyErr_Format(PyExc_TypeError, "%s() needs a Communicator", self.body->name.data());
-  const nb::object engine = engine_of(given[0]);
-  if (!engine.is_valid()) return nullptr;
-  Caller caller{given[0], engine, *nb::inst_ptr<PyEngine>(engine)};
-  if (self.body->is_collective) caller.owes_call();
-  if (caller.engine.trace) caller.began = Trace::ticks();
-  PyObject* const result = guarded([&] {
+  return call_method(given[0], self.body->name.data(), self.body->is_collective, [&](Caller& caller) {
     Arguments arguments = self.defaults;
     if (!find_arguments(self, given + 1, count - 1, keywords, arguments)) {
       checked(PyObject_Vectorcall(self.function, given, flags, keywords));
@@ -125,9 +93,6 @@ PyObject* call(PyObject* object, PyObject* const* given, size_t flags, PyObject*
     caller.engine.require_running();
     return self.body->method(caller, arguments);
   });
-  if (!result && caller.engine.collectives < caller.owed && !caller.engine.engine->stopped())
-    use_up_number(self, caller);
-  return result;
 }
 
 PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
@@ -195,6 +160,33 @@ void set_engine_slot(nb::handle slot) {
 }
 
 }  // namespace
+
+// Null, with an error set, if it has none.
+nb::object engine_of(PyObject* communicator) {
+  static const nb::handle engine_type = nb::type<PyEngine>();
+  // Communicator derives from the class of these methods.
+  if (Py_TYPE(communicator)->tp_base == owner_type ||
+      PyObject_TypeCheck(communicator, owner_type)) {
+    const nb::handle engine =
+        *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(communicator) + engine_offset);
+    if (engine.is_valid() && engine.type().is(engine_type)) return nb::borrow(engine);
+  }
+  PyErr_Format(PyExc_AttributeError, "a %s has no engine", Py_TYPE(communicator)->tp_name);
+  return {};
+}
+
+// With an error set. Else this rank's next call would pair with the one that its peers are in.
+[[gnu::cold]] void use_up_number(const Caller& caller, const char* operation) {
+  nb::python_error error;
+  try {
+    caller.engine.hooks.attr("refuse_after")(caller.communicator, operation,
+                                             error.value());
+    error.restore();
+  } catch (nb::python_error& worse) {
+    caller.engine.engine->stop("could not count a call that it refused");
+    worse.restore();
+  }
+}
 
 void bind_fast_call(nb::module_& module) {
   const nb::handle type = PyType_FromSpec(&kSpec);

@@ -95,33 +95,45 @@ Array view_in_python(Name name, PyObject* value) {
   return {std::move(view), dtype};
 }
 
-}  // namespace
-
-Array foreign_array(Name name, PyObject* value) {
-  const auto type = foreign_type(nb::handle(value).type());
-  if (!type->is_torch()) return view_in_python(name, value);
-  DLTensor tensor;
-  const bool is_plain = type->api && view_by_exchange(*type->api, value, tensor);
-  Array array = is_plain ? Array() : view_in_python(name, value);
-  const nb::object storage = call_on(type->untyped_storage, value);
-  if (is_plain) array = array_of(tensor, dtype_of(tensor, name), storage);
-
-  // DLPack exports a tensor's memory, whether or not that holds its values.
-  const auto refuse = [&](const char* cause) {
-    support("refuse_array")(name.str(), nb::handle(value), cause);
-  };
-  if (call_on(type->is_neg, value).is(Py_True)) {
-    refuse("it is negated lazily; resolve_neg() gives one that holds its values");
+// DLPack exports a tensor's memory, whether or not that holds its values. Null if it does.
+const char* find_fault(const ForeignType& type, PyObject* value, const Array& array,
+                       nb::handle storage) {
+  if (call_on(type.is_neg, value).is(Py_True)) {
+    return "it is negated lazily; resolve_neg() gives one that holds its values";
   }
-  if (PyDataType_ISCOMPLEX(array.dtype->object) && call_on(type->is_conj, value).is(Py_True)) {
-    refuse("it is conjugated lazily; resolve_conj() gives one that holds its values");
+  if (PyDataType_ISCOMPLEX(array.dtype->object) && call_on(type.is_conj, value).is(Py_True)) {
+    return "it is conjugated lazily; resolve_conj() gives one that holds its values";
   }
   const auto of_storage = [&](nb::handle method) {
     return PyLong_AsSize_t(call_on(method, storage.ptr()).ptr());
   };
-  if (array.size && uintptr_t(bounds(array).second) >
-                        of_storage(type->storage_start) + of_storage(type->storage_bytes)) {
-    refuse("its storage has been freed or shrunk");
+  const bool is_cut = array.size && uintptr_t(bounds(array).second) >
+                                        of_storage(type.storage_start) + of_storage(type.storage_bytes);
+  return is_cut ? "its storage has been freed or shrunk" : nullptr;
+}
+
+std::optional<Array> read_plain(const ForeignType& type, Name name, PyObject* value) {
+  DLTensor tensor;
+  if (!type.api || !view_by_exchange(*type.api, value, tensor)) return std::nullopt;
+  const nb::object storage = call_on(type.untyped_storage, value);
+  Array array = array_of(tensor, dtype_of(tensor, name), storage);
+  if (find_fault(type, value, array, storage)) return std::nullopt;
+  return array;
+}
+
+}  // namespace
+
+std::optional<Array> plain_tensor(PyObject* value) {
+  return read_plain(*foreign_type(nb::handle(value).type()), "tensor", value);
+}
+
+Array foreign_array(Name name, PyObject* value) {
+  const auto type = foreign_type(nb::handle(value).type());
+  if (auto plain = read_plain(*type, name, value)) return std::move(*plain);
+  Array array = view_in_python(name, value);
+  if (!type->is_torch()) return array;
+  if (const char* fault = find_fault(*type, value, array, call_on(type->untyped_storage, value))) {
+    support("refuse_array")(name.str(), nb::handle(value), fault);
   }
   return array;
 }

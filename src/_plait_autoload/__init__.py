@@ -3,17 +3,28 @@
 It stands outside the `plait` package, so that a program that never uses Plait never imports it.
 """
 
+import os
+import sys
 from typing import Any
 
 
 def register() -> None:
     import torch.distributed as dist
 
-    if dist.is_available() and not hasattr(dist.Backend, "PLAIT"):
-        dist.Backend.register_backend("plait", _create, devices=["cpu"])
+    if not dist.is_available() or hasattr(dist.Backend, "PLAIT"):
+        return
+    dist.Backend.register_backend("plait", _create, devices=["cpu"])
+    if os.environ.get("PLAIT_REPLACE", "").strip():
+        from _plait_autoload import replacement
+
+        replacement.install()
 
 
 def _create(store: Any, rank: int, size: int, timeout: Any) -> Any:
-    from plait.torch.group import ProcessGroupPlait
+    from plait.torch.creation import create
 
-    return ProcessGroupPlait(store, rank, size, timeout)
+    # PyTorch tells a backend nothing of the group's other backends, so its caller is asked.
+    config = sys._getframe(1).f_locals.get("backend_config")
+    backends = config.get_device_backend_map() if config else {"cpu": "plait"}
+    replacement = sys.modules.get("_plait_autoload.replacement")
+    return create(store, rank, size, timeout, backends, bool(replacement and replacement.asked))

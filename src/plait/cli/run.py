@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,12 @@ if TYPE_CHECKING:
 # Everything after SCRIPT belongs to the script, even what looks like an option of ours.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 PYTHON = re.compile(r"python(3(\.\d+t?)?)?")
+
+
+class Replaced(StrEnum):
+    """A library for which Plait can stand in."""
+
+    GLOO = "gloo"
 
 
 def run(
@@ -44,6 +51,10 @@ def run(
         bool, typer.Option("--bind", help="Pin each rank to its share of the cores.")
     ] = False,
     hosts: SimulatedHosts = None,
+    replace: Annotated[
+        Replaced | None,
+        typer.Option(case_sensitive=False, help="Serve a program that asks for this library."),
+    ] = None,
 ) -> None:
     """Start the ranks of a job on this machine."""
     from plait._launch.launcher import ProcessSpec, rank_environments
@@ -53,11 +64,22 @@ def run(
     else:
         (require_module if module else require_script)(script)
         command = [sys.executable, "-m" if module else "--", script, *(arguments or [])]
+    switch = replacing(replace) if replace else {}
     processes = [
-        ProcessSpec(command, environment, stdin=rank == 0)
+        ProcessSpec(command, environment | switch, stdin=rank == 0)
         for rank, environment in enumerate(rank_environments(ranks, hosts))
     ]
     run_to_end(bind_to_cores(processes) if bind else processes)
+
+
+def replacing(library: Replaced) -> dict[str, str]:
+    """The variables that make the ranks use Plait in its place."""
+    if os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") != "1":
+        raise ArgumentError(
+            "TORCH_DEVICE_BACKEND_AUTOLOAD keeps PyTorch from loading Plait, so Gloo cannot be "
+            "replaced; allowed with --replace gloo: 1, or unset"
+        )
+    return {"PLAIT_REPLACE": library.value}
 
 
 def python_command(python: str, arguments: list[str]) -> list[str]:

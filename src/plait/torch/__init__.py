@@ -12,23 +12,16 @@ import torch
 import torch.distributed as dist
 
 import _plait_autoload
-import plait
+from plait.torch import release  # noqa: F401  (first, since it refuses an old PyTorch)
+
+# isort: split
+from plait.torch import ops  # noqa: F401
 from plait.torch.group import ProcessGroupPlait
+from plait.torch.lookup import communicator
 
 __all__ = ["ProcessGroupPlait", "communicator", "empty"]
 
 _plait_autoload.register()
-
-
-def communicator(group: dist.ProcessGroup | None = None) -> plait.Communicator:
-    """The communicator behind a process group, by default the world's."""
-    found = dist.group.WORLD if group is None else group
-    if not isinstance(found, ProcessGroupPlait):
-        raise plait.ArgumentError(
-            f"group is {found!r}; allowed: a group of the plait backend that this rank is in, "
-            'as after init_process_group("plait")'
-        )
-    return found.communicator
 
 
 def empty(

@@ -1,4 +1,4 @@
-"""The two functional collectives whose C++ kernels cannot reach a group written in Python.
+"""The two functional collectives whose C++ kernels cannot reach a group in Python before 2.14.
 
 They get CPU kernels here, which pass any other backend's group on to PyTorch's own.
 """

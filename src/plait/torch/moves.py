@@ -41,9 +41,8 @@ def all_gather(operation: Operation, outputs: Sequence[torch.Tensor], source: to
         operation.copy_later(joined, targets)
         operation.add_collective(comm.all_gather, own, out=joined, counts=counts)
         return
-    targets[comm.rank][...] = own
-    for root, target in enumerate(targets):
-        operation.add_collective(comm.broadcast, target, root)
+    operation.add_collective(comm.all_gather, own[:0])  # so that a mismatch is found
+    _exchange(operation, dict.fromkeys(range(comm.size), own), dict(enumerate(targets)))
 
 
 def gather(
@@ -103,7 +102,9 @@ def _elements(name: str, tensor: torch.Tensor, splits: Sequence[int], ranks: int
 def _exchange(operation: Operation, sent: dict[int, Array], received: Mapping[int, Array]) -> None:
     comm = operation.comm
     for peer, array in sent.items():
-        others = (target for to, target in received.items() if not peer == to == comm.rank)
+        # An input that is this rank's own output is not overwritten.
+        is_kept = _is_same(array, received.get(comm.rank)) and array is sent.get(comm.rank)
+        others = (target for to, target in received.items() if not (is_kept and to == comm.rank))
         if any(np.may_share_memory(array, target) for target in others):
             sent[peer] = array.copy()
     if comm.rank in sent and comm.rank in received:
@@ -114,6 +115,10 @@ def _exchange(operation: Operation, sent: dict[int, Array], received: Mapping[in
         for peer, array in arrays.items():
             if peer != comm.rank:
                 operation.add_message(method, array, peer, LIST_TAG)
+
+
+def _is_same(a: Array, b: Array | None) -> bool:
+    return b is not None and a.__array_interface__ == b.__array_interface__
 
 
 def _require_like(name: str, target: Array, source: Array) -> None:

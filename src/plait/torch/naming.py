@@ -1,4 +1,4 @@
-"""What PyTorch asks a group about itself. It would ask a C++ backend, and this group has none."""
+"""What PyTorch asks a group about itself. Before 2.14 it has no backend that could answer."""
 
 from typing import Any
 
@@ -10,12 +10,13 @@ from plait.torch.tracing import never_compiled
 
 @never_compiled
 class NamedGroup(dist.ProcessGroup):
-    def __init__(self, store: Any, rank: int, size: int) -> None:
+    def __init__(self, store: Any, rank: int, size: int, backend: str) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]
         self._store, self._name, self._description = store, "", ""
+        self._backend_name = backend
 
     def getBackendName(self) -> str:
-        return "plait"
+        return self._backend_name
 
     name = _get_backend_name = getBackendName
 

@@ -18,7 +18,7 @@ from plait.torch.tensors import Array
 PACKED_BYTES = 256 << 10
 
 # By the value of PyTorch's enumeration, whose names are slow to read.
-_OPS = {
+OPS = {
     ReduceOp.SUM.value: "sum",
     ReduceOp.AVG.value: "avg",
     ReduceOp.PRODUCT.value: "prod",
@@ -30,15 +30,9 @@ _OPS = {
 }
 
 
-def plain_op(op: Any, tensor: torch.Tensor) -> str | None:
-    """Plait's name for a ReduceOp, if Plait can reduce this tensor by it with no help."""
-    name = _OPS.get(op.op.value)
-    return None if name == "avg" and not tensor.is_floating_point() else name
-
-
 def scales(op: Any) -> bool:
     """Whether it is AVG or PREMUL_SUM."""
-    return _OPS.get(getattr(op, "op", op).value, "avg") == "avg"
+    return OPS.get(getattr(op, "op", op).value, "avg") == "avg"
 
 
 def all_reduce(operation: Operation, tensor: torch.Tensor, op: Any) -> None:
@@ -102,23 +96,16 @@ def reduce_scatter(
             f"the output has {out.size} elements; "
             f"allowed: {blocks[comm.rank].size}, as the input for rank {comm.rank} has"
         )
-    if sum(block.nbytes for block in blocks) < PACKED_BYTES:
-        compare_shapes(operation, [block.shape for block in blocks])
-        method = partial(comm.reduce_scatter, counts=[block.size for block in blocks])
-        _reduce(operation, method, np.concatenate(blocks, axis=None), out, op)
-        return
-    # The output may be one of the other blocks, which has to be read first.
-    blocks = [block.copy() if np.may_share_memory(block, out) else block for block in blocks]
-    for root, block in enumerate(blocks):
-        result = out.reshape(block.shape) if root == comm.rank else None
-        _reduce(operation, partial(comm.reduce, root=root), block, result, op)
+    compare_shapes(operation, [block.shape for block in blocks])
+    method = partial(comm.reduce_scatter, counts=[block.size for block in blocks])
+    _reduce(operation, method, np.concatenate(blocks, axis=None), out, op)
 
 
 def _reduce(
     operation: Operation, method: Callable[..., Any], source: Array, out: Array | None, op: Any
 ) -> None:
     """Plait itself has no factor before a sum, and no average of integers."""
-    name = _OPS.get(getattr(op, "op", op).value)
+    name = OPS.get(getattr(op, "op", op).value)
     if name is None:  # PREMUL_SUM
         name, source = "sum", np.asarray(source * float(op.__getstate__()[1])).astype(source.dtype)
     if name != "avg" or source.dtype.kind not in "iu":
@@ -137,7 +124,7 @@ def _reduce(
 
 def _all_reduce_sparse(operation: Operation, tensor: torch.Tensor, op: Any) -> None:
     """Gather everybody's entries and add them up. It blocks, as their number is not known ahead."""
-    comm, name = operation.comm, _OPS.get(getattr(op, "op", op).value, "premul_sum")
+    comm, name = operation.comm, OPS.get(getattr(op, "op", op).value, "premul_sum")
     if name not in ("sum", "avg"):
         raise plait.ArgumentError(f"op is {name!r}; allowed for a sparse tensor: sum, avg")
     own = tensor.detach().coalesce()

@@ -1,7 +1,8 @@
-"""Keeps tracers from dropping a call. They see only PyTorch's operators, and a call is none."""
+"""Keeps tracers from dropping a call. They see only what passes PyTorch's dispatcher."""
 
 import sys
 import traceback
+from collections.abc import Callable
 from types import FunctionType
 from typing import TypeVar
 
@@ -9,20 +10,27 @@ import torch
 from torch.fx import _symbolic_trace
 
 import plait
+from plait.torch.release import HAS_PYTHON_BACKENDS
 
 Class = TypeVar("Class", bound=type)
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
-def never_compiled(cls: Class) -> Class:
-    """Makes torch.compile run a class's methods, and all that they call, as plain Python.
+def never_compile(function: Function) -> Function:
+    """Makes torch.compile run a function, and all that it calls, as plain Python.
 
     `torch.compiler.disable` would import the compiler, which takes seconds, and slow every call.
     """
     frames = torch._C._dynamo.eval_frame
     skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    frames.set_code_exec_strategy(function.__code__, skip)
+    return function
+
+
+def never_compiled(cls: Class) -> Class:
     for member in vars(cls).values():
         if isinstance(member, FunctionType):
-            frames.set_code_exec_strategy(member.__code__, skip)
+            never_compile(member)
     return cls
 
 
@@ -36,10 +44,10 @@ def may_be_traced() -> bool:
 
 
 def require_untraced() -> None:
-    if may_be_traced() and (tracer := _tracer()):
+    if not HAS_PYTHON_BACKENDS and may_be_traced() and (tracer := _tracer()):
         raise plait.ArgumentError(
-            f"the call is being traced by {tracer}, which cannot record it for the plait backend; "
-            "allowed: a call outside the trace, or one of torch.distributed._functional_collectives"
+            f"the call is being traced by {tracer}, which cannot record it for the plait backend "
+            "before PyTorch 2.14; allowed: a call outside the trace, or one of torch.distributed._functional_collectives"
         )
 
 

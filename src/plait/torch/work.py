@@ -1,29 +1,35 @@
 """The handle of a call, as PyTorch knows it."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
 import plait
+from plait.torch import futures
 from plait.torch.errors import translated
 from plait.torch.operation import Operation
 from plait.torch.tracing import never_compiled
 
 
-class _Resolving(threading.local):
-    depth = 0  # how many futures' callbacks this thread is inside
-
-
-_resolving = _Resolving()
+_initialise = dist.Work.__init__
 
 
 @never_compiled
 class Work(dist.Work):
+    """PyTorch's handle of a call."""
+
+    _seconds: float | None = None
+    _is_collective = True
+    _future: torch.futures.Future[Any] | None = None
+    check: Callable[[], None] | None = None  # raises if a wait would be in vain
+
     def __init__(
         self,
         operation: Operation,
@@ -35,9 +41,6 @@ class Work(dist.Work):
         super().__init__()
         self._operation, self._result = operation, result
         self._seconds, self._is_collective = seconds, is_collective
-        self.check: Callable[[], None] | None = None  # raises if a wait would be in vain
-        self._lock = threading.RLock()
-        self._future: torch.futures.Future[Any] | None = None
 
     @classmethod
     def of_all(cls, comm: plait.Communicator, parts: Sequence["Work"]) -> "Work":
@@ -96,18 +99,18 @@ class Work(dist.Work):
     _source_rank = source_rank
 
     def get_future(self) -> torch.futures.Future[Any]:
-        with self._lock:
-            if self._future is not None:
-                return self._future
-            done: torch.futures.Future[None] = torch.futures.Future()
-            # Only an exception in `then` puts a future into the error state that C++ can see.
-            self._future = done.then(lambda _: self._finished())
-        if self._is_collective and _resolving.depth:
-            # A callback, such as PowerSGD's, may wait for this future on the very thread that would
-            # resolve it.
-            self._error()
-        self._operation.when_done(lambda: _resolve(done))
+        caller = sys._getframe().f_back
+        if self._future is None:
+            if self._is_collective and futures.must_be_finished(caller):
+                self._error()
+            future = self._new_future(futures.needs_type(caller, self._result))
+            return vars(self).setdefault("_future", future)  # type: ignore[no-any-return]
         return self._future
+
+    def _new_future(self, is_typed: bool) -> torch.futures.Future[Any]:
+        if self.is_completed() and self._error() is None:
+            return futures.finished(self._result, is_typed)
+        return futures.pending(self._operation.when_done, self._finished, self._result, is_typed)
 
     def _finished(self) -> list[torch.Tensor]:
         operation = self._operation
@@ -144,9 +147,36 @@ class Work(dist.Work):
             comm.timeout = usual
 
 
-def _resolve(future: torch.futures.Future[None]) -> None:
-    _resolving.depth += 1
-    try:
-        future.set_result(None)
-    finally:
-        _resolving.depth -= 1
+@never_compiled
+class PlainWork(Work):
+    """The Work of a call that the core has made. It builds nothing that a plain wait can spare."""
+
+    def __init__(
+        self, comm: plait.Communicator, work: "plait.Work[Any] | None", result: list[torch.Tensor]
+    ) -> None:
+        """`work` is None if the call was blocking."""
+        _initialise(self)
+        self._comm, self._work, self._result = comm, work, result
+
+    @cached_property
+    def _operation(self) -> Operation:
+        operation = Operation(self._comm, blocking=False)
+        operation.works = [] if self._work is None else [self._work]
+        return operation
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        if timeout:
+            return super().wait(timeout)
+        if self._work is not None:
+            try:
+                self._work.wait()
+            except plait.PlaitError as error:
+                raise translated(error) from None
+        return True
+
+    def is_completed(self) -> bool:
+        return self._work is None or self._work.done()
+
+    def _finished(self) -> list[torch.Tensor]:
+        self.wait()
+        return self._result
