@@ -43,8 +43,13 @@ class TorchCalls {
     const auto array = read_only_item(tensors, options);
     const uint8_t op = array ? op_of(options, *array) : 0;
     if (!op) return nb::none();
-    return start({.kind = OperationKind::all_reduce, .dtype = array->dtype, .op = op,
-                  .counts = {array->size}, .input = *array, .output = *array, .is_in_place = true},
+    return start({.kind = OperationKind::all_reduce,
+                  .dtype = array->dtype,
+                  .op = op,
+                  .counts = {array->size},
+                  .input = *array,
+                  .output = *array,
+                  .is_in_place = true},
                  options, tensors[0], op == kAverage);
   }
 
@@ -53,7 +58,9 @@ class TorchCalls {
     const auto array = read_only_item(tensors, options);
     const size_t root = array ? nb::cast<int64_t>(root_of(options)) : -1;
     if (root >= ranks_) return nb::none();
-    Collective call{.kind = OperationKind::broadcast, .root = int32_t(root), .dtype = array->dtype,
+    Collective call{.kind = OperationKind::broadcast,
+                    .root = int32_t(root),
+                    .dtype = array->dtype,
                     .counts = {array->size}};
     (root == rank_ ? call.input : call.output) = flat(*array);
     return start(call, options, tensors[0], false);
@@ -63,8 +70,12 @@ class TorchCalls {
     const auto whole = is_usual(options) ? read(output) : std::nullopt;
     const auto part = whole ? read(input) : std::nullopt;
     if (!part || !is_block_of(*part, *whole)) return nb::none();
-    return start({.kind = OperationKind::all_gather, .dtype = part->dtype, .counts = {part->size},
-                  .input = flat(*part), .output = flat(*whole), .is_in_place = overlap(*part, *whole)},
+    return start({.kind = OperationKind::all_gather,
+                  .dtype = part->dtype,
+                  .counts = {part->size},
+                  .input = flat(*part),
+                  .output = flat(*whole),
+                  .is_in_place = overlap(*part, *whole)},
                  options, output, true);
   }
 
@@ -74,8 +85,12 @@ class TorchCalls {
     if (!whole || !is_block_of(*part, *whole) || whole->rows() % ranks_) return nb::none();
     const uint8_t op = op_of(options, *whole);
     if (!op) return nb::none();
-    return start({.kind = OperationKind::reduce_scatter, .dtype = part->dtype, .op = op,
-                  .counts = {part->size}, .input = *whole, .output = flat(*part),
+    return start({.kind = OperationKind::reduce_scatter,
+                  .dtype = part->dtype,
+                  .op = op,
+                  .counts = {part->size},
+                  .input = *whole,
+                  .output = flat(*part),
                   .is_in_place = overlap(*part, *whole)},
                  options, output, true);
   }
@@ -85,7 +100,9 @@ class TorchCalls {
     const auto to = is_usual(options) ? read(output) : std::nullopt;
     const auto from = to ? read(input) : std::nullopt;
     if (!from || from->dtype != to->dtype || overlap(*from, *to)) return nb::none();
-    Collective call{.kind = OperationKind::all_to_all, .dtype = to->dtype, .input = flat(*from),
+    Collective call{.kind = OperationKind::all_to_all,
+                    .dtype = to->dtype,
+                    .input = flat(*from),
                     .output = flat(*to)};
     auto& table = call.counts.table;
     table.reserve(2 * ranks_);
@@ -104,8 +121,10 @@ class TorchCalls {
   // Whether a profiler or a tracer wants to see the call pass through PyTorch's dispatcher.
   bool is_observed() const {
     for (nb::handle flag : observer_flags_) {
-      PyObject *const globals = PyTuple_GET_ITEM(flag.ptr(), 0), *const name = PyTuple_GET_ITEM(flag.ptr(), 1);
-      if (PyDict_GetItem(globals, name) != Py_False) return true;
+      PyObject *const globals = PyTuple_GET_ITEM(flag.ptr(), 0), *const name = PyTuple_GET_ITEM(
+                                                                     flag.ptr(), 1);
+      PyObject* const value = PyDict_GetItem(globals, name);
+      if (!value || is_true(value)) return true;
     }
     for (nb::handle observer : observers_) {
       if (is_true(checked(PyObject_CallNoArgs(observer.ptr())).ptr())) return true;
@@ -166,7 +185,8 @@ class TorchCalls {
     return left == 0;
   }
 
-  nb::object start(const Collective& call, nb::handle options, nb::handle output, bool is_versioned) {
+  nb::object start(const Collective& call, nb::handle options, nb::handle output,
+                   bool is_versioned) {
     static const Attribute is_async_of("asyncOp");
     const bool is_async = is_true(is_async_of(options).ptr());
     if (is_async && is_true(registers_work_().ptr())) return nb::none();

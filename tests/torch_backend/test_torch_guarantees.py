@@ -290,7 +290,7 @@ def test_a_call_that_fails_on_one_rank_never_pairs_with_the_next():
 
         for attempt in (
             gather_twice,
-            short_of_memory(lambda x, group: dist.all_reduce(x, group=group)),
+            short_of_memory(lambda x, group: dist.all_reduce(x.repeat(4)[::2], group=group)),
             short_of_memory(lambda x, group: dist.all_to_all([x * 0, x * 0], [x, x], group=group)),
         ):
             group = dist.new_group()

@@ -104,5 +104,7 @@ for _name in dispatcher.OPERATIONS:
     setattr(ProcessGroupPlait, _name, dispatcher.with_plain_first(_name, "direct", _general(_name)))
 for _alias, _name in ALIASES.items():
     # PyTorch 2.14 maps these itself, and would take an override of both names for two methods.
-    _owner, _name = (dist.ProcessGroup, _alias) if HAS_PYTHON_BACKENDS else (ProcessGroupPlait, _name)
+    _owner, _name = (
+        (dist.ProcessGroup, _alias) if HAS_PYTHON_BACKENDS else (ProcessGroupPlait, _name)
+    )
     setattr(ProcessGroupPlait, _alias, vars(_owner)[_name])

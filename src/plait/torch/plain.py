@@ -5,7 +5,6 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 import torch
-import torch.distributed as dist
 from torch.autograd import profiler
 from torch.fx import _symbolic_trace
 
@@ -45,7 +44,7 @@ class PlainFacts(NamedTuple):
     )
     observer_flags: tuple[tuple[dict[str, Any], str], ...] = (
         (vars(profiler), "_is_profiler_enabled"),
-        (vars(_symbolic_trace), "_is_fx_tracing_flag"),
+        (vars(_symbolic_trace), "CURRENT_PATCHER"),
     )
 
 

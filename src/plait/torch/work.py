@@ -17,7 +17,6 @@ from plait.torch.errors import translated
 from plait.torch.operation import Operation
 from plait.torch.tracing import never_compiled
 
-
 _initialise = dist.Work.__init__
 
 
