@@ -114,10 +114,6 @@ class TorchCalls {
     return start(call, options, output, false);
   }
 
-  bool is_enabled = true;
-  uint64_t calls = 0;
-
- private:
   // Whether a profiler or a tracer wants to see the call pass through PyTorch's dispatcher.
   bool is_observed() const {
     for (nb::handle flag : observer_flags_) {
@@ -132,6 +128,10 @@ class TorchCalls {
     return false;
   }
 
+  bool is_enabled = true;
+  uint64_t calls = 0;
+
+ private:
   bool is_usual(nb::handle options) const {
     static const Attribute timeout_of("timeout");
     return is_enabled && option_types_.contains(options.type()) && !is_observed() &&
@@ -219,6 +219,7 @@ void bind_torch_calls(nb::module_& module) {
       .def(nb::init<nb::object, nb::handle>())
       .def_rw("is_enabled", &TorchCalls::is_enabled)
       .def_ro("calls", &TorchCalls::calls)
+      .def("is_observed", &TorchCalls::is_observed)
       .def("allreduce", &TorchCalls::allreduce, any, any)
       .def("broadcast", &TorchCalls::broadcast, any, any)
       .def("all_gather_single", &TorchCalls::all_gather_single, any, any, any)

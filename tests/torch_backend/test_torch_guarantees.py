@@ -15,6 +15,7 @@ from torch_ranks import assert_like_gloo, run
 
 import plait
 import plait.torch
+from plait.torch.release import HAS_PYTHON_BACKENDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
@@ -162,7 +163,11 @@ def test_a_trace_records_a_call_or_is_refused():
                 recorded.add((name, kind))
         assert recorded >= {("make_fx", "functional"), ("export", "all_reduce")}
         assert recorded >= {("compile", kind) for kind in calls}
-        for name in ("jit", "make_fx", "pre_dispatch", "symbolic", "export"):
+        if HAS_PYTHON_BACKENDS:
+            assert recorded >= {("make_fx", kind) for kind in calls if kind != "message"}
+            assert "jit" not in {name for name, kind in recorded if kind != "functional"}
+        every_tracer = ("jit", "make_fx", "pre_dispatch", "symbolic", "export")
+        for name in ["symbolic"] if HAS_PYTHON_BACKENDS else every_tracer:
             with pytest.raises(plait.ArgumentError, match="being traced"):
                 tracers[name](Model(lambda _: dist.barrier()))
         with torch.utils.flop_counter.FlopCounterMode(display=False):  # a mode, but no tracer
@@ -277,7 +282,7 @@ def test_tensors_whose_memory_is_not_their_value():
 def test_a_call_that_fails_on_one_rank_never_pairs_with_the_next():
     def body(rank):
         def gather_twice(x, group, bad):
-            second = torch.ones(1, device="meta") if bad else x
+            second = torch._efficientzerotensor(1) if bad else x
             group.all_gather_single_coalesced([x.repeat(2), x.repeat(2)], [x, second]).wait()
 
         def short_of_memory(call):

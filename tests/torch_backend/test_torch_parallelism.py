@@ -1,5 +1,7 @@
 """PyTorch's ways of training in parallel give Gloo's numbers."""
 
+import time
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -71,6 +73,35 @@ def test_ddp(ranks):
         return [weights(model) for model in models]
 
     assert_like_gloo(body, ranks)
+
+
+def test_ddps_built_in_fp16_hook(ranks):
+    def body(rank):
+        model = DistributedDataParallel(network(), bucket_cap_mb=0.001)
+        model._register_builtin_comm_hook(dist.BuiltinCommHookType.FP16_COMPRESS)
+        time.sleep(0.2 * rank)  # so that some futures are pending, and some are not
+        return weights(train(model, rank))
+
+    assert_like_gloo(body, ranks, rtol=1e-3, atol=1e-4)
+
+
+def test_powersgd_with_several_buckets(ranks):
+    """On Gloo its callbacks race with the next bucket, so the reference finishes each in turn."""
+
+    def body(rank):
+        from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook as power
+
+        def in_turn(state, bucket):
+            (future := power.powerSGD_hook(state, bucket)).wait()
+            return future
+
+        model = DistributedDataParallel(network(), bucket_cap_mb=0.001)
+        state = power.PowerSGDState(None, start_powerSGD_iter=2, min_compression_rate=0.5)
+        is_gloo = dist.get_backend() == "gloo"
+        model.register_comm_hook(state, in_turn if is_gloo else power.powerSGD_hook)
+        return weights(train(model, rank, steps=20))
+
+    assert_like_gloo(body, ranks, rtol=1e-3, atol=1e-4)
 
 
 def test_fsdp2_tensor_parallelism_and_checkpoints(ranks, tmp_path):

@@ -10,6 +10,7 @@ import torch.distributed as dist
 import torch.multiprocessing as mp
 
 import plait.torch  # noqa: F401
+from _plait_autoload import replacement
 
 # Each rank is forked from a server that has PyTorch imported already, which saves seconds.
 mp.get_context("forkserver").set_forkserver_preload(
@@ -21,6 +22,9 @@ def _main(rank, call, ranks, backend, folder):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     function, arguments = cloudpickle.loads(call)
+    if backend == "replaced":
+        os.environ["PLAIT_REPLACE"], backend = "gloo", "gloo"
+        replacement.install()  # as the import of PyTorch would have
     dist.init_process_group(backend, f"file://{folder}/store", timedelta(seconds=60), ranks, rank)
     torch.save(function(rank, *arguments), f"{folder}/{rank}")
     if dist.is_initialized():

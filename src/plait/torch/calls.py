@@ -45,7 +45,7 @@ class GroupCalls:
         # The core's versions of the common methods, for before the dispatcher and for behind it.
         self.direct = TorchCalls(self.communicator, plain.PlainFacts())
         self.dispatched = TorchCalls(self.communicator, plain.DISPATCHED)
-        self._calls, self._is_hooked = 0, False
+        self._calls, self.is_hooked = 0, False
         self._coalesced: list[Work] | None = None
         self._backlog, self._own_messages = Backlog(), OwnMessages(rank)
         # At shutdown, or else when the program ends.
@@ -56,7 +56,7 @@ class GroupCalls:
 
     def always_dispatch(self) -> None:
         """For a group with hooks, which only PyTorch's dispatcher calls."""
-        self._is_hooked, self.direct.is_enabled = True, False
+        self.is_hooked, self.direct.is_enabled = True, False
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None, **more: Any) -> Work:
         given, options = _listed(tensors), read_options(opts, **more)
@@ -256,7 +256,7 @@ class GroupCalls:
         self.direct.is_enabled = self.dispatched.is_enabled = False
 
     def end_coalescing(self, device: torch.device | None = None) -> Work:
-        self.direct.is_enabled, self.dispatched.is_enabled = not self._is_hooked, True
+        self.direct.is_enabled, self.dispatched.is_enabled = not self.is_hooked, True
         works, self._coalesced = self._coalesced or [], None
         return Work.of_all(self.communicator, works)
 

@@ -15,7 +15,8 @@ from plait._core import TorchCalls
 from plait.torch import plain
 from plait.torch.calls import GroupCalls
 from plait.torch.errors import translated
-from plait.torch.tracing import never_compile, never_compiled
+from plait.torch.tensors import PLAIN_TYPES
+from plait.torch.tracing import never_compile, never_compiled, require_replayable
 
 _Backend: Any = torch._C._distributed_c10d.Backend
 
@@ -59,10 +60,13 @@ def dispatching(name: str) -> Callable[..., Any]:
     def method(self: Any, *arguments: Any, **named: Any) -> Any:
         outer, works = _dispatch.works, list[Any]()
         _dispatch.works = works
+        calls = getattr(self, "_calls", None)
         try:
+            if calls:
+                require_replayable(collective, (*arguments, *named.values()))
             work = original(self, *arguments, **named)
         except BaseException as error:
-            if works or not isinstance(calls := getattr(self, "_calls", None), GroupCalls):
+            if works or not calls:
                 raise
             calls.refuse(collective, error)  # It did not get as far as the backend.
         finally:
@@ -72,6 +76,30 @@ def dispatching(name: str) -> Callable[..., Any]:
     # pybind11 knows by a frame's name that an override calls its base, and must not call it again.
     method.__code__ = method.__code__.replace(co_name=name)
     return never_compile(method)
+
+
+def dispatching_if_needed(name: str) -> Callable[..., Any]:
+    """The dispatcher costs time, and copies lazy tensors in ways that lose asynchronous results."""
+    dispatch = dispatching(name)
+
+    def method(self: Any, *arguments: Any, **named: Any) -> Any:
+        calls = self._calls
+        if calls.is_hooked or calls.direct.is_observed() or _is_for_dispatcher(arguments):
+            return dispatch(self, *arguments, **named)
+        return getattr(calls, name)(*arguments, **named)
+
+    return never_compile(method)
+
+
+def _is_for_dispatcher(given: object) -> bool:
+    """Whether it holds a tensor that is fake, meta, a subclass or under a transform of torch.func."""
+    if isinstance(given, list | tuple):
+        return any(map(_is_for_dispatcher, given))
+    return isinstance(given, Tensor) and (
+        type(given) not in PLAIN_TYPES
+        or not given.is_cpu
+        or torch._C._functorch.is_functorch_wrapped_tensor(given)
+    )
 
 
 def with_plain_first(name: str, plain_calls: str, general: Callable[..., Any]) -> Any:
@@ -158,6 +186,9 @@ for _name in (*OPERATIONS, "allreduce_sparse"):
     setattr(
         BackendPlait, _name, _reporting(with_plain_first(_name, "dispatched", forwarding(_name)))
     )
+# Unless these are overridden, PyTorch looks each up in an endless recursion.
+for _name in ("splitting", "coalescing", "time_estimate", "shrinking", "reconfigure", "window"):
+    setattr(BackendPlait, f"supports_{_name}", False)
 for _name in ("monitored_barrier", "start_coalescing", "end_coalescing", "shutdown", "abort"):
     setattr(BackendPlait, _name, forwarding(_name))
 

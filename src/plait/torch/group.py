@@ -31,8 +31,8 @@ RECORDER_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 class ProcessGroupPlait(NamedGroup):
     """A process group on a Communicator.
 
-    The core takes a plain call at once, unless a tool of PyTorch's is recording. Any other goes
-    through PyTorch's dispatcher if that can reach Python, and else straight to GroupCalls.
+    The core takes a plain call at once, and GroupCalls any other. A call goes through PyTorch's
+    dispatcher only if that has something to do: for a tool that records, or for a special tensor.
     """
 
     def __init__(self, store: Any, calls: GroupCalls, timeout: timedelta) -> None:
@@ -99,7 +99,7 @@ def needs_backend(feature: str) -> plait.ArgumentError:
     )
 
 
-_general = dispatcher.dispatching if HAS_PYTHON_BACKENDS else forwarding
+_general = dispatcher.dispatching_if_needed if HAS_PYTHON_BACKENDS else forwarding
 for _name in dispatcher.OPERATIONS:
     setattr(ProcessGroupPlait, _name, dispatcher.with_plain_first(_name, "direct", _general(_name)))
 for _alias, _name in ALIASES.items():

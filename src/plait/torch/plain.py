@@ -10,6 +10,7 @@ from torch.fx import _symbolic_trace
 
 from plait.torch.options import NO_TIMEOUT
 from plait.torch.reductions import OPS
+from plait.torch.tensors import PLAIN_TYPES
 from plait.torch.work import PlainWork
 
 _c10d: Any = torch._C._distributed_c10d
@@ -27,7 +28,7 @@ ARGUMENTS = {
 class PlainFacts(NamedTuple):
     """The types, constants and functions of PyTorch that the core uses."""
 
-    tensor_types: tuple[type, type] = (torch.Tensor, torch.nn.Parameter)
+    tensor_types: tuple[type, type] = PLAIN_TYPES
     option_types: set[type] = {  # noqa: RUF012
         getattr(_c10d, f"{name}Options")
         for name in ("Allreduce", "Broadcast", "Allgather", "ReduceScatter", "AllToAll")

@@ -9,7 +9,7 @@ import plait
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _OVERLAPS_ITSELF = 1  # at::MemOverlap::Yes
 
 
@@ -28,7 +28,7 @@ _LAZY_KEYS = _DENSE_KEYS | _keys("Conjugate", "Negative")
 def is_viewable(tensor: torch.Tensor, allowed_keys: int = _DENSE_KEYS) -> bool:
     """Whether a tensor's values are simply what its memory holds."""
     return (
-        type(tensor) in _PLAIN
+        type(tensor) in PLAIN_TYPES
         and not torch._C._dispatch_keys(tensor).raw_repr() & ~allowed_keys
         and _bytes_needed(tensor) <= tensor.untyped_storage().nbytes()
     )
@@ -60,7 +60,7 @@ def flat(tensor: torch.Tensor) -> Array:
 
 
 def _checked(tensor: torch.Tensor, allowed_keys: int) -> torch.Tensor:
-    if type(tensor) not in _PLAIN:
+    if type(tensor) not in PLAIN_TYPES:
         tensor = _unwrapped(tensor)
     if not is_viewable(tensor, allowed_keys):
         raise plait.ArgumentError(_refusal(tensor))
