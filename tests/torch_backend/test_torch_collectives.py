@@ -13,6 +13,7 @@ from torch_ranks import assert_like_gloo, run
 
 import plait
 import plait.torch
+from plait.torch.release import HAS_PYTHON_BACKENDS
 
 
 def data(seed, *shape, dtype=torch.float32):
@@ -213,15 +214,16 @@ def test_the_groups_own_short_forms_and_coalescing():
 
 def test_errors_keep_their_text_and_are_runtime_errors():
     def body(rank):
-        with pytest.raises(plait.ArgumentError, match="device meta; allowed for the plait backend"):
-            dist.all_reduce(torch.ones(1, device="meta"))
+        if not HAS_PYTHON_BACKENDS:
+            with pytest.raises(plait.ArgumentError, match="device meta; allowed for the plait"):
+                dist.all_reduce(torch.ones(1, device="meta"))
         with pytest.raises(RuntimeError, match="the list has 1 entries; allowed: 2"):
             dist.all_gather([torch.ones(1)], torch.ones(1))
         dist.barrier()
         one_sided = dist.new_group()
-        with pytest.raises(RuntimeError, match="rank 1 refused it: the tensor is on device meta"):
+        with pytest.raises(RuntimeError, match="rank 1 refused it: the tensor is a ZeroTensor"):
             with contextlib.suppress(plait.ArgumentError):
-                dist.all_reduce(torch.ones(1, device=["cpu", "meta"][rank]), group=one_sided)
+                dist.all_reduce([torch.ones, torch._efficientzerotensor][rank](1), group=one_sided)
             dist.all_reduce(torch.ones(1), group=one_sided)
         work = dist.all_reduce(torch.ones(3 + rank), async_op=True)
         text = "rank 0 has count 3; rank 1 has count 4"

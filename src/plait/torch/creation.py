@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from plait.torch.calls import GroupCalls
-from plait.torch.dispatcher import BackendPlait, mend_own_groups
+from plait.torch.dispatcher import BackendPlait, held_backends, mend_own_groups
 from plait.torch.errors import translated
 from plait.torch.group import ProcessGroupPlait, needs_backend
 from plait.torch.release import HAS_PYTHON_BACKENDS
@@ -21,4 +21,6 @@ def create(
         asked = ",".join(map(":".join, backends.items()))
         raise translated(needs_backend(f"a group of several backends, as in {asked!r},"))
     mend_own_groups()
-    return BackendPlait(GroupCalls(store, rank, size, timeout, as_gloo), timeout)
+    backend = BackendPlait(GroupCalls(store, rank, size, timeout, as_gloo), timeout)
+    held_backends.add(backend)
+    return backend

@@ -52,6 +52,9 @@ class _Dispatch(threading.local):
 
 _dispatch = _Dispatch()
 
+# Those of PyTorch's own groups, which keep only a backend's C++ half alive.
+held_backends: set["BackendPlait"] = set()
+
 
 def dispatching(name: str) -> Callable[..., Any]:
     """PyTorch's own method of a ProcessGroup, but returning Plait's Work if Plait took the call."""
@@ -162,6 +165,14 @@ class BackendPlait(_Backend):  # type: ignore[misc]
         self._calls, self.communicator = calls, calls.communicator
         self._options = _Backend.Options(calls.name, timeout)
 
+    def shutdown(self) -> None:
+        held_backends.discard(self)
+        self._calls.shutdown()
+
+    def abort(self) -> None:
+        held_backends.discard(self)
+        self._calls.abort()
+
     @property
     def options(self) -> Any:
         return self._options
@@ -189,7 +200,7 @@ for _name in (*OPERATIONS, "allreduce_sparse"):
 # Unless these are overridden, PyTorch looks each up in an endless recursion.
 for _name in ("splitting", "coalescing", "time_estimate", "shrinking", "reconfigure", "window"):
     setattr(BackendPlait, f"supports_{_name}", False)
-for _name in ("monitored_barrier", "start_coalescing", "end_coalescing", "shutdown", "abort"):
+for _name in ("monitored_barrier", "start_coalescing", "end_coalescing"):
     setattr(BackendPlait, _name, forwarding(_name))
 
 
