@@ -14,6 +14,8 @@ def register() -> None:
     if not dist.is_available() or hasattr(dist.Backend, "PLAIT"):
         return
     dist.Backend.register_backend("plait", _create, devices=["cpu"])
+    # A group keeps one backend of each type, so as CUSTOM it would be confused with another.
+    dist.Backend.backend_type_map["plait"] = dist.ProcessGroup.BackendType.UNDEFINED
     if os.environ.get("PLAIT_REPLACE", "").strip():
         from _plait_autoload import replacement
 

@@ -95,7 +95,7 @@ def dispatching_if_needed(name: str) -> Callable[..., Any]:
 
 
 def _is_for_dispatcher(given: object) -> bool:
-    """Whether it holds a tensor that is fake, meta, a subclass or under a transform of torch.func."""
+    """Whether it holds a tensor that is meta, a subclass, or wrapped by torch.func."""
     if isinstance(given, list | tuple):
         return any(map(_is_for_dispatcher, given))
     return isinstance(given, Tensor) and (

@@ -58,7 +58,7 @@ def needs_type(caller: FrameType | None, tensors: list[Tensor]) -> bool:
 
 def finished(tensors: list[Tensor], is_typed: bool) -> Future[Any]:
     if is_typed:
-        return torch._C.fork(lambda: tensors)  # type: ignore[no-any-return, attr-defined]
+        return torch._C.fork(lambda: tensors)  # type: ignore[return-value]
     future: Future[Any] = Future()
     future.set_result(tensors)
     return future

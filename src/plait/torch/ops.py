@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 import plait
@@ -16,13 +15,14 @@ from plait.torch.errors import translated
 from plait.torch.lookup import communicator
 from plait.torch.tracing import never_compile
 
+_c10d: Any = torch._C._distributed_c10d
 _library: Any = torch.library.Library("plait", "DEF")  # type: ignore[no-untyped-call]
 
 
 def _operator(parameters: str) -> Callable[[Callable[..., object]], None]:
     def define(body: Callable[..., object]) -> None:
         def kernel(*arguments: Any, group: str = "") -> None:
-            found = dist.distributed_c10d._resolve_process_group(group) if group else None  # type: ignore[arg-type]
+            found = _c10d._resolve_process_group(group) if group else None
             try:
                 body(communicator(found), *arguments)
             except plait.PlaitError as error:

@@ -23,18 +23,20 @@ ARGUMENTS = {
     "reduce_scatter_single": 3,
     "all_to_all_single": 5,
 }
+OPTION_TYPES = {
+    getattr(_c10d, f"{name}Options")
+    for name in ("Allreduce", "Broadcast", "Allgather", "ReduceScatter", "AllToAll")
+}
+OPS_BY_NUMBER = tuple(OPS.get(number, "") for number in range(max(OPS) + 1))
 
 
 class PlainFacts(NamedTuple):
     """The types, constants and functions of PyTorch that the core uses."""
 
     tensor_types: tuple[type, type] = PLAIN_TYPES
-    option_types: set[type] = {  # noqa: RUF012
-        getattr(_c10d, f"{name}Options")
-        for name in ("Allreduce", "Broadcast", "Allgather", "ReduceScatter", "AllToAll")
-    }
+    option_types: set[type] = OPTION_TYPES
     no_timeout: timedelta = NO_TIMEOUT
-    ops: tuple[str, ...] = tuple(OPS.get(number, "") for number in range(max(OPS) + 1))
+    ops: tuple[str, ...] = OPS_BY_NUMBER
     raise_versions: Callable[..., None] = torch._C._increment_version
     registers_work: Callable[[], bool] = _c10d._allow_inflight_collective_as_graph_input
     make_work: type = PlainWork

@@ -158,7 +158,7 @@ class PlainWork(Work):
         self._comm, self._work, self._result = comm, work, result
 
     @cached_property
-    def _operation(self) -> Operation:
+    def _operation(self) -> Operation:  # type: ignore[override]
         operation = Operation(self._comm, blocking=False)
         operation.works = [] if self._work is None else [self._work]
         return operation
