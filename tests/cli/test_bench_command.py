@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +16,7 @@ from plait._bench.machine import place_ranks
 from plait._bench.network import BenchNetwork, mpiexec_options
 from plait._bench.rounds import Workload, run_once
 from plait._bench.targets import find_targets
-from plait._bench.worker.rows import ROWS
+from plait._bench.worker.rows import ROWS, TORCH_ROWS
 from plait._util.hardware import usable_cores
 
 BRIEF = ["--sizes", "8,100K", "--iters", "2", "-w", "1"]
@@ -129,6 +130,46 @@ def test_every_row_of_calls_gives_right_results(versus, tmp_path):
     assert ("geometric mean" in result.stdout) == ("# ROUGH" in result.stdout) == bool(versus)
 
 
+@needs_torch
+def test_every_row_of_torch_calls_gives_right_results(tmp_path):
+    options = ["-n", "3", "-N", "1", "--iters", "3", "-w", "1", "-J", tmp_path / "out.json"]
+    result = bench("torch-calls", *options, "--vs", "fake,gloo")
+    assert result.returncode == 0, result.stdout + result.stderr
+    cells = json.loads((tmp_path / "out.json").read_text())["cells"]
+    assert [cell["name"] for cell in cells] == list(TORCH_ROWS)
+    for cell in cells:
+        wrong = {name: timing["wrong"] for name, timing in cell["timings"].items()}
+        assert wrong == {"Plait": 0, "fake": None, "Gloo": 0}
+    worst, name = max((1 / cell["speedups"]["fake"], cell["name"]) for cell in cells)
+    assert f"worst {worst:.2f}x ({name})" in result.stdout
+
+
+@needs_torch
+def test_every_operation_takes_tensors():
+    cases = [
+        case
+        for operation in OPERATIONS
+        if operation != "startup"
+        for case in make_cases(operation, 2, [64], "float32,bfloat16", "sum", "1")
+    ]
+    workload = Workload(cases, place_ranks(2, True), 0, 1, 1, tensors=True)
+    samples = run_once(workload, find_targets(None, [], cases, 2)[0], 120, lambda _: None).samples
+    assert [sample.wrong for sample in samples] == [0] * len(cases)
+
+
+@pytest.mark.skipif(not find_spec("deepspeed"), reason="needs DeepSpeed")
+def test_comparison_with_deepspeed(tmp_path):
+    before = set(Path("/dev/shm").glob("deepspeed*"))
+    options = ["-N", "1", "--tensors", "--vs", "deepspeed", "-J", tmp_path / "out.json"]
+    result = bench("all_reduce", *BRIEF, *options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "# Against DeepSpeed, all_reduce" in result.stdout
+    cells = json.loads((tmp_path / "out.json").read_text())["cells"]
+    outcomes = [(cell["in_place"], cell["timings"]["DeepSpeed"]["wrong"]) for cell in cells]
+    assert outcomes == [(True, 0)] * 2
+    assert set(Path("/dev/shm").glob("deepspeed*")) <= before
+
+
 def test_rows_are_picked_and_a_competitor_for_the_cores_is_reported():
     spin = [
         sys.executable,
@@ -202,6 +243,13 @@ def test_a_timeout_ends_the_run():
         (["calls", "-n", "1"], "-n is 1; allowed for calls: 2 or more"),
         (["calls", "--sizes", "8"], "--sizes does not apply to calls"),
         (["calls", "--vs", "gloo"], "--vs gloo does not apply to calls"),
+        (["calls", "--tensors"], "--tensors does not apply to calls"),
+        (["torch-calls", "--vs", "mpi"], "--vs mpi does not apply to torch-calls"),
+        (["torch-calls", "--rows", "absent"], "allowed: dist.all_reduce,"),
+        (["all_reduce", "--vs", "fake"], "--vs fake does not apply to all_reduce"),
+        (["broadcast", "--vs", "deepspeed"], "--vs deepspeed does not apply to broadcast"),
+        (["all_reduce", "--vs", "deepspeed", "-o", "max"], "DeepSpeed lacks max"),
+        (["all_reduce", "--vs", "deepspeed", "--transport", "tcp"], "its op has no TCP"),
         (["sweep", "--shared"], "--shared does not apply to sweep"),
         (["all_reduce", "--rows", "*"], "--rows does not apply to all_reduce"),
         (["all_reduce", "--mpi", "absent"], "no usable MPI in absent"),

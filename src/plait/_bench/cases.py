@@ -27,7 +27,7 @@ OPERATIONS = {
     "batch_send_recv": OperationTraits((False,), blocks=False),
     "startup": OperationTraits((True,), blocks=False),
 }
-SWEEP, CALLS = "sweep", "calls"
+SWEEP, CALLS, TORCH_CALLS = "sweep", "calls", "torch-calls"
 # The sweep's operations, each in place or not as it is most often called.
 SWEPT = {
     "all_reduce": True,
@@ -99,7 +99,7 @@ def make_cases(
             if case.in_place == SWEPT[name]
         ]
     if operation not in OPERATIONS:
-        allowed = ", ".join([*OPERATIONS, SWEEP, CALLS])
+        allowed = ", ".join([*OPERATIONS, SWEEP, CALLS, TORCH_CALLS])
         raise ArgumentError(f"OPERATION is {operation!r}; allowed: {allowed}")
     dtype_names = choose_names("--datatype", dtypes, DTYPES)
     op_names = choose_names("--op", ops, tuple(REDUCERS))

@@ -9,16 +9,18 @@ from plait._bench.rounds import Turn
 from plait._bench.targets import Target
 
 FASTEST_MPI = "fastest MPI"
+SUMMARIZED = ("deepspeed", "mpi", "fake")  # The first of these kinds that takes part.
 # Times are medians, which pass over a rare pause, but not over a competitor for the cores.
 TOLERATED_LOAD = 0.1
 
 
 class Summary(msgspec.Struct):
-    """The ratios of a group of cells against the fastest MPI."""
+    """The ratios of a group of cells against the fastest MPI, or against one other peer."""
 
     geometric_mean: float
     worst: float
     worst_cell: str
+    against: str
 
 
 class MachineLoad(msgspec.Struct):
@@ -43,12 +45,14 @@ def find_speedups(medians: dict[str, float], targets: Sequence[Target]) -> dict[
 def summarize(
     cells: Sequence[tuple[str, dict[str, float]]], targets: Sequence[Target]
 ) -> Summary | None:
-    """`cells` has each one's name and speedups. None if no MPI took part."""
-    mpis = [target.name for target in targets if target.kind == "mpi"]
-    if not mpis or not cells:
-        return None
-    ratios = [(min(speedups[mpi] for mpi in mpis), name) for name, speedups in cells]
-    return Summary(geometric_mean(ratio for ratio, _ in ratios), *min(ratios))
+    """`cells` has each one's name and speedups. None if no peer of a summarized kind took part."""
+    for kind in SUMMARIZED:
+        peers = [target.name for target in targets if target.kind == kind]
+        if peers and cells:
+            ratios = [(min(speedups[peer] for peer in peers), name) for name, speedups in cells]
+            against = FASTEST_MPI if kind == "mpi" else peers[0]
+            return Summary(geometric_mean(ratio for ratio, _ in ratios), *min(ratios), against)
+    return None
 
 
 def judge_load(turns: dict[str, list[Turn]]) -> MachineLoad | None:

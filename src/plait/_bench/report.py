@@ -49,6 +49,7 @@ class BenchReport(msgspec.Struct, kw_only=True):
     rounds: int
     algorithm: str | None
     shared: bool
+    tensors: bool
     transport: str
     simulated_hosts: int | None
     cores: list[list[int]]
@@ -56,7 +57,7 @@ class BenchReport(msgspec.Struct, kw_only=True):
     libraries: dict[str, str]  # Their versions, Plait's first.
     cells: list[Cell]
     mean_speedups: dict[str, dict[str, float]]  # Geometric, by placement and peer.
-    summaries: dict[str, Summary]  # Against the fastest MPI, by group of cells.
+    summaries: dict[str, Summary]  # By group of cells.
     load: MachineLoad | None
     wrong: int
 
@@ -128,6 +129,7 @@ def make_report(
         rounds=len(turns[targets[0].name]),
         algorithm=workload.plan_file or workload.algorithm,
         shared=all(cell.shared for cell in cells),
+        tensors=workload.tensors,
         transport=targets[0].network.transport,
         simulated_hosts=targets[0].network.hosts,
         cores=workload.cores,

@@ -41,6 +41,7 @@ class Workload:
     checks: int
     algorithm: str | None = None
     plan_file: str | None = None
+    tensors: bool = False  # Whether Plait's communicator is given tensors.
 
     @property
     def ranks(self) -> int:

@@ -5,8 +5,9 @@ from statistics import fmean
 
 from plait._bench.calls import CallsReport
 from plait._bench.cases import SWEEP
-from plait._bench.comparison import MachineLoad, Summary
+from plait._bench.comparison import FASTEST_MPI, MachineLoad, Summary
 from plait._bench.report import BenchReport, Cell, by_placement
+from plait._bench.targets import FAKE
 from plait._bench.worker.rows import ARRAY_ROW, TENSOR_ROW
 from plait._util.text import listed
 
@@ -55,6 +56,8 @@ def heading(report: BenchReport | CallsReport) -> Iterator[str]:
     if isinstance(report, BenchReport) and report.operation != SWEEP:
         facts.append(f"arrays: {'shared' if report.shared else 'ordinary'}")
         facts.append(f"algorithm: {report.algorithm or 'by size'}")
+    if isinstance(report, BenchReport) and report.tensors:
+        facts.append("tensors: yes")
     facts.append(f"transport: {report.transport}")
     if report.simulated_hosts:
         facts.append(f"simulated hosts: {report.simulated_hosts}")
@@ -151,8 +154,15 @@ def side_by_side(
 
 
 def summary_line(group: str, summary: Summary) -> str:
+    if summary.against == FAKE:  # Nothing can beat it, so the ratio is turned over.
+        return (
+            f"# Plait's time over the fake backend's, {group} : geometric mean "
+            f"{1 / summary.geometric_mean:.2f}x, worst {1 / summary.worst:.2f}x "
+            f"({summary.worst_cell})"
+        )
+    peer = f"the {FASTEST_MPI}" if summary.against == FASTEST_MPI else summary.against
     return (
-        f"# Against the fastest MPI, {group} : geometric mean {summary.geometric_mean:.2f}x, "
+        f"# Against {peer}, {group} : geometric mean {summary.geometric_mean:.2f}x, "
         f"worst {summary.worst:.2f}x ({summary.worst_cell})"
     )
 
@@ -179,5 +189,7 @@ def startup_table(report: BenchReport) -> Iterator[str]:
 
 def wrong_results(report: BenchReport | CallsReport) -> Iterator[str]:
     for name in report.libraries:
-        if wrong := sum(cell.timings[name].wrong for cell in report.cells if name in cell.timings):
+        if wrong := sum(
+            cell.timings[name].wrong or 0 for cell in report.cells if name in cell.timings
+        ):
             yield f"# FAILED: {name} gave {wrong} wrong values"

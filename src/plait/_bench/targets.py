@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 import plait
@@ -25,6 +26,15 @@ MPI_PROBE = (
     "import numpy, mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; "
     "name, version = MPI.get_vendor(); print(name, '.'.join(map(str, version)), sep='\\n')"
 )
+# It builds the op, so that no round has to, and prints the vector instructions that it can use.
+DEEPSPEED_PROBE = (
+    "from deepspeed.ops.op_builder import ShareMemCommBuilder as Builder; "
+    "print(getattr(Builder().load(verbose=False), 'vector_kernel_level', lambda: 2)())"
+)
+DEEPSPEED_LEVELS = {"float32": (1, "AVX2"), "float16": (2, "AVX-512"), "bfloat16": (2, "AVX-512")}
+GLOO_VARIABLES = {"GLOO_SOCKET_IFNAME": "lo", "PLAIT_REPLACE": ""}
+PEERS = ("gloo", "mpi", "deepspeed", "fake")
+FAKE = "fake"
 ONE_HOST = BenchNetwork()
 
 
@@ -32,7 +42,7 @@ ONE_HOST = BenchNetwork()
 class Target:
     """A library to be timed, Plait or a baseline, and the way to start its ranks."""
 
-    kind: str  # plait, torch (Plait through PyTorch), gloo or mpi
+    kind: str  # plait, torch (Plait through PyTorch), or one of PEERS
     name: str
     version: str
     python: str = sys.executable
@@ -50,6 +60,13 @@ class Target:
         return [ProcessSpec(command, each | self.variables) for each in environments]
 
 
+def choose_peers(versus: str | None) -> set[str]:
+    kinds = {kind.strip().lower() for kind in versus.split(",")} if versus is not None else set()
+    if not kinds <= set(PEERS):
+        raise ArgumentError(f"--vs is {versus!r}; allowed: a list of {', '.join(PEERS)}")
+    return kinds
+
+
 def find_targets(
     versus: str | None,
     mpi_environments: Sequence[Path],
@@ -60,14 +77,16 @@ def find_targets(
     through_torch: bool = False,
 ) -> list[Target]:
     """Plait first, then its peers. `warn` is told of each that is left out."""
-    kinds = {kind.strip().lower() for kind in versus.split(",")} if versus is not None else set()
-    if not kinds <= {"gloo", "mpi"}:
-        raise ArgumentError(f"--vs is {versus!r}; allowed: gloo, mpi or gloo,mpi")
+    kinds = choose_peers(versus)
     variables = {"PLAIT_TRANSPORT": network.transport}
     own = Target("plait", "Plait", plait.__version__, variables=variables, network=network)
     if through_torch:
         own = replace(own, kind="torch", version=f"{own.version} {torch_version('--torch')}")
     targets = [own]
+    if "fake" in kinds:
+        targets.append(Target("fake", FAKE, torch_version("--vs fake")))
+    if "deepspeed" in kinds:
+        targets.append(find_deepspeed(cases, network, warn))
     if "gloo" in kinds:
         require_support("Gloo", cases, {"int16", "uint32", "uint64"})
         if ranks == 1 and any(case.operation == "batch_send_recv" for case in cases):
@@ -101,7 +120,33 @@ def torch_version(needed_by: str) -> str:
 
 def find_gloo() -> Target:
     version = torch_version("--vs gloo")
-    return Target("gloo", "Gloo", version, variables={"GLOO_SOCKET_IFNAME": "lo"})
+    return Target("gloo", "Gloo", version, variables=GLOO_VARIABLES)
+
+
+def find_deepspeed(
+    cases: Sequence[BenchCase], network: BenchNetwork, warn: Callable[[str], None]
+) -> Target:
+    asked = {name for case in cases for name in (case.dtype, case.op) if name}
+    require_support("DeepSpeed", cases, asked - {"sum", *DEEPSPEED_LEVELS})
+    if network.transport == "tcp" or (network.hosts or 1) > 1:
+        raise ArgumentError("--vs deepspeed needs one host and shared memory: its op has no TCP")
+    in_torch = torch_version("--vs deepspeed")
+    if not find_spec("deepspeed"):
+        raise ArgumentError("--vs deepspeed needs DeepSpeed; run: pip install deepspeed ninja")
+    # The build looks for ninja on the path, even if the environment is not activated.
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    variables = GLOO_VARIABLES | {"DS_ACCELERATOR": "cpu", "PATH": path}
+    warn("loading DeepSpeed's op, which is compiled on first use")
+    command, environment = [sys.executable, "-P", "-c", DEEPSPEED_PROBE], os.environ | variables
+    probe = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if probe.returncode:
+        reason = probe.stderr.strip().rpartition("\n")[2]
+        raise ArgumentError(f"DeepSpeed's op did not load: {reason}")
+    for dtype, (level, instructions) in DEEPSPEED_LEVELS.items():
+        if dtype in asked and level > int(probe.stdout.split()[-1]):
+            raise ArgumentError(f"DeepSpeed needs {instructions} for {dtype}, which this CPU lacks")
+    version = f"{metadata.version('deepspeed')} {in_torch}"
+    return Target("deepspeed", "DeepSpeed", version, variables=variables)
 
 
 def find_mpi(environment: Path, network: BenchNetwork, ranks: int) -> Target:

@@ -1,4 +1,4 @@
-"""`plait bench`: measure an operation, alone or against Gloo and MPI."""
+"""`plait bench`: measure an operation, alone or against other libraries."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -29,14 +29,14 @@ def bench(
             metavar="OPERATION",
             help="all_reduce, reduce, broadcast, all_gather, reduce_scatter, all_to_all, gather, "
             "scatter, barrier, batch_send_recv or startup; sweep for six of them at once; "
-            "or calls for small calls as programs make them.",
+            "or calls or torch-calls for small calls as programs make them.",
         ),
     ],
     ranks: Annotated[
         int, typer.Option("-n", "--ranks", min=1, max=MAX_RANKS, help="How many ranks.")
     ] = 2,
     versus: Annotated[
-        str | None, _peers("--vs", metavar="LIST", help="gloo, mpi, or gloo,mpi.")
+        str | None, _peers("--vs", metavar="LIST", help="Any of gloo, mpi, deepspeed and fake.")
     ] = None,
     mpi: Annotated[
         list[Path] | None,
@@ -64,6 +64,7 @@ def bench(
         _call(metavar="NAME|FILE", help="Plait's algorithm, a plan or an XML schedule."),
     ] = None,
     shared: Annotated[bool, _call("--shared", help="Give Plait arrays from comm.empty.")] = False,
+    tensors: Annotated[bool, _call("--tensors", help="Give Plait PyTorch tensors.")] = False,
     through_torch: Annotated[
         bool, _call("--torch", help="Call Plait through torch.distributed.")
     ] = False,
@@ -96,24 +97,33 @@ def bench(
         Path | None, _output("--plot", help="Draw a .png, .svg or .pdf here.")
     ] = None,
 ) -> None:
-    """Measure an operation, alone or against Gloo and MPI."""
+    """Measure an operation, alone or against other libraries."""
     from plait._bench import files
     from plait._bench.algorithm import resolve_algorithm
     from plait._bench.calls import CallsReport, choose_rows, make_calls_report
-    from plait._bench.cases import CALLS, SWEEP, choose_sizes, make_cases
+    from plait._bench.cases import CALLS, SWEEP, TORCH_CALLS, choose_sizes, make_cases
     from plait._bench.machine import place_ranks
     from plait._bench.network import choose_network
     from plait._bench.report import BenchReport, make_report
     from plait._bench.rounds import Workload, run_rounds
     from plait._bench.tables import format_calls, format_report
-    from plait._bench.targets import find_targets
+    from plait._bench.targets import choose_peers, find_targets, torch_version
 
     warn = partial(typer.echo, err=True)
-    if operation in (CALLS, SWEEP):
+    has_rows, peers = operation in (CALLS, TORCH_CALLS), choose_peers(versus)
+    unfit = {
+        "--vs gloo": "gloo" in peers and operation == CALLS,
+        "--vs mpi": ("mpi" in peers or mpi) and operation == TORCH_CALLS,
+        "--vs deepspeed": "deepspeed" in peers and operation != "all_reduce",
+        "--vs fake": "fake" in peers and operation != TORCH_CALLS,
+        "--tensors": tensors and (has_rows or operation == "startup"),
+    }
+    refuse_options(operation, unfit)
+    if has_rows or operation == SWEEP:
         refuse_options(
             operation, {"--shared": shared, "--algorithm": algorithm, "--plot": plot_file}
         )
-    if operation == CALLS:
+    if has_rows:
         given = {
             "--sizes": sizes,
             "--minbytes": first,
@@ -124,14 +134,15 @@ def bench(
             "--op": ops != "sum",
             "--root": roots != "0",
             "--torch": through_torch,
-            "--vs gloo": "gloo" in (versus or "").lower(),
         }
         refuse_options(operation, given)
-        cases, row_names = [], choose_rows(rows, ranks, warn)
+        cases, row_names = [], choose_rows(operation, rows, ranks, warn)
     else:
         chosen_sizes = choose_sizes(sizes, first, last, step, factor)
         cases = make_cases(operation, ranks, chosen_sizes, dtypes, ops, roots, shared)
         refuse_options(operation, {"--rows": rows})
+        if "deepspeed" in peers:  # Its op works in place.
+            cases = [case for case in cases if case.in_place]
     startup = operation == "startup"
     if plot_file and operation in ("startup", "barrier"):
         raise ArgumentError(f"--plot draws time against size, and {operation} has no sizes")
@@ -139,6 +150,9 @@ def bench(
         raise ArgumentError("--shared does not apply to startup")
     if through_torch and (startup or algorithm):
         raise ArgumentError("--torch applies neither to startup nor with --algorithm")
+    if tensors or operation == TORCH_CALLS:
+        torch_version("--tensors" if tensors else operation)
+    through_torch |= operation == TORCH_CALLS
     files.check_destinations(json_file, plot_file)
     name, plan_file = resolve_algorithm(algorithm, operation, ranks, roots)
     usual_rounds = ROUNDS_TO_COMPARE if versus or mpi else ROUNDS_ALONE
@@ -146,12 +160,14 @@ def bench(
     network = choose_network(transport, hosts, ranks)
     targets = find_targets(versus, mpi or [], cases, ranks, network, warn, through_torch)
     cores = place_ranks(ranks, pin and not startup)
-    workload = Workload(cases or row_names, cores, warmup, iterations, checks, name, plan_file)
+    workload = Workload(
+        cases or row_names, cores, warmup, iterations, checks, name, plan_file, tensors
+    )
 
     with progress_on_stderr(rounds * len(targets) * len(workload.cases)) as show_progress:
         turns = run_rounds(workload, targets, rounds, timeout, show_progress)
     report: BenchReport | CallsReport
-    if operation == CALLS:
+    if has_rows:
         report = make_calls_report(workload, targets, turns)
         typer.echo(format_calls(report))
     else:

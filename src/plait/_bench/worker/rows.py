@@ -1,4 +1,4 @@
-"""The rows of `plait bench calls`: what varies from call to call, and what must come out."""
+"""The rows of `calls` and `torch-calls`: what varies from call to call, and what must come out."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ LENGTH = 64  # Of an array or a block, unless that is new in each call.
 STEPS = 1024  # After so many calls the arguments repeat. It is also the longest new length.
 MAX_COUNT = 2 * LENGTH
 GRID = 64  # Rows, and columns between the two ghost columns.
+TORCH_LENGTH, TORCH_BLOCK = 256, 128  # 1 KiB, and a rank's share of that among two.
 
 Step = Any  # What one call's arguments are built from.
 
@@ -21,7 +22,7 @@ class Operands:
     def __init__(self, rank: int, ranks: int, seed: int) -> None:
         self.rank, self.ranks, self.seed = rank, ranks, seed
         self.left, self.right = (rank - 1) % ranks, (rank + 1) % ranks
-        self.x = self.input_of(rank, max(STEPS, MAX_COUNT * ranks))
+        self.x = self.input_of(rank, max(STEPS, 2 * MAX_COUNT * ranks))
         self.out = np.full_like(self.x, -1)
         self.grid = self.grid_of(rank)
 
@@ -86,6 +87,20 @@ def same_count_pairs(rank: int, ranks: int) -> list[Step]:
     return [(np.full(ranks, counts[rank]), counts, rank * counts)] * STEPS
 
 
+def torch_length(rank: int, ranks: int) -> list[Step]:
+    return [TORCH_LENGTH] * STEPS
+
+
+def torch_block(rank: int, ranks: int) -> list[Step]:
+    return [TORCH_BLOCK] * STEPS
+
+
+def new_splits(rank: int, ranks: int) -> list[Step]:
+    """New count pairs with blocks of about TORCH_BLOCK, as lists, and then their two sums."""
+    doubled = ((2 * np.array(step)).tolist() for step in new_count_pairs(rank, ranks))
+    return [(*step, sum(step[0]), sum(step[1])) for step in doubled]
+
+
 def summed(operands: Operands, length: int) -> Any:
     return sum(operands.input_of(rank, length) for rank in range(operands.ranks))
 
@@ -94,8 +109,20 @@ def gathered(operands: Operands, counts: Array) -> Array:
     return np.concatenate([operands.input_of(*each) for each in enumerate(counts)])
 
 
+def gathered_blocks(operands: Operands, length: int) -> Array:
+    return gathered(operands, np.full(operands.ranks, length))
+
+
+def summed_block(operands: Operands, length: int) -> Any:
+    return summed(operands, (operands.rank + 1) * length)[-length:]
+
+
+def from_root(operands: Operands, length: int) -> Array:
+    return operands.input_of(0, length)
+
+
 def transposed(operands: Operands, step: Step) -> Array:
-    _, counts, starts = step
+    counts, starts = step[1:3]
     blocks = enumerate(zip(starts, counts, strict=True))
     return np.concatenate([operands.input_of(rank, at + n)[at:] for rank, (at, n) in blocks])
 
@@ -139,6 +166,15 @@ ROWS = {
     "all_gather_object": Row("all_gather_object", numbers, all_objects),
     "split_close": Row("split_close", numbers, place, in_mean=False),
 }
+TORCH_ROWS = {
+    "dist.all_reduce": Row("all_reduce", torch_length, summed),
+    "dist.broadcast": Row("broadcast", torch_length, from_root),
+    "dist.all_gather_single": Row("all_gather", torch_block, gathered_blocks),
+    "dist.reduce_scatter_single": Row("reduce_scatter", torch_block, summed_block),
+    "dist.all_to_all_single_new_splits": Row("all_to_all_splits", new_splits, transposed),
+    "dist.all_reduce_async": Row("async_all_reduce", torch_length, summed),
+}
+ALL_ROWS = ROWS | TORCH_ROWS
 
 
 def count_wrong(result: Any, expected: Any) -> int:

@@ -15,7 +15,7 @@ from .case import Array, BenchCase, CaseValues, make_arrays
 from .library import Call, Library
 from .load import read_usage
 from .loops import measure_row
-from .rows import ROWS, TENSOR_ROW
+from .rows import ALL_ROWS, TENSOR_ROW
 
 # Unless told how many calls to time, time about this long, within these limits.
 CASE_NANOSECONDS = 150_000_000
@@ -73,13 +73,21 @@ def open_library(kind: str, workload: dict[str, Any]) -> Any:
         from .with_mpi import Mpi
 
         return Mpi()
+    if kind == "deepspeed":
+        from .with_deepspeed import DeepSpeed
+
+        return DeepSpeed()
+    if kind == "fake":
+        from .with_fake import Fake
+
+        return Fake()
     if kind in ("gloo", "torch"):
         from .with_torch import Torch
 
         return Torch("gloo" if kind == "gloo" else "plait")
     from .with_plait import Plait
 
-    return Plait(workload["algorithm"], workload["plan_file"])
+    return Plait(workload["algorithm"], workload["plan_file"], workload["tensors"])
 
 
 def move_to_cores(cores: list[int]) -> None:
@@ -106,8 +114,8 @@ def main(kind: str, directory: str) -> None:
     before = read_usage(cores)
     for case in workload["cases"]:
         if isinstance(case, str):
-            loop = getattr(library.loops(), ROWS[case].loop)
-            results.append(measure_row(library, loop, ROWS[case], *options))
+            loop = getattr(library.loops(), ALL_ROWS[case].loop)
+            results.append(measure_row(library, loop, ALL_ROWS[case], *options))
             gc.collect()  # What one row leaves behind must not slow the next.
         else:
             results.append(measure(library, BenchCase(*case), *options))

@@ -1,5 +1,6 @@
 """Plait's calls."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,12 @@ from .loops_plait import PlaitLoops
 
 
 class Plait:
-    def __init__(self, algorithm: str | None, plan_file: str | None) -> None:
+    def __init__(self, algorithm: str | None, plan_file: str | None, tensors: bool) -> None:
+        self._operand: Callable[[Array], Any] = lambda array: array
+        if tensors:
+            from .with_torch import as_tensor
+
+            self._operand = as_tensor
         self._comm = plait.init()
         self._algorithm = plait.load_plan(plan_file) if plan_file else algorithm
         self.rank: int = self._comm.rank
@@ -24,6 +30,7 @@ class Plait:
         return self._comm.empty(length, dtype) if shared else np.empty(length, dtype)
 
     def prepare(self, case: BenchCase, x: Array, out: Array) -> tuple[Call, Array]:
+        result, x, out = out, self._operand(x), self._operand(out)
         method = getattr(self._comm, case.operation)
         if self._algorithm is not None:
             method = partial(method, algorithm=self._algorithm)
@@ -46,7 +53,7 @@ class Plait:
         if case.in_place:
             calls["all_reduce"] = lambda: method(x, op)
             calls["reduce"] = lambda: method(x, root, op)
-        return calls[case.operation], out
+        return calls[case.operation], result
 
     def loops(self) -> object:
         return PlaitLoops(self._comm)

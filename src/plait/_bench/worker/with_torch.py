@@ -9,23 +9,22 @@ import torch.distributed as dist
 
 from .case import Array, BenchCase
 from .library import Call
-
-# PyTorch 2.13 renamed these, and warns on each call of the old names.
-ALL_GATHER = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
-REDUCE_SCATTER = getattr(dist, "reduce_scatter_single", dist.reduce_scatter_tensor)
+from .loops_torch import ALL_GATHER, REDUCE_SCATTER, TorchLoops
 
 
 def as_tensor(array: Array) -> torch.Tensor:
+    if not array.size:  # A barrier's, which frombuffer refuses.
+        return torch.empty(0)
     return torch.frombuffer(array.view(np.uint8), dtype=getattr(torch, array.dtype.name))
 
 
 class Torch:
-    def __init__(self, backend: str) -> None:
+    def __init__(self, backend: str, **options: Any) -> None:
         torch.set_num_threads(1)  # As torchrun does: a rank has one core.
         self._shared_empty: Callable[..., Array] = np.empty
         if backend == "plait":
             import plait.torch
-        dist.init_process_group(backend)
+        dist.init_process_group(backend, **options)
         if backend == "plait":
             self._shared_empty = plait.torch.communicator().empty
         self.rank = dist.get_rank()
@@ -66,6 +65,9 @@ class Torch:
             calls["all_reduce"] = lambda: dist.all_reduce(source, op)
             calls["reduce"] = lambda: dist.reduce(source, root, op)
         return calls[case.operation], out
+
+    def loops(self) -> object:
+        return TorchLoops()
 
     def largest(self, value: float) -> float:
         tensor = torch.tensor(value, dtype=torch.float64)
