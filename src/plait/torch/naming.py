@@ -16,9 +16,13 @@ class NamedGroup(dist.ProcessGroup):
         self._backend_name = backend
 
     def getBackendName(self) -> str:
+        """For C++, where DDP's logger would take a group named "gloo" for a ProcessGroupGloo."""
+        return "plait"
+
+    def name(self) -> str:
         return self._backend_name
 
-    name = _get_backend_name = getBackendName
+    _get_backend_name = name
 
     def getGroupName(self) -> str:
         return self._name
