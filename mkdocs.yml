@@ -30,6 +30,7 @@ nav:
       - runtime/launching.md
       - runtime/hosts.md
       - runtime/pytorch.md
+      - runtime/frameworks.md
       - runtime/mpi4py.md
       - runtime/algorithms.md
       - runtime/plans.md

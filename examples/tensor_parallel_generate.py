@@ -1,5 +1,6 @@
 """Generate text under tensor parallelism. The program knows nothing of Plait; it asks for Gloo.
 
+    export OMP_NUM_THREADS=1
     plait run -n 2 examples/tensor_parallel_generate.py
     plait run -n 2 --replace gloo examples/tensor_parallel_generate.py
 
