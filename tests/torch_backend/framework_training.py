@@ -1,6 +1,5 @@
 """`framework_training.py FRAMEWORK FOLDER` trains a tiny model on Gloo, and saves its weights."""
 
-import os
 import sys
 
 import torch
@@ -85,7 +84,7 @@ def main(framework, folder):
     before = {name: weight.clone() for name, weight in model.state_dict().items()}
     outcome = {"loss": train(), "before": before, "after": model.state_dict()}
     outcome |= {"backend": str(dist.get_backend()), "plait_calls": plait_calls()}
-    torch.save(outcome, f"{folder}/{os.environ['RANK']}.pt")
+    torch.save(outcome, f"{folder}/{dist.get_rank()}.pt")
     dist.destroy_process_group()
 
 
