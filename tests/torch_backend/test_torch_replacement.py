@@ -11,6 +11,7 @@ from torch_ranks import run
 
 import plait
 import plait.torch
+from plait.torch.release import HAS_PYTHON_BACKENDS
 
 PROGRAM = """
 import os, sys, torch, torch.distributed as dist
@@ -65,6 +66,20 @@ def test_messages_are_taken_as_gloo_takes_them():
         return [dist.recv(each) for each in found], [each.tolist() for each in found]
 
     assert run(body, 2, backend="replaced") == run(body, 2, backend="gloo")
+
+
+@pytest.mark.parametrize("backend", ["gloo", "cpu:gloo,cuda:fake"][: 1 + HAS_PYTHON_BACKENDS])
+def test_ddp_on_a_replaced_group(backend):
+    def body(rank):
+        from torch.testing._internal.distributed import fake_pg  # noqa: F401
+
+        group, model = dist.new_group(backend=backend), torch.nn.Linear(1, 1)
+        assert plait.torch.communicator(group).size == 2
+        wrapped = torch.nn.parallel.DistributedDataParallel(model, process_group=group)
+        wrapped(torch.full((1,), 2.0 * rank)).backward()
+        return model.weight.grad.item(), dist.get_backend(group)
+
+    assert run(body, 2, backend="replaced") == [(1, backend)] * 2
 
 
 def test_a_longer_message_and_mismatched_collectives_are_still_errors():

@@ -178,7 +178,8 @@ class BackendPlait(_Backend):  # type: ignore[misc]
         return self._options
 
     def getBackendName(self) -> str:
-        return self._calls.name
+        """Never "gloo", which C++ would take as leave to cast it."""
+        return "plait"
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._calls.set_timeout(timeout)
