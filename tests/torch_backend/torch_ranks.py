@@ -12,6 +12,10 @@ import torch.multiprocessing as mp
 import plait.torch  # noqa: F401
 from _plait_autoload import replacement
 
+if not hasattr(dist, "all_gather_single"):  # Its name from PyTorch 2.13 on.
+    dist.all_gather_single = dist.all_gather_into_tensor
+    dist.reduce_scatter_single = dist.reduce_scatter_tensor
+
 # Each rank is forked from a server that has PyTorch imported already, which saves seconds.
 mp.get_context("forkserver").set_forkserver_preload(
     ["torch._dynamo", "torch.distributed.tensor", "plait.torch", "pytest"]
