@@ -36,13 +36,25 @@ const Kernels& best_kernels() {
   return portable_kernels;
 }
 
+const Kernels& best_reductions(size_t vector_bytes) {
+  if (vector_bytes < 32) return portable_kernels;
+#if defined(__x86_64__)
+  // The processors before VBMI2 lower their clock for wide vectors.
+  if (vector_bytes >= 64 && &best_kernels() == &avx2_kernels &&
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi2")) {
+    return avx512_kernels;
+  }
+#endif
+  return best_kernels();
+}
+
 }  // namespace
 
-Kernel find_kernel(std::string_view element, std::string_view op, bool portable) {
+Kernel find_kernel(std::string_view element, std::string_view op, size_t vector_bytes) {
   const auto element_at = std::ranges::find(kElements, element);
   const auto op_at = std::ranges::find(kOps, op);
   if (element_at != kElements.end() && op_at != kOps.end()) {
-    const Kernel kernel = (portable ? portable_kernels : best_kernels())
+    const Kernel kernel = best_reductions(vector_bytes)
                               .reduce(static_cast<Element>(element_at - kElements.begin()),
                                       static_cast<Op>(op_at - kOps.begin()));
     if (kernel) return kernel;

@@ -36,8 +36,8 @@ enum class Element { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64, 
 enum class Op { sum, prod, max, min, bit_and, bit_or, bit_xor };
 
 // Takes NumPy's name of the element type. Throws std::invalid_argument if there is no such kernel.
-// `portable` passes over this CPU's extensions; the bits are the same either way.
-Kernel find_kernel(std::string_view element, std::string_view op, bool portable = false);
+// `vector_bytes` passes over this CPU's wider extensions; the bits are the same either way.
+Kernel find_kernel(std::string_view element, std::string_view op, size_t vector_bytes = 64);
 
 // Copies the one source to every destination. On some CPUs `memcpy` takes four times as long when
 // its source and destination are aligned differently, as an array and a slot usually are.
@@ -68,6 +68,6 @@ struct Kernels {
   CopiesKernel copy_together;
   Conversion widen_halves, narrow_floats;
 };
-extern const Kernels portable_kernels, avx2_kernels;
+extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;
 
 }  // namespace plait

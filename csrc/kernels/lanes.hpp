@@ -14,7 +14,9 @@
 namespace plait {
 namespace {
 
-#if defined(__AVX2__)
+#if defined(__AVX512BW__)
+constexpr size_t kVectorBytes = 64;
+#elif defined(__AVX2__)
 constexpr size_t kVectorBytes = 32;
 #else
 constexpr size_t kVectorBytes = 16;
@@ -65,7 +67,9 @@ inline void copy_few(std::byte* to, const std::byte* from, size_t bytes) {
 
 // Round the caches, where the CPU can. The address must be aligned.
 inline void write_non_temporal(std::byte* to, Vector<uint8_t> value) {
-#if defined(__AVX2__)
+#if defined(__AVX512BW__)
+  _mm512_stream_si512(reinterpret_cast<__m512i*>(to), (__m512i)value);
+#elif defined(__AVX2__)
   _mm256_stream_si256(reinterpret_cast<__m256i*>(to), (__m256i)value);
 #elif defined(__x86_64__)
   _mm_stream_si128(reinterpret_cast<__m128i*>(to), (__m128i)value);
@@ -124,7 +128,12 @@ struct Float16 {
     for (size_t v = 0; v < 2; ++v) write(to + v * sizeof(HalfWords), narrow(from[v]));
   }
 
-#if defined(__F16C__)
+#if defined(__AVX512BW__)
+  static Floats widen(HalfWords half) { return _mm512_maskz_cvtph_ps(0xffff, (__m256i)half); }
+  static HalfWords narrow(Floats value) {
+    return (HalfWords)_mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT);
+  }
+#elif defined(__F16C__)
   static Floats widen(HalfWords half) { return _mm256_cvtph_ps((__m128i)half); }
   static HalfWords narrow(Floats value) {
     return (HalfWords)_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT);

@@ -179,6 +179,13 @@ Kernel arithmetic(Op op) {
   return nullptr;
 }
 
+#if defined(__AVX512BW__)
+// Only 16-bit floats take more arithmetic than memory can feed, and gain from wider vectors.
+Kernel reduce_kernel(Element element, Op op) {
+  if (element == Element::f16) return arithmetic<Float16>(op);
+  return element == Element::bf16 ? arithmetic<BFloat16>(op) : avx2_kernels.reduce(element, op);
+}
+#else
 template <class T>
 Kernel integer(Op op) {
   if (op == Op::bit_and) return reduce<Plain<uint8_t>, And>;
@@ -204,6 +211,7 @@ Kernel reduce_kernel(Element element, Op op) {
       complex<float>,       complex<double>};
   return kFamilies[static_cast<size_t>(element)](op);
 }
+#endif
 
 template <bool kWidens>
 void convert_all(const Operands& operands) {

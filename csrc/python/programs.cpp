@@ -91,7 +91,7 @@ void make_binding(Binding* self, const Program& program, uint64_t each, std::vec
 using KernelName = std::pair<std::string_view, std::string_view>;
 
 void run_kernel(KernelName kernel, nb::list sources, nb::handle out, size_t divisor,
-                bool portable) {
+                size_t vector_bytes) {
   const auto destination = bytes_of(out);
   std::vector<const std::byte*> pointers;
   for (nb::handle source : sources) {
@@ -100,8 +100,8 @@ void run_kernel(KernelName kernel, nb::list sources, nb::handle out, size_t divi
   }
   if (pointers.empty()) throw nb::value_error("there is nothing to reduce");
   std::byte* to = destination.data();
-  find_kernel(kernel.first, kernel.second,
-              portable)({pointers.data(), pointers.size(), &to, 1, destination.size(), divisor});
+  find_kernel(kernel.first, kernel.second, vector_bytes)(
+      {pointers.data(), pointers.size(), &to, 1, destination.size(), divisor});
 }
 
 }  // namespace
@@ -137,7 +137,7 @@ void bind_programs(nb::module_& module) {
       });
 
   module.def("reduce", run_kernel, "kernel"_a, "sources"_a, "out"_a, "divisor"_a = 1,
-             "portable"_a = false);
+             "vector_bytes"_a = 64);
 }
 
 }  // namespace plait

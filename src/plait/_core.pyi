@@ -26,7 +26,7 @@ def reduce(
     sources: list[NDArray[Any]],
     out: NDArray[Any],
     divisor: int = 1,
-    portable: bool = False,
+    vector_bytes: int = 64,
 ) -> None: ...
 def import_dlpack(
     capsule: object, dtype_for: Callable[[int, int], np.dtype[Any]], /
