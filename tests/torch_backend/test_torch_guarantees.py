@@ -379,3 +379,31 @@ def test_a_receive_that_nobody_waits_for_is_dropped_at_the_end():
         time.sleep(0.5 * (rank == 0))
 
     run(body, 2)
+
+
+def test_the_switch_interval_is_short_only_during_a_backward_pass():
+    def body(rank):
+        import sys
+        from contextlib import suppress
+
+        def look(gradient):
+            seen.append(sys.getswitchinterval())
+            if fails:
+                raise ZeroDivisionError
+
+        def reduce(gradient):
+            dist.all_reduce(gradient.clone(), async_op=True).get_future().wait()
+
+        seen = [sys.getswitchinterval()]
+        for fails in (False, True):  # noqa: B007 (the hook reads it)
+            x = torch.ones(2, requires_grad=True)
+            x.register_hook(look)
+            y = 2 * x
+            y.register_hook(reduce)
+            with suppress(ZeroDivisionError):
+                y.sum().backward()
+            seen.append(sys.getswitchinterval())
+        return seen
+
+    for usual, during, after, during_failure, after_failure in run(body, 2):
+        assert during == during_failure < usual == after == after_failure

@@ -15,6 +15,7 @@ import plait
 from plait.torch import futures
 from plait.torch.errors import translated
 from plait.torch.operation import Operation
+from plait.torch.switch_interval import shorten_during_backward
 from plait.torch.tracing import never_compiled
 
 _initialise = dist.Work.__init__
@@ -100,6 +101,7 @@ class Work(dist.Work):
     def get_future(self) -> torch.futures.Future[Any]:
         caller = sys._getframe().f_back
         if self._future is None:
+            shorten_during_backward()
             if self._is_collective and futures.must_be_finished(caller):
                 self._error()
             future = self._new_future(futures.needs_type(caller, self._result))
