@@ -4,11 +4,13 @@ add_library(plait_core STATIC
   core/collective/executor.cpp core/collective/mover.cpp core/collective/program.cpp
   core/engine/engine.cpp core/engine/process.cpp core/engine/service.cpp
   core/memory/forks.cpp core/memory/heap.cpp core/memory/segment.cpp core/memory/strided.cpp
+  core/memory/type_map.cpp
   core/os/mapping.cpp core/os/thread_pool.cpp
   core/p2p/matcher.cpp
   core/transport/link.cpp core/transport/router.cpp core/transport/shm_pipe.cpp
   core/transport/tcp.cpp core/transport/tcp_pipe.cpp
-  kernels/dispatch.cpp)
+  kernels/dispatch.cpp kernels/scalar.cpp)
+set_source_files_properties(kernels/scalar.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 find_package(Threads REQUIRED)
 target_link_libraries(plait_core PUBLIC Threads::Threads)
 target_include_directories(plait_core PUBLIC .)

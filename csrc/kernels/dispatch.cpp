@@ -59,6 +59,7 @@ Kernel find_kernel(std::string_view element, std::string_view op, size_t vector_
                                       static_cast<Op>(op_at - kOps.begin()));
     if (kernel) return kernel;
   }
+  if (const Kernel kernel = find_scalar_kernel(element, op)) return kernel;
   throw std::invalid_argument("no kernel for " + std::string(op) + " of " + std::string(element));
 }
 

@@ -39,6 +39,9 @@ enum class Op { sum, prod, max, min, bit_and, bit_or, bit_xor };
 // `vector_bytes` passes over this CPU's wider extensions; the bits are the same either way.
 Kernel find_kernel(std::string_view element, std::string_view op, size_t vector_bytes = 64);
 
+// Those of scalar.cpp, which `find_kernel` falls back on. Null if there is none.
+Kernel find_scalar_kernel(std::string_view element, std::string_view op);
+
 // Copies the one source to every destination. On some CPUs `memcpy` takes four times as long when
 // its source and destination are aligned differently, as an array and a slot usually are.
 extern const Kernel copy_kernel;

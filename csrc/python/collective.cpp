@@ -56,8 +56,10 @@ void prepare(PyEngine& engine, const Collective& collective, Operation& operatio
       engine.hooks);
 
   CallTraits traits{.dtype = dtype ? dtype->signature : 0,
+                    .datatypes = collective.datatypes,
                     .op = collective.op,
-                    .is_in_place = collective.is_in_place};
+                    .is_in_place = collective.is_in_place,
+                    .is_strided = collective.needs_bounce_buffer};
   const Array* const shaped =
       collective.input.array ? collective.input.array : collective.output.array;
   const Lengths lengths = shaped ? shaped->lengths() : Lengths();
@@ -75,9 +77,9 @@ void prepare(PyEngine& engine, const Collective& collective, Operation& operatio
     if (side.owner.is_valid()) operation.keep(nb::borrow(side.owner));
     if (side.array && side.array->is_strided()) {
       operation.strided[at] = std::make_unique<Strided>(side.array->strided());
-      invocation.strided[at] = operation.strided[at].get();
-      traits.is_strided = true;
     }
+    invocation.strided[at] = operation.strided[at].get();
+    traits.is_strided |= bool(operation.strided[at]);
     if (!traits.is_shared) continue;
     const uint64_t offset =
         side.bytes ? engine.engine->process().heap().offset_of(side.data, side.bytes) : kNoArray;

@@ -28,12 +28,15 @@ struct Collective {
   Counts counts;
   Side input, output;
   bool is_in_place = false;
+  bool needs_bounce_buffer = false;  // the sides overlap in a way that no plan is proved for
+  std::array<const ElementType*, 2> datatypes{};  // see CallTraits
 };
 
 inline int32_t read_root(const Caller& caller, PyObject* root) {
   return read_integer("root", root, 0, caller.engine.engine->ranks() - 1);
 }
 
+// A side may also be in `operation.strided` already.
 void prepare(PyEngine& engine, const Collective& collective, Operation& operation);
 
 template <class Finisher = std::nullptr_t>

@@ -46,7 +46,8 @@ Array attach_array(Transfer& transfer, Name name, PyObject* x) {
   envelope.contents.type = array.dtype->label;
   if (array.lengths().size() > 1) envelope.contents.shape = Shape::of(array.lengths());
   transfer.data = array.data();
-  if (array.is_strided()) transfer.scattered.reset(new Scattered{array.strided()});
+  if (array.is_strided())
+    transfer.scattered.reset(new Scattered{std::make_unique<Strided>(array.strided())});
   return array;
 }
 

@@ -19,14 +19,17 @@ enum class OperationKind : uint8_t {
   scatter,
   all_to_all,
   barrier,
+  scan,
+  exscan,
   send,
   recv,
   probe,
   refusal,
 };
 constexpr const char* kOperationNames[] = {
-    "all_reduce", "reduce",  "broadcast", "all_gather", "gather", "reduce_scatter", "scatter",
-    "all_to_all", "barrier", "send",      "recv",       "probe",  "refusal"};
+    "all_reduce",     "reduce",  "broadcast",  "all_gather", "gather",
+    "reduce_scatter", "scatter", "all_to_all", "barrier",    "scan",
+    "exscan",         "send",    "recv",       "probe",      "refusal"};
 
 class Operation {
  public:
@@ -49,7 +52,7 @@ class Operation {
   // A collective.
   std::shared_ptr<const Call> call;
   Invocation invocation;
-  std::array<std::unique_ptr<Strided>, 2> strided;
+  std::array<std::unique_ptr<Noncontiguous>, 2> strided;
   uint64_t sequence = 0;
   int32_t root = -1;
   OperationKind kind = OperationKind::refusal;

@@ -68,17 +68,29 @@ nb::object make_status(int64_t source, const Frame& envelope) {
                            nb::str(label.data(), strnlen(label.data(), label.size())));
 }
 
-Work::Work(const Caller& caller, PyObject* self)
+Work::Work(const Caller& caller, PyObject* self, std::shared_ptr<Operation> operation)
     : self_(self),
       engine_(caller.engine),
       engine_object_(nb::borrow(caller.engine_object)),
       communicator_(nb::borrow(caller.communicator)),
-      operation_(std::make_shared<Operation>(*caller.engine.engine)) {}
+      operation_(std::move(operation)) {}
 
 nb::object Work::make(const Caller& caller) {
+  return make(caller, std::make_shared<Operation>(*caller.engine.engine));
+}
+
+nb::object Work::adopt(const Caller& caller, std::shared_ptr<Operation> operation) {
+  nb::object object = make(caller, std::move(operation));
+  Work& work = *nb::inst_ptr<Work>(object);
+  work.result_ = nb::none();
+  work.leave_unattended();
+  return object;
+}
+
+nb::object Work::make(const Caller& caller, std::shared_ptr<Operation> operation) {
   static const nb::handle type = nb::type<Work>();
   nb::object object = nb::inst_alloc(type);
-  new (nb::inst_ptr<Work>(object)) Work(caller, object.ptr());
+  new (nb::inst_ptr<Work>(object)) Work(caller, object.ptr(), std::move(operation));
   nb::inst_mark_ready(object);
   return object;
 }
@@ -89,6 +101,10 @@ void Work::start(const Caller& caller, nb::object result, Finish finish) {
   // Its envelopes belong to the engine from the start on.
   engine_.record(*operation_, Trace::Phase::start, caller.began);
   engine_.start(*operation_, false);
+  leave_unattended();
+}
+
+void Work::leave_unattended() {
   if (operation_->request.done()) return settle();
   if (!engine_.is_adopted) {
     engine_.hooks.attr("start_progress")();

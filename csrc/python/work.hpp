@@ -15,6 +15,8 @@ using Finish = std::function<nb::object(Operation&)>;
 class Work {
  public:
   static nb::object make(const Caller& caller);
+  // For an operation that has been started, and that nobody is going to wait for.
+  static nb::object adopt(const Caller& caller, std::shared_ptr<Operation> operation);
 
   PyObject* self() const { return self_; }
   Operation& operation() { return *operation_; }
@@ -37,8 +39,10 @@ class Work {
   static size_t wait_any(nb::iterable works);
 
  private:
-  Work(const Caller& caller, PyObject* self);
+  Work(const Caller& caller, PyObject* self, std::shared_ptr<Operation> operation);
 
+  static nb::object make(const Caller& caller, std::shared_ptr<Operation> operation);
+  void leave_unattended();
   void settle();
   void call(nb::handle callback);
 

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "core/engine/process.hpp"
+#include "core/memory/strided.hpp"
 #include "core/transport/tcp.hpp"
 #include "script.hpp"
 
@@ -108,7 +109,8 @@ class Running {
                    .envelope = {.tag = item.tag, .bytes = item.content.size()},
                    .data = array.data,
                    .request = &request});
-      if (array.strided) transfer.scattered.reset(new Scattered{array.strided});
+      if (array.strided)
+        transfer.scattered.reset(new Scattered{std::make_unique<Strided>(*array.strided)});
     }
     return transfers_;
   }

@@ -16,7 +16,7 @@ std::byte* BounceBuffer::load(const Invocation& invocation, size_t round) {
   const size_t round_bytes = binding.round_bytes(), begin = round * round_bytes;
   if (lines_.size() * kCacheLine < binding.bounce_bytes)
     lines_.resize(binding.bounce_bytes / kCacheLine);
-  const Strided* const strided = invocation.strided[0];
+  const Noncontiguous* const strided = invocation.strided[0];
   for (const Window& window : binding.windows[0]) {
     std::byte* const to = data() + window.bounce_offset;
     const size_t offset = window.array_offset + begin;
@@ -44,7 +44,7 @@ std::byte* BounceBuffer::load(const Invocation& invocation, size_t round) {
 void BounceBuffer::store(const Invocation& invocation, size_t round) {
   const Binding& binding = invocation.call->staged;
   const size_t round_bytes = binding.round_bytes(), begin = round * round_bytes;
-  const Strided* const strided = invocation.strided[1];
+  const Noncontiguous* const strided = invocation.strided[1];
   for (const Window& window : binding.windows[1]) {
     std::byte* const from = data() + window.bounce_offset;
     size_t offset = window.array_offset + begin;

@@ -115,6 +115,7 @@ void Call::check_counts() const {
 Shape Call::compare_shapes(ShapeRule rule, std::span<const intptr_t> lengths) {
   shape = 0;
   block_shapes.clear();
+  if (traits.datatypes[0] || traits.datatypes[1]) compare_datatypes();
   if (lengths.size() < 2) return {};
   const int64_t row =
       std::reduce(lengths.begin() + 1, lengths.end(), int64_t{1}, std::multiplies());
@@ -133,6 +134,19 @@ Shape Call::compare_shapes(ShapeRule rule, std::span<const intptr_t> lengths) {
   return compared;
 }
 
+void Call::compare_datatypes() {
+  const auto digest = [](const ElementType* it) {
+    return it ? uint32_t(it->signature >> 32) | 1 : 0;
+  };
+  const uint32_t out = digest(traits.datatypes[0]), in = digest(traits.datatypes[1]);
+  if (sent.empty()) shape = counts.largest() ? (in ? in : out) : 0;
+  // One digest serves both directions of a pair, and so must be the same seen from either end.
+  const uint32_t both = in == out ? in : in && out ? (in + out) | 1 : 0;
+  for (size_t peer = 0; peer < sent.size(); ++peer) {
+    block_shapes.push_back(!sent[peer] ? (expected[peer] ? in : 0) : expected[peer] ? both : out);
+  }
+}
+
 void Call::sign(const ElementType& element, const Shape& shown) {
   uint64_t of_counts = mixed(1, counts.each);
   for (const uint64_t count : counts.table) of_counts = mixed(of_counts, count);
@@ -142,9 +156,10 @@ void Call::sign(const ElementType& element, const Shape& shown) {
   Writer description(text);
   description << selection->head;
   if (element.signature) {
-    const TypeLabel& label = element.label;
-    description << "\ndtype\t"
-                << std::string_view(label.data(), strnlen(label.data(), label.size()));
+    description << "\ndtype\t" << element.name();
+    if (const ElementType* datatype = traits.datatypes[bool(traits.datatypes[1])]) {
+      description << "\ndatatype\t" << datatype->name();
+    }
     if (counts.table.empty()) {
       description << "\ncount\t" << counts.each;
     } else if (counts.table.size() == selection->ranks) {

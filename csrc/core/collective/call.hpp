@@ -1,6 +1,7 @@
 // A call of a collective: the programs that Python has selected, bound and signed.
 #pragma once
 
+#include <cstring>
 #include <memory>
 #include <string>
 
@@ -25,6 +26,8 @@ struct Selection {
 
 // What the core needs to know of a dtype.
 struct ElementType {
+  std::string_view name() const { return {label.data(), strnlen(label.data(), label.size())}; }
+
   TypeLabel label{};
   uint64_t signature = 0;
   size_t bytes = 0;
@@ -44,12 +47,15 @@ struct CallTraits {
 
   uint64_t dtype = 0;      // its signature
   Shape shape, row_shape;  // of this rank's input, or else of its output
-  uint8_t op = 0;          // an index of kOpNames
+  // Of a call that moves bytes: what this rank takes them for, when it sends and when it receives.
+  // The ranks compare these in the place of shapes. Null matches any.
+  std::array<const ElementType*, 2> datatypes{};
+  uint8_t op = 0;  // an index of kOpNames
   bool is_in_place = false, is_strided = false, may_write_input = false, is_shared = false;
 };
 
-constexpr std::array<const char*, 9> kOpNames = {"",    "sum", "prod", "max", "min",
-                                                 "avg", "and", "or",   "xor"};
+constexpr std::array kOpNames = {"",   "sum", "prod", "max", "min",  "avg",    "and",
+                                 "or", "xor", "land", "lor", "lxor", "maxloc", "minloc"};
 constexpr uint8_t kAverage = 5;
 
 struct Call {
@@ -87,6 +93,7 @@ struct Call {
  private:
   void check_counts() const;
   Shape compare_shapes(ShapeRule rule, std::span<const intptr_t> lengths);
+  void compare_datatypes();
   void sign(const ElementType& element, const Shape& shown);
 };
 

@@ -43,6 +43,13 @@ class Executor {
   // `polls` more times for what it lacks.
   Result advance(int polls = 0);
 
+  // Calls `move`, which changes where the invocation's arrays are.
+  void relocate(auto move) {
+    mover_.finish_deferred();
+    move();
+    if (!binding_ || !binding_->has_windows) mover_.start(*invocation_);
+  }
+
   uint64_t sequence() const { return sequence_; }
   const std::optional<CallMismatch>& call_mismatch() const { return call_mismatch_; }
   std::vector<size_t> awaited() const;

@@ -27,6 +27,7 @@ class Mover {
   void start(const Invocation& invocation);
   void place_arrays(size_t rank, std::array<std::byte*, 2> arrays);
   void start_round(const Binding& binding, uint64_t epoch, size_t round);
+  void finish_deferred() { deferred_.finish(); }
 
   // `has_pool`: no other stream is using it. `has_next_round`: so far as is known yet.
   void move(const Step& step, ThreadState& thread, bool has_pool, bool has_next_round);

@@ -66,6 +66,12 @@ void Engine::raise_alarm() {
   process_->wake();
 }
 
+bool Engine::is_alarmed() {
+  if (stopped()) return false;
+  const std::lock_guard lock(submit_mutex_);
+  return components_ && !accepting();
+}
+
 bool Engine::accepting() const {
   return components_ && !components_->group.own().status().alarm.load(relaxed);
 }
@@ -173,6 +179,33 @@ bool Engine::cancel(Transfer& transfer) {
   advance_locked(true);
   if (!components_ || !fault_.empty() || !components_->matcher.cancel(transfer)) return false;
   note_finished(components_->matcher.take_finished());
+  return true;
+}
+
+bool Engine::detach(Invocation& invocation, std::byte* memory) {
+  const std::lock_guard lock(drive_mutex_);
+  if (!components_ || invocation.request->done() || invocation.call->has_direct) return false;
+  const auto move = [&] {
+    auto& [input, output] = invocation.arrays;
+    const size_t bytes = invocation.bytes[0];
+    const Noncontiguous* const strided = invocation.strided[0];
+    strided ? strided->gather(0, bytes, memory) : copy_bytes(memory, input, bytes);
+    output = memory + (invocation.call->traits.is_in_place ? output - input : bytes);
+    input = memory;
+    invocation.strided = {};
+  };
+  running_ == &invocation ? components_->executor.relocate(move) : move();
+  return true;
+}
+
+bool Engine::detach(Transfer& send, std::byte* memory) {
+  const std::lock_guard lock(drive_mutex_);
+  if (!components_ || send.request->done() || send.is_under_way) return false;
+  const size_t bytes = send.envelope.bytes;
+  send.scattered ? send.scattered->array->gather(0, bytes, memory)
+                 : copy_bytes(memory, send.data, bytes);
+  send.scattered.reset();
+  send.data = memory;
   return true;
 }
 

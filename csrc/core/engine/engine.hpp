@@ -77,6 +77,11 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Withdraws a receive or probe, unless it has been matched.
   bool cancel(Transfer& transfer);
 
+  // Both let unfinished work go on in `memory`, so that its caller's arrays are free. The input is
+  // copied to its start, and an output goes after that. They return false if that is too late.
+  bool detach(Invocation& invocation, std::byte* memory);
+  bool detach(Transfer& send, std::byte* memory);
+
   // Does a bounded amount of work. `thorough` also reads links on which nothing is expected.
   bool advance(bool thorough = false);
 
@@ -126,6 +131,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void connect(size_t peer, std::unique_ptr<TransportAddress> address);
   // A rank on another host has failed.
   void raise_alarm();
+  bool is_alarmed();
 
   void announce_waiting(size_t for_peer, bool is_on_slow_link);
   void announce_closing();

@@ -4,7 +4,7 @@
 #include "core/collective/call.hpp"
 #include "core/engine/request.hpp"
 #include "core/memory/heap.hpp"
-#include "core/memory/strided.hpp"
+#include "core/memory/noncontiguous.hpp"
 
 namespace plait {
 
@@ -12,7 +12,7 @@ struct Invocation {
   const Call* call = nullptr;
   std::array<std::byte*, 2> arrays{};  // input and output
   std::array<size_t, 2> bytes{};
-  std::array<const Strided*, 2> strided{};  // for one that is not contiguous
+  std::array<const Noncontiguous*, 2> strided{};  // in the place of an array
   std::array<uint64_t, 2> heap_offsets{kPrivate, kPrivate};
   Request* request = nullptr;
   Invocation* next = nullptr;

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/memory/noncontiguous.hpp"
+
 namespace plait {
 
-class Strided {
+class Strided final : public Noncontiguous {
  public:
   struct Axis {
     size_t length;
@@ -18,8 +20,8 @@ class Strided {
   Strided(std::byte* data, size_t item_bytes, size_t axes, const intptr_t* lengths,
           const intptr_t* strides);
 
-  void gather(size_t offset, size_t bytes, std::byte* to) const;
-  void scatter(size_t offset, size_t bytes, const std::byte* from) const;
+  void gather(size_t offset, size_t bytes, std::byte* to) const override;
+  void scatter(size_t offset, size_t bytes, const std::byte* from) const override;
 
  private:
   template <bool kGathers>

@@ -46,7 +46,8 @@ bool is_wildcard(const Transfer& receive) {
 }
 
 bool takes(const Transfer& receive, size_t peer, const Frame& frame) {
-  return (receive.peer == kAnyPeer || size_t(receive.peer) == peer) &&
+  return receive.envelope.context == frame.context &&
+         (receive.peer == kAnyPeer || size_t(receive.peer) == peer) &&
          (receive.takes_any_tag || receive.envelope.tag == frame.tag);
 }
 
@@ -109,7 +110,7 @@ void Matcher::post_send(Transfer& send) {
           ? group_.status(to).state.load(std::memory_order_relaxed) <= State::closing
           : !router_.to(to).broken();
   const bool is_small = frame.bytes <= kEagerBytes && !(send.scattered && !send.scattered->array);
-  if (listening && is_small && has_credit(to, credit_cost(frame))) {
+  if (listening && is_small && !send.is_synchronous && has_credit(to, credit_cost(frame))) {
     send.is_under_way = true;
     peer.credit -= credit_cost(frame);
     const Piece payload = next_piece(send, kEagerBytes);
@@ -123,7 +124,7 @@ void Matcher::post_send(Transfer& send) {
 }
 
 void Matcher::send_to_self(Transfer& send, const Frame& frame) {
-  Transfer* const receive = take_receive(group_.rank, frame.tag);
+  Transfer* const receive = take_receive(group_.rank, frame);
   if (receive && !send.scattered) {
     deliver(*receive, group_.rank, frame, send.data);
   } else {
@@ -133,6 +134,7 @@ void Matcher::send_to_self(Transfer& send, const Frame& frame) {
       const Piece piece = next_piece(send, frame.bytes);
       payload.insert(payload.end(), piece.begin(), piece.end());
     }
+    if (!receive && send.is_synchronous) return keep_unexpected(group_.rank, frame, payload, &send);
     receive ? deliver(*receive, group_.rank, frame, payload.data())
             : keep_unexpected(group_.rank, frame, payload);
   }
@@ -160,25 +162,28 @@ void Matcher::on_written(Transfer& send) {
 }
 
 Matcher::Key Matcher::key_of(const Transfer& receive) {
-  return {receive.takes_any_tag ? 0 : receive.envelope.tag, receive.peer, receive.takes_any_tag};
+  return {receive.takes_any_tag ? 0 : receive.envelope.tag, receive.peer, receive.envelope.context,
+          receive.takes_any_tag};
+}
+
+Matcher::Key Matcher::key_of(const Unexpected& message) {
+  return {message.frame.tag, int64_t(message.peer), message.frame.context};
 }
 
 void Matcher::post_receive(Transfer& receive) {
   const auto found = find_unexpected(receive);
   if (receive.kind == Transfer::Kind::probe) {
-    if (found == unexpected_.end()) return probes_.push_back(&receive);
-    receive.peer = found->peer, receive.envelope = found->frame;
-    return finish(receive);
+    return found == unexpected_.end() ? probes_.push_back(&receive) : answer(receive, found);
   }
   if (found == unexpected_.end()) {
     posted_wildcards_ += is_wildcard(receive);
     return insert(posted_, spare_posted_, key_of(receive), Posted{++order_, &receive});
   }
   // No earlier message has its key, or that would have been found.
-  erase(unexpected_by_key_, spare_keys_,
-        first_of(unexpected_by_key_, Key{found->frame.tag, int64_t(found->peer)}));
+  erase(unexpected_by_key_, spare_keys_, first_of(unexpected_by_key_, key_of(*found)));
   spare_unexpected_.splice(spare_unexpected_.begin(), unexpected_, found);
   deliver(receive, found->peer, found->frame, found->payload.data());
+  if (found->own_send) finish(*found->own_send);
   if (found->payload.capacity() > kEagerBytes || spare_unexpected_.size() > kMostSpareNodes) {
     spare_unexpected_.erase(found);
   }
@@ -195,26 +200,39 @@ std::list<Matcher::Unexpected>::iterator Matcher::find_unexpected(const Transfer
 }
 
 // Takes the payload, and leaves other memory in its place.
-void Matcher::keep_unexpected(size_t peer, const Frame& frame, std::vector<std::byte>& payload) {
+void Matcher::keep_unexpected(size_t peer, const Frame& frame, std::vector<std::byte>& payload,
+                              Transfer* own_send) {
   if (spare_unexpected_.empty()) spare_unexpected_.emplace_back();
   const auto kept = spare_unexpected_.begin();
   unexpected_.splice(unexpected_.end(), spare_unexpected_, kept);
-  kept->peer = peer, kept->frame = frame;
+  kept->peer = peer, kept->frame = frame, kept->own_send = own_send;
   kept->payload.swap(payload);
-  insert(unexpected_by_key_, spare_keys_, Key{frame.tag, int64_t(peer)}, kept);
+  insert(unexpected_by_key_, spare_keys_, key_of(*kept), kept);
   std::erase_if(probes_, [&](Transfer* probe) {
-    if (!takes(*probe, peer, frame)) return false;
-    probe->peer = peer, probe->envelope = frame;
-    finish(*probe);
+    if (!takes(*probe, peer, kept->frame)) return false;
+    answer(*probe, kept);
     return true;
   });
 }
 
-Transfer* Matcher::take_receive(size_t from, int64_t tag) {
-  const auto peer = int64_t(from);
-  auto oldest = first_of(posted_, Key{tag, peer});
+void Matcher::answer(Transfer& probe, std::list<Unexpected>::iterator message) {
+  if (probe.claims_for) {
+    // No earlier message has its key, or the probe would have taken that.
+    erase(unexpected_by_key_, spare_keys_, first_of(unexpected_by_key_, key_of(*message)));
+    message->frame.context = probe.claims_for, message->frame.tag += probe.envelope.id;
+    insert(unexpected_by_key_, spare_keys_, key_of(*message), message);
+  }
+  probe.peer = message->peer, probe.envelope = message->frame;
+  finish(probe);
+}
+
+Transfer* Matcher::take_receive(size_t from, const Frame& frame) {
+  const int64_t peer = from, tag = frame.tag;
+  const uint16_t context = frame.context;
+  auto oldest = first_of(posted_, Key{tag, peer, context});
   if (posted_wildcards_) {
-    for (const Key key : {Key{tag, kAnyPeer}, Key{0, peer, true}, Key{0, kAnyPeer, true}}) {
+    for (const Key key : {Key{tag, kAnyPeer, context}, Key{0, peer, context, true},
+                          Key{0, kAnyPeer, context, true}}) {
       const auto other = first_of(posted_, key);
       if (other == posted_.end()) continue;
       if (oldest == posted_.end() || other->second.order < oldest->second.order) oldest = other;
@@ -247,12 +265,13 @@ bool Matcher::match(Transfer& receive, size_t peer, const Frame& frame) {
       receive.size == Transfer::Size::exact
           ? frame.bytes == expected.bytes && frame.contents.shape.matches(expected.contents.shape)
           : frame.bytes <= expected.bytes || receive.size == Transfer::Size::any;
-  if (!fits || frame.contents.type != expected.contents.type) {
+  if (!receive.takes_misfits && (!fits || frame.contents.type != expected.contents.type)) {
     if (!message_mismatch_) message_mismatch_ = MessageMismatch{peer, frame, expected};
     return false;
   }
   receive.envelope = frame;
-  if (receive.size == Transfer::Size::any) {
+  if (!fits || receive.size == Transfer::Size::any) {
+    receive.scattered.reset();
     receive.allocated.reset(new std::byte[frame.bytes]);
     receive.data = receive.allocated.get();
   }
@@ -289,7 +308,7 @@ std::span<std::byte> Matcher::on_header(size_t from, const Frame& frame) {
   }
   if (frame.kind != FrameKind::eager) return {};
   if (frame.bytes > kEagerBytes) throw std::runtime_error("a peer sent an oversized frame");
-  if (Transfer* receive = take_receive(from, frame.tag); receive && match(*receive, from, frame)) {
+  if (Transfer* receive = take_receive(from, frame); receive && match(*receive, from, frame)) {
     peer.receiving = receive;
     return room_for(*receive, frame.bytes);
   }
@@ -310,7 +329,7 @@ void Matcher::on_payload(size_t from, const Frame& frame) {
     send.is_under_way = true;
     send.segment_bytes = std::max<size_t>(frame.bytes, 1);
     queue_segment(send);
-  } else if (Transfer* posted = message_mismatch_ ? nullptr : take_receive(from, frame.tag)) {
+  } else if (Transfer* posted = message_mismatch_ ? nullptr : take_receive(from, frame)) {
     deliver(*posted, from, frame, peer.unexpected_bytes.data());
   } else {
     keep_unexpected(from, frame, peer.unexpected_bytes);

@@ -49,12 +49,14 @@ class Matcher final : public Link::Listener {
     auto operator<=>(const Key&) const = default;
 
     int64_t tag, peer;
+    uint16_t context;
     bool is_any_tag = false;
   };
   struct Unexpected {
     size_t peer;
     Frame frame;
     std::vector<std::byte> payload;
+    Transfer* own_send;  // a synchronous one from this rank, which ends when it is received
   };
   struct Posted {
     uint64_t order;
@@ -72,14 +74,17 @@ class Matcher final : public Link::Listener {
   void on_written(Transfer& send) override;
 
   static Key key_of(const Transfer& receive);
+  static Key key_of(const Unexpected& message);
   void post_send(Transfer& send);
   void send_to_self(Transfer& send, const Frame& frame);
   bool has_credit(size_t peer, size_t cost);
   void queue_segment(Transfer& send);
   void post_receive(Transfer& receive);
   std::list<Unexpected>::iterator find_unexpected(const Transfer& receive);
-  void keep_unexpected(size_t peer, const Frame& frame, std::vector<std::byte>& payload);
-  Transfer* take_receive(size_t peer, int64_t tag);
+  void keep_unexpected(size_t peer, const Frame& frame, std::vector<std::byte>& payload,
+                       Transfer* own_send = nullptr);
+  void answer(Transfer& probe, std::list<Unexpected>::iterator message);
+  Transfer* take_receive(size_t peer, const Frame& frame);
   bool match(Transfer& receive, size_t peer, const Frame& frame);
   void deliver(Transfer& receive, size_t peer, const Frame& frame, const std::byte* payload);
   void repay(size_t peer, const Frame& frame);

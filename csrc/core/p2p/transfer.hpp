@@ -3,10 +3,9 @@
 
 #include <list>
 #include <memory>
-#include <optional>
 
 #include "core/engine/request.hpp"
-#include "core/memory/strided.hpp"
+#include "core/memory/noncontiguous.hpp"
 #include "core/transport/link.hpp"
 
 namespace plait {
@@ -15,7 +14,7 @@ constexpr int64_t kAnyPeer = -1;
 
 // The memory of a message that is not in one piece.
 struct Scattered {
-  std::optional<Strided> array;
+  std::unique_ptr<Noncontiguous> array;
   std::vector<Piece> pieces;  // else these, one after the other; only for a send
   std::vector<std::byte> bounce;
 };
@@ -30,9 +29,15 @@ struct Transfer {
   Kind kind = Kind::send;
   Size size = Size::exact;
   bool takes_any_tag = false;
+  // The receive takes any message, and its owner judges it. One that is too long is `allocated`.
+  bool takes_misfits = false;
+  bool is_synchronous = false;  // the send ends only once its receive is posted
+  // The probe moves its message to this context, where only a receive that knows of it looks.
+  // The message's tag there is its own plus `envelope.id`.
+  uint16_t claims_for = 0;
   // A receive or probe that is matched gets the peer and the envelope of the message.
   int64_t peer = 0;
-  Frame envelope;  // tag, bytes, dtype and shape
+  Frame envelope;  // context, tag, bytes, dtype and shape
   std::byte* data = nullptr;
   std::unique_ptr<Scattered> scattered;    // in place of `data`
   std::shared_ptr<std::byte[]> allocated;  // by the matcher, for a receive of any size

@@ -13,7 +13,7 @@
 
 namespace plait {
 
-enum class FrameKind : uint32_t {
+enum class FrameKind : uint16_t {
   eager,          // a small message, whole
   ready_to_send,  // a large one, announced
   clear_to_send,  // its receive is posted
@@ -32,6 +32,7 @@ struct Contents {
 
 struct Frame {
   FrameKind kind{};
+  uint16_t context = 0;  // a receive takes only messages of its own, whatever its wildcards
   uint32_t item_bytes = 0;
   int64_t tag = 0;
   uint64_t id = 0;
