@@ -54,8 +54,9 @@ struct CallTraits {
   bool is_in_place = false, is_strided = false, may_write_input = false, is_shared = false;
 };
 
-constexpr std::array kOpNames = {"",   "sum", "prod", "max", "min",  "avg",    "and",
-                                 "or", "xor", "land", "lor", "lxor", "maxloc", "minloc"};
+inline constexpr std::array<const char*, 14> kOpNames = {"",    "sum",  "prod",   "max",   "min",
+                                                         "avg", "and",  "or",     "xor",   "land",
+                                                         "lor", "lxor", "maxloc", "minloc"};
 constexpr uint8_t kAverage = 5;
 
 struct Call {
