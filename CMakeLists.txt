@@ -34,6 +34,12 @@ nanobind_add_module(_core NOMINSIZE
   csrc/python/memory.cpp
   csrc/python/messages.cpp
   csrc/python/module.cpp
+  csrc/python/mpi/buffers.cpp
+  csrc/python/mpi/collectives.cpp
+  csrc/python/mpi/context.cpp
+  csrc/python/mpi/datatypes.cpp
+  csrc/python/mpi/messages.cpp
+  csrc/python/mpi/objects.cpp
   csrc/python/numbers.cpp
   csrc/python/objects.cpp
   csrc/python/programs.cpp

@@ -53,6 +53,19 @@ void make_child_engine(PyEngine* self, PyEngine& parent, std::shared_ptr<Process
                                                crowded, threads, nullptr));
 }
 
+// Returns when a peer has failed, or the engine has stopped.
+void await_alarm(PyEngine& self) {
+  while (!self.engine->stopped() && !self.engine->is_alarmed()) std::this_thread::sleep_for(2 * kTick);
+}
+
+// The bytes that a rank on this host has lent.
+nb::object borrow(PyEngine& self, size_t lender, uint64_t offset, size_t bytes) {
+  const auto heap = self.engine->heap_of(lender);
+  if (!heap) self.refuse();
+  const auto segment = std::make_shared<Segment>(*heap, offset, bytes);
+  return array_over_shared({segment, segment->data()}, bytes);
+}
+
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
 void bind_snapshot(nb::module_& module) {
@@ -164,6 +177,8 @@ void bind_engine(nb::module_& module) {
           nb::call_guard<WithoutGil>())
       .def("touch_staging", [](PyEngine& self) { self.engine->touch_staging(); })
       .def("raise_alarm", [](PyEngine& self) { self.engine->raise_alarm(); })
+      .def("await_alarm", await_alarm, nb::call_guard<WithoutGil>())
+      .def("borrow", borrow)
       .def("announce_waiting",
            [](PyEngine& self, size_t peer, bool is_on_slow_link) {
              self.engine->announce_waiting(peer, is_on_slow_link);

@@ -163,6 +163,16 @@ void add_transfer(Caller& caller, Operation& operation, Transfer given) {
   }
 }
 
+bool run_probe(Caller& caller, Operation& operation, bool blocks) {
+  PyEngine& engine = caller.engine;
+  if (blocks) engine.record(operation, Trace::Phase::call, caller.began);
+  engine.start(operation, blocks);
+  if (!blocks && !operation.request.done() && engine.engine->cancel(operation.transfers[0])) return false;
+  if (!operation.request.done()) engine.wait(operation, false);
+  if (blocks) engine.record_end(operation);
+  return true;
+}
+
 nb::object send(Caller& caller, const Arguments& arguments) {
   auto transfer = read_address(caller, Kind::send, arguments.peer, arguments.tag);
   return run(caller, is_true(arguments.async_op), Py_None, [&](Operation& operation) {
@@ -193,16 +203,10 @@ nb::object probe(Caller& caller, const Arguments& arguments) {
   auto transfer = read_address(caller, Kind::probe, arguments.peer, arguments.tag);
   if (!transfer) return nb::none();
   const bool blocks = is_true(arguments.block);
-  PyEngine& engine = caller.engine;
-  Operation operation(*engine.engine);
+  Operation operation(*caller.engine.engine);
   add_transfer(caller, operation, std::move(*transfer));
-  if (blocks) engine.record(operation, Trace::Phase::call, caller.began);
-  engine.start(operation, blocks);
-  Transfer& posted = operation.transfers[0];
-  if (!blocks && !operation.request.done() && engine.engine->cancel(posted)) return nb::none();
-  if (!operation.request.done()) engine.wait(operation, false);
-  if (blocks) engine.record_end(operation);
-  return make_status(posted.peer, posted.envelope);
+  if (!run_probe(caller, operation, blocks)) return nb::none();
+  return make_status(operation.transfers[0].peer, operation.transfers[0].envelope);
 }
 
 nb::object batch_send_recv(Caller& caller, const Arguments& arguments) {

@@ -12,4 +12,7 @@ std::optional<Transfer> read_address(const Caller& caller, Transfer::Kind kind, 
 // Makes it a part of the operation, which must have room for it.
 void add_transfer(Caller& caller, Operation& operation, Transfer transfer);
 
+// Returns whether it has found a message.
+bool run_probe(Caller& caller, Operation& operation, bool blocks);
+
 }  // namespace plait

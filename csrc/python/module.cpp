@@ -21,4 +21,5 @@ NB_MODULE(_core, module) {
   plait::bind_work(module);
   plait::bind_fast_call(module);
   plait::bind_torch_calls(module);
+  plait::bind_mpi(module);
 }

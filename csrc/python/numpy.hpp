@@ -41,6 +41,7 @@ inline std::span<std::byte> bytes_of(nb::handle object) {
 nb::object array_over_shared(std::shared_ptr<std::byte[]> memory, size_t bytes);
 
 void bind_memory(nb::module_& module);
+void bind_mpi(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_fast_call(nb::module_& module);

@@ -43,6 +43,10 @@ class Operation {
     if (!kept_[1].is_valid()) return void(kept_[kept_[0].is_valid()] = std::move(object));
     more_kept_.push_back(std::move(object));
   }
+  void keep_only(nb::object object) {
+    kept_ = {std::move(object)};
+    more_kept_.clear();
+  }
 
   Engine& engine;
   Request request;

@@ -25,6 +25,7 @@ class Work {
   void start(const Caller& caller, nb::object result, Finish finish);
 
   bool can_settle() const { return operation_->request.done() || engine_.engine->stopped(); }
+  bool has_ended() const { return !operation_ || can_settle(); }
   bool settle_if_done();
 
   bool done();

@@ -89,6 +89,14 @@ std::optional<GroupMemory> Engine::memory_for(std::span<const size_t> members, u
   return GroupMemory{Segment(heaps.at(0), offset, layout.bytes()), std::move(heaps)};
 }
 
+std::optional<PeerHeap> Engine::heap_of(size_t member) {
+  if (stopped()) return std::nullopt;
+  const std::lock_guard lock(submit_mutex_);
+  if (!components_) return std::nullopt;
+  if (!knows(member)) throw std::invalid_argument("a member is on another host");
+  return components_->group.members[member].heap.share();
+}
+
 // For when another thread is driving, or the work has to wait its turn.
 template <class Item>
 bool Engine::submit(std::span<Item> items, Queue<Item>& queue) {

@@ -107,6 +107,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Empty if the engine has stopped.
   std::optional<GroupMemory> memory_for(std::span<const size_t> members, uint64_t offset,
                                         const Layout& layout);
+  std::optional<PeerHeap> heap_of(size_t member);
 
   // For the progress thread: whether a caller has been here since it last asked, and whether all
   // that is pending is receives.
