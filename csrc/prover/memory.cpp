@@ -101,7 +101,7 @@ void Memory::add_results(int rank, Vector<Result>& results) {
   each_interval(plan_.whole(rank, kOutput), [&](Interval& interval, Slice range) {
     Value value = interval.value.shifted(plan_.base(range) + range.start);
     bool is_current = !plan_.also_separate || interval.names & (1 << kOutput);
-    results.push_back({rank, range.start, range.length, value, values_.is_total(value.tree),
+    results.push_back({rank, range.start, range.length, value, values_.prefix(value.tree),
                        interval.write.task, is_current});
   });
 }

@@ -17,7 +17,7 @@ namespace plait::prover {
 struct Result {
   int64_t rank, start, length;
   Value value;
-  int64_t is_total;
+  int64_t prefix;  // see Values::prefix
   int64_t writer;
   int64_t is_current;
 };

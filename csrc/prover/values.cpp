@@ -44,25 +44,27 @@ Value Values::reduce(std::span<const Value> sources) {
   return {tree, offset};
 }
 
-bool Values::is_total(int64_t tree) {
-  if (tree < 0 || leaves_[tree] != ranks_) return false;
-  auto [entry, added] = totals_.try_emplace(tree);
-  if (added) entry->second = has_distinct_aligned_leaves(tree);
-  return entry->second;
+int64_t Values::prefix(int64_t tree) {
+  if (tree < ranks_) return tree == 0;
+  if (leaves_[tree] > ranks_) return 0;
+  auto [entry, added] = prefixes_.try_emplace(tree);
+  if (added) entry->second = is_prefix(tree);
+  return entry->second ? leaves_[tree] : 0;
 }
 
 std::span<const Value> Values::operands_of(int64_t tree) const {
   return {operands.begin() + operand_offsets[tree], operands.begin() + operand_offsets[tree + 1]};
 }
 
-bool Values::has_distinct_aligned_leaves(int64_t tree) {
-  Budget::spend(4 * ranks_);
+// n distinct ranks that are all below n are the first n.
+bool Values::is_prefix(int64_t tree) {
+  Budget::spend(4 * leaves_[tree]);
   Vector<int64_t> pending{tree};
   while (!pending.empty()) {
     int64_t next = pending.back();
     pending.pop_back();
     if (next < ranks_) {
-      if (last_seen_in_[next] == tree) return false;
+      if (next >= leaves_[tree] || last_seen_in_[next] == tree) return false;
       last_seen_in_[next] = tree;
     }
     for (Value operand : operands_of(next)) {

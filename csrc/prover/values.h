@@ -30,22 +30,22 @@ class Values {
   Value reduce(std::span<const Value> sources);
   int64_t contributions(Value value) const { return value.tree < 0 ? 0 : leaves_[value.tree]; }
 
-  // Whether the tree holds the same unit of every rank's input, once each.
-  bool is_total(int64_t tree);
+  // n if the tree holds just the same unit of the inputs of ranks 0 to n - 1, once each; else 0.
+  int64_t prefix(int64_t tree);
 
   Vector<Value> operands;
   Vector<int64_t> operand_offsets;  // tree t has the operands from entry t up to entry t + 1
 
  private:
   std::span<const Value> operands_of(int64_t tree) const;
-  bool has_distinct_aligned_leaves(int64_t tree);
+  bool is_prefix(int64_t tree);
 
   int ranks_;
   Vector<int64_t> leaves_;
   std::unordered_multimap<uint64_t, int64_t, std::hash<uint64_t>, std::equal_to<>,
                           Metered<std::pair<const uint64_t, int64_t>>>
       by_hash_;
-  Map<int64_t, bool> totals_;
+  Map<int64_t, bool> prefixes_;
   Vector<int64_t> last_seen_in_;  // per rank, a tree
 };
 

@@ -50,7 +50,8 @@ nb::object engine_of(PyObject* communicator);
 void use_up_number(const Caller& caller, const char* operation);
 
 // Returns `body(caller)`, or null with an error set.
-PyObject* call_method(PyObject* communicator, const char* operation, bool is_collective, auto body) {
+PyObject* call_method(PyObject* communicator, const char* operation, bool is_collective,
+                      auto body) {
   const nb::object engine = engine_of(communicator);
   if (!engine.is_valid()) return nullptr;
   Caller caller{communicator, engine, *nb::inst_ptr<PyEngine>(engine)};
@@ -67,7 +68,7 @@ using Method = nb::object(Caller& caller, const Arguments& arguments);
 
 // In collectives.cpp, objects.cpp and messages.cpp.
 Method all_reduce, reduce, broadcast, all_gather, gather, reduce_scatter, scatter, all_to_all,
-    barrier;
+    barrier, scan, exscan;
 Method broadcast_object, gather_object, all_gather_object, send_object, recv_object;
 Method send, recv, probe, batch_send_recv;
 

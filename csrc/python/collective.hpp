@@ -36,6 +36,13 @@ inline int32_t read_root(const Caller& caller, PyObject* root) {
   return read_integer("root", root, 0, caller.engine.engine->ranks() - 1);
 }
 
+// Whether this rank gets the result of a reduction or a gather.
+inline bool has_result(const Caller& caller, const Collective& call) {
+  const size_t rank = caller.engine.engine->rank();
+  if (call.root >= 0) return size_t(call.root) == rank;
+  return call.kind != OperationKind::exscan || rank > 0;
+}
+
 // A side may also be in `operation.strided` already.
 void prepare(PyEngine& engine, const Collective& collective, Operation& operation);
 

@@ -171,8 +171,8 @@ nb::object run_reduction(Caller& caller, OperationKind kind, int32_t root,
   if (!PyArray_CheckExact(arguments.x) && is_number(arguments.x)) {
     return reduce_number(caller, std::move(call), arguments);
   }
-  const bool has_result = Position(caller, root).is_root;
-  const bool overwrites = has_result && arguments.out == Py_None;
+  const bool has_output = has_result(caller, call);
+  const bool overwrites = has_output && arguments.out == Py_None;
   const Array source = overwrites ? writable("x", arguments.x, ", or pass out= for the result")
                                   : readable("x", arguments.x);
   Array output;
@@ -180,7 +180,7 @@ nb::object run_reduction(Caller& caller, OperationKind kind, int32_t root,
   call.input = source;
   if (overwrites) {
     call.output = source, call.is_in_place = true, result = arguments.x;
-  } else if (has_result) {
+  } else if (has_output) {
     output = output_for(arguments.out, source, {Form::kNoRows, source.lengths()});
     call.output = output, call.is_in_place = overlap(source, output), result = arguments.out;
     if (call.is_in_place && !is_rows_of(source, output, 0, output.rows()))
@@ -283,6 +283,14 @@ nb::object all_reduce(Caller& caller, const Arguments& arguments) {
 
 nb::object reduce(Caller& caller, const Arguments& arguments) {
   return run_reduction(caller, OperationKind::reduce, read_root(caller, arguments.root), arguments);
+}
+
+nb::object scan(Caller& caller, const Arguments& arguments) {
+  return run_reduction(caller, OperationKind::scan, -1, arguments);
+}
+
+nb::object exscan(Caller& caller, const Arguments& arguments) {
+  return run_reduction(caller, OperationKind::exscan, -1, arguments);
 }
 
 nb::object broadcast(Caller& caller, const Arguments& arguments) {

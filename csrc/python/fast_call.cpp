@@ -24,6 +24,8 @@ constexpr Body kBodies[] = {
     {"scatter", scatter, true},
     {"all_to_all", all_to_all, true},
     {"barrier", barrier, true},
+    {"scan", scan, true},
+    {"exscan", exscan, true},
     {"broadcast_object", broadcast_object, true},
     {"gather_object", gather_object, true},
     {"all_gather_object", all_gather_object, true},
@@ -84,15 +86,16 @@ PyObject* call(PyObject* object, PyObject* const* given, size_t flags, PyObject*
   const size_t count = PyVectorcall_NARGS(flags);
   if (!count)
     return PyErr_Format(PyExc_TypeError, "%s() needs a Communicator", self.body->name.data());
-  return call_method(given[0], self.body->name.data(), self.body->is_collective, [&](Caller& caller) {
-    Arguments arguments = self.defaults;
-    if (!find_arguments(self, given + 1, count - 1, keywords, arguments)) {
-      checked(PyObject_Vectorcall(self.function, given, flags, keywords));
-      throw std::logic_error("Python took arguments that the core did not");
-    }
-    caller.engine.require_running();
-    return self.body->method(caller, arguments);
-  });
+  return call_method(given[0], self.body->name.data(), self.body->is_collective,
+                     [&](Caller& caller) {
+                       Arguments arguments = self.defaults;
+                       if (!find_arguments(self, given + 1, count - 1, keywords, arguments)) {
+                         checked(PyObject_Vectorcall(self.function, given, flags, keywords));
+                         throw std::logic_error("Python took arguments that the core did not");
+                       }
+                       caller.engine.require_running();
+                       return self.body->method(caller, arguments);
+                     });
 }
 
 PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
@@ -179,8 +182,7 @@ nb::object engine_of(PyObject* communicator) {
 [[gnu::cold]] void use_up_number(const Caller& caller, const char* operation) {
   nb::python_error error;
   try {
-    caller.engine.hooks.attr("refuse_after")(caller.communicator, operation,
-                                             error.value());
+    caller.engine.hooks.attr("refuse_after")(caller.communicator, operation, error.value());
     error.restore();
   } catch (nb::python_error& worse) {
     caller.engine.engine->stop("could not count a call that it refused");

@@ -207,8 +207,11 @@ struct Delivery {
   nb::object deliver;
 };
 
-bool has_result(const Caller& caller, const Collective& call) {
-  return call.root < 0 || size_t(call.root) == caller.engine.engine->rank();
+// How many ranks, from rank 0 on, are in this rank's result of a reduction.
+size_t contributors(const Caller& caller, OperationKind kind) {
+  const Engine& engine = *caller.engine.engine;
+  if (kind == OperationKind::scan) return engine.rank() + 1;
+  return kind == OperationKind::exscan ? engine.rank() : engine.ranks();
 }
 
 // Every rank's record, in the table.
@@ -235,9 +238,9 @@ nb::object reduce_number(Caller& caller, Collective call, const Arguments& argum
   const Record own = encode(arguments.x);
   const DType* const own_dtype = dtype_for(own);
   const uint8_t op = call.op = read_op(arguments.op, own_dtype ? *own_dtype : record_dtype());
-  const bool is_root = has_result(caller, call), is_async = is_true(arguments.async_op);
-  const Delivery deliver(is_root ? arguments.out : Py_None, nb::tuple());
-  call.is_in_place = is_root;
+  const bool has_output = has_result(caller, call), is_async = is_true(arguments.async_op);
+  const Delivery deliver(has_output ? arguments.out : Py_None, nb::tuple());
+  call.is_in_place = has_output;
 
   if (call.algorithm != Py_None && !PyUnicode_Check(call.algorithm)) {
     // A user's plan decides how floats round, so the ranks first settle their dtype.
@@ -250,19 +253,20 @@ nb::object reduce_number(Caller& caller, Collective call, const Arguments& argum
     if ((call.dtype = dtype_for(all.records[0]))) {
       call.counts.each = 1;
       call.input = {all.records[rank].value, call.dtype->bytes, all.owner};
-      if (is_root) call.output = call.input;
+      if (has_output) call.output = call.input;
       return run(caller, call, is_async, Py_None, [=](Operation&) {
-        return is_root ? deliver(decode(all.records[rank])) : nb::none();
+        return has_output ? deliver(decode(all.records[rank])) : nb::none();
       });
     }
   }
   const Table table(ranks);
   table.records[rank] = own;
+  const size_t count = contributors(caller, call.kind);
   call.dtype = &record_dtype(), call.counts.each = ranks;
   call.input = table.side(0, ranks);
-  if (is_root) call.output = call.input;
+  if (has_output) call.output = call.input;
   return run(caller, call, is_async, Py_None, [=](Operation&) {
-    return is_root ? deliver(reduced(table.records, op)) : nb::none();
+    return has_output ? deliver(reduced(table.records.first(count), op)) : nb::none();
   });
 }
 

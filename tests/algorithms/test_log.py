@@ -13,6 +13,8 @@ def calls(comm):
     comm.broadcast(x, 1, algorithm="binomial")
     comm.all_gather(x[: comm.rank + 1], counts=[1, 2])
     comm.barrier()
+    comm.scan(x, "min")
+    comm.exscan(x)
     if comm.rank:
         comm.recv(x, plait.ANY, tag=7)
     else:
@@ -21,7 +23,7 @@ def calls(comm):
 
 def test_each_call_is_logged_with_its_choice_and_reason(monkeypatch, capfd):
     monkeypatch.setenv("PLAIT_LOG", "info")
-    monkeypatch.setenv("PLAIT_ALGORITHM", "all_gather=bruck")
+    monkeypatch.setenv("PLAIT_ALGORITHM", "all_gather=bruck,exscan=doubling")
     plait.spawn(calls, 2)
     out, err = capfd.readouterr()
     assert not out
@@ -34,6 +36,8 @@ def test_each_call_is_logged_with_its_choice_and_reason(monkeypatch, capfd):
             "broadcast count=6 dtype=float32 root=1: tree (asked for by the call)",
             "all_gather count=1,2 dtype=float32: nb (from PLAIT_ALGORITHM)",
             "barrier: mesh (",
+            "scan count=6 dtype=float32 op=min: mesh (the only candidate)",
+            "exscan count=6 dtype=float32 op=sum: doubling (from PLAIT_ALGORITHM)",
             ["send count=6 dtype=float32 peer=1 tag=7", "recv count=6 dtype=float32 peer=any"][
                 rank
             ],

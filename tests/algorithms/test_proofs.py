@@ -63,6 +63,15 @@ def test_log_steps_move_no_more_than_a_ring(collective, algorithm, ranks):
     assert units_between(plan, range(ranks)) == [ranks - 1] * ranks
 
 
+@pytest.mark.parametrize("ranks", [2, 5, 8, 100])
+@pytest.mark.parametrize("collective", ["scan", "exscan"])
+def test_a_doubling_scan_takes_log_steps_and_needs_no_barrier(collective, ranks):
+    plan, steps = build_plan(collective, "doubling", ranks), (ranks - 1).bit_length()
+    assert set(signals_by_rank(plan).values()) == {steps}
+    assert max(units_between(plan, range(ranks))) == steps
+    assert check_plan(plan).synchronises
+
+
 def test_a_tree_enters_each_host_once():
     hosts = [0, 1, 2] * 4
     plan = build_plan("broadcast", "tree", 12, root=7, hosts=hosts)

@@ -37,6 +37,9 @@ def choice(topology, collective, size):
         (on_hosts(range(16)), "all_reduce", 8, ["doubling"]),
         (on_hosts(range(16)), "all_reduce", 1 << 20, ["rhd"]),
         (on_hosts(range(13)), "all_reduce", 1 << 20, ["nhr"]),
+        (Topology.one_host(2), "scan", 8, ["mesh"]),
+        (Topology.one_host(16), "scan", 1 << 20, ["doubling"]),
+        (on_hosts(range(16)), "exscan", 8, ["doubling"]),
         (on_hosts(range(16)), "barrier", 0, ["dissemination"]),
         (on_hosts(range(16)), "broadcast", 8, ["tree"]),
         (on_hosts([0, 1] * 4), "all_reduce", 16 << 20, ["hierarchical", "pipeline"]),
@@ -60,6 +63,14 @@ def test_there_is_always_a_candidate_and_many_ranks_have_few(ranks):
                     strict = selector.candidates(collective, size, True)
                     assert strict
                     assert set(strict) <= set(IN_RANK_ORDER)
+
+
+@pytest.mark.parametrize("collective", ["scan", "exscan"])
+def test_many_ranks_scan_by_mesh_only_under_strict_determinism(collective):
+    selector = Selector(Topology.one_host(1024), HALF_BYTES)
+    for size in SIZES:
+        assert selector.candidates(collective, size, False) == ["doubling"]
+        assert selector.candidates(collective, size, True) == ["mesh"]
 
 
 @pytest.mark.parametrize("collective", PAIRWISE)

@@ -52,6 +52,35 @@ def test_bits_depend_on_the_values_alone(monkeypatch, on_hosts):
     assert all(run == runs[0] for run in runs)
 
 
+def scans_round_in_rank_order(comm):
+    for dtype in FLOATS:
+        inputs = [inexact(rank, dtype) for rank in range(comm.rank + 1)]
+        for count in (1, 9001):
+            x = np.resize(inputs[-1], count)
+            assert_same(comm.scan(x.copy()), np.resize(reduced(inputs, "sum"), count))
+            if (result := comm.exscan(x)) is not None:
+                assert_same(result, np.resize(reduced(inputs[:-1], "sum"), count))
+    with pytest.raises(plait.ArgumentError, match="strict: mesh, or a plan"):
+        comm.scan(np.ones(4), algorithm="doubling")
+    return comm.scan(np.ones(1, int), algorithm="doubling").item()
+
+
+def test_scans_keep_the_promise(monkeypatch, on_hosts):
+    monkeypatch.setenv("PLAIT_DETERMINISTIC", "strict")
+    monkeypatch.setenv("PLAIT_ALGORITHM", "doubling")
+    assert plait.spawn(scans_round_in_rank_order, 18) == list(range(1, 19))
+    assert on_hosts(scans_round_in_rank_order, [0, 1, 0, 1, 1]) == list(range(1, 6))
+
+
+def test_a_scan_in_another_order_is_noticed():
+    plan = Builder("scan", 2)
+    first, second = plan.ranks
+    second.reduce([second.input, second.receive(first.send(first.input, to=second))], second.output)
+    first.copy(first.input, first.output)
+    assert plait.check_plan(plan.build())
+    assert not reduces_in_rank_order(plan.build())
+
+
 def one_shot(order, layout="either"):
     plan = Builder("all_reduce", 3, layout=layout)
     sent = {rank: rank.send(rank.input, to=rank.peers) for rank in plan.ranks}

@@ -114,7 +114,7 @@ def test_a_later_job_follows_what_tune_stored(table, tmp_path, monkeypatch, host
     assert done.returncode == 0, done.stderr
     (entry,) = json.loads(table.read_text())["topologies"]
     assert entry["hosts"] == [0, 0, 1 if hosts else 0]
-    assert len(entry["choices"]) == 7
+    assert len(entry["choices"]) == 9
 
     script = tmp_path / "job.py"
     script.write_text("import plait\nplait.init().all_reduce(1.0)")

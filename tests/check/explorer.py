@@ -34,6 +34,8 @@ def blocks(collective, rank):
         "barrier": ([], []),
         "all_reduce": ([0], [0]),
         "reduce": ([0], [0] * is_root),
+        "scan": ([0], [0]),
+        "exscan": ([0], [0] * (rank > 0)),
         "broadcast": ([0] * is_root, [0] * (not is_root)),
         "all_gather": ([rank], everyone),
         "gather": ([rank], everyone * is_root),
@@ -318,8 +320,10 @@ class Explorer:
             for rank in self.ranks
         ]
         for rank, output in enumerate(outputs):
+            prefixes = {"scan": range(rank + 1), "exscan": range(rank)}
+            peers = prefixes.get(self.collective.name, self.ranks)
             for label, value in zip(self.labels[rank, OUTPUT], output, strict=True):
-                wanted = [(peer, label) for peer in self.ranks if label in self.labels[peer, INPUT]]
+                wanted = [(peer, label) for peer in peers if label in self.labels[peer, INPUT]]
                 if Counter(leaves(value)) != Counter(wanted):
                     self.verdict.faults.add("wrong")
         if self.collective.name == "all_reduce":

@@ -3,10 +3,21 @@
 from dataclasses import replace
 from itertools import pairwise
 
-from plait.plan import COLLECTIVES, Buffer, Channel, Collective, Draft, Slice, Task, TaskKind
+from plait.plan import (
+    COLLECTIVES,
+    Buffer,
+    Builder,
+    Channel,
+    Collective,
+    Draft,
+    Slice,
+    Task,
+    TaskKind,
+)
 from plait.plan.collective import ROOTED
 
 LAYOUTS = ("either", "either", "separate", "aliased")
+WITH_DATA = [name for name in COLLECTIVES if name != "barrier"]
 
 
 def data_task(stream, sources, destinations):
@@ -56,7 +67,7 @@ class Author:
 
     def __init__(self, chance):
         self.chance = chance
-        name, ranks = chance.choice(COLLECTIVES[:-1]), chance.choice([1, 2, 2, 2, 3])
+        name, ranks = chance.choice(WITH_DATA), chance.choice([1, 2, 2, 2, 3])
         lengths = chance.choice(["uneven", "even", "uniform", "uniform"])
         chunks = chance.randint(1, 4 if lengths == "uniform" else 2)
         root = chance.randrange(ranks) if name in ROOTED else None
@@ -152,6 +163,34 @@ def nearly_correct(chance):
     if len(plan) and chance.random() < 0.3:
         return with_tasks(plan, chance.choice(list(mutations(plan))))
     return plan
+
+
+def nearly_a_scan(chance):
+    """Each rank reduces its prefix of the ranks in any order, or else a list close to that."""
+    name, ranks = chance.choice(["scan", "exscan"]), chance.choice([2, 3, 3])
+    plan = Builder(name, ranks, chunks=2, lengths="uniform", layout=chance.choice(LAYOUTS))
+    parts = {}
+    for rank in plan.ranks:
+        senders = list(range(rank.rank + (name == "scan")))
+        if senders and chance.random() < 0.15:
+            senders.pop(chance.randrange(len(senders)))
+        if rank.output.length and chance.random() < 0.2:
+            senders.append(chance.randrange(ranks))
+        chance.shuffle(senders)
+        sources = [(plan.ranks[sender], int(chance.random() < 0.05)) for sender in senders]
+        parts[rank] = [
+            [sender.send(sender.input[unit ^ shift], to=rank) for sender, shift in sources]
+            for unit in range(2)
+        ]
+    for rank in plan.ranks:
+        for unit, messages in enumerate(parts[rank]):
+            terms = [rank.receive(message) for message in messages]
+            if len(terms) > 2 and chance.random() < 0.5:
+                rank.reduce(terms[:2], terms[1])
+                del terms[0]
+            if terms:
+                rank.reduce(terms, rank.output[unit])
+    return plan.build()
 
 
 def signal_traffic(chance):

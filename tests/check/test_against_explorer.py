@@ -5,7 +5,14 @@ from collections import Counter
 
 import pytest
 from explorer import Explorer
-from random_plans import mutations, nearly_correct, shuffled_names, signal_traffic, with_tasks
+from random_plans import (
+    mutations,
+    nearly_a_scan,
+    nearly_correct,
+    shuffled_names,
+    signal_traffic,
+    with_tasks,
+)
 
 from plait.algorithms import ALGORITHMS, build_plan
 from plait.check import check_plan
@@ -51,6 +58,7 @@ def compare(plan):
     ("make", "count", "expected"),
     [
         (nearly_correct, 700, {"ok": 200, "race": 80, "stuck": 40, "wrong": 15, "malformed": 15}),
+        (nearly_a_scan, 120, {"ok": 30, "wrong": 30}),
         (signal_traffic, 1000, {"ok": 40, "race": 200, "stuck": 100, "wrong": 40}),
         (shuffled_names, 2000, {"ok": 400, "wrong": 300, "uninitialized": 300, "race": 20}),
     ],

@@ -251,3 +251,55 @@ def test_repeats_are_counted():
     assert len(unmatched) == 20
     assert (rest.kind, rest.message) == ("unmatched", "not shown: 30 more findings like these")
     assert "and 49 more like it" in uninitialized.message
+
+
+def scan_findings(name, terms):
+    """Those of a plan of 5 ranks in which rank r reduces the inputs of `terms[r]`."""
+    plan = Builder(name, 5)
+    sent = [rank.send(rank.input, to=plan.ranks) for rank in plan.ranks]
+    for rank, senders in zip(plan.ranks, terms, strict=True):
+        arrivals = [rank.receive(message) for message in sent]
+        if senders:
+            rank.reduce([arrivals[sender] for sender in senders], rank.output)
+    return check_plan(plan.build()).findings
+
+
+@pytest.mark.parametrize(
+    ("name", "rank", "senders", "message"),
+    [
+        (
+            "scan",
+            2,
+            [0, 1],
+            "rank 2 output[0] should hold the reduction of input[0] of rank 0, rank 1 and rank 2, "
+            "but the contribution of rank 2 is missing",
+        ),
+        (
+            "scan",
+            3,
+            [0, 1, 2, 3, 4],
+            "rank 3 output[0] should hold the reduction of input[0] of rank 0 to rank 3, "
+            "but it wrongly holds rank 4 input[0]",
+        ),
+        ("scan", 1, [0, 2], "rank 1 is missing, and it wrongly holds rank 2 input[0]"),
+        ("scan", 2, [0, 1, 1], "rank 2 is missing, and the contribution of rank 1 is doubled"),
+        ("scan", 4, [1, 2, 3, 4], "of all 5 ranks, but the contribution of rank 0 is missing"),
+        ("scan", 0, [], "rank 0 output[0] should hold rank 0 input[0], but it is never written"),
+        ("exscan", 1, [1], "rank 1 output[0] should hold rank 0 input[0], but the contribution"),
+        ("exscan", 1, [0, 1], "should hold rank 0 input[0], but it wrongly holds rank 1 input[0]"),
+        ("exscan", 4, [0, 1, 2, 3, 4], "of rank 0 to rank 3, but it wrongly holds rank 4 input[0]"),
+    ],
+)
+def test_a_scan_needs_just_its_prefix_of_the_ranks(name, rank, senders, message):
+    terms = [range(each + (name == "scan"))[::-1] for each in range(5)]
+    assert not scan_findings(name, terms)
+    terms[rank] = senders
+    [finding] = scan_findings(name, terms)
+    assert finding.kind == "wrong-result"
+    assert message in finding.message
+
+
+def test_rank_0_of_an_exscan_has_no_output():
+    settings = "collective exscan; ranks 1"
+    assert not findings(settings, "rank 0 stream 0")
+    only("out-of-bounds", settings, "rank 0 stream 0; copy input[0] -> output[0]")

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from pathlib import Path
 
 import pytest
 from in_process import exit_status
@@ -12,6 +13,7 @@ from plait.algorithms import build_plan
 from plait.cli import progress
 from plait.plan import from_json, from_text, to_text
 
+EXAMPLES = Path(__file__).parents[2] / "examples/schedules"
 RING = ["--collective", "all_reduce", "--algorithm", "ring", "--ranks", "3"]
 PLAN = build_plan("all_reduce", "ring", 3)
 
@@ -33,6 +35,28 @@ def run(tmp_path, monkeypatch, capsys):
 def test_built_in(run):
     line = "all_reduce/ring/3: ok (all_reduce, 3 ranks, 39 tasks, the same bits on all ranks)\n"
     assert run(*RING) == (0, line, "")
+
+
+@pytest.mark.parametrize("name", ["scan", "exscan"])
+def test_a_scan_is_checked_saved_and_shown(run, name, tmp_path):
+    options = ["--collective", name, "--algorithm", "doubling", "-n", "5", "--hosts", "2"]
+    status, printed, _ = run(*options, "--save", "scan.plan")
+    assert status == 0
+    assert f"ok ({name}, 5 ranks" in printed
+    assert run("scan.plan", "--collective", name)[0] == 0
+    assert not exit_status("show", *options, "-o", "scan.html")
+    assert name in (tmp_path / "scan.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["ring_all_reduce.xml", "put_allgather.json", "hccl_all_reduce.log", "ccu_all_reduce.json"],
+)
+def test_another_tool_s_schedule_cannot_be_a_scan(run, file):
+    status, printed, _ = run(EXAMPLES / file, "--collective", "scan")
+    assert status == 1
+    assert "'scan'; allowed: " in printed
+    assert "scan" not in printed.partition("allowed: ")[2].splitlines()[0]
 
 
 def test_root_and_hosts(run):

@@ -67,8 +67,9 @@ class Script:
                 table = sizes[rank * ranks : (rank + 1) * ranks] + sizes[rank::ranks]
             query = planner.Query(name, root, algorithm, block_bytes=max([each, *table]))
             given = [data[rank, block] for block in collective.blocks_in(rank, Buffer.INPUT)]
+            stop = {"scan": rank + 1, "exscan": rank}.get(name, ranks)
             expected = [
-                sum(data[each, block] for each in collective.contributors(block))
+                sum(data[each, block] for each in collective.contributors(block) if each < stop)
                 for block in collective.blocks_in(rank, Buffer.OUTPUT)
             ]
             memory = SHARED if all_shared else rng.choice([PRIVATE, SHARED, STRIDED])

@@ -18,6 +18,7 @@ from plait.plan.collective import REDUCING, ROOTED
 PERIOD = 4099  # elements after which an input repeats; a prime, so no chunk is a multiple of it
 MARGIN_BYTES, MARGIN_VALUE = 128, 0xA5
 KINDS = [*ALGORITHMS, "all_reduce", "all_reduce", "send", "batch"]
+WHOLE_REDUCTIONS = ("all_reduce", "reduce", "scan", "exscan")
 
 
 class WrongResultError(AssertionError):
@@ -33,7 +34,8 @@ class Case:
         self._dtype = self._pick(
             reference.REDUCIBLE if self.kind in REDUCING else reference.MOVABLE
         )
-        self._op = self._pick(reference.ops_for(self._dtype)) if self.kind in REDUCING else None
+        ops = reference.ops_for(self._dtype, self.kind)
+        self._op = self._pick(ops) if self.kind in REDUCING else None
         self._count, self._turns = size // self._dtype.itemsize, range(3 if size < 1 << 16 else 2)
         homes = self._pick([["private"]] * 4 + [["shared"]] * 2 + [["private", "shared"]])
         self._home = [self._pick(homes) for _ in range(comm.size)][comm.rank]
@@ -68,7 +70,7 @@ class Case:
         root = self._pick(range(ranks))
         if kind in ROOTED:
             options["root"] = root
-        uneven = self._rng.random() < 0.1 and kind not in ("all_reduce", "reduce", "broadcast")
+        uneven = self._rng.random() < 0.1 and kind not in (*WHOLE_REDUCTIONS, "broadcast")
         if self._rng.random() < 0.25:
             names = PAIRWISE[kind] if uneven and kind in PAIRWISE else ALGORITHMS[kind]
             options["algorithm"] = self._pick(list(names))
@@ -90,10 +92,10 @@ class Case:
         if kind == "broadcast":
             x = out = self._array(self._count) if x is None else x
         elif outputs[0] is not None:
-            same_shape = kind in ("all_reduce", "reduce", "all_to_all") and not uneven
+            same_shape = kind in (*WHOLE_REDUCTIONS, "all_to_all") and not uneven
             if form == "in place" and same_shape:
                 out = x
-            elif form != "fresh" or x is None or kind in ("all_reduce", "reduce"):
+            elif form != "fresh" or x is None or kind in WHOLE_REDUCTIONS:
                 out = self._array(len(outputs[0]))
             if out is not x or kind == "all_to_all":
                 options["out"] = out
@@ -113,6 +115,10 @@ class Case:
         def block(pattern, counts):
             return repeated(pattern, counts[rank], [0, *accumulate(counts)][rank])
 
+        if kind in ("scan", "exscan"):
+            prefix = patterns[: rank + (kind == "scan")]
+            output = repeated(reference.reduced(prefix, self._op), self._count) if prefix else None
+            return repeated(patterns[rank], self._count), output
         if kind in REDUCING:
             total = reference.reduced(patterns, self._op)
             if kind == "reduce_scatter":

@@ -32,11 +32,12 @@ UFUNCS = {
 }
 
 
-def ops_for(dtype):
+def ops_for(dtype, collective="all_reduce"):
+    average = [] if "scan" in collective else ["avg"]
     if dtype in FLOATS:
-        return ["sum", "prod", "max", "min", "avg"]
+        return ["sum", "prod", "max", "min", *average]
     if dtype in COMPLEX:
-        return ["sum", "prod", "avg"]
+        return ["sum", "prod", *average]
     return ["sum", "prod", "max", "min", "and", "or", "xor"]
 
 
@@ -104,9 +105,9 @@ class RandomCall:
         self.algorithm = algorithm
         if not collective and self.name in ALGORITHMS and rng.random() < 0.5:
             self.algorithm = self.pick(list(ALGORITHMS[self.name]))
-        reduces = "reduce" in self.name
+        reduces = "reduce" in self.name or "scan" in self.name
         self.dtype = self.pick(REDUCIBLE if reduces else MOVABLE)
-        self.op = self.pick(ops_for(self.dtype)) if reduces else None
+        self.op = self.pick(ops_for(self.dtype, self.name)) if reduces else None
         self.root = int(rng.integers(comm.size))
         if isinstance(algorithm, plait.Plan):
             self.root = algorithm.collective.root
@@ -177,19 +178,27 @@ class RandomCall:
         out[block] = own
         return out[block], out
 
-    def all_reduce(self, root=None):
+    def reduction(self, contributors, *root):
+        """This rank's result is that of so many ranks from rank 0 on, and None for none."""
         rows, comm = self.counts(1)[0], self.comm
         inputs = [self.data(rank, rows) for rank in range(comm.size)]
-        expected = reduced(inputs, self.op) if root in (None, comm.rank) else None
+        expected = reduced(inputs[:contributors], self.op) if contributors else None
         x, out = self.operands(inputs[comm.rank], expected)
         if out is None and expected is not None:
             x = self.place(x)
-        if root is None:
-            return comm.all_reduce(x, self.op, out=out, **self.options), expected
-        return comm.reduce(x, root, self.op, out=out, **self.options), expected
+        return getattr(comm, self.name)(x, *root, self.op, out=out, **self.options), expected
+
+    def all_reduce(self):
+        return self.reduction(self.comm.size)
 
     def reduce(self):
-        return self.all_reduce(self.root)
+        return self.reduction(self.comm.size if self.comm.rank == self.root else 0, self.root)
+
+    def scan(self):
+        return self.reduction(self.comm.rank + 1)
+
+    def exscan(self):
+        return self.reduction(self.comm.rank)
 
     def broadcast(self):
         expected = self.data(self.root, self.counts(1)[0])

@@ -114,6 +114,17 @@ def test_a_rank_that_sleeps_is_named(merge, transport, monkeypatch):
     assert [(each["sequence"], each["bytes"]) for each in details] == [(2, 1024)] * 3
 
 
+@pytest.mark.parametrize("name", ["scan", "exscan"])
+def test_rank_0_of_a_scan_waits_for_a_higher_rank(merge, name):
+    def body(comm):
+        if comm.rank == 1:
+            keep_waiting(0, name)
+        getattr(comm, name)(np.ones(4))
+
+    plait.spawn(body, 2)
+    assert_waited(merge(), 0, name, culprit=1)
+
+
 def test_a_broadcast_is_not_blamed_on_a_rank_that_came_after_its_end(folder, merge):
     plait.spawn(lambda comm: comm.broadcast(np.ones(4), 0), 3)
     # Whether a rank can be through so early depends on the plan, so the times are put in here.

@@ -2,6 +2,11 @@
 
 from collections.abc import Iterable
 
+from plait.plan.collective import COLLECTIVES, SCANNING
+
+# Those that another tool's schedule can be for. None of these tools has a scan.
+FOREIGN_COLLECTIVES = tuple(name for name in COLLECTIVES if name not in SCANNING)
+
 # HCCL's types, in the order of their numbers. Those of the 8-bit floats depend on the version.
 NUMBERED_TYPES = {
     "int8": 1,

@@ -50,6 +50,30 @@ class Operations:
         """Like `all_reduce` on the root. Elsewhere it changes nothing and returns None."""
 
     @fast_call
+    def scan(
+        self,
+        x: Any,
+        op: str = "sum",
+        *,
+        out: Any = None,
+        algorithm: Algorithm = None,
+        async_op: bool = False,
+    ) -> Any:
+        """Like `all_reduce`, over the ranks from 0 to this one. The op cannot be "avg"."""
+
+    @fast_call
+    def exscan(
+        self,
+        x: Any,
+        op: str = "sum",
+        *,
+        out: Any = None,
+        algorithm: Algorithm = None,
+        async_op: bool = False,
+    ) -> Any:
+        """Like `scan`, without this rank's `x`. On rank 0 it changes nothing and returns None."""
+
+    @fast_call
     def broadcast(
         self, x: Any, root: int, *, algorithm: Algorithm = None, async_op: bool = False
     ) -> Any:

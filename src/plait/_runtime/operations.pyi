@@ -186,6 +186,126 @@ class Operations:
         async_op: bool,
     ) -> _Out | Work[_Out | None] | None: ...
     @overload
+    def scan(
+        self,
+        x: _X,
+        op: str = "sum",
+        *,
+        out: None = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[False] = False,
+    ) -> _X: ...
+    @overload
+    def scan(
+        self,
+        x: _X,
+        op: str = "sum",
+        *,
+        out: None = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[True],
+    ) -> Work[_X]: ...
+    @overload
+    def scan(
+        self,
+        x: _Array | _Number,
+        op: str = "sum",
+        *,
+        out: _Out,
+        algorithm: _Algorithm = None,
+        async_op: Literal[False] = False,
+    ) -> _Out: ...
+    @overload
+    def scan(
+        self,
+        x: _Array | _Number,
+        op: str = "sum",
+        *,
+        out: _Out,
+        algorithm: _Algorithm = None,
+        async_op: Literal[True],
+    ) -> Work[_Out]: ...
+    @overload
+    def scan(
+        self,
+        x: _X,
+        op: str = "sum",
+        *,
+        out: None = None,
+        algorithm: _Algorithm = None,
+        async_op: bool,
+    ) -> _X | Work[_X]: ...
+    @overload
+    def scan(
+        self,
+        x: _Array | _Number,
+        op: str = "sum",
+        *,
+        out: _Out,
+        algorithm: _Algorithm = None,
+        async_op: bool,
+    ) -> _Out | Work[_Out]: ...
+    @overload
+    def exscan(
+        self,
+        x: _X,
+        op: str = "sum",
+        *,
+        out: None = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[False] = False,
+    ) -> _X | None: ...
+    @overload
+    def exscan(
+        self,
+        x: _X,
+        op: str = "sum",
+        *,
+        out: None = None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[True],
+    ) -> Work[_X | None]: ...
+    @overload
+    def exscan(
+        self,
+        x: _Array | _Number,
+        op: str = "sum",
+        *,
+        out: _Out | None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[False] = False,
+    ) -> _Out | None: ...
+    @overload
+    def exscan(
+        self,
+        x: _Array | _Number,
+        op: str = "sum",
+        *,
+        out: _Out | None,
+        algorithm: _Algorithm = None,
+        async_op: Literal[True],
+    ) -> Work[_Out | None]: ...
+    @overload
+    def exscan(
+        self,
+        x: _X,
+        op: str = "sum",
+        *,
+        out: None = None,
+        algorithm: _Algorithm = None,
+        async_op: bool,
+    ) -> _X | Work[_X | None] | None: ...
+    @overload
+    def exscan(
+        self,
+        x: _Array | _Number,
+        op: str = "sum",
+        *,
+        out: _Out | None,
+        algorithm: _Algorithm = None,
+        async_op: bool,
+    ) -> _Out | Work[_Out | None] | None: ...
+    @overload
     def broadcast(
         self, x: _X, root: int, *, algorithm: _Algorithm = None, async_op: Literal[False] = False
     ) -> _X: ...

@@ -47,7 +47,7 @@ def register(
         priority: The lower number is listed first, and wins if two modelled costs are equal.
         aliases: Other names for `name`, in all its collectives.
         family: Another algorithm's name, which means this one in these collectives.
-        in_rank_order: Every reduction of `name` is one task over all ranks, in rank order.
+        in_rank_order: Every reduction of `name` is one task over all its ranks, in rank order.
         pairwise: No block passes through a third rank, so only a pair needs to know its size.
     """
 

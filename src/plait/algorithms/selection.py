@@ -7,6 +7,7 @@ from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, PAIRWISE, build_
 from plait.algorithms.cost import Cost, cost_of
 from plait.algorithms.topology import Topology
 from plait.plan import Plan
+from plait.plan.collective import SCANNING
 
 # Below this, reading peers' arrays in place does not pay for its two barriers.
 DIRECT_BYTES = 8 << 10
@@ -54,6 +55,8 @@ class Selector:
         if collective in PAIRWISE:
             # The size is known only pair by pair, and without it the fewest steps win.
             return [PAIRWISE[collective][0]]
+        if collective in SCANNING and in_rank_order:
+            return ["mesh"]
         promising = self._promising(collective, block_bytes)
         if in_rank_order:
             promising = {name: promising[name] for name in IN_RANK_ORDER if name in promising}
@@ -74,6 +77,8 @@ class Selector:
         if collective == "barrier":
             logarithmic = {"dissemination": several, "tree": several, "hierarchical": levels}
             return {"mesh": few, "star": several and not spans_hosts, **logarithmic}
+        if collective in SCANNING:
+            return {"mesh": few, "doubling": several}
 
         by_block = collective in ("all_gather", "reduce_scatter")
         sliced = by_block or block_bytes >= SMALL_SLICE_BYTES * ranks

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from plait._formats.names import ELEMENT_BYTES, name_among
+from plait._formats.names import ELEMENT_BYTES, FOREIGN_COLLECTIVES, name_among
 from plait._formats.schedule import Claim
 from plait.ccu.launch_file import LaunchFile
 from plait.ccu.resources import Area
 from plait.errors import PlanError
-from plait.plan import COLLECTIVES, Buffer, Collective
+from plait.plan import Buffer, Collective
 from plait.plan.collective import CUSTOM, GATHERING, ROOTED, SCATTERING
 
 OPERATORS = ("sum", "max", "min")
@@ -26,7 +26,9 @@ class Computation(NamedTuple):
 
 def computation_of(launch: LaunchFile, claim: Claim, areas: list[dict[str, Area]]) -> Computation:
     dtype = _choice("dtype", launch.dtype, tuple(ELEMENT_BYTES))
-    name = _choice("collective", claim.collective or launch.collective, (*COLLECTIVES, CUSTOM))
+    name = _choice(
+        "collective", claim.collective or launch.collective, (*FOREIGN_COLLECTIVES, CUSTOM)
+    )
     ranks = len(areas)
     if name is None or name == CUSTOM:
         sizes = (own.get(kind, NO_AREA).size for kind in ("INPUT", "OUTPUT") for own in areas)

@@ -73,7 +73,9 @@ def provenance(plan: Plan) -> Provenance:
 
     tree = columns["tree"]
     source = np.select(
-        [tree < 0, tree < plan.ranks, columns["is_total"] == 1], [SPOILED, tree, TOTAL], PARTIAL
+        [tree < 0, tree < plan.ranks, columns["prefix"] == plan.ranks],
+        [SPOILED, tree, TOTAL],
+        PARTIAL,
     )
     held = Pieces(columns["rank"], columns["start"], columns["length"], source, columns["offset"])
     held = held.where(tree != UNWRITTEN)

@@ -13,7 +13,7 @@ from plait.check.faults import in_place_note
 from plait.check.report import finding, first_few, named_ranks
 from plait.check.walk import NO_TASK, UNKNOWN, UNWRITTEN, Result, WalkOutput
 from plait.plan import Buffer, Plan, Slice
-from plait.plan.collective import MAX_RANKS, Requirement
+from plait.plan.collective import MAX_RANKS, SCANNING, Requirement
 from plait.plan.finding import MAX_ALIKE, Finding
 from plait.plan.model import Column
 
@@ -101,16 +101,17 @@ def has_same_bits(plan: Plan, outcome: WalkOutput) -> bool:
 
 def _wrong_ranges(plan: Plan, outcome: WalkOutput) -> Iterator[WrongRange]:
     collective, ranks = plan.collective, plan.ranks
+    is_scan = collective.name in SCANNING
     bounds = np.searchsorted(_field(outcome, "rank"), np.arange(ranks + 1)).tolist()
     blocks, required, starts = range(0), list[Requirement](), list[int]()
     for rank in range(ranks):
         rows = outcome.results[bounds[rank] : bounds[rank + 1]].tolist()
-        # Ranks with the same blocks have the same requirements.
-        if rows and collective.blocks_in(rank, Buffer.OUTPUT) != blocks:
+        # Except in a scan, ranks with the same blocks have the same requirements.
+        if rows and (is_scan or collective.blocks_in(rank, Buffer.OUTPUT) != blocks):
             blocks = collective.blocks_in(rank, Buffer.OUTPUT)
             required = [block for block in collective.requirements(rank) if block.length]
             starts = [block.output_start for block in required]
-        for _, start, length, tree, offset, is_total, writer, is_current in rows:
+        for _, start, length, tree, offset, prefix, writer, is_current in rows:
             if tree == UNKNOWN or not (is_current or writer == NO_TASK):
                 continue  # Another finding explains it.
             tree = tree if is_current else UNWRITTEN
@@ -120,10 +121,13 @@ def _wrong_ranges(plan: Plan, outcome: WalkOutput) -> Iterator[WrongRange]:
                 if low >= high:
                     break
                 held, wanted = offset + low - start, input_start + low - block_start
-                has_ranks = tree == contributors[0] if len(contributors) == 1 else is_total
+                if len(contributors) == 1:
+                    has_ranks = tree == contributors[0]
+                else:
+                    has_ranks = contributors == range(prefix)
                 if held != wanted or not has_ranks:
                     held = wanted if tree == UNWRITTEN else held
-                    result = Result(rank, low, high - low, tree, held, is_total, writer, is_current)
+                    result = Result(rank, low, high - low, tree, held, prefix, writer, is_current)
                     yield WrongRange(result, contributors, wanted)
 
 
@@ -132,7 +136,9 @@ def _word(plan: Plan, outcome: WalkOutput, group: list[WrongRange]) -> Finding:
     wanted = _input(plan, contributors[0], input_start, result.length)
     if len(contributors) > 1:
         within_rank = wanted.removeprefix(f"rank {contributors[0]}").lstrip(", ")
-        wanted = f"the reduction of {within_rank} of all {len(contributors)} ranks"
+        is_total = len(contributors) == plan.ranks
+        whose = f"all {plan.ranks} ranks" if is_total else named_ranks(contributors)
+        wanted = f"the reduction of {within_rank} of {whose}"
     kind, problem = plan.terms.unwritten_output, "it is never written"
     if result.tree != UNWRITTEN:
         kind, problem = "wrong-result", _difference(plan, _leaves(plan, outcome, result), group[0])

@@ -63,7 +63,7 @@ class Result(NamedTuple):
     length: int
     tree: int
     offset: int  # the input unit of the tree's first leaf, at `start`
-    is_total: int  # the tree holds that unit of every rank, once each
+    prefix: int  # n if the tree holds just that unit of ranks 0 to n - 1, once each; else 0
     writer: int
     is_current: int  # it would hold the same if the output were separate
 

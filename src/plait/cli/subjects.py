@@ -79,12 +79,13 @@ def title(source: str, verdict: "Verdict") -> str:
 
 def _collective_named(text: str) -> str:
     from plait._formats.names import name_among
-    from plait.plan.collective import CUSTOM
+    from plait.plan.collective import COLLECTIVES, CUSTOM
     from plait.schedules.inference import CLAIMABLE
 
-    if name := name_among((*CLAIMABLE, CUSTOM), text):
+    allowed = dict.fromkeys((*COLLECTIVES, *CLAIMABLE, CUSTOM))
+    if name := name_among(allowed, text):
         return name
-    raise ArgumentError(f"collective is {text!r}; allowed: {', '.join(CLAIMABLE)}, {CUSTOM}")
+    raise ArgumentError(f"collective is {text!r}; allowed: {', '.join(allowed)}")
 
 
 def _places(level: str, text: str | None, ranks: int) -> list[int] | None:

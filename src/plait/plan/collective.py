@@ -1,9 +1,9 @@
 """What each collective must compute.
 
-The data of a collective is a set of *blocks*. all_reduce, reduce and broadcast have one, the whole
-vector. The gathers and scatters have one per rank. all_to_all has one per ordered pair, numbered
-`sender * ranks + receiver`. A buffer is a row of blocks, and a plan cuts every block into the same
-number of *chunks*, which are its units.
+The data of a collective is a set of *blocks*. all_reduce, reduce, broadcast and the scans have one,
+the whole vector. The gathers and scatters have one per rank. all_to_all has one per ordered pair,
+numbered `sender * ranks + receiver`. A buffer is a row of blocks, and a plan cuts every block into
+the same number of *chunks*, which are its units.
 """
 
 from dataclasses import dataclass
@@ -28,10 +28,13 @@ COLLECTIVES = (
     "scatter",
     "all_to_all",
     "barrier",
+    "scan",
+    "exscan",
 )
 CUSTOM = "custom"  # requires nothing of the output: only the other faults are looked for
 ROOTED = frozenset({"reduce", "broadcast", "gather", "scatter"})
-REDUCING = frozenset({"all_reduce", "reduce", "reduce_scatter"})
+SCANNING = frozenset({"scan", "exscan"})  # each rank gets the reduction of a prefix of the ranks
+REDUCING = SCANNING | {"all_reduce", "reduce", "reduce_scatter"}
 GATHERING = frozenset({"all_gather", "gather"})
 SCATTERING = frozenset({"reduce_scatter", "scatter"})
 JOINING = GATHERING | {"all_to_all"}  # the output is a block from each rank
@@ -149,6 +152,8 @@ class Collective:
             return range(int(is_input == (rank == self.root)))
         if name in ROOTED and rank != self.root and is_input == (name == "scatter"):
             return range(0)
+        if name == "exscan" and rank == 0 and not is_input:
+            return range(0)
         if name == "all_to_all":
             if is_input:
                 return range(rank * ranks, (rank + 1) * ranks)
@@ -206,6 +211,8 @@ class Collective:
         for block in self.blocks_in(rank, Buffer.OUTPUT):
             length = self.units(range(block, block + 1))
             contributors = self.contributors(block)
+            if self.name in SCANNING:
+                contributors = contributors[: rank + (self.name == "scan")]
             input_start = self.block_start(contributors[0], Buffer.INPUT, block)
             required.append(Requirement(start, length, contributors, input_start))
             start += length

@@ -10,7 +10,7 @@ from plait._formats.schedule import Claim
 from plait._formats.terms import FileTerms
 from plait.errors import PlanError
 from plait.plan import Buffer, Collective, Slice
-from plait.plan.collective import CUSTOM, JOINING, ROOTED, SPLITTING, Layout
+from plait.plan.collective import CUSTOM, JOINING, ROOTED, SCANNING, SPLITTING, Layout
 
 COLLECTIVES = {
     "allreduce": "all_reduce",
@@ -27,9 +27,9 @@ BUFFERS = {"i": Buffer.INPUT, "o": Buffer.OUTPUT, "s": Buffer.SCRATCH}
 def collective_of(document: Document, claim: Claim) -> Collective:
     """With a whole chunk as its unit."""
     name = claim.collective or COLLECTIVES.get(document.collective)
-    if name is None:
+    if name is None or name in SCANNING:
         raise PlanError(
-            f"the collective is {document.collective!r}; allowed: {', '.join(COLLECTIVES)}"
+            f"the collective is {name or document.collective!r}; allowed: {', '.join(COLLECTIVES)}"
         )
     gpus, ranks, chunks = document.gpus, len(document.gpus), document.chunks
     layout: Layout = "aliased" if document.inplace else "separate"

@@ -17,7 +17,7 @@ from plait.algorithms.topology import Topology
 from plait.check import check_plan, prove
 from plait.errors import ArgumentError, PlanError
 from plait.plan import Buffer, Plan
-from plait.plan.collective import REDUCING
+from plait.plan.collective import REDUCING, SCANNING
 from plait.plan.lowering import (
     one_stream_per_rank,
     only_writes_scratch,
@@ -73,6 +73,11 @@ class Planner:
 
     def select(self, query: Query) -> Selection:
         """A size class runs from a power of two, or a threshold of the tuned table, to the next."""
+        if query.averages and query.collective in SCANNING:
+            raise ArgumentError(
+                f"op is 'avg'; allowed for {query.collective}: any other. "
+                "For a running average, divide the sum by the number of ranks in it"
+            )
         size = query.block_bytes
         power = 1 << size.bit_length()
         edges = [power // 2, power, *self._policy.thresholds(query.collective)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plait._formats.names import FOREIGN_COLLECTIVES
 from plait._formats.schedule import Claim
 from plait.check.provenance import Provenance
 from plait.plan.collective import COLLECTIVES, REDUCING, ROOTED
@@ -18,7 +19,7 @@ from plait.schedules.inference.guesses import Fit, Guess, fit
 UNEVEN = ("all_gather", "reduce_scatter", "gather", "scatter", "all_to_all")
 SENDS = "send_recv"
 # With "_v", the user vouches for unequal blocks.
-CLAIMABLE = (*COLLECTIVES, *(f"{name}_v" for name in UNEVEN), SENDS)
+CLAIMABLE = (*FOREIGN_COLLECTIVES, *(f"{name}_v" for name in UNEVEN), SENDS)
 
 MAJORITY, LEAST_FIT = 1 / 2, 1 / 3
 
