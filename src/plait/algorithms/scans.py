@@ -38,9 +38,10 @@ def doubling(request: PlanRequest) -> Plan:
             receiver = rank.peer(distance)
             if receiver.rank > rank.rank:
                 messages[receiver] = pass_on(rank, terms[rank], receiver)
-                del terms[rank][1:]
             else:
                 rank.signal(receiver)
+                _add_up(rank, terms[rank])  # while it waits anyway
+            del terms[rank][1:]
         for rank in plan.ranks:
             if rank in messages:
                 terms[rank].insert(0, rank.receive(messages[rank]))
@@ -59,6 +60,10 @@ def _pass_on_inclusive(rank: Stream, terms: list[Slice], receiver: Stream) -> Me
 
 def _pass_on_exclusive(rank: Stream, terms: list[Slice], receiver: Stream) -> Message:
     """Leave the sum of the terms in the first, and send it with the rank's own vector added."""
+    _add_up(rank, terms)
+    return rank.send(*terms[:1], rank.input, to=receiver)
+
+
+def _add_up(rank: Stream, terms: list[Slice]) -> None:
     if len(terms) > 1:
         rank.reduce(terms, terms[0])
-    return rank.send(*terms[:1], rank.input, to=receiver)
