@@ -50,3 +50,6 @@ nanobind_add_module(_core NOMINSIZE
   csrc/python/work.cpp)
 target_link_libraries(_core PRIVATE plait_core Python::NumPy)
 install(TARGETS _core LIBRARY DESTINATION plait)
+if(SKBUILD)
+  install(FILES src/plait_replace.pth DESTINATION .)
+endif()

@@ -1,4 +1,4 @@
-"""Registers Plait with torch.distributed. PyTorch calls this at the end of `import torch`.
+"""Where other libraries find Plait. PyTorch calls `register` at the end of `import torch`.
 
 It stands outside the `plait` package, so that a program that never uses Plait never imports it.
 """
@@ -6,6 +6,16 @@ It stands outside the `plait` package, so that a program that never uses Plait n
 import os
 import sys
 from typing import Any
+
+REPLACEABLE = ("gloo", "mpi4py")
+
+
+def replaced() -> list[str]:
+    """The libraries that PLAIT_REPLACE names."""
+    names = os.environ.get("PLAIT_REPLACE", "").lower().replace(",", " ").replace(";", " ").split()
+    if unknown := [name for name in names if name not in REPLACEABLE]:
+        raise ValueError(f"PLAIT_REPLACE names {unknown[0]!r}; allowed: {', '.join(REPLACEABLE)}")
+    return names
 
 
 def register() -> None:
@@ -16,7 +26,7 @@ def register() -> None:
     dist.Backend.register_backend("plait", _create, devices=["cpu"])
     # A group keeps one backend of each type, so as CUSTOM it would be confused with another.
     dist.Backend.backend_type_map["plait"] = dist.ProcessGroup.BackendType.UNDEFINED
-    if os.environ.get("PLAIT_REPLACE", "").strip():
+    if "gloo" in replaced():
         from _plait_autoload import replacement
 
         replacement.install()

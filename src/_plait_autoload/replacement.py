@@ -5,8 +5,6 @@ and the name that was asked for is put back afterwards.
 """
 
 import inspect
-import os
-import re
 import sys
 from collections.abc import Callable
 from functools import cache, wraps
@@ -15,7 +13,6 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-REPLACEABLE = ("gloo",)
 MAKER = "_new_process_group_helper"
 
 c10d: Any = dist.distributed_c10d
@@ -23,11 +20,6 @@ asked: str | None = None  # by the group that is being made in Gloo's place
 
 
 def install() -> None:
-    names = re.findall(r"[^,;\s]+", os.environ["PLAIT_REPLACE"].lower())
-    if unknown := [name for name in names if name not in REPLACEABLE]:
-        raise ValueError(f"PLAIT_REPLACE names {unknown[0]!r}; allowed: {', '.join(REPLACEABLE)}")
-    if "gloo" not in names:
-        return
     original = getattr(c10d, MAKER, None)
     if original is None or "backend" not in inspect.signature(original).parameters:
         raise _cannot_replace()

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from plait._launch.launcher import Exit
 
 RANK_PREFIX = re.compile(rb"^\[rank\d+\]: ")  # PyTorch puts it before each line of a traceback.
+ABORT = re.compile(rb"plait: rank \d+ aborts the job with code (\d+): ")  # see _mpi/errors.py
 LINE_BYTES = 2000
 STALE_SECONDS = 5.0  # What a rank printed longer than this before the first failure, it survived.
 
@@ -26,6 +27,7 @@ class Evidence:
     exception: str = ""
     exception_time: float = 0  # Both times are 0 if it never happened.
     lost_peer_time: float = 0
+    abort_status: int | None = None
 
     def forget_before(self, moment: float) -> None:
         if self.exception_time < moment:
@@ -40,6 +42,8 @@ class Evidence:
             line = RANK_PREFIX.sub(b"", line[:LINE_BYTES])
             if line.startswith(b" "):  # Quoted source, which may name any error.
                 continue
+            if abort := ABORT.search(line):
+                self.abort_status = int(abort[1])
             if b"PeerLostError" in line:
                 self.lost_peer_time = time.monotonic()
             if self.in_traceback:
@@ -53,10 +57,13 @@ class RootCause:
 
     def __init__(self) -> None:
         self._evidence: dict[int, Evidence] = defaultdict(Evidence)
+        self.abort_status: int | None = None  # that the first rank to abort the job has asked for
 
     def listen(self, rank: int, stream: int, data: bytes) -> None:
         if stream == 2:
             self._evidence[rank].read(data)
+            if self.abort_status is None:
+                self.abort_status = self._evidence[rank].abort_status
 
     def culprit(self, exits: Sequence[Exit]) -> Exit | None:
         """The earliest failure that does not follow from another; None if nothing failed."""
@@ -84,6 +91,12 @@ class RootCause:
     def _order(self, end: Exit) -> tuple[int, float]:
         evidence = self._evidence[end.rank]
         lost_peer = bool(evidence.lost_peer_time)
+        if (
+            self.abort_status is not None
+            and evidence.abort_status is None
+            and not self._raised(end)
+        ):
+            return 2, end.time  # It has only followed.
         if self._raised(end):
             return lost_peer, min(end.time, evidence.exception_time)
         return 2 if end.stopped else lost_peer, end.time

@@ -46,7 +46,9 @@ class Collectives(Attributed):
     def Igather(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Request:
         return started(self._state.gather(sendbuf, recvbuf, root, EQUAL, True))
 
-    def Gather_init(self, sendbuf: Any, recvbuf: Any, root: int = 0, info: Info = INFO_NULL) -> Prequest:
+    def Gather_init(
+        self, sendbuf: Any, recvbuf: Any, root: int = 0, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(self._state.gather, sendbuf, recvbuf, root, EQUAL, True)
 
     def Gatherv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
@@ -55,7 +57,9 @@ class Collectives(Attributed):
     def Igatherv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Request:
         return started(self._state.gather(sendbuf, recvbuf, root, V, True))
 
-    def Gatherv_init(self, sendbuf: Any, recvbuf: Any, root: int = 0, info: Info = INFO_NULL) -> Prequest:
+    def Gatherv_init(
+        self, sendbuf: Any, recvbuf: Any, root: int = 0, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(self._state.gather, sendbuf, recvbuf, root, V, True)
 
     def Scatter(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
@@ -64,7 +68,9 @@ class Collectives(Attributed):
     def Iscatter(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Request:
         return started(self._state.scatter(sendbuf, recvbuf, root, EQUAL, True))
 
-    def Scatter_init(self, sendbuf: Any, recvbuf: Any, root: int = 0, info: Info = INFO_NULL) -> Prequest:
+    def Scatter_init(
+        self, sendbuf: Any, recvbuf: Any, root: int = 0, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(self._state.scatter, sendbuf, recvbuf, root, EQUAL, True)
 
     def Scatterv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
@@ -73,7 +79,9 @@ class Collectives(Attributed):
     def Iscatterv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Request:
         return started(self._state.scatter(sendbuf, recvbuf, root, V, True))
 
-    def Scatterv_init(self, sendbuf: Any, recvbuf: Any, root: int = 0, info: Info = INFO_NULL) -> Prequest:
+    def Scatterv_init(
+        self, sendbuf: Any, recvbuf: Any, root: int = 0, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(self._state.scatter, sendbuf, recvbuf, root, V, True)
 
     def Allgather(self, sendbuf: Any, recvbuf: Any) -> None:
@@ -127,7 +135,9 @@ class Collectives(Attributed):
     def Ireduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> Request:
         return started(self._state.reduce(sendbuf, recvbuf, op, root, True))
 
-    def Reduce_init(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0, info: Info = INFO_NULL) -> Prequest:
+    def Reduce_init(
+        self, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(self._state.reduce, sendbuf, recvbuf, op, root, True)
 
     def Allreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
@@ -136,7 +146,9 @@ class Collectives(Attributed):
     def Iallreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
         return started(self._state.all_reduce(sendbuf, recvbuf, op, True))
 
-    def Allreduce_init(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, info: Info = INFO_NULL) -> Prequest:
+    def Allreduce_init(
+        self, sendbuf: Any, recvbuf: Any, op: Op = SUM, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(self._state.all_reduce, sendbuf, recvbuf, op, True)
 
     def Reduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
@@ -145,17 +157,41 @@ class Collectives(Attributed):
     def Ireduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
         return started(self._state.reduce_scatter(sendbuf, recvbuf, None, op, True))
 
-    def Reduce_scatter_block_init(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, info: Info = INFO_NULL) -> Prequest:
+    def Reduce_scatter_block_init(
+        self, sendbuf: Any, recvbuf: Any, op: Op = SUM, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(self._state.reduce_scatter, sendbuf, recvbuf, None, op, True)
 
-    def Reduce_scatter(self, sendbuf: Any, recvbuf: Any, recvcounts: Counts = None, op: Op = SUM) -> None:
+    def Reduce_scatter(
+        self, sendbuf: Any, recvbuf: Any, recvcounts: Counts = None, op: Op = SUM
+    ) -> None:
         self._state.reduce_scatter(sendbuf, recvbuf, self._counts(recvbuf, recvcounts), op, False)
 
-    def Ireduce_scatter(self, sendbuf: Any, recvbuf: Any, recvcounts: Counts = None, op: Op = SUM) -> Request:
-        return started(self._state.reduce_scatter(sendbuf, recvbuf, self._counts(recvbuf, recvcounts), op, True))
+    def Ireduce_scatter(
+        self, sendbuf: Any, recvbuf: Any, recvcounts: Counts = None, op: Op = SUM
+    ) -> Request:
+        return started(
+            self._state.reduce_scatter(
+                sendbuf, recvbuf, self._counts(recvbuf, recvcounts), op, True
+            )
+        )
 
-    def Reduce_scatter_init(self, sendbuf: Any, recvbuf: Any, recvcounts: Counts = None, op: Op = SUM, info: Info = INFO_NULL) -> Prequest:
-        return persistent(self._state.reduce_scatter, sendbuf, recvbuf, self._counts(recvbuf, recvcounts), op, True)
+    def Reduce_scatter_init(
+        self,
+        sendbuf: Any,
+        recvbuf: Any,
+        recvcounts: Counts = None,
+        op: Op = SUM,
+        info: Info = INFO_NULL,
+    ) -> Prequest:
+        return persistent(
+            self._state.reduce_scatter,
+            sendbuf,
+            recvbuf,
+            self._counts(recvbuf, recvcounts),
+            op,
+            True,
+        )
 
     def _counts(self, recvbuf: Any, recvcounts: Counts) -> Sequence[int]:
         if recvcounts is not None:
@@ -199,7 +235,9 @@ class Scans(Attributed):
     def Iscan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
         return started(self._state.scan(sendbuf, recvbuf, op, False, True))
 
-    def Scan_init(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, info: Info = INFO_NULL) -> Prequest:
+    def Scan_init(
+        self, sendbuf: Any, recvbuf: Any, op: Op = SUM, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(self._state.scan, sendbuf, recvbuf, op, False, True)
 
     def Exscan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
@@ -208,7 +246,9 @@ class Scans(Attributed):
     def Iexscan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
         return started(self._state.scan(sendbuf, recvbuf, op, True, True))
 
-    def Exscan_init(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, info: Info = INFO_NULL) -> Prequest:
+    def Exscan_init(
+        self, sendbuf: Any, recvbuf: Any, op: Op = SUM, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(self._state.scan, sendbuf, recvbuf, op, True, True)
 
     def scan(self, sendobj: Any, op: Combine = SUM) -> Any:

@@ -123,7 +123,9 @@ class Comm(PointToPoint, Collectives, error_class=ERR_COMM):
             constants.COMM_TYPE_HW_UNGUIDED: topology.spans_hosts,
         }.get(split_type)
         if by_host is None:
-            raise MpiException(ERR_ARG, f"split_type is {split_type}; allowed: a COMM_TYPE_ constant")
+            raise MpiException(
+                ERR_ARG, f"split_type is {split_type}; allowed: a COMM_TYPE_ constant"
+            )
         if by_host and info:
             info[RESOURCE] = SHARED_MEMORY
         return self._split(topology.hosts[communicator.rank] if by_host else None, index(key))
@@ -197,7 +199,9 @@ class Comm(PointToPoint, Collectives, error_class=ERR_COMM):
 
 def _handle_of(state: CommState) -> Comm:
     topology = state.topology
-    return Comm._classes[topology.kind if topology else "inter" if state.is_inter else "intra"]._of(state)
+    return Comm._classes[topology.kind if topology else "inter" if state.is_inter else "intra"]._of(
+        state
+    )
 
 
 CommState.handle_of = _handle_of

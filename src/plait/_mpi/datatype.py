@@ -20,7 +20,8 @@ from plait._mpi.type_state import Recipe, TypeState
 Numbers = Sequence[int]
 
 _TYPE_CLASSES = {
-    getattr(constants, f"TYPECLASS_{name}"): name for name in ("INTEGER", "REAL", "COMPLEX", "LOGICAL")
+    getattr(constants, f"TYPECLASS_{name}"): name
+    for name in ("INTEGER", "REAL", "COMPLEX", "LOGICAL")
 }
 _EXTERNAL = "the external32 representation"
 
@@ -288,6 +289,7 @@ def _room(memory: Any, position: int, nbytes: int) -> buffer:
     whole = buffer(memory)
     if not 0 <= position <= len(whole) - nbytes:
         raise MpiException(
-            ERR_TRUNCATE, f"{nbytes} bytes from position {position} on leave a buffer of {len(whole)}"
+            ERR_TRUNCATE,
+            f"{nbytes} bytes from position {position} on leave a buffer of {len(whole)}",
         )
     return whole[position : position + nbytes]  # type: ignore[no-any-return]

@@ -94,7 +94,7 @@ def Finalize() -> None:
 
 def _at_exit(finalizes: bool) -> None:
     if _job.pid != os.getpid() or _job.is_finalized:
-        return
+        return None
     if _job.abort_status:
         COMM_WORLD.Abort(_job.abort_status)
     # The program may have replaced the hook below.
@@ -120,7 +120,9 @@ def _is_fatal() -> bool:
 def _abort_on_uncaught_exception() -> None:
     show = sys.excepthook
 
-    def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    def hook(
+        kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+    ) -> None:
         show(kind, error, traceback)
         if _job.pid == os.getpid() and error is vars(sys).get("last_value") and _is_fatal():
             _fail(error)

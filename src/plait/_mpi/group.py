@@ -5,7 +5,6 @@ from functools import cached_property
 from operator import index
 from typing import Self
 
-
 from plait._mpi.constants import IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL
 from plait._mpi.error_classes import ERR_ARG, ERR_GROUP, ERR_RANK
 from plait._mpi.errors import MpiException, refusing

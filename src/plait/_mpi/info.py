@@ -23,7 +23,9 @@ class Info(Handle, error_class=ERR_INFO):
 
     @classmethod
     def Create_env(cls, args: Sequence[str] | None = None) -> Self:
-        given = zip(("command", "argv"), (*args[:1], " ".join(args[1:])), strict=False) if args else ()
+        given = (
+            zip(("command", "argv"), (*args[:1], " ".join(args[1:])), strict=False) if args else ()
+        )
         return cls.Create({**INFO_ENV, **{key: text[:MAX_INFO_VAL] for key, text in given}})
 
     def Dup(self) -> Self:

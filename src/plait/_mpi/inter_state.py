@@ -101,7 +101,9 @@ class InterState(CommState):
     def all_reduce(self, sendbuf: Any, recvbuf: Any, op: Op, is_async: bool) -> Any:
         return self._reduce(sendbuf, None, self._all, recvbuf, self._all, op, is_async)
 
-    def reduce_scatter(self, sendbuf: Any, recvbuf: Any, counts: Any, op: Op, is_async: bool) -> Any:
+    def reduce_scatter(
+        self, sendbuf: Any, recvbuf: Any, counts: Any, op: Op, is_async: bool
+    ) -> Any:
         # A rank must first learn how the other group divides the result.
         memory, _, datatype = settled(sendbuf, False)
         _, wanted = self.of_both_groups(_core.mpi_read(recvbuf, True)[1])
@@ -109,7 +111,14 @@ class InterState(CommState):
         return self._reduce(slices, V, self._all, recvbuf, self._all, op, is_async)
 
     def _reduce(
-        self, sendbuf: Any, form: int | None, to: Edges, recvbuf: Any, of: Edges, op: Op, is_async: bool
+        self,
+        sendbuf: Any,
+        form: int | None,
+        to: Edges,
+        recvbuf: Any,
+        of: Edges,
+        op: Op,
+        is_async: bool,
     ) -> Any:
         if not of:
             return self.exchange(sendbuf, form, to, None, None, (), is_async)

@@ -21,7 +21,9 @@ class NeighborCollectives(Attributed):
     def Ineighbor_allgather(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(_exchange(self._state, sendbuf, None, recvbuf, EQUAL, True))
 
-    def Neighbor_allgather_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
+    def Neighbor_allgather_init(
+        self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(_exchange, self._state, sendbuf, None, recvbuf, EQUAL, True)
 
     def Neighbor_allgatherv(self, sendbuf: Any, recvbuf: Any) -> None:
@@ -30,7 +32,9 @@ class NeighborCollectives(Attributed):
     def Ineighbor_allgatherv(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(_exchange(self._state, sendbuf, None, recvbuf, V, True))
 
-    def Neighbor_allgatherv_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
+    def Neighbor_allgatherv_init(
+        self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(_exchange, self._state, sendbuf, None, recvbuf, V, True)
 
     def Neighbor_alltoall(self, sendbuf: Any, recvbuf: Any) -> None:
@@ -39,7 +43,9 @@ class NeighborCollectives(Attributed):
     def Ineighbor_alltoall(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(_exchange(self._state, sendbuf, EQUAL, recvbuf, EQUAL, True))
 
-    def Neighbor_alltoall_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
+    def Neighbor_alltoall_init(
+        self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(_exchange, self._state, sendbuf, EQUAL, recvbuf, EQUAL, True)
 
     def Neighbor_alltoallv(self, sendbuf: Any, recvbuf: Any) -> None:
@@ -48,7 +54,9 @@ class NeighborCollectives(Attributed):
     def Ineighbor_alltoallv(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(_exchange(self._state, sendbuf, V, recvbuf, V, True))
 
-    def Neighbor_alltoallv_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
+    def Neighbor_alltoallv_init(
+        self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(_exchange, self._state, sendbuf, V, recvbuf, V, True)
 
     def Neighbor_alltoallw(self, sendbuf: Any, recvbuf: Any) -> None:
@@ -57,22 +65,41 @@ class NeighborCollectives(Attributed):
     def Ineighbor_alltoallw(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(_exchange(self._state, sendbuf, W, recvbuf, W, True))
 
-    def Neighbor_alltoallw_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
+    def Neighbor_alltoallw_init(
+        self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL
+    ) -> Prequest:
         return persistent(_exchange, self._state, sendbuf, W, recvbuf, W, True)
 
     def neighbor_allgather(self, sendobj: Any) -> list[Any]:
-        return NeighborCollectives.neighbor_alltoall(self, [sendobj] * len(self._live().topology.out_edges))
+        return NeighborCollectives.neighbor_alltoall(
+            self, [sendobj] * len(self._live().topology.out_edges)
+        )
 
     def neighbor_alltoall(self, sendobj: Any) -> list[Any]:
         state, objects = self._live(), list(sendobj)
         edges = state.topology.out_edges
         if len(objects) != len(edges):
             raise ValueError(f"expecting {len(edges)} items, got {len(objects)}")
-        sends = [started(state.send_object(obj, peer, tag, STANDARD, True, COLLECTIVE)) for obj, (peer, tag) in zip(objects, edges, strict=True)]
-        receives = [started(state.receive_object(peer, tag, None, True, COLLECTIVE)) for peer, tag in state.topology.in_edges]
+        sends = [
+            started(state.send_object(obj, peer, tag, STANDARD, True, COLLECTIVE))
+            for obj, (peer, tag) in zip(objects, edges, strict=True)
+        ]
+        receives = [
+            started(state.receive_object(peer, tag, None, True, COLLECTIVE))
+            for peer, tag in state.topology.in_edges
+        ]
         return Request.waitall(receives + sends)[: len(receives)]
 
 
-def _exchange(state: CommState, sendbuf: Any, send_form: int | None, recvbuf: Any, recv_form: int, is_async: bool) -> Any:
+def _exchange(
+    state: CommState,
+    sendbuf: Any,
+    send_form: int | None,
+    recvbuf: Any,
+    recv_form: int,
+    is_async: bool,
+) -> Any:
     topology = state.topology or state.require_open()
-    return state.exchange(sendbuf, send_form, topology.out_edges, recvbuf, recv_form, topology.in_edges, is_async)
+    return state.exchange(
+        sendbuf, send_form, topology.out_edges, recvbuf, recv_form, topology.in_edges, is_async
+    )

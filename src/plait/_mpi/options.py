@@ -26,5 +26,7 @@ def option(name: str) -> Any:
     if value in choices:
         return value
     allowed = ", ".join(map(repr, choices))
-    warnings.warn(f"mpi4py.rc.{name} is {value!r}; allowed: {allowed}", RuntimeWarning, stacklevel=2)
+    warnings.warn(
+        f"mpi4py.rc.{name} is {value!r}; allowed: {allowed}", RuntimeWarning, stacklevel=2
+    )
     return choices[0]

@@ -34,7 +34,9 @@ class Pending:
 class Chained(Pending):
     """Works, and something that is left to do on the thread that finds them done."""
 
-    def __init__(self, works: Sequence[Work[Any]], then: Callable[[], object] | None = None) -> None:
+    def __init__(
+        self, works: Sequence[Work[Any]], then: Callable[[], object] | None = None
+    ) -> None:
         self.works, self._then = works, then
 
     def wait(self) -> None:

@@ -63,7 +63,9 @@ class PointToPoint(Attributed):
     def Iflush_buffer(self) -> Request:
         return buffered.own_outbox(self._live()).flush()
 
-    def Recv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> None:
+    def Recv(
+        self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> None:
         self._state.receive(buf, source, tag, status, False, USER)
 
     def Irecv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
@@ -72,28 +74,72 @@ class PointToPoint(Attributed):
     def Recv_init(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Prequest:
         return persistent(self._state.receive, buf, source, tag, None, True, USER)
 
-    def Sendrecv(self, sendbuf: Any, dest: int, sendtag: int = 0, recvbuf: Any = None, source: int = ANY_SOURCE, recvtag: int = ANY_TAG, status: Status | None = None) -> None:
+    def Sendrecv(
+        self,
+        sendbuf: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: Any = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> None:
         self._state.send_receive(sendbuf, dest, sendtag, recvbuf, source, recvtag, status, False)
 
-    def Isendrecv(self, sendbuf: Any, dest: int, sendtag: int = 0, recvbuf: Any = None, source: int = ANY_SOURCE, recvtag: int = ANY_TAG) -> Request:
-        return started(self._state.send_receive(sendbuf, dest, sendtag, recvbuf, source, recvtag, None, True))
+    def Isendrecv(
+        self,
+        sendbuf: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: Any = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+    ) -> Request:
+        return started(
+            self._state.send_receive(sendbuf, dest, sendtag, recvbuf, source, recvtag, None, True)
+        )
 
-    def Sendrecv_replace(self, buf: Any, dest: int, sendtag: int = 0, source: int = ANY_SOURCE, recvtag: int = ANY_TAG, status: Status | None = None) -> None:
+    def Sendrecv_replace(
+        self,
+        buf: Any,
+        dest: int,
+        sendtag: int = 0,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> None:
         self._state.send_receive(buf, dest, sendtag, buf, source, recvtag, status, False)
 
-    def Isendrecv_replace(self, buf: Any, dest: int, sendtag: int = 0, source: int = ANY_SOURCE, recvtag: int = ANY_TAG) -> Request:
-        return started(self._state.send_receive(buf, dest, sendtag, buf, source, recvtag, None, True))
+    def Isendrecv_replace(
+        self,
+        buf: Any,
+        dest: int,
+        sendtag: int = 0,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+    ) -> Request:
+        return started(
+            self._state.send_receive(buf, dest, sendtag, buf, source, recvtag, None, True)
+        )
 
-    def Probe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> bool:
+    def Probe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> bool:
         return probe(self, source, tag, status, blocks=True) is not None
 
-    def Iprobe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> bool:
+    def Iprobe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> bool:
         return probe(self, source, tag, status, blocks=False) is not None
 
-    def Mprobe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Message:
+    def Mprobe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> Message:
         return Message.Probe(self, source, tag, status)
 
-    def Improbe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Message | None:
+    def Improbe(
+        self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> Message | None:
         return Message.Iprobe(self, source, tag, status)
 
     probe, iprobe, mprobe, improbe = Probe, Iprobe, Mprobe, Improbe
@@ -120,7 +166,13 @@ class PointToPoint(Attributed):
         work = self._state.send_object(obj, dest, tag, BUFFERED, True, USER)
         return started(buffered.send_later(self._state, work))
 
-    def recv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Any:
+    def recv(
+        self,
+        buf: Any = None,
+        source: int = ANY_SOURCE,
+        tag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> Any:
         if buf is not None:
             warnings.warn("recv() does not use `buf`; leave it out", UserWarning, stacklevel=2)
         return self._state.receive_object(source, tag, status, False, USER)
@@ -129,7 +181,16 @@ class PointToPoint(Attributed):
         """An object of any size is received, whatever `buf` is."""
         return started(self._state.receive_object(source, tag, None, True, USER))
 
-    def sendrecv(self, sendobj: Any, dest: int, sendtag: int = 0, recvbuf: Any = None, source: int = ANY_SOURCE, recvtag: int = ANY_TAG, status: Status | None = None) -> Any:
+    def sendrecv(
+        self,
+        sendobj: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: Any = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> Any:
         state = self._state
         sending = started(state.send_object(sendobj, dest, sendtag, STANDARD, True, USER))
         received = state.receive_object(source, recvtag, status, False, USER)

@@ -83,7 +83,9 @@ class Request(Handle, error_class=ERR_REQUEST):
         return _poll_all(requests, statuses) and Request.Waitall(requests, statuses)
 
     @classmethod
-    def testall(cls, requests: Requests, statuses: Statuses = None) -> tuple[bool, list[Any] | None]:
+    def testall(
+        cls, requests: Requests, statuses: Statuses = None
+    ) -> tuple[bool, list[Any] | None]:
         is_done = _poll_all(requests, statuses)
         return is_done, Request.waitall(requests, statuses) if is_done else None
 

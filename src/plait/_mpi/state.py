@@ -55,7 +55,11 @@ class CommState(_core.MpiContext):
         endpoint = communicator._endpoint
         endpoint.watchdog.follows_mpi = True
         self.communicator, self.generation = communicator, generation
-        self.rank, self.size, self.members = endpoint.rank, endpoint.size, endpoint.lineage.world_ranks
+        self.rank, self.size, self.members = (
+            endpoint.rank,
+            endpoint.size,
+            endpoint.lineage.world_ranks,
+        )
         self.attach(communicator, endpoint.engine, generation, *self._peers())
         if not generation:
             abort.communicators.add(communicator)
@@ -112,6 +116,9 @@ class CommState(_core.MpiContext):
             self.spare = None
             return twin.open(spare[1], spare[2] + 1)
         return twin.open(self.split_communicator(0, 0))
+
+    def counts_of_group(self, own: int) -> list[int]:
+        return self.all_gather_object(own)
 
     def split(self, color: int | None, key: int) -> "CommState":
         return self.child(self.split_communicator(color, key))

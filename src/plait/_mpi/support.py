@@ -32,7 +32,14 @@ def error_named(error_class: str, text: str) -> MpiException:
 
 
 def judge_message(
-    sender: int, rank: int, tag: int, sent: int, signature: str, state: TypeState, room: int, must_fill: bool
+    sender: int,
+    rank: int,
+    tag: int,
+    sent: int,
+    signature: str,
+    state: TypeState,
+    room: int,
+    must_fill: bool,
 ) -> None:
     """Raise, unless the message is the start of what its receive describes."""
     code = ERR_TRUNCATE if sent > room else ERR_COUNT if must_fill and sent < room else ERR_TYPE

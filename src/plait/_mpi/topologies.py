@@ -29,7 +29,9 @@ class Topology:
 
     def _take_ranks(self, size: int, comm: CommState) -> None:
         if size > comm.size:
-            raise MpiException(ERR_ARG, f"the topology needs {size} ranks, and there are {comm.size}")
+            raise MpiException(
+                ERR_ARG, f"the topology needs {size} ranks, and there are {comm.size}"
+            )
         self.size = size
 
 
@@ -118,7 +120,10 @@ class DistGraph(Topology):
             [(self.require_rank(rank), 0) for rank in (() if ranks is None else ranks)]
             for ranks in (sources, destinations)
         )
-        weights = _weights(in_weights, len(self.in_edges)), _weights(out_weights, len(self.out_edges))
+        weights = (
+            _weights(in_weights, len(self.in_edges)),
+            _weights(out_weights, len(self.out_edges)),
+        )
         self.weights = None if weights == (None, None) else (weights[0] or [], weights[1] or [])
 
 

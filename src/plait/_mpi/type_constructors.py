@@ -64,7 +64,9 @@ def resized(base: TypeState, lb: int, extent: int) -> Shape:
     return with_bounds(dup(base), lb, extent)
 
 
-def subarray(base: TypeState, sizes: Numbers, subsizes: Numbers, starts: Numbers, order: int) -> Shape:
+def subarray(
+    base: TypeState, sizes: Numbers, subsizes: Numbers, starts: Numbers, order: int
+) -> Shape:
     _require_lengths(sizes=sizes, subsizes=subsizes, starts=starts)
     axes = []
     for size, length, start in zip(sizes, subsizes, starts, strict=True):

@@ -77,7 +77,10 @@ class TypeState(_core.MpiDatatype):
                 whole = min(count, nbytes // part.size)
                 if whole:
                     basics.update({name: whole * n for name, n in part.shape.basics.items()})
-                elements, nbytes = elements + whole * part.shape.elements, nbytes - whole * part.size
+                elements, nbytes = (
+                    elements + whole * part.shape.elements,
+                    nbytes - whole * part.size,
+                )
                 if whole < count:
                     break
             parts = part.shape.parts
@@ -90,7 +93,10 @@ class TypeState(_core.MpiDatatype):
         while elements and parts:
             for count, part in parts:
                 whole = min(count, elements // part.shape.elements)
-                elements, nbytes = elements - whole * part.shape.elements, nbytes + whole * part.size
+                elements, nbytes = (
+                    elements - whole * part.shape.elements,
+                    nbytes + whole * part.size,
+                )
                 if whole < count:
                     break
             parts = part.shape.parts
@@ -130,7 +136,9 @@ def combine(all_rows: Sequence[Rows], is_aligned: bool = False) -> Shape:
         if not total:
             continue
         firsts = [offset for offset, count in zip(offsets, counts, strict=True) if count]
-        lasts = [at + (count - 1) * stride for at, count in zip(offsets, counts, strict=True) if count]
+        lasts = [
+            at + (count - 1) * stride for at, count in zip(offsets, counts, strict=True) if count
+        ]
         low, high = min(min(firsts), min(lasts)), max(max(firsts), max(lasts))
         size += total * shape.size
         if max(size, -low, high, abs(stride), total) > MAX_BYTES:
@@ -151,7 +159,9 @@ def combine(all_rows: Sequence[Rows], is_aligned: bool = False) -> Shape:
         ub += -(ub - lb) % alignment
     elements = sum(count * item.shape.elements for count, item in parts)
     spans = (lb, ub), _outermost(true_bounds)
-    return Shape(type_map, size, basics, elements, parts, *spans, bool(bounds[True]), alignment, depth)
+    return Shape(
+        type_map, size, basics, elements, parts, *spans, bool(bounds[True]), alignment, depth
+    )
 
 
 def _outermost(pairs: list[int]) -> tuple[int, int]:

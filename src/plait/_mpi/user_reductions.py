@@ -64,7 +64,11 @@ def reduce_with_function(
             address, count, state = _core.mpi_read(source, False, size)
         operands, work = _transpose(comm, source, address, state, detail or [count] * size)
         blocks = size
-    elif not is_async and kind in ("reduce", "all_reduce") and size * count * state.size > MOST_GATHERED_BYTES:
+    elif (
+        not is_async
+        and kind in ("reduce", "all_reduce")
+        and size * count * state.size > MOST_GATHERED_BYTES
+    ):
         counts = [count // size + (each < count % size) for each in range(size)]
         operands, work = _transpose(comm, source, address, state, counts)
         started(work).Wait()

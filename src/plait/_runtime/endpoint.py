@@ -16,7 +16,8 @@ from plait._runtime.bootstrap.peer_table import Listeners, PeerTable
 from plait._runtime.bootstrap.rendezvous import Payload, Rendezvous
 from plait._runtime.health.lateness import Lateness
 from plait._runtime.health.peers import Peers
-from plait._runtime.health.watchdog import Watchdog
+from plait._runtime.health.status import State
+from plait._runtime.health.watchdog import Watchdog, first_failure
 from plait._runtime.hooks import ClosedHooks, EngineHooks
 from plait._runtime.lineage import Lineage
 from plait._runtime.process import PeerProcess
@@ -78,7 +79,7 @@ class Endpoint:
         lateness = Lateness(self._process, rank, self._peers.connect)
         self.watchdog = Watchdog(engine, rank, self._peers, lateness, settings.timeout)
         with _telling_peers(rank, engine.stop):
-            self._process.serve(self.size)
+            self._process.serve(self.size, self.peer_table.topology.crowding > 1)
             if settings.log == "info":
                 from plait._runtime.call_log import CallLog
 
@@ -183,15 +184,51 @@ class Endpoint:
             return
         try:
             self.engine.announce_closing()
-            for work in self.engine.works():
-                if work._must_finish and not self.engine.stopped:
-                    self._peers.publish()
-                    work.wait()
+            self.flush()
             self._await_delivery()
         finally:
             self._release()
         if self.engine.has_lost_work and not self.engine.has_raised:
             raise self.watchdog.error()
+
+    def flush(self) -> None:
+        """Wait for the pending work that peers need."""
+        for work in self.engine.works():
+            if work._must_finish and not self.engine.stopped:
+                self._peers.publish()
+                work.wait()
+
+    def announce_closing(self) -> None:
+        """Tell the peers that this rank will make no further call."""
+        self.engine.announce_closing()
+        self._peers.publish()
+
+    def await_closing_peers(self) -> None:
+        """Until all have announced it, or are gone. Raises if one has failed."""
+        began, pause = time.monotonic(), 1e-4
+        while not self.engine.stopped:
+            gone = self._peers.exited() | self._peers.out_of_touch()
+            if error := self.failure():
+                raise error
+            if all(each.state != State.OPEN or each.rank in gone for each in self._peers.reports()):
+                return
+            # Whoever still waits for this rank does so in vain.
+            self._process.native.report_blocked(True, time.monotonic() - began)
+            time.sleep(pause := min(2 * pause, 0.02))
+
+    def failure(self) -> PlaitError | None:
+        """That of this rank or of a peer, as far as it is known."""
+        reports = self._peers.reports()
+        if self.engine.stopped:
+            return self.watchdog.error() if self.engine.reason else None
+        return first_failure(reports)
+
+    def require_peers(self) -> None:
+        """For a wait that the engine knows nothing of."""
+        if error := self.failure():
+            raise error
+        if died := self._peers.exited():
+            raise PeerLostError(f"{name_ranks(died)} died or exited", ranks=died)
 
     def _await_delivery(self) -> None:
         """Closing a socket could destroy bytes that the peer's kernel has yet to get."""

@@ -44,10 +44,12 @@ class Process:
         self.peers: weakref.WeakValueDictionary[str, PeerProcess] = weakref.WeakValueDictionary()
         self.users = 0
         self.most_ranks = 1  # of any of its communicators
+        self.is_crowded = False  # there are more ranks than cores
 
-    def serve(self, ranks: int) -> None:
+    def serve(self, ranks: int, is_crowded: bool) -> None:
         """Start the heartbeats, unless there is no peer to hear them."""
         self.most_ranks = max(self.most_ranks, ranks)
+        self.is_crowded |= is_crowded
         if ranks > 1:
             self.native.start_service(HEARTBEAT_SECONDS)
 
@@ -81,6 +83,12 @@ def release(process: Process) -> None:
     process.progress.stop()
     process.native.disown()
     process.lifeline.close()
+
+
+def give_way() -> None:
+    """For a caller that polls, and may be keeping a peer from its core."""
+    if _current is not None and _current.is_crowded:
+        os.sched_yield()
 
 
 def _forget_in_child() -> None:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # Everything after SCRIPT belongs to the script, even what looks like an option of ours.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+HOOK = "plait_replace.pth"
 PYTHON = re.compile(r"python(3(\.\d+t?)?)?")
 
 
@@ -26,6 +27,7 @@ class Replaced(StrEnum):
     """A library for which Plait can stand in."""
 
     GLOO = "gloo"
+    MPI4PY = "mpi4py"
 
 
 def run(
@@ -52,8 +54,10 @@ def run(
     ] = False,
     hosts: SimulatedHosts = None,
     replace: Annotated[
-        Replaced | None,
-        typer.Option(case_sensitive=False, help="Serve a program that asks for this library."),
+        list[Replaced] | None,
+        typer.Option(
+            case_sensitive=False, help="Serve a program that asks for this library. Repeatable."
+        ),
     ] = None,
 ) -> None:
     """Start the ranks of a job on this machine."""
@@ -72,14 +76,22 @@ def run(
     run_to_end(bind_to_cores(processes) if bind else processes)
 
 
-def replacing(library: Replaced) -> dict[str, str]:
-    """The variables that make the ranks use Plait in its place."""
-    if os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") != "1":
+def replacing(libraries: list[Replaced]) -> dict[str, str]:
+    """The variables that make the ranks use Plait in their place."""
+    import site
+
+    folders = [*site.getsitepackages(), site.getusersitepackages()]
+    if Replaced.MPI4PY in libraries and not any(Path(each, HOOK).exists() for each in folders):
+        raise ArgumentError(
+            f"no site-packages folder has {HOOK}, so mpi4py cannot be replaced; "
+            "allowed with --replace mpi4py: a Plait that pip has installed without --target"
+        )
+    if Replaced.GLOO in libraries and os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") != "1":
         raise ArgumentError(
             "TORCH_DEVICE_BACKEND_AUTOLOAD keeps PyTorch from loading Plait, so Gloo cannot be "
             "replaced; allowed with --replace gloo: 1, or unset"
         )
-    return {"PLAIT_REPLACE": library.value}
+    return {"PLAIT_REPLACE": ",".join(libraries)}
 
 
 def python_command(python: str, arguments: list[str]) -> list[str]:
@@ -116,7 +128,11 @@ def run_to_end(processes: list["ProcessSpec"]) -> None:
         exits = launch.wait()
     if received:
         exit_by(received[0])
-    if explanation := root_cause.explain(exits):
+    explanation = root_cause.explain(exits)
+    # After an uncaught exception the status is 1, and the explanation tells what was raised.
+    if root_cause.abort_status not in (None, 1):
+        sys.exit(root_cause.abort_status)
+    if explanation:
         raise PlaitError(explanation)
 
 

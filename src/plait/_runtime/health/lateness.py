@@ -6,6 +6,8 @@ heartbeat of the rank that it waits for, and adds the silence since. So behind a
 time stays local zero, and behind a stopped rank, or round a cycle of waits, it grows.
 """
 
+import math
+import threading
 from collections.abc import Callable, Iterable, Sequence
 
 from plait import _core
@@ -15,6 +17,13 @@ from plait._runtime.health.stall import Stall, Waiter
 
 # A collective may wait for very many ranks, and hearing one on another host takes a link to it.
 MAX_NEW_LINKS = 8
+LONGEST_SILENCE = 1.5 * process.HEARTBEAT_SECONDS  # of a rank that runs
+
+
+def has_other_threads() -> bool:
+    """Whether the program has more than one. Another might still do what the first waits for."""
+    threads = threading.enumerate()
+    return sum(it.is_alive() and not it.name.startswith("plait-") for it in threads) > 1
 
 
 class Lateness:
@@ -34,28 +43,53 @@ class Lateness:
         """
         # News of a rank that runs loses up to a heartbeat at each rank that it passes.
         doubt = patience / 2 + self._process.most_ranks * process.HEARTBEAT_SECONDS
+        blocked = self._blocked_stalls(stalls, snapshot, math.inf)
+        found = [
+            stall for stall, seconds in blocked if stall.seconds > patience and seconds > doubt
+        ]
+        return found[-1] if found else None
+
+    def deadlocked(self, stalls: Sequence[Stall], snapshot: _core.Snapshot) -> Stall | None:
+        """A stall in a cycle of waits. A rank that is stopped, or has other threads, may go on."""
+        if has_other_threads():
+            return None
+        doubt = (self._process.most_ranks + 1) * LONGEST_SILENCE
+        blocked = self._blocked_stalls(stalls, snapshot, LONGEST_SILENCE)
+        found = (stall for stall, seconds in blocked if stall.waiter and seconds > doubt)
+        return next(found, None)
+
+    def _blocked_stalls(
+        self, stalls: Sequence[Stall], snapshot: _core.Snapshot, longest_silence: float
+    ) -> list[tuple[Stall, float]]:
+        """The long ones, each with the time for which it has been blocked."""
         long = [stall for stall in stalls if stall.seconds >= process.HEARTBEAT_SECONDS]
         liveness = snapshot.liveness if long else []
-        times = [min(stall.seconds, self._blocked_seconds(stall, liveness)) for stall in long]
+        times = [
+            min(stall.seconds, self._blocked_seconds(stall, liveness, longest_silence))
+            for stall in long
+        ]
         # A thread in `wait_any` is blocked only while all of its operations are.
         least: dict[int, float] = {}
         for stall, blocked in zip(long, times, strict=True):
             if stall.is_one_of_several:
                 least[stall.waiter] = min(blocked, least.get(stall.waiter, blocked))
-        found = None
+        found = []
         for stall, own in zip(long, times, strict=True):
             blocked = least[stall.waiter] if stall.is_one_of_several else own
             if stall.waiter != Waiter.NONE:
                 self._process.native.report_blocked(stall.waiter == Waiter.MAIN_THREAD, blocked)
-            if stall.seconds > patience and blocked > doubt:
-                found = stall
+            found.append((stall, blocked))
         return found
 
-    def _blocked_seconds(self, stall: Stall, liveness: Sequence[_core.Liveness]) -> float:
+    def _blocked_seconds(
+        self, stall: Stall, liveness: Sequence[_core.Liveness], longest_silence: float
+    ) -> float:
         def behind(peer: int) -> float:
             heard = liveness[peer]
             if peer == self._rank:
                 return stall.seconds
+            if heard.silent_seconds > longest_silence:
+                return 0.0
             if stall.all_have_entered:  # they do their parts whatever else they wait for
                 return heard.silent_seconds
             # A thread that listens for messages does not keep the main thread from coming.

@@ -42,6 +42,12 @@ def collective_mismatch(
     if seen is None:
         return error(f"rank {rank} got a signal from another call of another rank", [rank], False)
     pair = rank, seen.peer
+    if seen.in_shape and any("datatype" in fields for fields in calls.values()):
+        return (
+            differing("datatype", pair)
+            or differing("datatype", calls)
+            or error("the datatypes differ", pair)
+        )
     if seen.in_shape:
         # Only a pair compares the shape of its block.
         found = differing("shape", pair if operation in ("gather", "scatter") else calls)

@@ -10,7 +10,7 @@ from plait import _core
 from plait._core import ANY_PEER
 from plait._runtime import signature
 from plait._runtime.health import mismatch
-from plait._runtime.health.lateness import Lateness
+from plait._runtime.health.lateness import Lateness, has_other_threads
 from plait._runtime.health.peers import Peers
 from plait._runtime.health.stall import Stall, Waiter, explain_stall, find_stalls, follow_waits
 from plait._runtime.health.status import State, StatusReport, cut_link
@@ -48,6 +48,9 @@ class Watchdog:
         self._published, self._excused_until = 0, 0.0
         self._ended_links: set[int] = set()
         self.closed_because = "the communicator is closed"
+        # By MPI's rules a wait has no limit but the user's, and a rank that is closing waits for
+        # the others. Only a wait that can never end fails.
+        self.follows_mpi = False
 
     def __call__(self, refused: bool = False) -> None:
         """`refused` says that the engine has turned down new work, because a peer has failed."""
@@ -104,7 +107,7 @@ class Watchdog:
         return (
             (self._mismatch(call, reports) if call else None)
             # A rank that failed after this call does not keep the others from finishing it.
-            or _failure(reports, call.sequence if call and not refused else None)
+            or first_failure(reports, call.sequence if call and not refused else None)
             or self._loss(snapshot, reports, exited, out_of_touch)
             or self._stall(snapshot, reports)
         )
@@ -136,7 +139,7 @@ class Watchdog:
             records = arrived()
             if self._engine.stopped:
                 return None
-            if isinstance(failure := _failure(reports), MismatchError):
+            if isinstance(failure := first_failure(reports), MismatchError):
                 return failure
             if len(records) == len(reports) or time.monotonic() > deadline:
                 break
@@ -157,14 +160,22 @@ class Watchdog:
     ) -> PlaitError | None:
         left = {report.rank for report in reports if report.state >= State.CLOSED}
         gone, died = exited | left, exited - left
+        closing = {report.rank for report in reports if report.state == State.CLOSING}
+        how_left = "finalized MPI or freed" if self.follows_mpi else "exited or closed"
+
+        def finalized(wait: _core.PendingWait) -> set[int]:
+            is_overdue = self.follows_mpi and wait.stalled_seconds > CLOSING_SECONDS
+            return closing - {self._rank, *snapshot.active_links} if is_overdue else set()
 
         def lost(ranks: set[int], what: str, call: FailedCall) -> PeerLostError:
-            how = "died or exited" if ranks & died else "exited or closed the communicator"
+            how = "died or exited" if ranks & died else f"{how_left} the communicator"
             named = ranks & died or ranks
             return PeerLostError(f"{name_ranks(named)} {how} before {what}", ranks=named, call=call)
 
         if (call := snapshot.collective) and call.stalled_seconds:
-            needed = {rank for rank in gone if reports[rank].finished < call.sequence}
+            needed = {
+                rank for rank in gone | finalized(call) if reports[rank].finished < call.sequence
+            }
             if needed:
                 own = reports[self._rank]
                 what = f"finishing {self._describe(own, call.sequence)}"
@@ -178,27 +189,39 @@ class Watchdog:
             and self._rank in report.linked
             and report.rank not in snapshot.ended_links
         }
-        closing = {report.rank for report in reports if report.state == State.CLOSING}
         arriving = gone.intersection(snapshot.active_links)
         for message in snapshot.messages:
             senders = gone if message.peer == ANY_PEER else {message.peer}
             if not message.stalled_seconds or senders & arriving:
                 continue
-            if not (message.sends or message.is_observed or senders & died):
+            if not (message.sends or senders & died or self._is_needed(message)):
                 continue  # the program may have no more use for it
             what = f"{'receiving' if message.sends else 'sending'} a message with {_tag(message)}"
-            if message.peer == ANY_PEER and (died or len(gone) == len(reports) - 1 > 0):
-                return lost(gone, what, self._call(message, reports[self._rank]))
+            silent = gone | finalized(message)
+            if message.peer == ANY_PEER and (died or len(silent) == len(reports) - 1 > 0):
+                return lost(silent, what, self._call(message, reports[self._rank]))
             both_closing = {self._rank, message.peer} <= closing
-            if message.peer in gone or (both_closing and message.stalled_seconds > CLOSING_SECONDS):
+            if message.peer in silent or (
+                both_closing and message.stalled_seconds > CLOSING_SECONDS
+            ):
                 return lost({message.peer}, what, self._call(message, reports[self._rank]))
         return None
+
+    def _is_needed(self, receive: _core.PendingMessage) -> bool:
+        if not self.follows_mpi:
+            return receive.is_observed
+        # A program may test a receive and cancel it later, or send to itself from another thread.
+        is_awaited = receive.waiter != Waiter.NONE and not receive.is_one_of_several
+        return is_awaited and (receive.peer != ANY_PEER or not has_other_threads())
 
     def _stall(self, snapshot: _core.Snapshot, reports: Reports) -> PlaitError | None:
         stalls = find_stalls(self._rank, snapshot, reports)
         if stalls:
             shown = max(stalls, key=lambda each: (each.waiter != Waiter.NONE, each.seconds))
             self._engine.announce_waiting(shown.awaited[0], shown.is_on_slow_link)
+        if self.follows_mpi and isinstance(self.timeout, Patience):
+            stall = self._lateness.deadlocked(stalls, snapshot)
+            return stall and self._stall_error(*self._asked_again(snapshot, stall), "deadlock")
         hopeless = self._lateness.hopeless(stalls, snapshot, self.timeout)
         overdue = [each for each in stalls if each.seconds > self.timeout]
         if not isinstance(self.timeout, Patience):
@@ -206,7 +229,7 @@ class Watchdog:
         if hopeless:
             return self._stall_error(
                 *self._asked_again(snapshot, hopeless),
-                "; this is more than lateness, as a rank is stopped or the waits form a cycle",
+                ending="; this is more than lateness, as a rank is stopped or the waits form a cycle",
             )
         if overdue and not self._has_told_of_lateness:
             self._has_told_of_lateness = True
@@ -233,7 +256,9 @@ class Watchdog:
             return None
         return self._stall_error(stall, reports)
 
-    def _stall_error(self, stall: Stall, reports: Reports, ending: str = "") -> PlaitError:
+    def _stall_error(
+        self, stall: Stall, reports: Reports, opening: str = "", ending: str = ""
+    ) -> PlaitError:
         own = reports[self._rank]
 
         def last_call(rank: int) -> str:
@@ -245,9 +270,9 @@ class Watchdog:
             return f"rank {rank} was last seen in {self._describe(witness, sequence)}"
 
         cause, ranks = explain_stall(self._rank, stall.awaited, reports, last_call)
-        return _failure(reports) or StallError(
-            f"no progress within the timeout of {self.timeout:g} s in "
-            f"{self._operation(stall, own)}: {cause}{ending}",
+        opening = opening or f"no progress within the timeout of {self.timeout:g} s"
+        return first_failure(reports) or StallError(
+            f"{opening} in {self._operation(stall, own)}: {cause}{ending}",
             ranks=ranks,
             call=self._call(stall.message, own),
         )
@@ -285,7 +310,7 @@ def _tag(message: _core.PendingMessage) -> str:
     return "any tag" if message.is_any_tag else f"tag {message.tag}"
 
 
-def _failure(reports: Reports, before_finishing: int | None = None) -> PlaitError | None:
+def first_failure(reports: Reports, before_finishing: int | None = None) -> PlaitError | None:
     for report in reports:
         in_time = before_finishing is None or report.finished < before_finishing
         if report.state == State.FAILED and in_time:

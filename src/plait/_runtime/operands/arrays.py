@@ -51,7 +51,7 @@ def view(name: str, value: Any) -> Array:
 
 def refuse_array(name: str, value: Any, cause: object) -> NoReturn:
     # Printing a PyTorch tensor reads its memory, which may have been freed.
-    shown = f"tensor of shape {tuple(value.shape)}" if _is_torch(value) else reprlib.repr(value)
+    shown = f"tensor of shape {tuple(value.shape)}" if is_torch(value) else reprlib.repr(value)
     raise ArgumentError(
         f"{name} is {shown}, of type {type(value).__name__}; allowed: a NumPy "
         f"array, or a DLPack or buffer object in CPU memory ({cause})"
@@ -69,7 +69,7 @@ def _from_dlpack(tensor: Any) -> Array:
     except BufferError:
         capsule, is_own_memory = tensor.__dlpack__(max_version=(1, 0)), False
     array = _from_capsule(capsule)
-    if not is_own_memory or (not _is_torch(tensor) and _is_immutable(tensor)):
+    if not is_own_memory or (not is_torch(tensor) and is_immutable(tensor)):
         array.flags.writeable = False
     return array
 
@@ -90,11 +90,11 @@ def _from_capsule(capsule: object) -> Array:
     return array
 
 
-def _is_torch(value: object) -> bool:
+def is_torch(value: object) -> bool:
     return hasattr(value, "untyped_storage")
 
 
-def _is_immutable(tensor: Any) -> bool:
+def is_immutable(tensor: Any) -> bool:
     if type(tensor).__module__.partition(".")[0] in _IMMUTABLE_LIBRARIES:
         return True
     try:
