@@ -42,7 +42,7 @@ ONE_HOST = BenchNetwork()
 class Target:
     """A library to be timed, Plait or a baseline, and the way to start its ranks."""
 
-    kind: str  # plait, torch (Plait through PyTorch), or one of PEERS
+    kind: str  # plait, torch or mpi4py (Plait through those interfaces), or one of PEERS
     name: str
     version: str
     python: str = sys.executable
@@ -75,6 +75,7 @@ def find_targets(
     network: BenchNetwork = ONE_HOST,
     warn: Callable[[str], None] = print,
     through_torch: bool = False,
+    through_mpi: bool = False,
 ) -> list[Target]:
     """Plait first, then its peers. `warn` is told of each that is left out."""
     kinds = choose_peers(versus)
@@ -82,6 +83,10 @@ def find_targets(
     own = Target("plait", "Plait", plait.__version__, variables=variables, network=network)
     if through_torch:
         own = replace(own, kind="torch", version=f"{own.version} {torch_version('--torch')}")
+    if through_mpi:
+        require_support("MPI", cases, {"bfloat16", "avg"})
+        variables = variables | {"PLAIT_REPLACE": "mpi4py"}
+        own = replace(own, kind="mpi4py", version=f"{own.version} as mpi4py", variables=variables)
     targets = [own]
     if "fake" in kinds:
         targets.append(Target("fake", FAKE, torch_version("--vs fake")))

@@ -63,9 +63,11 @@ class Attributed(Handle):
             self._keyval(keyval)
             return
         rules, value = attributes[keyval]
-        if rules.delete:
-            self._call(rules.delete, keyval, value)
-        attributes.pop(keyval, None)
+        try:
+            if rules.delete:
+                self._call(rules.delete, keyval, value)
+        finally:
+            attributes.pop(keyval, None)
 
     def Get_name(self) -> str:
         return self._state.name  # type: ignore[no-any-return]

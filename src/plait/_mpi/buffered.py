@@ -1,4 +1,4 @@
-"""Buffered sends. Each goes from a copy in Plait's own memory, so an attached buffer stays unused."""
+"""Buffered sends. Each goes from a copy of its own, so an attached buffer stays unused."""
 
 from collections import deque
 from typing import Any
@@ -28,7 +28,12 @@ class Outbox:
     def attach(self, buf: Any) -> None:
         if self.attached is not None:
             raise MpiException(ERR_BUFFER, "a buffer is attached already")
-        self.attached = BUFFER_AUTOMATIC if buf is None or buf is BUFFER_AUTOMATIC else buffer(buf)
+        if buf is None or buf is BUFFER_AUTOMATIC:
+            self.attached = BUFFER_AUTOMATIC
+        elif buffer(buf).readonly:
+            raise BufferError("the buffer is not writable")
+        else:
+            self.attached = buffer(buf)
 
     def flush(self) -> Request:
         return started(Chained(list(self._works)))

@@ -1,7 +1,7 @@
 """MPI.Datatype."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from operator import index
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from plait._mpi.error_classes import ERR_ARG, ERR_TRUNCATE, ERR_TYPE
 from plait._mpi.errors import MpiException, refusing
 from plait._mpi.handle import checked
 from plait._mpi.memory import buffer
-from plait._mpi.type_state import Recipe, TypeState
+from plait._mpi.type_state import Recipe, Shape, TypeState
 
 Numbers = Sequence[int]
 
@@ -23,6 +23,7 @@ _TYPE_CLASSES = {
     getattr(constants, f"TYPECLASS_{name}"): name
     for name in ("INTEGER", "REAL", "COMPLEX", "LOGICAL")
 }
+MOST_REMEMBERED_ITEMS = 64
 _EXTERNAL = "the external32 representation"
 
 
@@ -255,8 +256,15 @@ def _plain(**arguments: Any) -> dict[str, Any]:
 
 
 def _built(recipe: Recipe) -> TypeState:
-    shape = getattr(type_constructors, recipe.combiner)(recipe.base, **recipe.arguments)
-    return TypeState(shape, recipe)
+    combiner, base, arguments = recipe
+    values = [tuple(it) if isinstance(it, list) else it for it in arguments.values()]
+    is_long = any(isinstance(it, tuple) and len(it) > MOST_REMEMBERED_ITEMS for it in values)
+    return TypeState((_shape.__wrapped__ if is_long else _shape)(combiner, base, *values), recipe)
+
+
+@lru_cache(maxsize=256)  # Programs make the same types again at every step.
+def _shape(combiner: str, base: TypeState | None, *values: Any) -> Shape:
+    return getattr(type_constructors, combiner)(base, *values)  # type: ignore[no-any-return]
 
 
 def _copy_of(state: TypeState) -> Datatype:

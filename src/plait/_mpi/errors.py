@@ -55,7 +55,7 @@ class MpiException(RuntimeError):
         return self.Get_error_string()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._code})"
+        return f"MPI.Exception({self._code})"
 
     def __int__(self) -> int:
         return self._code
@@ -83,6 +83,10 @@ class PeerLostError(MpiException, errors.PeerLostError):  # type: ignore[misc]
 
 class StallError(MpiException, errors.StallError):  # type: ignore[misc]
     """The ranks are in a deadlock, or the user's timeout has passed."""
+
+
+class BadBufferError(MpiException, ValueError):
+    """A buffer is too small for its count, or overlaps another."""
 
 
 class UnsupportedError(MpiException, NotImplementedError):
@@ -159,11 +163,15 @@ def Add_error_string(errorcode: int, string: str) -> None:
 
 
 def Remove_error_class(errorclass: int) -> None:
-    del _classes[_added(errorclass)]
+    if list(_classes.values()).count(errorclass) > 1:
+        raise MpiException(ERR_ARG, f"the error class {errorclass} still has codes")
+    Remove_error_code(errorclass)
 
 
 def Remove_error_code(errorcode: int) -> None:
-    del _classes[_added(errorcode)]
+    if _added(errorcode) in _strings:
+        raise MpiException(ERR_ARG, f"the error code {errorcode} still has a string")
+    del _classes[errorcode]
 
 
 def Remove_error_string(errorcode: int) -> None:

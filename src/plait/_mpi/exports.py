@@ -132,7 +132,7 @@ def _of_dlpack(value: Any) -> Memory:
     shape = tensor.shape[: tensor.ndim] if tensor.ndim else []
     strides = tensor.strides[: tensor.ndim] if tensor.strides else None
     nbytes = (_elements(shape, strides, 1) * tensor.bits * tensor.lanes + 7) // 8
-    typecode = "raw"
+    typecode = f"raw{max(1, tensor.bits * tensor.lanes // 8)}"
     if tensor.lanes == 1 and tensor.code in DLPACK_KINDS:
         typecode = f"{DLPACK_KINDS[tensor.code]}{tensor.bits // 8}"
     elif tensor.lanes == 1 and tensor.code == DLPACK_BFLOAT:
@@ -155,7 +155,7 @@ def _of_cuda_array(value: Any) -> Memory:
     parts = interface.get("descr")
     if parts is not None and list(parts) != [("", typestr)]:
         warnings.warn("the array's 'descr' is ignored", RuntimeWarning, stacklevel=2)
-    typecode = "raw" if typestr[1] == "V" else typestr
+    typecode = f"raw{itemsize}" if typestr[1] == "V" else typestr
     return _within_reach(Memory(value, address or 0, nbytes, readonly, typecode))
 
 

@@ -129,7 +129,7 @@ class InterState(CommState):
         return rest if is_async else started(rest).Wait()
 
     def _swap_objects(self, objects: Any, to: Edges, of: Edges) -> list[Any]:
-        objects = list(objects) if to else []
+        objects = [None] * len(to) if objects is None or not to else list(objects)
         if len(objects) != len(to):
             raise ValueError(f"expecting {len(to)} items, got {len(objects)}")
         sends = [

@@ -1,6 +1,6 @@
 """The states of the predefined datatypes, and their typecodes."""
 
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 
@@ -95,14 +95,15 @@ BY_CODE |= dict.fromkeys(("U", "u", "w", "1w"), STATES["WCHAR"])
 BY_CODE |= {f"Z{code}": BY_CODE[code.upper()] for code in "fdg"}
 
 
-@lru_cache(maxsize=256)
+@cache
 def datatype_for(code: str) -> TypeState:
-    """For a typecode or a buffer's format. "raw" is for memory that says nothing of its type."""
+    """For a typecode or a buffer's format. "raw", or "raw16" with a size, is for opaque items."""
     if code.startswith((FOREIGN_ORDER, "!")) and code[1:] not in ("b", "B", "i1", "u1"):
         raise BufferError(f"the format {code!r} has another byte order; allowed: this machine's")
     plain = code.lstrip("@=<>|!")
-    if code == "raw":
-        return STATES["BYTE"]
+    if code.startswith("raw"):
+        size = int(code[3:] or 1)
+        return STATES["BYTE"] if size == 1 else _named("BYTE", "", basic_shape("byte", size))
     if plain not in BY_CODE:
         raise KeyError(f"no datatype has the typecode {code!r}; give one beside the buffer")
     return BY_CODE[plain]

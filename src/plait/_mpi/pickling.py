@@ -71,9 +71,7 @@ class Pickle:
                 buffers.append(buffer(raw))
             return raw.nbytes < self._threshold
 
-        protocol = standard.HIGHEST_PROTOCOL if self._protocol is None else self._protocol
-        if 0 <= protocol < 5:
-            return self.dumps(obj), []
+        protocol = max(self._protocol or 0, 5)  # the first that has such buffers
         return self._dumps(obj, protocol, buffer_callback=is_in_band), buffers
 
     def loads_oob(self, data: Any, buffers: Iterable[Any]) -> Any:

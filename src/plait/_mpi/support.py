@@ -3,7 +3,7 @@
 from plait._mpi import error_classes
 from plait._mpi.datatype import Datatype
 from plait._mpi.error_classes import ERR_COUNT, ERR_TRUNCATE, ERR_TYPE
-from plait._mpi.errors import MismatchError, MpiException
+from plait._mpi.errors import BadBufferError, MismatchError, MpiException
 from plait._mpi.exports import find_memory, typecode_of
 from plait._mpi.memory import BOTTOM, IN_PLACE, encloses
 from plait._mpi.named_types import datatype_for
@@ -28,7 +28,8 @@ __all__ = [
 
 
 def error_named(error_class: str, text: str) -> MpiException:
-    return MpiException(getattr(error_classes, error_class), text)
+    kind = BadBufferError if error_class == "ERR_BUFFER" else MpiException
+    return kind(getattr(error_classes, error_class), text)
 
 
 def judge_message(
@@ -46,12 +47,13 @@ def judge_message(
     start = state.start_of(sent)
     if code == ERR_TYPE and start and signature_of(start[0]) in (signature, ""):
         return
-    expected = signature_of(state.shape.basics)
     what = "block of a collective" if must_fill else f"message with tag {tag}"
+    given = f"{sent} bytes of {signature or 'raw data'}"
+    expected = f"{room} bytes of {signature_of(state.shape.basics) or 'raw data'}"
     error = MismatchError(
         code,
-        f"the {what} does not match: rank {sender} sends {sent} bytes of {signature or 'raw data'}, "
-        f"but rank {rank} expects {'' if must_fill else 'at most '}{room} bytes of {expected or 'raw data'}",
+        f"the {what} does not match: rank {sender} sends {given}, "
+        f"but rank {rank} expects {'' if must_fill else 'at most '}{expected}",
     )
     error.ranks, error.call = tuple(sorted({sender, rank})), FailedCall("recv")
     raise error

@@ -65,6 +65,9 @@ def bench(
     ] = None,
     shared: Annotated[bool, _call("--shared", help="Give Plait arrays from comm.empty.")] = False,
     tensors: Annotated[bool, _call("--tensors", help="Give Plait PyTorch tensors.")] = False,
+    through_mpi: Annotated[
+        bool, _call("--mpi4py", help="Call Plait through plait.MPI, with the code for mpi4py.")
+    ] = False,
     through_torch: Annotated[
         bool, _call("--torch", help="Call Plait through torch.distributed.")
     ] = False,
@@ -108,6 +111,7 @@ def bench(
     from plait._bench.rounds import Workload, run_rounds
     from plait._bench.tables import format_calls, format_report
     from plait._bench.targets import choose_peers, find_targets, torch_version
+    from plait._bench.worker.rows import TENSOR_ROW
 
     warn = partial(typer.echo, err=True)
     has_rows, peers = operation in (CALLS, TORCH_CALLS), choose_peers(versus)
@@ -150,6 +154,15 @@ def bench(
         raise ArgumentError("--shared does not apply to startup")
     if through_torch and (startup or algorithm):
         raise ArgumentError("--torch applies neither to startup nor with --algorithm")
+    if through_mpi:
+        others = {
+            "--torch": through_torch,
+            "--tensors": tensors,
+            TORCH_CALLS: operation == TORCH_CALLS,
+        }
+        refuse_options("--mpi4py", others | {"--shared": shared, "--algorithm": algorithm})
+        if has_rows and not (row_names := [name for name in row_names if name != TENSOR_ROW]):
+            raise ArgumentError(f"{TENSOR_ROW} does not apply to --mpi4py")
     if tensors or operation == TORCH_CALLS:
         torch_version("--tensors" if tensors else operation)
     through_torch |= operation == TORCH_CALLS
@@ -158,7 +171,9 @@ def bench(
     usual_rounds = ROUNDS_TO_COMPARE if versus or mpi else ROUNDS_ALONE
     rounds = rounds or (STARTUP_ROUNDS if startup else usual_rounds)
     network = choose_network(transport, hosts, ranks)
-    targets = find_targets(versus, mpi or [], cases, ranks, network, warn, through_torch)
+    targets = find_targets(
+        versus, mpi or [], cases, ranks, network, warn, through_torch, through_mpi
+    )
     cores = place_ranks(ranks, pin and not startup)
     workload = Workload(
         cases or row_names, cores, warmup, iterations, checks, name, plan_file, tensors

@@ -21,7 +21,7 @@ def main(kind: str, directory: str, ranks: str, *cores: str) -> None:
     x = np.array([1, 2], np.float32)
     wait_for_all(directory, int(ranks))
     start = time.perf_counter_ns()
-    if kind == "mpi":
+    if kind in ("mpi", "mpi4py"):
         from mpi4py import MPI
 
         MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, x)

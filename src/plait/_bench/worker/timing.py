@@ -69,7 +69,7 @@ def measure(
 
 
 def open_library(kind: str, workload: dict[str, Any]) -> Any:
-    if kind == "mpi":
+    if kind in ("mpi", "mpi4py"):
         from .with_mpi import Mpi
 
         return Mpi()

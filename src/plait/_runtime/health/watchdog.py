@@ -229,7 +229,8 @@ class Watchdog:
         if hopeless:
             return self._stall_error(
                 *self._asked_again(snapshot, hopeless),
-                ending="; this is more than lateness, as a rank is stopped or the waits form a cycle",
+                ending="; this is more than lateness, "
+                "as a rank is stopped or the waits form a cycle",
             )
         if overdue and not self._has_told_of_lateness:
             self._has_told_of_lateness = True
