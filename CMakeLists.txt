@@ -38,6 +38,7 @@ nanobind_add_module(_core NOMINSIZE
   csrc/python/mpi/collectives.cpp
   csrc/python/mpi/context.cpp
   csrc/python/mpi/datatypes.cpp
+  csrc/python/mpi/direct_call.cpp
   csrc/python/mpi/messages.cpp
   csrc/python/mpi/objects.cpp
   csrc/python/numbers.cpp

@@ -61,7 +61,6 @@ from plait._mpi.errors import (
     Remove_error_string,
 )
 from plait._mpi.errors import MpiException as _MpiException
-from plait._mpi.errors import unsupported as _unsupported
 from plait._mpi.group import GROUP_EMPTY, GROUP_NULL, Group
 from plait._mpi.handle import Handle as _Handle
 from plait._mpi.info import INFO_ENV, INFO_NULL, Info
@@ -125,11 +124,7 @@ for _each in list(globals().values()):
     if isinstance(_each, type) and _each is not _Handle:
         _each.__module__ = __name__
 
-
-def __getattr__(name: str) -> object:
-    if name == "__pyx_capi__":  # A compiled extension asks for mpi4py's C interface.
-        raise AttributeError(_unsupported("This extension", "mpi4py's C interface"))
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
+# Empty, so that an extension which was compiled against mpi4py says which C function it lacks.
+__pyx_capi__: dict[str, object] = {}
 
 _environment.on_import()

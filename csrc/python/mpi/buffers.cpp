@@ -34,10 +34,11 @@ const Datatype* of_dtype(PyArray_Descr* dtype) {
 
 // Null unless it is a Datatype or a typecode.
 const Datatype* as_datatype(PyObject* given) {
-  static const nb::handle handle_type = hook("Datatype").release();
+  static const nb::handle kind = hook("Datatype").release();
   if (PyUnicode_Check(given)) return named(given);
-  if (!PyObject_TypeCheck(given, reinterpret_cast<PyTypeObject*>(handle_type.ptr()))) return nullptr;
-  return &datatype_in(state_of(given));
+  if (PyLong_CheckExact(given) || PyList_CheckExact(given)) return nullptr;
+  const nb::object state = state_of(given, kind);
+  return state.is_valid() ? &datatype_in(state) : nullptr;
 }
 
 const Datatype* read_datatype(PyObject* given) {
@@ -79,8 +80,10 @@ bool read_numbers(const char* name, PyObject* given, size_t blocks, auto take) {
     }
     if (at == blocks) return true;
   }
-  if (PyArray_Check(given) ? PyArray_NDIM(as_array(given)) == 0 : PyIndex_Check(given)) return false;
-  const nb::object listed = PyArray_Check(given) ? checked(PyArray_ToList(as_array(given))) : nb::borrow(given);
+  if (PyArray_Check(given) ? PyArray_NDIM(as_array(given)) == 0 : PyIndex_Check(given))
+    return false;
+  const nb::object listed =
+      PyArray_Check(given) ? checked(PyArray_ToList(as_array(given))) : nb::borrow(given);
   const nb::object items = per_block(name, listed.ptr(), blocks);
   for (size_t at = 0; at < blocks; ++at) take(at, integer(PyTuple_GET_ITEM(items.ptr(), at)));
   return true;
@@ -171,7 +174,8 @@ const Datatype* Buffer::read_memory(PyObject* object, bool is_written, bool infe
   if (PyObject_CheckBuffer(object)) {
     owner = checked(PyMemoryView_FromObject(object));
     const Py_buffer* const view = PyMemoryView_GET_BUFFER(owner.ptr());
-    if (!PyBuffer_IsContiguous(view, 'A')) refuse(PyExc_BufferError, "the buffer is not contiguous");
+    if (!PyBuffer_IsContiguous(view, 'A'))
+      refuse(PyExc_BufferError, "the buffer is not contiguous");
     if (is_written && view->readonly) refuse(PyExc_BufferError, "the buffer is not writable");
     address_ = intptr_t(view->buf), room_ = view->len;
     const bool is_raw = !infers_type || std::string_view(view->format) == "B";
@@ -193,7 +197,8 @@ size_t Buffer::items_in(size_t bytes, const Datatype& type) const {
   if (type.extent <= 0 || bytes % type.extent) {
     refuse(PyExc_ValueError,
            "message: cannot infer the count, as the buffer has {} bytes and the datatype's extent "
-           "is {}", bytes, type.extent);
+           "is {}",
+           bytes, type.extent);
   }
   return bytes / type.extent;
 }
@@ -206,7 +211,8 @@ void Buffer::read_equal(const Fields& fields, const Datatype& type) {
     if (items && (items < 0 || type.extent <= 0 || (offset > room_ && !is_bottom_))) {
       refuse(PyExc_ValueError,
              "message: the displacement is {} items of extent {}; allowed: one within the "
-             "buffer's {} bytes", items, type.extent, room_);
+             "buffer's {} bytes",
+             items, type.extent, room_);
     }
   }
   first_.address = address_ + offset;
@@ -214,8 +220,10 @@ void Buffer::read_equal(const Fields& fields, const Datatype& type) {
   first_.count = items_in(room_ - std::min(offset, room_), type);
   if (blocks_ < 2) return;
   if (first_.count % blocks_) {
-    refuse(PyExc_ValueError, "message: cannot infer the count, as {} items do not make {} equal "
-           "blocks", first_.count, blocks_);
+    refuse(PyExc_ValueError,
+           "message: cannot infer the count, as {} items do not make {} equal "
+           "blocks",
+           first_.count, blocks_);
   }
   first_.count /= blocks_;
 }
@@ -257,7 +265,9 @@ void Buffer::read_w(const Fields& fields) {
     block.type = read_datatype(PyTuple_GET_ITEM(types.ptr(), at));
     block.address = std::exchange(address, address + scaled(block.count, block.type->extent));
   }
-  const auto place = [&](size_t at, int64_t bytes) { table_[at].address = address_ + scaled(bytes, 1); };
+  const auto place = [&](size_t at, int64_t bytes) {
+    table_[at].address = address_ + scaled(bytes, 1);
+  };
   if (fields.displacements != Py_None &&
       !read_numbers("displacements", fields.displacements, blocks_, place)) {
     refuse(PyExc_TypeError, "message: allowed here: a displacement for each peer");
@@ -272,7 +282,8 @@ void Buffer::check(const Block& block) const {
                                   : "the datatype has not been committed");
   }
   if (!block.count) return;
-  if (is_none_) refuse(PyExc_ValueError, "message: the buffer is None, but the count is {}", block.count);
+  if (is_none_)
+    refuse(PyExc_ValueError, "message: the buffer is None, but the count is {}", block.count);
   if (!scaled(block.count, type.size) || is_bottom_) return;
   const intptr_t last = scaled(block.count - 1, type.extent);
   const intptr_t low = block.address + type.true_lb + std::min<intptr_t>(last, 0);
@@ -326,7 +337,8 @@ std::unique_ptr<TypeMap> Buffer::type_map() const {
   if (table_.empty()) {
     map->add(first_.address, blocks_ * first_.count, first_.type->extent, first_.type->map);
   }
-  for (const auto& [address, count, type] : table_) map->add(address, count, type->extent, type->map);
+  for (const auto& [address, count, type] : table_)
+    map->add(address, count, type->extent, type->map);
   return map;
 }
 

@@ -41,13 +41,16 @@ void fill(Caller& caller, Collective& call, const Buffer& input, const Buffer& o
   const Side& out = call.output = side_of(output, operation.strided[1]);
   if (in.data && out.data && in.bytes && out.bytes && in.data < out.data + out.bytes &&
       out.data < in.data + in.bytes) {
-    const ptrdiff_t distance = own_offset(caller, input, output) - own_offset(caller, output, input);
+    const ptrdiff_t distance =
+        own_offset(caller, input, output) - own_offset(caller, output, input);
     const auto& table = call.counts.table;
     const auto received = table.begin() + table.size() / 2;
-    call.is_in_place = out.data - in.data == distance &&
-                       (call.kind != OperationKind::all_to_all || std::equal(table.begin(), received, received));
+    call.is_in_place =
+        out.data - in.data == distance &&
+        (call.kind != OperationKind::all_to_all || std::equal(table.begin(), received, received));
     // MPI puts this result at the start of the input. No round writes what a later one reads.
-    call.needs_bounce_buffer = !call.is_in_place && call.kind == OperationKind::reduce_scatter && in.data == out.data;
+    call.needs_bounce_buffer =
+        !call.is_in_place && call.kind == OperationKind::reduce_scatter && in.data == out.data;
     if (!call.is_in_place && !call.needs_bounce_buffer) {
       fail("ERR_BUFFER", "sendbuf overlaps recvbuf; allowed: separate memory, or IN_PLACE");
     }
@@ -94,9 +97,9 @@ void run_ahead(Caller& caller, Collective& call, const Buffer& input, const Buff
 
 nb::object start(Caller& caller, Collective& call, const Buffer& input, const Buffer& output,
                  bool is_async) {
-  const bool needs_no_peer =
-      !output.blocks() || (call.kind == OperationKind::scatter && input.blocks()) ||
-      (call.kind == OperationKind::scan && caller.rank == 0);
+  const bool needs_no_peer = !output.blocks() ||
+                             (call.kind == OperationKind::scatter && input.blocks()) ||
+                             (call.kind == OperationKind::scan && caller.rank == 0);
   if (is_async || !needs_no_peer || call.counts.largest() * call.dtype->bytes > kSmallBytes) {
     return run(caller, is_async, Py_None,
                [&](Operation& operation) { fill(caller, call, input, output, operation); });
@@ -107,7 +110,8 @@ nb::object start(Caller& caller, Collective& call, const Buffer& input, const Bu
 
 nb::str describe(const Block& block) {
   const DType* const signature = block.type->signature;
-  return nb::str("{} bytes of {}").format(block.bytes(), signature ? signature->name() : nb::str("raw data"));
+  return nb::str("{} bytes of {}")
+      .format(block.bytes(), signature ? signature->name() : nb::str("raw data"));
 }
 
 // What a rank sends to itself passes no check of the executor's.
@@ -115,8 +119,11 @@ void require_match(const Caller& caller, const Block& sent, const Block& expecte
   const DType *const one = sent.type->signature, *const other = expected.type->signature;
   const bool has_size = sent.bytes() == expected.bytes();
   if (has_size && (one == other || !one || !other || !sent.bytes())) return;
-  fail(has_size ? "ERR_TYPE" : sent.bytes() > expected.bytes() ? "ERR_TRUNCATE" : "ERR_COUNT",
-       "rank {} sends {} to itself, and expects {}", caller.rank, describe(sent), describe(expected));
+  fail(has_size                          ? "ERR_TYPE"
+       : sent.bytes() > expected.bytes() ? "ERR_TRUNCATE"
+                                         : "ERR_COUNT",
+       "rank {} sends {} to itself, and expects {}", caller.rank, describe(sent),
+       describe(expected));
 }
 
 void append_sizes(const Buffer& buffer, std::vector<uint64_t>& table) {
@@ -126,9 +133,9 @@ void append_sizes(const Buffer& buffer, std::vector<uint64_t>& table) {
 // A user's op is Python, which the executor cannot call.
 nb::object reduce_in_python(Caller& caller, OperationKind kind, Object sendbuf, Object recvbuf,
                             Object op, Object detail, Object is_async) {
-  return hook("reduce_with_function")(caller.self, kOperationNames[size_t(kind)], nb::handle(sendbuf),
-                                      nb::handle(recvbuf), nb::handle(op), nb::handle(detail),
-                                      nb::handle(is_async));
+  return hook("reduce_with_function")(caller.self, kOperationNames[size_t(kind)],
+                                      nb::handle(sendbuf), nb::handle(recvbuf), nb::handle(op),
+                                      nb::handle(detail), nb::handle(is_async));
 }
 
 // For all but reduce_scatter.
@@ -147,7 +154,10 @@ nb::object run_reduction(Caller& caller, OperationKind kind, Object sendbuf, Obj
   prepare_reduction(input, output, input[0].count, input[0].count, index, op);
   if (!index) return reduce_in_python(caller, kind, sendbuf, recvbuf, op, given_root, is_async);
   const DType* const element = input[0].type->element;
-  Collective call{.kind = kind, .root = root, .dtype = element, .op = index,
+  Collective call{.kind = kind,
+                  .root = root,
+                  .dtype = element,
+                  .op = index,
                   .counts = {input.bytes() / element->bytes}};
   return start(caller, call, input, output, is_true(is_async));
 }
@@ -155,13 +165,12 @@ nb::object run_reduction(Caller& caller, OperationKind kind, Object sendbuf, Obj
 }  // namespace
 
 uint8_t op_index(PyObject* op) {
-  static const nb::handle handle_type = hook("Op").release();
-  static PyObject* const name = PyUnicode_InternFromString("index");
-  if (!PyObject_TypeCheck(op, reinterpret_cast<PyTypeObject*>(handle_type.ptr()))) {
-    refuse(PyExc_TypeError, "op is {!r}; allowed: an MPI.Op", nb::handle(op));
-  }
-  const int64_t index = integer(checked(PyObject_GetAttr(state_of(op).ptr(), name)).ptr());
-  if (size_t(index) >= kOpNames.size()) fail("ERR_OP", "{!r} cannot reduce buffers", nb::handle(op));
+  static const nb::handle kind = hook("Op").release();
+  const nb::object state = state_of(op, kind);
+  if (!state.is_valid()) refuse(PyExc_TypeError, "op is {!r}; allowed: an MPI.Op", nb::handle(op));
+  const int64_t index = integer(PyTuple_GET_ITEM(state.ptr(), 0));  // of an OpState
+  if (size_t(index) >= kOpNames.size())
+    fail("ERR_OP", "{!r} cannot reduce buffers", nb::handle(op));
   return index;
 }
 
@@ -173,7 +182,8 @@ Kernel prepare_reduction(Buffer& input, Buffer& output, size_t input_count, size
     refuse(PyExc_ValueError, "the count of {} is {}; allowed: {}", is_input ? "sendbuf" : "recvbuf",
            count_of(is_input ? input : output), is_input ? input_count : output_count);
   }
-  const Datatype *const type = input[0].type, *const other = output.blocks() ? output[0].type : type;
+  const Datatype *const type = input[0].type, *const other =
+                                                  output.blocks() ? output[0].type : type;
   if (type != other && (type->element != other->element || type->size != other->size ||
                         (!type->element && type->signature != other->signature))) {
     refuse(PyExc_ValueError, "the datatypes of sendbuf and recvbuf differ: {} and {}",
@@ -191,7 +201,8 @@ Kernel prepare_reduction(Buffer& input, Buffer& output, size_t input_count, size
 
 int32_t read_root(const Caller& caller, PyObject* given) {
   const int64_t root = integer(given);
-  if (size_t(root) >= caller.ranks) fail("ERR_ROOT", "root is {}; allowed: 0 to {}", root, caller.ranks - 1);
+  if (size_t(root) >= caller.ranks)
+    fail("ERR_ROOT", "root is {}; allowed: 0 to {}", root, caller.ranks - 1);
   return root;
 }
 
@@ -227,7 +238,8 @@ nb::object broadcast(Caller& caller, Object spec, Object given_root, Object is_a
   const int32_t root = read_root(caller, given_root);
   const bool is_root = size_t(root) == caller.rank;
   const Buffer buffer(spec, !is_root), none;
-  return move(caller, OperationKind::broadcast, root, is_root ? buffer : none, is_root ? none : buffer, is_true(is_async));
+  return move(caller, OperationKind::broadcast, root, is_root ? buffer : none,
+              is_root ? none : buffer, is_true(is_async));
 }
 
 nb::object gather(Caller& caller, Object sendbuf, Object recvbuf, Object given_root, Object form,
@@ -257,13 +269,15 @@ nb::object scatter(Caller& caller, Object sendbuf, Object recvbuf, Object given_
   return move(caller, OperationKind::scatter, root, input, output, is_true(is_async));
 }
 
-nb::object all_gather(Caller& caller, Object sendbuf, Object recvbuf, Object form, Object is_async) {
+nb::object all_gather(Caller& caller, Object sendbuf, Object recvbuf, Object form,
+                      Object is_async) {
   const Buffer output(recvbuf, true, caller.ranks, read_form(form));
   const Buffer input = is_in_place(sendbuf) ? output.only(caller.rank) : Buffer(sendbuf, false);
   return move(caller, OperationKind::all_gather, -1, input, output, is_true(is_async));
 }
 
-nb::object all_to_all(Caller& caller, Object sendbuf, Object recvbuf, Object form, Object is_async) {
+nb::object all_to_all(Caller& caller, Object sendbuf, Object recvbuf, Object form,
+                      Object is_async) {
   if (is_in_place(sendbuf)) {
     const Buffer both(recvbuf, true, caller.ranks, read_form(form));
     return move(caller, OperationKind::all_to_all, -1, both, both, is_true(is_async));
@@ -273,7 +287,8 @@ nb::object all_to_all(Caller& caller, Object sendbuf, Object recvbuf, Object for
   return move(caller, OperationKind::all_to_all, -1, input, output, is_true(is_async));
 }
 
-nb::object reduce(Caller& caller, Object sendbuf, Object recvbuf, Object op, Object root, Object is_async) {
+nb::object reduce(Caller& caller, Object sendbuf, Object recvbuf, Object op, Object root,
+                  Object is_async) {
   return run_reduction(caller, OperationKind::reduce, sendbuf, recvbuf, op, root, is_async);
 }
 
@@ -281,7 +296,8 @@ nb::object all_reduce(Caller& caller, Object sendbuf, Object recvbuf, Object op,
   return run_reduction(caller, OperationKind::all_reduce, sendbuf, recvbuf, op, Py_None, is_async);
 }
 
-nb::object scan(Caller& caller, Object sendbuf, Object recvbuf, Object op, Object is_exclusive, Object is_async) {
+nb::object scan(Caller& caller, Object sendbuf, Object recvbuf, Object op, Object is_exclusive,
+                Object is_async) {
   const OperationKind kind = is_true(is_exclusive) ? OperationKind::exscan : OperationKind::scan;
   return run_reduction(caller, kind, sendbuf, recvbuf, op, Py_None, is_async);
 }
@@ -306,12 +322,16 @@ nb::object reduce_scatter(Caller& caller, Object sendbuf, Object recvbuf, Object
   const uint8_t index = op_index(op);
   prepare_reduction(input, output, total, own, index, op);
   if (!index) {
-    return reduce_in_python(caller, OperationKind::reduce_scatter, sendbuf, recvbuf, op, given_counts, is_async);
+    return reduce_in_python(caller, OperationKind::reduce_scatter, sendbuf, recvbuf, op,
+                            given_counts, is_async);
   }
   const Datatype* const type = input[0].type;
   if (overwrites) output = Buffer(input.owner, {input[0].address, own, type});
   const size_t elements = type->size / type->element->bytes;
-  Collective call{.kind = OperationKind::reduce_scatter, .dtype = type->element, .op = index, .counts = {own * elements}};
+  Collective call{.kind = OperationKind::reduce_scatter,
+                  .dtype = type->element,
+                  .op = index,
+                  .counts = {own * elements}};
   if (has_counts) {
     input.split(counts);
     for (uint64_t& count : counts) count *= elements;

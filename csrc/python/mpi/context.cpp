@@ -1,20 +1,13 @@
 #include "python/mpi/context.hpp"
 
+#include <structmember.h>
+
 namespace plait::mpi {
 namespace {
 
-// The communicator's error handler sees every error first.
-[[gnu::cold]] void hand_to_handler(PyObject* self) {
-  nb::python_error error;
-  const nb::object replacement =
-      nb::steal(PyObject_CallMethod(self, "handled", "(O)", error.value().ptr()));
-  if (replacement.is(error.value())) return error.restore();
-  if (replacement.is_valid()) PyErr_SetObject(replacement.type().ptr(), replacement.ptr());
-}
-
 template <class... Objects>
-PyObject* call_with(nb::object (*body)(Caller&, Objects...), PyObject* self,
-                    PyObject* const* given, size_t count) {
+PyObject* call_with(nb::object (*body)(Caller&, Objects...), PyObject* self, PyObject* const* given,
+                    size_t count) {
   PyObject* const result = guarded([&] {
     if (!nb::inst_ready(self) || count != sizeof...(Objects)) {
       refuse(PyExc_TypeError, "an open context and {} arguments are needed", sizeof...(Objects));
@@ -28,7 +21,10 @@ PyObject* call_with(nb::object (*body)(Caller&, Objects...), PyObject* self,
     const nb::object communicator = context.communicator, engine_object = context.engine;
     PyEngine& engine = *nb::inst_ptr<PyEngine>(engine_object);
     Caller caller{{communicator, engine_object, engine, 0, engine.trace ? Trace::ticks() : 0},
-                  context, self, engine.engine->rank(), engine.engine->ranks()};
+                  context,
+                  self,
+                  engine.engine->rank(),
+                  engine.engine->ranks()};
     engine.require_running();
     return [&]<size_t... kAt>(std::index_sequence<kAt...>) {
       return body(caller, given[kAt]...);
@@ -86,6 +82,14 @@ void attach(Context& self, nb::object communicator, nb::pointer_and_handle<PyEng
 
 }  // namespace
 
+void hand_to_handler(PyObject* self) {
+  nb::python_error error;
+  const nb::object replacement =
+      nb::steal(PyObject_CallMethod(self, "handled", "(O)", error.value().ptr()));
+  if (replacement.is(error.value())) return error.restore();
+  if (replacement.is_valid()) PyErr_SetObject(replacement.type().ptr(), replacement.ptr());
+}
+
 size_t Backlog::size() {
   while (!works_.empty() && nb::inst_ptr<Work>(works_.front().first)->has_ended()) {
     const auto [work, bytes] = std::move(works_.front());
@@ -105,6 +109,7 @@ void Backlog::add(nb::object work, size_t bytes) {
 void plait::bind_mpi(nb::module_& module) {
   using namespace nb::literals;
   mpi::bind_buffers(module);
+  mpi::bind_direct_calls(module);
   nb::class_<mpi::Context> context(module, "MpiContext");
   context.def(nb::init<>()).def("attach", mpi::attach).def("detach", [](mpi::Context& self) {
     std::exchange(self, {});  // releasing objects may run Python, which must find it closed
@@ -113,9 +118,17 @@ void plait::bind_mpi(nb::module_& module) {
     context.attr(each.ml_name) =
         checked(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(context.ptr()), &each));
   }
-  module.def("set_mpi_support", [](nb::module_ hooks) { mpi::hooks_module = hooks.release(); });
-  module.def("set_mpi_pickle", mpi::set_pickle, "dumps"_a, "loads"_a, "protocol"_a.none(), "is_standard"_a);
-  module.attr("MPI_CONSTANTS") = nb::make_tuple(mpi::kAnySource, mpi::kAnyTag, mpi::kProcNull, mpi::kLargestTag);
+  module.def("set_mpi_support", [](nb::module_ hooks) {
+    const nb::object slot = hooks.attr("Handle").attr("_state");
+    if (!Py_IS_TYPE(slot.ptr(), &PyMemberDescr_Type)) throw nb::type_error("expected a slot");
+    mpi::handle_type = PyDescr_TYPE(slot.ptr());
+    mpi::state_offset = reinterpret_cast<PyMemberDescrObject*>(slot.ptr())->d_member->offset;
+    mpi::hooks_module = hooks.release();
+  });
+  module.def("set_mpi_pickle", mpi::set_pickle, "dumps"_a, "loads"_a, "protocol"_a.none(),
+             "is_standard"_a);
+  module.attr("MPI_CONSTANTS") =
+      nb::make_tuple(mpi::kAnySource, mpi::kAnyTag, mpi::kProcNull, mpi::kLargestTag);
   module.attr("MPI_GENERATIONS") = UINT16_MAX / uint16_t(mpi::Channel::count) - 1;
   nb::list ops;
   for (const char* name : kOpNames) ops.append(name);

@@ -47,6 +47,11 @@ struct Caller : plait::Caller {
   size_t rank, ranks;
 };
 
+// With an error set, which the communicator's error handler may replace.
+[[gnu::cold]] void hand_to_handler(PyObject* context);
+
+void bind_direct_calls(nb::module_& module);
+
 // In datatypes.cpp.
 nb::object packed(const Buffer& buffer);
 
@@ -72,9 +77,12 @@ void set_pickle(nb::object dumps, nb::object loads, nb::object protocol, bool is
 // The methods. _core.pyi describes their arguments.
 using Object = PyObject*;
 nb::object send(Caller&, Object buffer, Object dest, Object tag, Object mode, Object is_async);
-nb::object send_object(Caller&, Object object, Object dest, Object tag, Object mode, Object is_async, Object channel);
-nb::object receive(Caller&, Object buffer, Object source, Object tag, Object status, Object is_async, Object channel);
-nb::object receive_object(Caller&, Object source, Object tag, Object status, Object is_async, Object channel);
+nb::object send_object(Caller&, Object object, Object dest, Object tag, Object mode,
+                       Object is_async, Object channel);
+nb::object receive(Caller&, Object buffer, Object source, Object tag, Object status,
+                   Object is_async, Object channel);
+nb::object receive_object(Caller&, Object source, Object tag, Object status, Object is_async,
+                          Object channel);
 nb::object send_receive(Caller&, Object sendbuf, Object dest, Object sendtag, Object recvbuf,
                         Object source, Object recvtag, Object status, Object is_async);
 nb::object probe(Caller&, Object source, Object tag, Object blocks, Object claim);
@@ -83,14 +91,18 @@ nb::object exchange(Caller&, Object sendbuf, Object send_form, Object destinatio
 
 nb::object barrier(Caller&, Object is_async);
 nb::object broadcast(Caller&, Object buffer, Object root, Object is_async);
-nb::object gather(Caller&, Object sendbuf, Object recvbuf, Object root, Object form, Object is_async);
-nb::object scatter(Caller&, Object sendbuf, Object recvbuf, Object root, Object form, Object is_async);
+nb::object gather(Caller&, Object sendbuf, Object recvbuf, Object root, Object form,
+                  Object is_async);
+nb::object scatter(Caller&, Object sendbuf, Object recvbuf, Object root, Object form,
+                   Object is_async);
 nb::object all_gather(Caller&, Object sendbuf, Object recvbuf, Object form, Object is_async);
 nb::object all_to_all(Caller&, Object sendbuf, Object recvbuf, Object form, Object is_async);
 nb::object reduce(Caller&, Object sendbuf, Object recvbuf, Object op, Object root, Object is_async);
 nb::object all_reduce(Caller&, Object sendbuf, Object recvbuf, Object op, Object is_async);
-nb::object reduce_scatter(Caller&, Object sendbuf, Object recvbuf, Object counts, Object op, Object is_async);
-nb::object scan(Caller&, Object sendbuf, Object recvbuf, Object op, Object is_exclusive, Object is_async);
+nb::object reduce_scatter(Caller&, Object sendbuf, Object recvbuf, Object counts, Object op,
+                          Object is_async);
+nb::object scan(Caller&, Object sendbuf, Object recvbuf, Object op, Object is_exclusive,
+                Object is_async);
 
 nb::object broadcast_object(Caller&, Object object, Object root);
 nb::object gather_object(Caller&, Object object, Object root);

@@ -24,7 +24,8 @@ std::optional<Transfer> address(const Caller& caller, Kind kind, int64_t peer, i
   }
   const bool takes_any_tag = !sends && tag == kAnyTag;
   if (!takes_any_tag && (tag < 0 || (tag > kLargestTag && channel != Channel::claimed))) {
-    fail("ERR_TAG", "the tag is {}; allowed: 0 to {}{}", tag, kLargestTag, sends ? "" : ", or ANY_TAG");
+    fail("ERR_TAG", "the tag is {}; allowed: 0 to {}{}", tag, kLargestTag,
+         sends ? "" : ", or ANY_TAG");
   }
   std::optional<Transfer> transfer;
   if (peer == kProcNull) return transfer;
@@ -42,7 +43,8 @@ void add(Caller& caller, Operation& operation, Transfer transfer, const Buffer& 
          bool copies = false) {
   const Block block = buffer[0];
   transfer.envelope.bytes = block.bytes();
-  if (const DType* signature = block.type->signature) transfer.envelope.contents.type = signature->label;
+  if (const DType* signature = block.type->signature)
+    transfer.envelope.contents.type = signature->label;
   if (copies) {
     nb::object copy = packed(buffer);
     transfer.data = reinterpret_cast<std::byte*>(PyBytes_AS_STRING(copy.ptr()));
@@ -67,7 +69,8 @@ struct Room {
     const size_t bytes = count * type->size;
     const bool has_size = must_fill ? sent.bytes == bytes : sent.bytes <= bytes;
     const TypeLabel& label = sent.contents.type;
-    const bool has_type = !sent.bytes || !label[0] || !type->signature || label == type->signature->label;
+    const bool has_type =
+        !sent.bytes || !label[0] || !type->signature || label == type->signature->label;
     if (has_size && has_type) return;
     // The message may also be the start of a datatype with several parts.
     hook("judge_message")(done.peer, rank, sent.tag & kLargestTag, sent.bytes,
@@ -83,15 +86,19 @@ struct Room {
 struct Receipt {
   Receipt() = default;
   Receipt(const Transfer& done, int32_t first_peer)
-      : source(done.peer - first_peer), tag(done.envelope.tag & kLargestTag), bytes(done.envelope.bytes) {}
+      : source(done.peer - first_peer),
+        tag(done.envelope.tag & kLargestTag),
+        bytes(done.envelope.bytes) {}
 
   nb::object with(nb::handle extra) const { return nb::make_tuple(source, tag, bytes, extra); }
 
   void tell(PyObject* status) const {
     static const auto name = PyUnicode_InternFromString;
-    static PyObject* const names[] = {name("source"), name("tag"), name("count"), name("cancelled")};
+    static PyObject* const names[] = {name("source"), name("tag"), name("count"),
+                                      name("cancelled")};
     if (status == Py_None) return;
-    const nb::object values[] = {nb::int_(source), nb::int_(tag), nb::int_(bytes), nb::bool_(false)};
+    const nb::object values[] = {nb::int_(source), nb::int_(tag), nb::int_(bytes),
+                                 nb::bool_(false)};
     for (size_t at = 0; at < std::size(names); ++at) {
       if (PyObject_SetAttr(status, names[at], values[at].ptr()) < 0) throw nb::python_error();
     }
@@ -100,6 +107,11 @@ struct Receipt {
   int64_t source = kProcNull, tag = kAnyTag;
   size_t bytes = 0;
 };
+
+nb::object receive_nothing(PyObject* status, bool is_async) {
+  Receipt().tell(status);
+  return is_async ? nb::borrow(no_peer_state()) : nb::none();
+}
 
 // The receive, if there is one, is the operation's first transfer.
 nb::object run_receive(Caller& caller, std::optional<Room> room, PyObject* status, bool is_async,
@@ -143,23 +155,21 @@ bool runs_ahead(Caller& caller, const std::shared_ptr<Operation>& operation) {
 
 nb::object run_send(Caller& caller, std::optional<Transfer> transfer, const Buffer& buffer,
                     SendMode mode, bool is_async) {
-  const auto fill = [&](Operation& operation) {
-    if (!transfer) return;
-    transfer->is_synchronous = mode == SendMode::synchronous;
-    add(caller, operation, std::move(*transfer), buffer, mode == SendMode::buffered);
-  };
-  if (is_async || !transfer || mode != SendMode::standard || buffer.bytes() > kSmallBytes) {
-    return run(caller, is_async, Py_None, fill);
-  }
+  if (!transfer) return is_async ? nb::borrow(sent_state()) : nb::none();
   PyEngine& engine = caller.engine;
   const auto operation = std::make_shared<Operation>(*engine.engine);
-  fill(*operation);
-  engine.record(*operation, Trace::Phase::call, caller.began);
-  engine.start(*operation, !caller.context.backlog.size());
-  if (!operation->request.done() && runs_ahead(caller, operation)) return nb::none();
-  if (!operation->request.done()) engine.wait(*operation, false);
+  transfer->is_synchronous = mode == SendMode::synchronous;
+  add(caller, *operation, std::move(*transfer), buffer, mode == SendMode::buffered);
+  engine.record(*operation, is_async ? Trace::Phase::start : Trace::Phase::call, caller.began);
+  engine.start(*operation, !is_async && !caller.context.backlog.size());
+  if (!operation->request.done()) {
+    if (is_async) return Work::adopt(caller, operation);
+    const bool is_small = mode == SendMode::standard && operation->bytes <= kSmallBytes;
+    if (is_small && runs_ahead(caller, operation)) return nb::none();
+    if (!operation->request.done()) engine.wait(*operation, false);
+  }
   caller.began = engine.record_end(*operation);
-  return nb::none();
+  return is_async ? nb::borrow(sent_state()) : nb::none();
 }
 
 Buffer buffer_of(nb::object bytes) {
@@ -205,7 +215,8 @@ void add_edges(Caller& caller, Operation& operation, Kind kind, PyObject* spec, 
 
 }  // namespace
 
-nb::object send(Caller& caller, Object spec, Object dest, Object tag, Object mode, Object is_async) {
+nb::object send(Caller& caller, Object spec, Object dest, Object tag, Object mode,
+                Object is_async) {
   auto transfer = address(caller, Kind::send, integer(dest), integer(tag), Channel::user);
   const Buffer buffer = buffer_for(transfer, spec);
   return run_send(caller, std::move(transfer), buffer, SendMode(integer(mode)), is_true(is_async));
@@ -228,17 +239,20 @@ nb::object send_bytes(Caller& caller, nb::object bytes, size_t peer, bool is_asy
 
 nb::object receive(Caller& caller, Object spec, Object source, Object tag, Object status,
                    Object is_async, Object channel) {
-  auto transfer = address(caller, Kind::receive, integer(source), integer(tag), read_channel(channel));
-  const Buffer buffer = buffer_for(transfer, spec);
+  auto transfer =
+      address(caller, Kind::receive, integer(source), integer(tag), read_channel(channel));
+  if (!transfer) return receive_nothing(status, is_true(is_async));
+  const Buffer buffer(spec, true);
   return run_receive(caller, room_in(buffer), status, is_true(is_async), [&](Operation& operation) {
-    if (transfer) add(caller, operation, std::move(*transfer), buffer);
+    add(caller, operation, std::move(*transfer), buffer);
   });
 }
 
 nb::object receive_object(Caller& caller, Object source, Object tag, Object status, Object is_async,
                           Object channel) {
-  auto transfer = address(caller, Kind::receive, integer(source), integer(tag), read_channel(channel));
-  if (!transfer) return run_receive(caller, {}, status, is_true(is_async), [](Operation&) {});
+  auto transfer =
+      address(caller, Kind::receive, integer(source), integer(tag), read_channel(channel));
+  if (!transfer) return receive_nothing(status, is_true(is_async));
   const auto fill = [&](Operation& operation) {
     transfer->size = Transfer::Size::any;
     add_transfer(caller, operation, std::move(*transfer));
@@ -249,7 +263,8 @@ nb::object receive_object(Caller& caller, Object source, Object tag, Object stat
     return run(caller, true, Py_None, fill, [first_peer](Operation& operation) {
       const Transfer& done = operation.transfers[0];
       const size_t bytes = done.envelope.bytes;
-      return Receipt(done, first_peer).with(bytes ? array_over_shared(done.allocated, bytes) : nb::none());
+      return Receipt(done, first_peer)
+          .with(bytes ? array_over_shared(done.allocated, bytes) : nb::none());
     });
   }
   return run(caller, false, Py_None, fill, [&](Operation& operation) {
@@ -266,7 +281,8 @@ nb::object receive_bytes(Caller& caller, size_t peer) {
     add_transfer(caller, operation, std::move(*transfer));
   };
   return run(caller, false, Py_None, fill, [](Operation& operation) {
-    return array_over_shared(operation.transfers[0].allocated, operation.transfers[0].envelope.bytes);
+    return array_over_shared(operation.transfers[0].allocated,
+                             operation.transfers[0].envelope.bytes);
   });
 }
 

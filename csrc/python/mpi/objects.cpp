@@ -15,6 +15,9 @@ constexpr size_t kAllHeadsBytes = 8 << 10;
 // In place of a size, for the numbers that programs reduce most. They need no pickle.
 enum : int64_t { kFloat = -1, kInt = -2, kFloat64 = -3 };
 
+// Its pickle. Programs often send None only for the sake of the tag.
+constexpr std::string_view kNone = "\x80\x05N.";
+
 struct {
   PyObject *dumps, *loads, *protocol;
   bool is_standard;
@@ -135,6 +138,8 @@ void set_pickle(nb::object dumps, nb::object loads, nb::object protocol, bool is
 }
 
 nb::object dump(PyObject* object) {
+  static const nb::handle none = nb::bytes(kNone.data(), kNone.size()).release();
+  if (object == Py_None && pickler.is_standard) return nb::borrow(none);
   PyObject* const arguments[] = {object, pickler.protocol};
   nb::object pickle = checked(
       PyObject_Vectorcall(pickler.dumps, arguments, pickler.protocol == Py_None ? 1 : 2, nullptr));
@@ -143,9 +148,12 @@ nb::object dump(PyObject* object) {
 
 nb::object load(const std::byte* data, size_t bytes) {
   char* const text = const_cast<char*>(reinterpret_cast<const char*>(data));
-  // Only the standard one is known to keep no reference to its input.
-  const nb::object input = checked(pickler.is_standard ? PyMemoryView_FromMemory(text, bytes, PyBUF_READ)
-                                                       : PyBytes_FromStringAndSize(text, bytes));
+  if (pickler.is_standard && std::string_view(text, bytes) == kNone) return nb::none();
+  // Only the standard one is known to keep no reference to its input. A few bytes are quicker to
+  // copy.
+  const nb::object input = checked(pickler.is_standard && bytes > kBroadcastHeadBytes
+                                       ? PyMemoryView_FromMemory(text, bytes, PyBUF_READ)
+                                       : PyBytes_FromStringAndSize(text, bytes));
   return checked(PyObject_CallOneArg(pickler.loads, input.ptr()));
 }
 
@@ -153,7 +161,8 @@ nb::object broadcast_object(Caller& caller, Object object, Object given_root) {
   const int32_t root = read_root(caller, given_root);
   const bool is_root = size_t(root) == caller.rank;
   const auto broadcast = [&](const Buffer& buffer) {
-    move_heads(caller, OperationKind::broadcast, root, is_root ? buffer : Buffer(), is_root ? Buffer() : buffer);
+    move_heads(caller, OperationKind::broadcast, root, is_root ? buffer : Buffer(),
+               is_root ? Buffer() : buffer);
   };
   Heads heads(1, kBroadcastHeadBytes);
   if (is_root) heads.put(0, object);
@@ -171,8 +180,10 @@ nb::object gather_object(Caller& caller, Object object, Object given_root) {
   const size_t own = is_root ? root : 0;
   Heads heads(is_root ? caller.ranks : 1, Heads::bytes_among(caller.ranks));
   heads.put(own, object);
-  move_heads(caller, OperationKind::gather, root, heads.all().only(own), is_root ? heads.all() : Buffer());
-  if (!is_root) return heads.is_whole(0) ? nb::none() : send_bytes(caller, heads.rest(0), root, false);
+  move_heads(caller, OperationKind::gather, root, heads.all().only(own),
+             is_root ? heads.all() : Buffer());
+  if (!is_root)
+    return heads.is_whole(0) ? nb::none() : send_bytes(caller, heads.rest(0), root, false);
   for (size_t peer = 0; peer < caller.ranks; ++peer) {
     if (peer != own && !heads.is_whole(peer)) heads.rest(peer) = receive_bytes(caller, peer);
   }
@@ -185,10 +196,12 @@ nb::object scatter_object(Caller& caller, Object objects, Object given_root) {
   const size_t own = is_root ? root : 0;
   Heads heads(is_root ? caller.ranks : 1, Heads::bytes_among(caller.ranks));
   if (is_root) heads.put_all(objects);
-  move_heads(caller, OperationKind::scatter, root, is_root ? heads.all() : Buffer(), heads.all().only(own));
+  move_heads(caller, OperationKind::scatter, root, is_root ? heads.all() : Buffer(),
+             heads.all().only(own));
   if (!is_root && !heads.is_whole(0)) heads.rest(0) = receive_bytes(caller, root);
   for (size_t peer = 0; is_root && peer < caller.ranks; ++peer) {
-    if (peer != own && !heads.is_whole(peer)) send_bytes(caller, std::move(heads.rest(peer)), peer, false);
+    if (peer != own && !heads.is_whole(peer))
+      send_bytes(caller, std::move(heads.rest(peer)), peer, false);
   }
   return heads.get(own);
 }
@@ -222,13 +235,14 @@ nb::object all_to_all_object(Caller& caller, Object objects) {
   move_heads(caller, OperationKind::all_to_all, -1, sent.all(), received.all());
   std::vector<nb::object> sends;
   for (size_t peer = 0; peer < caller.ranks; ++peer) {
-    if (peer != caller.rank && !sent.is_whole(peer)) sends.push_back(send_bytes(caller, sent.rest(peer), peer, true));
+    if (peer != caller.rank && !sent.is_whole(peer))
+      sends.push_back(send_bytes(caller, sent.rest(peer), peer, true));
   }
   for (size_t peer = 0; peer < caller.ranks; ++peer) {
     if (received.is_whole(peer)) continue;
     received.rest(peer) = peer == caller.rank ? sent.rest(peer) : receive_bytes(caller, peer);
   }
-  for (const nb::object& work : sends) nb::inst_ptr<Work>(work)->wait();
+  for (const nb::object& work : sends) work.attr("wait")();
   return received.get_all();
 }
 
@@ -243,8 +257,10 @@ nb::object all_gather_small(Caller& caller, Object object, Object purpose) {
 nb::object announce_reduce(Caller& caller, Object given_root) {
   static const DType& kLabel = label_for("object to reduce");
   const int32_t root = read_root(caller, given_root);
-  const Buffer output = size_t(root) == caller.rank ? Buffer::of_bytes({}, nullptr, 0, caller.ranks) : Buffer();
-  move_heads(caller, OperationKind::gather, root, Buffer::of_bytes({}, nullptr, 0), output, &kLabel);
+  const Buffer output =
+      size_t(root) == caller.rank ? Buffer::of_bytes({}, nullptr, 0, caller.ranks) : Buffer();
+  move_heads(caller, OperationKind::gather, root, Buffer::of_bytes({}, nullptr, 0), output,
+             &kLabel);
   return nb::int_(root);
 }
 

@@ -33,12 +33,30 @@ inline int64_t integer(PyObject* value) {
   return number;
 }
 
-// The object that a handle, such as a Datatype or an Op, refers to. Null for anything else.
-inline nb::object state_of(PyObject* handle) {
-  static PyObject* const name = PyUnicode_InternFromString("_state");
-  PyObject* const state = PyObject_GetAttr(handle, name);
-  if (!state) PyErr_Clear();
-  return nb::steal(state);
+// The base of Comm, Datatype and the others, and the place of `_state` among its `__slots__`.
+inline PyTypeObject* handle_type = nullptr;
+inline Py_ssize_t state_offset = 0;
+
+inline PyObject*& state_slot(PyObject* handle) {
+  return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(handle) + state_offset);
+}
+
+// Null for anything but a handle of this class.
+inline nb::object state_of(PyObject* handle,
+                           nb::handle kind = reinterpret_cast<PyObject*>(handle_type)) {
+  const bool is_handle = PyObject_TypeCheck(handle, reinterpret_cast<PyTypeObject*>(kind.ptr()));
+  return is_handle ? nb::borrow(state_slot(handle)) : nb::object();
+}
+
+// The states of requests that are complete from the start: of a send, and of a receive from
+// PROC_NULL.
+inline nb::handle sent_state() {
+  static const nb::handle state = hook("SENT").release();
+  return state;
+}
+inline nb::handle no_peer_state() {
+  static const nb::handle state = hook("NO_PEER").release();
+  return state;
 }
 
 }  // namespace plait::mpi

@@ -7,7 +7,7 @@ from plait._core import Work
 from plait._mpi.error_classes import ERR_BUFFER
 from plait._mpi.errors import MpiException
 from plait._mpi.memory import BUFFER_AUTOMATIC, buffer
-from plait._mpi.pending import Chained, Pending
+from plait._mpi.pending import SENT, Chained, Pending
 from plait._mpi.request import Request, started
 from plait._mpi.state import CommState
 
@@ -22,8 +22,9 @@ class Outbox:
     def add(self, work: Work[Any]) -> Pending:
         while self._works and self._works[0].done():
             self._works.popleft()
-        self._works.append(work)
-        return Pending()
+        if not work.done():
+            self._works.append(work)
+        return SENT
 
     def attach(self, buf: Any) -> None:
         if self.attached is not None:

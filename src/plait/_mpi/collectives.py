@@ -7,6 +7,7 @@ from plait import _core
 from plait._mpi import object_reductions
 from plait._mpi.attributes import Attributed
 from plait._mpi.codes import EQUAL, V, W
+from plait._mpi.direct import direct
 from plait._mpi.info import INFO_NULL, Info
 from plait._mpi.object_reductions import Combine
 from plait._mpi.op import SUM, Op
@@ -22,27 +23,33 @@ class Collectives(Attributed):
     __slots__ = ()
     _state: CommState
 
+    @direct
     def Barrier(self) -> None:
         self._state.barrier(False)
 
+    @direct
     def Ibarrier(self) -> Request:
         return started(self._state.barrier(True))
 
     def Barrier_init(self, info: Info = INFO_NULL) -> Prequest:
         return persistent(self._state.barrier, True)
 
+    @direct
     def Bcast(self, buf: Any, root: int = 0) -> None:
         self._state.broadcast(buf, root, False)
 
+    @direct
     def Ibcast(self, buf: Any, root: int = 0) -> Request:
         return started(self._state.broadcast(buf, root, True))
 
     def Bcast_init(self, buf: Any, root: int = 0, info: Info = INFO_NULL) -> Prequest:
         return persistent(self._state.broadcast, buf, root, True)
 
+    @direct
     def Gather(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
         self._state.gather(sendbuf, recvbuf, root, EQUAL, False)
 
+    @direct
     def Igather(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Request:
         return started(self._state.gather(sendbuf, recvbuf, root, EQUAL, True))
 
@@ -51,9 +58,11 @@ class Collectives(Attributed):
     ) -> Prequest:
         return persistent(self._state.gather, sendbuf, recvbuf, root, EQUAL, True)
 
+    @direct
     def Gatherv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
         self._state.gather(sendbuf, recvbuf, root, V, False)
 
+    @direct
     def Igatherv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Request:
         return started(self._state.gather(sendbuf, recvbuf, root, V, True))
 
@@ -62,9 +71,11 @@ class Collectives(Attributed):
     ) -> Prequest:
         return persistent(self._state.gather, sendbuf, recvbuf, root, V, True)
 
+    @direct
     def Scatter(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
         self._state.scatter(sendbuf, recvbuf, root, EQUAL, False)
 
+    @direct
     def Iscatter(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Request:
         return started(self._state.scatter(sendbuf, recvbuf, root, EQUAL, True))
 
@@ -73,9 +84,11 @@ class Collectives(Attributed):
     ) -> Prequest:
         return persistent(self._state.scatter, sendbuf, recvbuf, root, EQUAL, True)
 
+    @direct
     def Scatterv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
         self._state.scatter(sendbuf, recvbuf, root, V, False)
 
+    @direct
     def Iscatterv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Request:
         return started(self._state.scatter(sendbuf, recvbuf, root, V, True))
 
@@ -84,54 +97,66 @@ class Collectives(Attributed):
     ) -> Prequest:
         return persistent(self._state.scatter, sendbuf, recvbuf, root, V, True)
 
+    @direct
     def Allgather(self, sendbuf: Any, recvbuf: Any) -> None:
         self._state.all_gather(sendbuf, recvbuf, EQUAL, False)
 
+    @direct
     def Iallgather(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(self._state.all_gather(sendbuf, recvbuf, EQUAL, True))
 
     def Allgather_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
         return persistent(self._state.all_gather, sendbuf, recvbuf, EQUAL, True)
 
+    @direct
     def Allgatherv(self, sendbuf: Any, recvbuf: Any) -> None:
         self._state.all_gather(sendbuf, recvbuf, V, False)
 
+    @direct
     def Iallgatherv(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(self._state.all_gather(sendbuf, recvbuf, V, True))
 
     def Allgatherv_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
         return persistent(self._state.all_gather, sendbuf, recvbuf, V, True)
 
+    @direct
     def Alltoall(self, sendbuf: Any, recvbuf: Any) -> None:
         self._state.all_to_all(sendbuf, recvbuf, EQUAL, False)
 
+    @direct
     def Ialltoall(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(self._state.all_to_all(sendbuf, recvbuf, EQUAL, True))
 
     def Alltoall_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
         return persistent(self._state.all_to_all, sendbuf, recvbuf, EQUAL, True)
 
+    @direct
     def Alltoallv(self, sendbuf: Any, recvbuf: Any) -> None:
         self._state.all_to_all(sendbuf, recvbuf, V, False)
 
+    @direct
     def Ialltoallv(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(self._state.all_to_all(sendbuf, recvbuf, V, True))
 
     def Alltoallv_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
         return persistent(self._state.all_to_all, sendbuf, recvbuf, V, True)
 
+    @direct
     def Alltoallw(self, sendbuf: Any, recvbuf: Any) -> None:
         self._state.all_to_all(sendbuf, recvbuf, W, False)
 
+    @direct
     def Ialltoallw(self, sendbuf: Any, recvbuf: Any) -> Request:
         return started(self._state.all_to_all(sendbuf, recvbuf, W, True))
 
     def Alltoallw_init(self, sendbuf: Any, recvbuf: Any, info: Info = INFO_NULL) -> Prequest:
         return persistent(self._state.all_to_all, sendbuf, recvbuf, W, True)
 
+    @direct
     def Reduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> None:
         self._state.reduce(sendbuf, recvbuf, op, root, False)
 
+    @direct
     def Ireduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> Request:
         return started(self._state.reduce(sendbuf, recvbuf, op, root, True))
 
@@ -140,9 +165,11 @@ class Collectives(Attributed):
     ) -> Prequest:
         return persistent(self._state.reduce, sendbuf, recvbuf, op, root, True)
 
+    @direct
     def Allreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
         self._state.all_reduce(sendbuf, recvbuf, op, False)
 
+    @direct
     def Iallreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
         return started(self._state.all_reduce(sendbuf, recvbuf, op, True))
 
@@ -151,9 +178,11 @@ class Collectives(Attributed):
     ) -> Prequest:
         return persistent(self._state.all_reduce, sendbuf, recvbuf, op, True)
 
+    @direct
     def Reduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
         self._state.reduce_scatter(sendbuf, recvbuf, None, op, False)
 
+    @direct
     def Ireduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
         return started(self._state.reduce_scatter(sendbuf, recvbuf, None, op, True))
 
@@ -198,21 +227,27 @@ class Collectives(Attributed):
             return list(recvcounts)
         return self._state.counts_of_group(_core.mpi_read(recvbuf, True)[1])
 
+    @direct
     def barrier(self) -> None:
         self._state.barrier(False)
 
+    @direct
     def bcast(self, obj: Any, root: int = 0) -> Any:
         return self._state.broadcast_object(obj, root)
 
+    @direct
     def gather(self, sendobj: Any, root: int = 0) -> Any:
         return self._state.gather_object(sendobj, root)
 
+    @direct
     def scatter(self, sendobj: Any, root: int = 0) -> Any:
         return self._state.scatter_object(sendobj, root)
 
+    @direct
     def allgather(self, sendobj: Any) -> list[Any]:
         return self._state.all_gather_object(sendobj)
 
+    @direct
     def alltoall(self, sendobj: Any) -> list[Any]:
         return self._state.all_to_all_object(sendobj)
 
@@ -229,9 +264,11 @@ class Scans(Attributed):
     __slots__ = ()
     _state: CommState
 
+    @direct
     def Scan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
         self._state.scan(sendbuf, recvbuf, op, False, False)
 
+    @direct
     def Iscan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
         return started(self._state.scan(sendbuf, recvbuf, op, False, True))
 
@@ -240,9 +277,11 @@ class Scans(Attributed):
     ) -> Prequest:
         return persistent(self._state.scan, sendbuf, recvbuf, op, False, True)
 
+    @direct
     def Exscan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
         self._state.scan(sendbuf, recvbuf, op, True, False)
 
+    @direct
     def Iexscan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
         return started(self._state.scan(sendbuf, recvbuf, op, True, True))
 

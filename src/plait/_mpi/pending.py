@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from plait._core import Work
+from plait._mpi.constants import ANY_TAG, PROC_NULL
 from plait._mpi.error_classes import ERR_REQUEST
 from plait._mpi.errors import MpiException
 from plait._mpi.status import NO_RECEIPT, Receipt, Status
@@ -29,6 +30,14 @@ class Pending:
 
     def cancelled(self) -> bool:
         return False
+
+
+class _FromNoPeer(Pending):
+    def wait(self) -> Receipt:
+        return PROC_NULL, ANY_TAG, 0, None
+
+
+SENT, NO_PEER = Pending(), _FromNoPeer()
 
 
 class Chained(Pending):

@@ -1,12 +1,14 @@
 """A communicator's point-to-point methods."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 from plait._mpi import buffered
 from plait._mpi.attributes import Attributed
 from plait._mpi.codes import BUFFERED, STANDARD, SYNCHRONOUS, USER
 from plait._mpi.constants import ANY_SOURCE, ANY_TAG
+from plait._mpi.direct import direct
 from plait._mpi.errors import refusing
 from plait._mpi.message import Message, probe
 from plait._mpi.pending import Pending
@@ -21,18 +23,22 @@ class PointToPoint(Attributed):
     __slots__ = ()
     _state: CommState
 
+    @direct
     def Send(self, buf: Any, dest: int, tag: int = 0) -> None:
         self._state.send(buf, dest, tag, STANDARD, False)
 
+    @direct
     def Isend(self, buf: Any, dest: int, tag: int = 0) -> Request:
         return started(self._state.send(buf, dest, tag, STANDARD, True))
 
     def Send_init(self, buf: Any, dest: int, tag: int = 0) -> Prequest:
         return persistent(self._state.send, buf, dest, tag, STANDARD, True)
 
+    @direct
     def Ssend(self, buf: Any, dest: int, tag: int = 0) -> None:
         self._state.send(buf, dest, tag, SYNCHRONOUS, False)
 
+    @direct
     def Issend(self, buf: Any, dest: int, tag: int = 0) -> Request:
         return started(self._state.send(buf, dest, tag, SYNCHRONOUS, True))
 
@@ -63,17 +69,20 @@ class PointToPoint(Attributed):
     def Iflush_buffer(self) -> Request:
         return buffered.own_outbox(self._live()).flush()
 
+    @direct
     def Recv(
         self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
     ) -> None:
         self._state.receive(buf, source, tag, status, False, USER)
 
+    @direct
     def Irecv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
         return started(self._state.receive(buf, source, tag, None, True, USER))
 
     def Recv_init(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Prequest:
         return persistent(self._state.receive, buf, source, tag, None, True, USER)
 
+    @direct
     def Sendrecv(
         self,
         sendbuf: Any,
@@ -86,6 +95,7 @@ class PointToPoint(Attributed):
     ) -> None:
         self._state.send_receive(sendbuf, dest, sendtag, recvbuf, source, recvtag, status, False)
 
+    @direct
     def Isendrecv(
         self,
         sendbuf: Any,
@@ -99,6 +109,7 @@ class PointToPoint(Attributed):
             self._state.send_receive(sendbuf, dest, sendtag, recvbuf, source, recvtag, None, True)
         )
 
+    @direct
     def Sendrecv_replace(
         self,
         buf: Any,
@@ -110,6 +121,7 @@ class PointToPoint(Attributed):
     ) -> None:
         self._state.send_receive(buf, dest, sendtag, buf, source, recvtag, status, False)
 
+    @direct
     def Isendrecv_replace(
         self,
         buf: Any,
@@ -147,15 +159,19 @@ class PointToPoint(Attributed):
     Psend_init = refusing("Comm.Psend_init", PARTITIONED)
     Precv_init = refusing("Comm.Precv_init", PARTITIONED)
 
+    @direct
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
         self._state.send_object(obj, dest, tag, STANDARD, False, USER)
 
+    @direct
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request:
         return started(self._state.send_object(obj, dest, tag, STANDARD, True, USER))
 
+    @direct
     def ssend(self, obj: Any, dest: int, tag: int = 0) -> None:
         self._state.send_object(obj, dest, tag, SYNCHRONOUS, False, USER)
 
+    @direct
     def issend(self, obj: Any, dest: int, tag: int = 0) -> Request:
         return started(self._state.send_object(obj, dest, tag, SYNCHRONOUS, True, USER))
 
@@ -166,6 +182,7 @@ class PointToPoint(Attributed):
         work = self._state.send_object(obj, dest, tag, BUFFERED, True, USER)
         return started(buffered.send_later(self._state, work))
 
+    @partial(direct, unused="buf")
     def recv(
         self,
         buf: Any = None,
@@ -177,6 +194,7 @@ class PointToPoint(Attributed):
             warnings.warn("recv() does not use `buf`; leave it out", UserWarning, stacklevel=2)
         return self._state.receive_object(source, tag, status, False, USER)
 
+    @direct
     def irecv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
         """An object of any size is received, whatever `buf` is."""
         return started(self._state.receive_object(source, tag, None, True, USER))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
-from plait._core import Work, wait_any
+from plait._core import Work, mpi_direct_wait, wait_any
 from plait._mpi.constants import UNDEFINED
 from plait._mpi.datatype import Datatype
 from plait._mpi.error_classes import ERR_REQUEST
@@ -30,16 +30,9 @@ class Request(Handle, error_class=ERR_REQUEST):
 
     __slots__ = ()
 
+    @mpi_direct_wait
     def Wait(self, status: Status | None = None) -> bool:
-        state = self._state
-        if status is not None or type(state) is not Work:
-            _complete(self, status)
-            return True
-        self._state = None
-        try:
-            state.wait()
-        except (PlaitError, RuntimeError) as error:
-            raise WORLD.handled(error) from None
+        _complete(self, status)
         return True
 
     def wait(self, status: Status | None = None) -> Any:
@@ -58,20 +51,9 @@ class Request(Handle, error_class=ERR_REQUEST):
         return is_done
 
     @classmethod
+    @mpi_direct_wait
     def Waitall(cls, requests: Requests, statuses: Statuses = None) -> bool:
-        if statuses is not None:
-            _each(_complete, requests, statuses)
-            return True
-        try:
-            for request in requests:
-                state = request._state
-                if type(state) is Work:
-                    request._state = None
-                    state.wait()
-                else:
-                    _complete(request, None)
-        except (PlaitError, RuntimeError) as error:
-            raise (WORLD.handled(error) if type(state) is Work else error) from None
+        _each(_complete, requests, statuses)
         return True
 
     @classmethod

@@ -5,9 +5,13 @@ from plait._mpi.datatype import Datatype
 from plait._mpi.error_classes import ERR_COUNT, ERR_TRUNCATE, ERR_TYPE
 from plait._mpi.errors import BadBufferError, MismatchError, MpiException
 from plait._mpi.exports import find_memory, typecode_of
+from plait._mpi.handle import Handle
 from plait._mpi.memory import BOTTOM, IN_PLACE, encloses
 from plait._mpi.named_types import datatype_for
 from plait._mpi.op import Op
+from plait._mpi.pending import NO_PEER, SENT
+from plait._mpi.request import Request
+from plait._mpi.state import WORLD
 from plait._mpi.type_state import TypeState, signature_of
 from plait._mpi.user_reductions import reduce_with_function
 from plait.errors import FailedCall
@@ -15,8 +19,13 @@ from plait.errors import FailedCall
 __all__ = [
     "BOTTOM",
     "IN_PLACE",
+    "NO_PEER",
+    "SENT",
+    "WORLD",
     "Datatype",
+    "Handle",
     "Op",
+    "Request",
     "datatype_for",
     "encloses",
     "error_named",
