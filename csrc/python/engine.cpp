@@ -55,7 +55,8 @@ void make_child_engine(PyEngine* self, PyEngine& parent, std::shared_ptr<Process
 
 // Returns when a peer has failed, or the engine has stopped.
 void await_alarm(PyEngine& self) {
-  while (!self.engine->stopped() && !self.engine->is_alarmed()) std::this_thread::sleep_for(2 * kTick);
+  while (!self.engine->stopped() && !self.engine->is_alarmed())
+    std::this_thread::sleep_for(2 * kTick);
 }
 
 // The bytes that a rank on this host has lent.
@@ -104,6 +105,7 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("peer", &Snapshot::Message::peer)
       .def_ro("tag", &Snapshot::Message::tag)
       .def_ro("is_any_tag", &Snapshot::Message::is_any_tag)
+      .def_ro("serves_collective", &Snapshot::Message::serves_collective)
       .def_ro("is_observed", &Snapshot::Message::is_observed);
   nb::class_<Snapshot::Liveness>(module, "Liveness")
       .def_ro("is_linked", &Snapshot::Liveness::is_linked)

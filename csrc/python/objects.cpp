@@ -6,6 +6,7 @@
 
 #include "python/collective.hpp"
 #include "python/messages.hpp"
+#include "python/pickling.hpp"
 
 namespace plait {
 namespace {
@@ -19,31 +20,9 @@ const DType& object_dtype() {
   return dtype;
 }
 
-// The large buffers of the object that this thread is pickling.
-thread_local nb::object* large_buffers = nullptr;
-
-// Pickle's `buffer_callback`: true for a buffer that is to go inside.
-PyObject* sort_buffer(PyObject*, PyObject* buffer) {
-  const Py_buffer* view = PyPickleBuffer_GetBuffer(buffer);
-  if (!view) return nullptr;
-  if (size_t(view->len) <= Matcher::kEagerBytes) Py_RETURN_TRUE;
-  if (!large_buffers->is_valid()) *large_buffers = nb::steal(PyList_New(0));
-  if (!large_buffers->is_valid() || PyList_Append(large_buffers->ptr(), buffer) < 0) return nullptr;
-  Py_RETURN_FALSE;
-}
-
 struct Pickle {
   explicit Pickle(PyObject* object) {
-    static PyMethodDef definition{"sort_buffer", sort_buffer, METH_O, nullptr};
-    static PyObject *const callback = PyCFunction_New(&definition, nullptr),
-                           *const protocol = PyLong_FromLong(5),
-                           *const keywords =
-                               Py_BuildValue("(N)", PyUnicode_InternFromString("buffer_callback")),
-                           *const dumps = support("dumps").release().ptr();
-    nb::object* const outer = std::exchange(large_buffers, &buffers);
-    PyObject* const arguments[] = {object, protocol, callback};
-    stream = nb::steal(PyObject_Vectorcall(dumps, arguments, 2, keywords));
-    large_buffers = outer;
+    stream = dump_around_buffers(object, buffers);
     if (stream.is_valid()) return;
     const nb::python_error error;
     buffers.reset();
@@ -199,9 +178,8 @@ nb::object recv_object(Caller& caller, const Arguments& arguments) {
       return tells_status ? nb::object(nb::make_tuple(nb::none(), nb::none())) : nb::none();
     const Transfer& done = operation.transfers[0];
     const size_t bytes = done.envelope.bytes;
-    // A pickle starts with the opcode of its protocol, and a message in pieces with a zero.
     const nb::object object =
-        bytes && done.data[0] == std::byte{0}
+        is_in_pieces(done.data, bytes)
             ? support("load_message")(array_over_shared(done.allocated, bytes))
             : load(done.data, bytes);
     return tells_status ? nb::make_tuple(object, make_status(done.peer, done.envelope)) : object;

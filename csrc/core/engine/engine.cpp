@@ -423,7 +423,8 @@ std::vector<Snapshot::Message> Engine::pending_messages(std::span<const Traffic>
         transfer->peer,
         transfer->envelope.tag,
         transfer->takes_any_tag,
-        request.is_observed};
+        request.is_observed,
+        transfer->serves_collective};
     auto& known = longest
                       .try_emplace({message.peer, message.sends, message.waiter,
                                     message.is_observed, message.is_one_of_several},

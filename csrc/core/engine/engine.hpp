@@ -31,7 +31,7 @@ struct Snapshot {
   struct Message : Wait {
     bool sends;
     int64_t peer, tag;
-    bool is_any_tag, is_observed;
+    bool is_any_tag, is_observed, serves_collective;
   };
   struct Liveness {
     bool is_linked;         // else its heartbeats cannot be heard

@@ -31,7 +31,8 @@ struct Transfer {
   bool takes_any_tag = false;
   // The receive takes any message, and its owner judges it. One that is too long is `allocated`.
   bool takes_misfits = false;
-  bool is_synchronous = false;  // the send ends only once its receive is posted
+  bool serves_collective = false;  // so its tag would tell the user nothing
+  bool is_synchronous = false;     // the send ends only once its receive is posted
   // The probe moves its message to this context, where only a receive that knows of it looks.
   // The message's tag there is its own plus `envelope.id`.
   uint16_t claims_for = 0;

@@ -154,6 +154,12 @@ Buffer Buffer::of_bytes(nb::object owner, const void* data, size_t each, size_t 
   return buffer;
 }
 
+Buffer Buffer::of_blocks(std::vector<Block> blocks) {
+  Buffer buffer;
+  buffer.blocks_ = blocks.size(), buffer.table_ = std::move(blocks);
+  return buffer;
+}
+
 const Datatype* Buffer::read_memory(PyObject* object, bool is_written, bool infers_type) {
   static const nb::handle bottom = hook("BOTTOM").release();
   if (PyArray_Check(object)) {

@@ -29,7 +29,9 @@ struct Block {
   bool is_contiguous() const {
     return !count || (type->start && (count == 1 || type->extent == intptr_t(type->size)));
   }
-  std::byte* start() const { return reinterpret_cast<std::byte*>(address + type->start.value_or(0)); }
+  std::byte* start() const {
+    return reinterpret_cast<std::byte*>(address + type->start.value_or(0));
+  }
 
   intptr_t address = 0;
   size_t count = 0;
@@ -48,6 +50,7 @@ class Buffer {
   Buffer(nb::object owner, Block block) : owner(std::move(owner)), first_(block), blocks_(1) {}
   // Raw bytes, in equal blocks.
   static Buffer of_bytes(nb::object owner, const void* data, size_t each, size_t blocks = 1);
+  static Buffer of_blocks(std::vector<Block> blocks);
 
   size_t blocks() const { return blocks_; }
   bool is_regular() const { return table_.empty(); }

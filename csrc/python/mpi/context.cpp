@@ -125,6 +125,7 @@ void plait::bind_mpi(nb::module_& module) {
     mpi::state_offset = reinterpret_cast<PyMemberDescrObject*>(slot.ptr())->d_member->offset;
     mpi::hooks_module = hooks.release();
   });
+  module.def("mpi_load", [](nb::object pickle) { return mpi::load(std::move(pickle)); });
   module.def("set_mpi_pickle", mpi::set_pickle, "dumps"_a, "loads"_a, "protocol"_a.none(),
              "is_standard"_a);
   module.attr("MPI_CONSTANTS") =

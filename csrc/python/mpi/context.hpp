@@ -70,7 +70,11 @@ nb::object send_bytes(Caller& caller, nb::object bytes, size_t peer, bool is_asy
 nb::object receive_bytes(Caller& caller, size_t peer);
 
 // In objects.cpp.
-nb::object dump(PyObject* object);
+// Bytes, or with `may_borrow` perhaps a pickle in parts that are the object's own memory.
+nb::object dump(PyObject* object, bool may_borrow);
+// Both also take an array that has been received.
+Buffer buffer_of(nb::object pickle);
+nb::object load(nb::object pickle);
 nb::object load(const std::byte* data, size_t bytes);
 void set_pickle(nb::object dumps, nb::object loads, nb::object protocol, bool is_standard);
 

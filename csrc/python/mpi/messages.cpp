@@ -12,6 +12,8 @@ using Kind = Transfer::Kind;
 // As in _mpi/constants.py. A buffered send goes from a copy.
 enum class SendMode { standard, synchronous, buffered };
 
+constexpr TypeLabel kInParts = {"pickle in parts"};
+
 Channel read_channel(PyObject* channel) { return Channel(integer(channel)); }
 
 // Empty for PROC_NULL.
@@ -32,6 +34,7 @@ std::optional<Transfer> address(const Caller& caller, Kind kind, int64_t peer, i
   transfer.emplace();
   transfer->kind = kind, transfer->takes_any_tag = takes_any_tag, transfer->takes_misfits = true;
   transfer->size = Transfer::Size::up_to;
+  transfer->serves_collective = channel == Channel::collective;
   transfer->peer = is_any ? kAnyPeer : caller.context.first_peer + peer;
   transfer->envelope.context = caller.context_of(channel);
   transfer->envelope.tag = takes_any_tag ? 0 : tag;
@@ -71,6 +74,9 @@ struct Room {
     const TypeLabel& label = sent.contents.type;
     const bool has_type =
         !sent.bytes || !label[0] || !type->signature || label == type->signature->label;
+    if (has_size && label[0] == 'p' && label == kInParts && done.data) {
+      return void(hook("flatten")(intptr_t(done.data), sent.bytes));
+    }
     if (has_size && has_type) return;
     // The message may also be the start of a datatype with several parts.
     hook("judge_message")(done.peer, rank, sent.tag & kLargestTag, sent.bytes,
@@ -172,12 +178,6 @@ nb::object run_send(Caller& caller, std::optional<Transfer> transfer, const Buff
   return is_async ? nb::borrow(sent_state()) : nb::none();
 }
 
-Buffer buffer_of(nb::object bytes) {
-  const char* const data = PyBytes_AS_STRING(bytes.ptr());
-  const size_t size = PyBytes_GET_SIZE(bytes.ptr());
-  return Buffer::of_bytes(std::move(bytes), data, size);
-}
-
 // As in mpi4py, the buffer of a message to or from PROC_NULL is not looked at.
 Buffer buffer_for(const std::optional<Transfer>& transfer, PyObject* spec) {
   return transfer ? Buffer(spec, !transfer->sends()) : Buffer();
@@ -225,8 +225,10 @@ nb::object send(Caller& caller, Object spec, Object dest, Object tag, Object mod
 nb::object send_object(Caller& caller, Object object, Object dest, Object tag, Object mode,
                        Object is_async, Object channel) {
   auto transfer = address(caller, Kind::send, integer(dest), integer(tag), read_channel(channel));
-  const Buffer buffer = transfer ? buffer_of(dump(object)) : Buffer();
-  // A pickle is a copy already.
+  // The program may change the object as soon as the call has returned.
+  const nb::object pickle = transfer ? dump(object, !is_true(is_async)) : nb::object();
+  const Buffer buffer = transfer ? buffer_of(pickle) : Buffer();
+  if (transfer && !PyBytes_Check(pickle.ptr())) transfer->envelope.contents.type = kInParts;
   const bool is_synchronous = SendMode(integer(mode)) == SendMode::synchronous;
   return run_send(caller, std::move(transfer), buffer,
                   is_synchronous ? SendMode::synchronous : SendMode::standard, is_true(is_async));
@@ -270,7 +272,9 @@ nb::object receive_object(Caller& caller, Object source, Object tag, Object stat
   return run(caller, false, Py_None, fill, [&](Operation& operation) {
     const Transfer& done = operation.transfers[0];
     Receipt(done, first_peer).tell(status);
-    return done.envelope.bytes ? load(done.data, done.envelope.bytes) : nb::none();
+    const size_t bytes = done.envelope.bytes;
+    if (bytes > kSmallBytes) return load(array_over_shared(done.allocated, bytes));
+    return bytes ? load(done.data, bytes) : nb::none();
   });
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "python/mpi/context.hpp"
+#include "python/pickling.hpp"
 
 namespace plait::mpi {
 namespace {
@@ -39,9 +40,14 @@ class Heads {
   size_t count() const { return memory_.size() / bytes_; }
   Buffer all() const { return Buffer::of_bytes({}, memory_.data(), bytes_, count()); }
   bool is_whole(size_t at) const { return size(at) <= int64_t(bytes_ - sizeof(int64_t)); }
+  bool are_whole() const {
+    size_t at = 0;
+    while (at < count() && is_whole(at)) ++at;
+    return at == count();
+  }
   int64_t size(size_t at) const { return read<int64_t>(at * bytes_); }
 
-  // What did not fit, as bytes or as an array.
+  // What did not fit, as `dump` gave it or as an array.
   nb::object& rest(size_t at) {
     rests_.resize(count());
     return rests_[at];
@@ -49,8 +55,8 @@ class Heads {
 
   void put(size_t at, PyObject* object) {
     if (pickler.is_standard && put_number(at * bytes_, object)) return;
-    nb::object pickle = dump(object);
-    const int64_t size = PyBytes_GET_SIZE(pickle.ptr());
+    nb::object pickle = dump(object, true);
+    const int64_t size = buffer_of(pickle).bytes();
     write(at * bytes_, size);
     if (!is_whole(at)) return void(rest(at) = std::move(pickle));
     std::memcpy(&memory_[at * bytes_ + sizeof size], PyBytes_AS_STRING(pickle.ptr()), size);
@@ -65,8 +71,7 @@ class Heads {
       return checked(PyArray_Scalar(&memory_[value], dtype, nullptr));
     }
     if (is_whole(at)) return load(&memory_[value], size(at));
-    const Buffer pickle(std::exchange(rest(at), {}).ptr(), false);
-    return load(*pickle.contiguous_start(), pickle.bytes());
+    return load(std::exchange(rest(at), {}));
   }
 
   nb::object get_all() {
@@ -137,13 +142,31 @@ void set_pickle(nb::object dumps, nb::object loads, nb::object protocol, bool is
   pickler = {dumps.release().ptr(), loads.release().ptr(), protocol.release().ptr(), is_standard};
 }
 
-nb::object dump(PyObject* object) {
+nb::object dump(PyObject* object, bool may_borrow) {
   static const nb::handle none = nb::bytes(kNone.data(), kNone.size()).release();
   if (object == Py_None && pickler.is_standard) return nb::borrow(none);
+  if (may_borrow && pickler.is_standard) {
+    nb::object buffers, stream = checked(dump_around_buffers(object, buffers).release().ptr());
+    return buffers.is_valid() ? hook("in_parts")(stream, buffers) : stream;
+  }
   PyObject* const arguments[] = {object, pickler.protocol};
   nb::object pickle = checked(
       PyObject_Vectorcall(pickler.dumps, arguments, pickler.protocol == Py_None ? 1 : 2, nullptr));
   return PyBytes_Check(pickle.ptr()) ? pickle : checked(PyBytes_FromObject(pickle.ptr()));
+}
+
+Buffer buffer_of(nb::object pickle) {
+  if (PyBytes_Check(pickle.ptr())) {
+    const char* const data = PyBytes_AS_STRING(pickle.ptr());
+    const size_t size = PyBytes_GET_SIZE(pickle.ptr());
+    return Buffer::of_bytes(std::move(pickle), data, size);
+  }
+  if (PyArray_Check(pickle.ptr())) {
+    return Buffer::of_bytes(pickle, bytes_of(pickle).data(), bytes_of(pickle).size());
+  }
+  Buffer buffer(pickle.ptr(), false);
+  buffer.owner = std::move(pickle);
+  return buffer;
 }
 
 nb::object load(const std::byte* data, size_t bytes) {
@@ -151,10 +174,22 @@ nb::object load(const std::byte* data, size_t bytes) {
   if (pickler.is_standard && std::string_view(text, bytes) == kNone) return nb::none();
   // Only the standard one is known to keep no reference to its input. A few bytes are quicker to
   // copy.
-  const nb::object input = checked(pickler.is_standard && bytes > kBroadcastHeadBytes
-                                       ? PyMemoryView_FromMemory(text, bytes, PyBUF_READ)
-                                       : PyBytes_FromStringAndSize(text, bytes));
+  const bool lends = pickler.is_standard && bytes > kBroadcastHeadBytes;
+  const nb::object input = checked(lends ? PyMemoryView_FromMemory(text, bytes, PyBUF_READ)
+                                         : PyBytes_FromStringAndSize(text, bytes));
   return checked(PyObject_CallOneArg(pickler.loads, input.ptr()));
+}
+
+nb::object load(nb::object pickle) {
+  if (!PyArray_Check(pickle.ptr())) {
+    const Buffer own = buffer_of(pickle);
+    if (PyBytes_Check(pickle.ptr())) return load(own[0].start(), own.bytes());
+    own.gather(bytes_of(pickle = room_for(own.bytes())).data());
+  }
+  const auto bytes = bytes_of(pickle);
+  return pickler.is_standard && is_in_pieces(bytes.data(), bytes.size())
+             ? support("load_message")(pickle)
+             : load(bytes.data(), bytes.size());
 }
 
 nb::object broadcast_object(Caller& caller, Object object, Object given_root) {
@@ -169,7 +204,7 @@ nb::object broadcast_object(Caller& caller, Object object, Object given_root) {
   broadcast(heads.all());
   if (!heads.is_whole(0)) {
     if (!is_root) heads.rest(0) = room_for(heads.size(0));
-    broadcast(Buffer(heads.rest(0).ptr(), !is_root));
+    broadcast(buffer_of(heads.rest(0)));
   }
   return heads.get(0);  // the root, too, gets a copy
 }
@@ -208,24 +243,17 @@ nb::object scatter_object(Caller& caller, Object objects, Object given_root) {
 
 nb::object all_gather_object(Caller& caller, Object object) {
   Heads heads = all_gather_heads(caller, object);
-  std::vector<uint64_t> sizes;
-  size_t total = 0;
+  if (heads.are_whole()) return heads.get_all();
+  const nb::object own = heads.is_whole(caller.rank) ? nb::bytes("") : heads.rest(caller.rank);
+  // Each has memory of its own, which may become that of its arrays.
+  std::vector<Block> blocks;
   for (size_t at = 0; at < caller.ranks; ++at) {
-    if (heads.is_whole(at)) continue;
-    sizes.resize(caller.ranks);
-    total += sizes[at] = heads.size(at);
+    blocks.push_back(
+        buffer_of(heads.rest(at) = room_for(heads.is_whole(at) ? 0 : heads.size(at)))[0]);
   }
-  if (!total) return heads.get_all();
-  const nb::object pickles = room_for(total);
-  Buffer output = Buffer::of_bytes(pickles, bytes_of(pickles).data(), total);
-  output.split(sizes);
-  const Buffer input(sizes[caller.rank] ? heads.rest(caller.rank).ptr() : Py_None, false);
-  move_heads(caller, OperationKind::all_gather, -1, input, output);
-  nb::list objects;
-  for (size_t at = 0; at < caller.ranks; ++at) {
-    objects.append(sizes[at] ? load(output[at].start(), sizes[at]) : heads.get(at));
-  }
-  return objects;
+  move_heads(caller, OperationKind::all_gather, -1, buffer_of(own),
+             Buffer::of_blocks(std::move(blocks)));
+  return heads.get_all();
 }
 
 nb::object all_to_all_object(Caller& caller, Object objects) {
@@ -248,10 +276,7 @@ nb::object all_to_all_object(Caller& caller, Object objects) {
 
 nb::object all_gather_small(Caller& caller, Object object, Object purpose) {
   Heads heads = all_gather_heads(caller, object, &label_for(nb::str(purpose).c_str()));
-  for (size_t at = 0; at < caller.ranks; ++at) {
-    if (!heads.is_whole(at)) return nb::make_tuple(heads.get(caller.rank));
-  }
-  return heads.get_all();
+  return heads.are_whole() ? heads.get_all() : nb::none();
 }
 
 nb::object announce_reduce(Caller& caller, Object given_root) {

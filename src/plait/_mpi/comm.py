@@ -51,7 +51,7 @@ class Comm(PointToPoint, Collectives, error_class=ERR_COMM):
 
     def Get_topology(self) -> int:
         topology = self._live().topology
-        return topology.kind if topology else UNDEFINED  # type: ignore[no-any-return]
+        return topology.kind if topology else UNDEFINED
 
     def Get_info(self) -> Info:
         return Info.Create(self._live().info)
@@ -134,7 +134,7 @@ class Comm(PointToPoint, Collectives, error_class=ERR_COMM):
         is_inter = self._state.is_inter
         return self._kind("inter" if is_inter else "intra")._of(self._state.split(color, key))
 
-    def _kind(self, name: int | str) -> Any:
+    def _kind(self, name: int | str) -> type["Comm"]:
         """A subclass of the program's own keeps its class, unless it has a topology."""
         wanted = self._classes[name]
         has_topology = isinstance(self, self._classes["topology"])

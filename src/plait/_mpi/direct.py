@@ -1,4 +1,4 @@
-"""Lets the core take a method's call without a Python frame, which costs a fifth of a small call."""
+"""Lets the core take a call without a Python frame, which would be a fifth of a small one."""
 
 import inspect
 import sys
@@ -56,4 +56,4 @@ def direct(function: _F, unused: str = "") -> _F:
     route = Route(
         getattr(CommState, name), names, (*values,), (*places,), request is not None, where
     )
-    return _core.mpi_direct_call(function, route)  # type: ignore[no-any-return]
+    return _core.mpi_direct_call(function, route)

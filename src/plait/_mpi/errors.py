@@ -73,15 +73,15 @@ class MpiException(RuntimeError):
         return bool(other > self._code)
 
 
-class MismatchError(MpiException, errors.MismatchError):  # type: ignore[misc]
+class MismatchError(MpiException, errors.MismatchError):
     """Ranks made calls that do not fit together."""
 
 
-class PeerLostError(MpiException, errors.PeerLostError):  # type: ignore[misc]
+class PeerLostError(MpiException, errors.PeerLostError):
     """A rank that this one needs has died, or has finalized."""
 
 
-class StallError(MpiException, errors.StallError):  # type: ignore[misc]
+class StallError(MpiException, errors.StallError):
     """The ranks are in a deadlock, or the user's timeout has passed."""
 
 

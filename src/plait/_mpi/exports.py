@@ -168,7 +168,7 @@ def _elements(shape: Sequence[int], strides: Sequence[int] | None, unit: int) ->
 
     if any(length < 0 for length in shape):
         raise BufferError(f"the array's shape is {tuple(shape)}")
-    if strides is not None and math.prod(shape):
+    if strides is not None and 0 not in shape:
         axes = [axis for axis in zip(shape, strides, strict=True) if axis[0] != 1]
         if not (is_dense(axes) or is_dense(axes[::-1])):
             raise BufferError("the array is not contiguous")

@@ -63,7 +63,7 @@ class Info(Handle, error_class=ERR_INFO):
         return [(key, self[key]) for key in self]
 
     def get(self, key: str, default: str | None = None) -> str | None:
-        return (self._state or {}).get(key, default)  # type: ignore[no-any-return]
+        return (self._state or {}).get(key, default)
 
     def update(self, items: Any = (), **more: str) -> None:
         if not self:
@@ -75,7 +75,7 @@ class Info(Handle, error_class=ERR_INFO):
         return (self._state or {}).pop(key, *default)  # type: ignore[no-any-return]
 
     def popitem(self) -> tuple[str, str]:
-        return (self._state or {}).popitem()  # type: ignore[no-any-return]
+        return (self._state or {}).popitem()
 
     def copy(self) -> Self:
         return self.Dup() if self else self._of(None)

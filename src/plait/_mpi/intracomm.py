@@ -36,7 +36,7 @@ class Intracomm(Comm, Scans):
         if not set(members_of(group)) <= set(state.members):
             raise MpiException(ERR_GROUP, "the group has a member that the communicator lacks")
         name = state.communicator._endpoint.lineage.name
-        return self._kind("intra")._of(_of_group(state, group, name, index(tag)))  # type: ignore[no-any-return]
+        return self._kind("intra")._of(_of_group(state, group, name, index(tag)))  # type: ignore[return-value]
 
     @classmethod
     def Create_from_group(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from plait._mpi.codes import COLLECTIVE, STANDARD
-from plait._mpi.op import OF_THE_USER, Op
+from plait._mpi.op import OF_THE_USER, PROD, SUM, Op
 from plait._mpi.pickling import pickle
 from plait._mpi.request import started
 from plait._mpi.state import CommState
@@ -30,9 +30,7 @@ def reduce(state: Any, obj: Any, op: Combine, root: int) -> Any:
         items = state.gather_object(obj, root)
         return items and fold(items, op)
     root = state.announce_reduce(root)
-    is_leaf = state.rank % 2 or state.rank == state.size - 1 > 0
-    # An op may change its operands.
-    total = _reduce_to_first(state, obj if is_leaf else pickle.loads(pickle.dumps(obj)), op)
+    total = _reduce_to_first(state, obj, op)
     if root and not state.rank:
         state.send_object(total, root, TAG, STANDARD, False, COLLECTIVE)
     if state.rank != root:
@@ -45,19 +43,18 @@ def all_reduce(state: Any, obj: Any, op: Combine) -> Any:
         return fold(state.all_gather_object(obj), op)
     items = state.all_gather_small(obj, "object to reduce")
     # The program's own op might give different ranks different results.
-    if type(op) is Op and op._state.index != OF_THE_USER and type(items) is list:
+    if items and type(op) is Op and op._state.index != OF_THE_USER:
         return fold(items, op._state.function or op)
-    own = items[state.rank if type(items) is list else 0]
-    return state.broadcast_object(_reduce_to_first(state, own, op), 0)
+    return state.broadcast_object(_reduce_to_first(state, obj, op), 0)
 
 
 def scan(state: CommState, obj: Any, op: Combine, is_exclusive: bool) -> Any:
     rank, size = state.rank, state.size
     items = state.all_gather_small(obj, "object to exscan" if is_exclusive else "object to scan")
-    if type(items) is list:
+    if items:
         operands = items[: rank + (not is_exclusive)]
         return fold(operands, op) if operands else None
-    total = items[0]
+    total = _copy(obj)
     distances = [1 << step for step in range((size - 1).bit_length())]
     for distance in distances:
         earlier = _shift(state, total, distance)
@@ -74,8 +71,16 @@ def _shift(state: CommState, obj: Any, distance: int) -> Any:
     return received
 
 
+def _copy(obj: Any) -> Any:
+    return pickle.loads(pickle.dumps(obj))
+
+
 def _reduce_to_first(state: CommState, total: Any, op: Combine) -> Any:
     rank, distance = state.rank, 1
+    is_leaf = rank % 2 or rank == state.size - 1 > 0
+    # Another op may change its first operand, or return it.
+    if not is_leaf and (state.size == 1 or op not in (SUM, PROD)):
+        total = _copy(total)
     while distance < state.size:
         if rank & distance:
             return state.send_object(total, rank - distance, TAG, STANDARD, False, COLLECTIVE)

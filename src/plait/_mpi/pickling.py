@@ -44,6 +44,7 @@ class Pickle:
         is_standard = self._dumps is standard.dumps and self._loads is standard.loads
         takes_default = protocol is None and self._dumps is standard.dumps
         self._protocol = DEFAULT_PROTOCOL if takes_default else protocol
+        is_standard &= self._protocol == standard.HIGHEST_PROTOCOL
         if globals().get("pickle", self) is self:
             _core.set_mpi_pickle(self._dumps, self._loads, self._protocol, is_standard)
 

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
-from plait._core import Work, mpi_direct_wait, wait_any
+from plait._core import Work, mpi_direct_wait, mpi_load, wait_any
 from plait._mpi.constants import UNDEFINED
 from plait._mpi.datatype import Datatype
 from plait._mpi.error_classes import ERR_REQUEST
 from plait._mpi.errors import refusing
 from plait._mpi.handle import Handle, checked, constant
 from plait._mpi.pending import Generalized, Persistent
-from plait._mpi.pickling import pickle
 from plait._mpi.state import WORLD
 from plait._mpi.status import Status
 from plait._runtime.process import give_way
@@ -244,7 +243,7 @@ def _complete(request: Request, status: Status | None) -> Any:
 def _load(data: Any) -> Any:
     if type(data) is Generalized:
         return data.result
-    return None if data is None else pickle.loads(data)
+    return None if data is None else mpi_load(data)
 
 
 def _poll(requests: Requests) -> bool:

@@ -112,7 +112,7 @@ class CommState(_core.MpiContext):
         self.duplicates += 1
         twin.origin = self, self.duplicates
         numbers = self.all_gather_small(spare[0] if spare else 0, "Dup")
-        if spare and numbers.count(spare[0]) == len(numbers):
+        if spare and numbers and numbers.count(spare[0]) == len(numbers):
             self.spare = None
             return twin.open(spare[1], spare[2] + 1)
         return twin.open(self.split_communicator(0, 0))

@@ -10,6 +10,7 @@ from plait._mpi.memory import BOTTOM, IN_PLACE, encloses
 from plait._mpi.named_types import datatype_for
 from plait._mpi.op import Op
 from plait._mpi.pending import NO_PEER, SENT
+from plait._mpi.pickle_parts import flatten, in_parts
 from plait._mpi.request import Request
 from plait._mpi.state import WORLD
 from plait._mpi.type_state import TypeState, signature_of
@@ -30,6 +31,8 @@ __all__ = [
     "encloses",
     "error_named",
     "find_memory",
+    "flatten",
+    "in_parts",
     "judge_message",
     "reduce_with_function",
     "typecode_of",

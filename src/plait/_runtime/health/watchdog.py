@@ -308,6 +308,8 @@ class Watchdog:
 
 
 def _tag(message: _core.PendingMessage) -> str:
+    if message.serves_collective:
+        return "part of a collective"
     return "any tag" if message.is_any_tag else f"tag {message.tag}"
 
 
