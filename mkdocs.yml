@@ -32,6 +32,7 @@ nav:
       - runtime/pytorch.md
       - runtime/frameworks.md
       - runtime/mpi4py.md
+      - runtime/porting.md
       - runtime/algorithms.md
       - runtime/plans.md
       - runtime/tracing.md

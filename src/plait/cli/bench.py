@@ -161,6 +161,7 @@ def bench(
             TORCH_CALLS: operation == TORCH_CALLS,
         }
         refuse_options("--mpi4py", others | {"--shared": shared, "--algorithm": algorithm})
+        cases = [case for case in cases if not case.shared]
         if has_rows and not (row_names := [name for name in row_names if name != TENSOR_ROW]):
             raise ArgumentError(f"{TENSOR_ROW} does not apply to --mpi4py")
     if tensors or operation == TORCH_CALLS:
