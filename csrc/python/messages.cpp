@@ -167,7 +167,8 @@ bool run_probe(Caller& caller, Operation& operation, bool blocks) {
   PyEngine& engine = caller.engine;
   if (blocks) engine.record(operation, Trace::Phase::call, caller.began);
   engine.start(operation, blocks);
-  if (!blocks && !operation.request.done() && engine.engine->cancel(operation.transfers[0])) return false;
+  if (!blocks && !operation.request.done() && engine.engine->cancel(operation.transfers[0]))
+    return false;
   if (!operation.request.done()) engine.wait(operation, false);
   if (blocks) engine.record_end(operation);
   return true;

@@ -107,8 +107,9 @@ const char* find_fault(const ForeignType& type, PyObject* value, const Array& ar
   const auto of_storage = [&](nb::handle method) {
     return PyLong_AsSize_t(call_on(method, storage.ptr()).ptr());
   };
-  const bool is_cut = array.size && uintptr_t(bounds(array).second) >
-                                        of_storage(type.storage_start) + of_storage(type.storage_bytes);
+  const bool is_cut =
+      array.size && uintptr_t(bounds(array).second) >
+                        of_storage(type.storage_start) + of_storage(type.storage_bytes);
   return is_cut ? "its storage has been freed or shrunk" : nullptr;
 }
 

@@ -34,15 +34,18 @@ void define(nb::pointer_and_handle<Datatype> self, std::shared_ptr<const TypeMap
 void define_element(Datatype& self, const std::string& name, size_t bytes,
                     const std::string& kernel, const std::vector<std::string>& ops) {
   DType& element = interned(name, bytes);
-  element.rounds_off = name.starts_with("float") || name.starts_with("bfloat") || name.starts_with("complex");
+  element.rounds_off =
+      name.starts_with("float") || name.starts_with("bfloat") || name.starts_with("complex");
   for (const std::string& op : ops) {
-    element.kernels.at(std::ranges::find(kOpNames, op) - kOpNames.begin()) = find_kernel(kernel, op);
+    element.kernels.at(std::ranges::find(kOpNames, op) - kOpNames.begin()) =
+        find_kernel(kernel, op);
   }
   self.element = &element;
 }
 
-void add_rows(TypeMap& self, const std::vector<intptr_t>& offsets, const std::vector<size_t>& counts,
-              intptr_t stride, std::shared_ptr<const TypeMap> item) {
+void add_rows(TypeMap& self, const std::vector<intptr_t>& offsets,
+              const std::vector<size_t>& counts, intptr_t stride,
+              std::shared_ptr<const TypeMap> item) {
   for (size_t at = 0; at < offsets.size(); ++at) self.add(offsets[at], counts.at(at), stride, item);
 }
 
@@ -82,7 +85,8 @@ void reduce_local(nb::handle input, nb::handle inout, nb::handle op) {
   const Kernel kernel = prepare_reduction(from, to, count, count, op_index(op.ptr()), op.ptr());
   const auto a = from.contiguous_start(), b = to.contiguous_start();
   std::vector<std::byte> packed(a && b ? 0 : 2 * to.bytes());
-  std::byte* const sources[] = {a && b ? *a : packed.data(), a && b ? *b : packed.data() + to.bytes()};
+  std::byte* const sources[] = {a && b ? *a : packed.data(),
+                                a && b ? *b : packed.data() + to.bytes()};
   if (!packed.empty()) from.gather(sources[0]), to.gather(sources[1]);
   kernel({sources, 2, sources + 1, 1, to.bytes()});
   if (!packed.empty()) to.scatter(sources[1], to.bytes());
@@ -108,9 +112,11 @@ void bind_buffers(nb::module_& module) {
       .def(nb::init<>())
       .def("define", define)
       .def("define_element", define_element)
-      .def("reduce_like", [](Datatype& self, const Datatype& other) { self.element = other.element; })
-      .def("reduce_padded", [](Datatype& self, const Datatype& padded) { self.padded = &padded; },
-           nb::keep_alive<1, 2>())
+      .def("reduce_like",
+           [](Datatype& self, const Datatype& other) { self.element = other.element; })
+      .def(
+          "reduce_padded", [](Datatype& self, const Datatype& padded) { self.padded = &padded; },
+          nb::keep_alive<1, 2>())
       .def_rw("is_committed", &Datatype::is_committed)
       .def_rw("is_null", &Datatype::is_null);
   nb::class_<Memory>(module, "MpiMemory", nb::type_slots(kMemorySlots))
@@ -121,7 +127,9 @@ void bind_buffers(nb::module_& module) {
       .def_ro("nbytes", &Memory::nbytes)
       .def_ro("readonly", &Memory::readonly);
   module.def("mpi_read", read_blocks, "spec"_a.none(), "is_written"_a, "blocks"_a = 1);
-  module.def("mpi_pack", [](nb::handle spec) { return packed(Buffer(spec.ptr(), false)); }, "spec"_a.none());
+  module.def(
+      "mpi_pack", [](nb::handle spec) { return packed(Buffer(spec.ptr(), false)); },
+      "spec"_a.none());
   module.def("mpi_unpack", unpack, "packed"_a, "spec"_a.none());
   module.def("mpi_reduce_local", reduce_local, "input"_a.none(), "inout"_a.none(), "op"_a);
   module.def("compare_and_swap", compare_and_swap);
