@@ -179,6 +179,7 @@ void bind_engine(nb::module_& module) {
           nb::call_guard<WithoutGil>())
       .def("touch_staging", [](PyEngine& self) { self.engine->touch_staging(); })
       .def("raise_alarm", [](PyEngine& self) { self.engine->raise_alarm(); })
+      .def("note_death", [](PyEngine& self) { self.engine->note_death(); })
       .def("await_alarm", await_alarm, nb::call_guard<WithoutGil>())
       .def("borrow", borrow)
       .def("announce_waiting",

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("forked_ranks")
 
 
 def heap_bytes(comm):
-    return os.fstat(comm._endpoint._process.native.heap_fd).st_blocks * 512
+    return os.fstat(comm._endpoint.process.native.heap_fd).st_blocks * 512
 
 
 @contextmanager

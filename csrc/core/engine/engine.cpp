@@ -13,6 +13,8 @@ using enum std::memory_order;
 constexpr auto kSpin = 20us;
 // Longer than it takes to wake a sleeper, or two ranks would put each other to sleep in turn.
 constexpr auto kYield = 1ms;
+constexpr auto kShortTick = 2ms;
+constexpr int kShortTicks = 4;
 constexpr int kPollsPerClockRead = 32;
 constexpr int kMostTurnsForOthers = 8;
 
@@ -63,6 +65,13 @@ void Engine::raise_alarm() {
   if (stopped()) return;
   const std::lock_guard lock(submit_mutex_);
   if (components_) components_->group.own().status().alarm.store(true, release);
+  process_->wake();
+}
+
+void Engine::note_death() {
+  if (stopped()) return;
+  short_ticks_ = kShortTicks;
+  troubled_ = true;
   process_->wake();
 }
 
@@ -348,7 +357,11 @@ bool Engine::wait(std::span<Engine* const> engines, std::span<Request* const> re
                   Backoff& backoff) {
   Process& process = engines[0]->process();
   for (Engine* engine : engines) ++engine->waiters_;
-  const auto tick = Clock::now() + kTick;
+  const auto has_short_ticks = [](Engine* engine) {
+    return engine->short_ticks_.load(relaxed) > 0;
+  };
+  const auto tick =
+      Clock::now() + (std::ranges::any_of(engines, has_short_ticks) ? kShortTick : kTick);
   const auto is_done = [&] { return std::ranges::any_of(requests, &Request::done); };
   const auto settled = [&] {
     const auto is_halted = [](Engine* engine) { return engine->troubled() || engine->stopped(); };
@@ -373,6 +386,7 @@ bool Engine::wait(std::span<Engine* const> engines, std::span<Request* const> re
   const bool done = is_done();
   for (Engine* engine : engines) {
     --engine->waiters_;
+    if (!done && has_short_ticks(engine)) --engine->short_ticks_;
     if (const auto gave_way = backoff.gave_way()) engine->core_is_shared_.store(*gave_way, relaxed);
     if (done && engine->busy()) process.note_unattended();
   }

@@ -133,6 +133,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // A rank on another host has failed.
   void raise_alarm();
   bool is_alarmed();
+  // A rank's process has ended, perhaps in good order. Waiters come up for air sooner for a while.
+  void note_death();
 
   void announce_waiting(size_t for_peer, bool is_on_slow_link);
   void announce_closing();
@@ -213,6 +215,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   std::atomic<size_t> unfinished_{0}, waiters_{0};
   std::atomic<bool> troubled_{false}, stopped_{false}, core_is_shared_{false};
+  std::atomic<int> short_ticks_{0};
   std::atomic<bool> is_active_{false}, only_listens_{false};
   std::mutex announced_mutex_;
   std::vector<const Request*> announced_;

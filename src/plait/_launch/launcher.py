@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 from plait._launch.affinity import divide
 from plait._launch.output import OutputMerger, standard_mergers
 from plait._runtime.bootstrap.environment import MACHINE_SIZE_VARIABLE
+from plait._runtime.notices import JOIN_VARIABLE, KEEP_GOING_VARIABLE
 from plait._system import Lifeline, memfd_create
 from plait._util.arguments import integer
 from plait._util.descriptors import make_room
@@ -41,6 +42,7 @@ class Exit(NamedTuple):
     code: int  # Minus the signal's number, if one ended the process.
     time: float  # By time.monotonic(), which all processes of a machine share.
     stopped: bool  # The launcher had told it to stop, so its end says nothing about the cause.
+    is_replaced: bool = False
 
     def describe(self) -> str:
         return how_it_ended(self.code)
@@ -66,7 +68,7 @@ def rank_environments(ranks: int, hosts: int | None = None) -> list[dict[str, st
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     # Under an outer launcher, these would describe its job and not the new one.
-    outer = ("TORCHELASTIC_", MACHINE_SIZE_VARIABLE)
+    outer = ("TORCHELASTIC_", MACHINE_SIZE_VARIABLE, JOIN_VARIABLE, KEEP_GOING_VARIABLE)
     common = {
         "PYTHONUNBUFFERED": "1",  # Ranks write to pipes, where Python would hold output back.
         **{name: value for name, value in os.environ.items() if not name.startswith(outer)},
@@ -92,7 +94,7 @@ class LocalJob:
     terminal reaches them only through `send_signal`, and therefore once.
 
     Output goes to this process's stdout and stderr, unless `echo` is false. `listener` also gets
-    it, as (rank, 1 or 2, data).
+    it, as (rank, 1 or 2, data). Up to `replacements` processes that fail are started again.
     """
 
     def __init__(
@@ -101,6 +103,7 @@ class LocalJob:
         *,
         echo: bool = True,
         listener: Callable[[int, int, bytes], None] | None = None,
+        replacements: int = 0,
     ) -> None:
         self._size = len(processes)
         self._listener = listener
@@ -111,7 +114,7 @@ class LocalJob:
         make_room_for(self._size)
         with ExitStack() as self._resources:
             self._pipe_ends = self._resources.enter_context(ExitStack())  # They outlast the ranks.
-            self._start_supervisor(processes)
+            self._start_supervisor(processes, replacements)
             for rank in range(self._size):
                 self._send_pipes(rank)
             self._resources = self._resources.pop_all()
@@ -122,7 +125,7 @@ class LocalJob:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def _start_supervisor(self, processes: Sequence[ProcessSpec]) -> None:
+    def _start_supervisor(self, processes: Sequence[ProcessSpec], replacements: int) -> None:
         rows = [
             (list(command), environment, stdin, list(cores), list(descriptors))
             for command, environment, stdin, descriptors, cores in processes
@@ -133,7 +136,7 @@ class LocalJob:
         self._control, supervisors_control = socket.socketpair()
         self._resources.enter_context(self._control)
         with supervisors_control, os.fdopen(memfd_create("plait-job"), "wb") as description:
-            description.write(marshal.dumps(rows))
+            description.write(marshal.dumps((rows, replacements)))
             description.flush()
             arguments = [supervisors_control.fileno(), lifeline.fileno(), description.fileno()]
             supervisor = subprocess.Popen(
@@ -176,7 +179,7 @@ class LocalJob:
             poll.register(descriptor, select.POLLIN)
         exits: list[Exit] = []
         reports = b""
-        watching = True
+        watching, has_failed = True, False
         while watching:
             holding = any(merger.holding for merger in self._mergers.values())
             for descriptor, _ in poll.poll(FLUSH_MILLISECONDS if holding else None):
@@ -187,20 +190,36 @@ class LocalJob:
                 data = self._receive()
                 watching = bool(data)
                 *lines, reports = (reports + data).split(b"\n")
-                for rank, code, time, stopped in map(bytes.split, lines):
-                    exits.append(Exit(int(rank), int(code), float(time), stopped == b"1"))
+                for rank, code, time, *flags in map(bytes.split, lines):
+                    stopped, is_replaced = (flag == b"1" for flag in flags)
+                    exits.append(Exit(int(rank), int(code), float(time), stopped, is_replaced))
                     if failed(exits[-1]):
+                        has_failed = True
                         self.send_signal(GRACE)
             for merger in self._mergers.values():
                 merger.flush()
         for descriptor in self._pipes:
             while self._pass_on(descriptor):
                 pass
-        if len(exits) < self._size:
+        if sum(not end.is_replaced for end in exits) < self._size:
             raise PlaitError("the process that watches the ranks ended early, and they with it")
-        if self._mergers and any(map(failed, exits)):
+        if self._mergers and has_failed:
             self._mergers[2].end_line()  # A message is about to follow.
         return exits
+
+    def pass_on_output(self) -> None:
+        """Pass on what the ranks have written so far."""
+        poll = select.poll()
+        for descriptor in self._pipes:
+            poll.register(descriptor, select.POLLIN)
+        for descriptor, events in poll.poll(0):
+            if events & select.POLLIN:
+                self._pass_on(descriptor)
+
+    def say(self, line: str) -> None:
+        """Write a line of the launcher's own among the ranks' on stderr."""
+        if self._mergers:
+            self._mergers[2].feed(self._control.fileno(), f"{line}\n".encode())
 
     def _receive(self) -> bytes:
         try:

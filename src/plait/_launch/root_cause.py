@@ -77,7 +77,7 @@ class RootCause:
         if not (first := self.culprit(exits)):
             return None
         evidence = self._evidence[first.rank]
-        how = f"raised {evidence.exception}" if self._raised(first) else first.describe()
+        how = f"raised {evidence.exception}" if self.has_raised(first) else first.describe()
         message = f"rank {first.rank} failed first: it {how}"
         # If nobody failed for a reason of its own, a peer left without making its calls.
         left = [f"rank {end.rank}" for end in exits if end.code == 0 and not end.stopped]
@@ -85,7 +85,7 @@ class RootCause:
             message += f" (exited with status 0: {', '.join(left)})"
         return message
 
-    def _raised(self, end: Exit) -> bool:
+    def has_raised(self, end: Exit) -> bool:
         return bool(self._evidence[end.rank].exception_time) and (end.code == 1 or end.stopped)
 
     def _order(self, end: Exit) -> tuple[int, float]:
@@ -94,9 +94,9 @@ class RootCause:
         if (
             self.abort_status is not None
             and evidence.abort_status is None
-            and not self._raised(end)
+            and not self.has_raised(end)
         ):
             return 2, end.time  # It has only followed.
-        if self._raised(end):
+        if self.has_raised(end):
             return lost_peer, min(end.time, evidence.exception_time)
         return 2 if end.stopped else lost_peer, end.time

@@ -6,7 +6,7 @@ path, without site-packages, and imports little: every job waits for it to start
 
 The launcher describes the processes in a file, sends each one's stdout and stderr, and then sends
 bytes, each a signal number. The supervisor answers with a line per exit: index, return code,
-time, and whether it had been told to stop.
+time, whether it had been told to stop, and whether another process takes its place.
 """
 
 import _socket
@@ -23,6 +23,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 GRACE = 0  # In place of a signal: send nothing yet, so that survivors can report what they saw.
 STRAGGLER_SECONDS = 1.0
+JOIN = {"PLAIT_JOIN": "1"}  # For a replacement.
 
 # What follows a request to stop, and after how many seconds.
 ESCALATION: dict[int, tuple[int, float]] = {
@@ -84,12 +85,25 @@ def start(
         os._exit(127)
 
 
+class Replacements:
+    """Starts a process in the place of one that has failed, so many times in all."""
+
+    def __init__(self, limit: int) -> None:
+        self.left = limit
+        self.rows: list[tuple[list[int], list[str], dict[str, str], list[int]]] = []
+
+    def start(self, index: int) -> int:
+        self.left -= 1
+        outputs, command, environment, cores = self.rows[index]
+        return start(outputs, command, environment | JOIN, False, cores, [])
+
+
 def send_signal(child: int, number: int) -> None:
     """Signal a child's group if it leads one. A child is ours until reaped: its id is safe."""
     os.kill(-child if os.getpgid(child) == child else child, number)
 
 
-def watch(running: dict[int, int], control: int, launcher: int) -> None:
+def watch(running: dict[int, int], replacements: Replacements, control: int, launcher: int) -> None:
     """Report exits and pass signals on, until the processes or the launcher are gone."""
     wakeup, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
@@ -103,7 +117,11 @@ def watch(running: dict[int, int], control: int, launcher: int) -> None:
         while running and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if (index := running.pop(ended[0], None)) is not None:
                 code = os.waitstatus_to_exitcode(ended[1])
-                os.write(control, f"{index} {code} {time.monotonic()} {stopping:d}\n".encode())
+                replaces = bool(code and replacements.left and not stopping and not due)
+                line = f"{index} {code} {time.monotonic()} {stopping:d} {replaces:d}\n"
+                os.write(control, line.encode())
+                if replaces:
+                    running[replacements.start(index)] = index
         if not running:
             return
         wait = max(0.0, min(due.values()) - time.monotonic()) * 1000 if due else None
@@ -160,7 +178,8 @@ def sweep() -> None:
 def main(control: int, launcher: int, description: int) -> None:
     prctl(PR_SET_CHILD_SUBREAPER, 1)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Were it ignored, exits would go unseen.
-    processes = marshal.loads(os.pread(description, os.fstat(description).st_size, 0))
+    processes, limit = marshal.loads(os.pread(description, os.fstat(description).st_size, 0))
+    replacements = Replacements(limit)
     lent = {descriptor for *_, descriptors in processes for descriptor in descriptors}
     for descriptor in (control, launcher, description, *lent):
         os.set_inheritable(descriptor, False)
@@ -169,11 +188,13 @@ def main(control: int, launcher: int, description: int) -> None:
         for index, process in enumerate(processes):
             outputs = receive_outputs(control, launcher)
             running[start(outputs, *process)] = index
-            for descriptor in outputs:
+            command, environment, _, cores, _ = process
+            replacements.rows.append((outputs, command, environment, cores))
+            for descriptor in () if limit else outputs:
                 os.close(descriptor)
         for descriptor in lent:
             os.close(descriptor)
-        watch(running, control, launcher)
+        watch(running, replacements, control, launcher)
     except ConnectionError:  # The launcher is gone.
         pass
     finally:

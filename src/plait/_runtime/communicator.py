@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from plait._core import as_array, wait_all, wait_any
-from plait._runtime import dtypes
+from plait._runtime import agreement, dtypes
 from plait._runtime.endpoint import Endpoint
 from plait._runtime.operands.arrays import Array
 from plait._runtime.operations import Operations
@@ -54,6 +54,32 @@ class Communicator(Operations):
                 self._engine.hooks.refuse_after(self, "split", error)
             raise
         return Communicator(endpoint) if endpoint else None
+
+    def agree(self, flag: object = True) -> bool:
+        """Whether the flag is true on all surviving ranks. All get the same answer.
+
+        It works also when the communicator has failed.
+        """
+        is_true = agreement.checked_flag(flag)
+        return bool(agreement.agree(self, is_true, expects_failure=not is_true)[0])
+
+    def shrink(self) -> "Communicator":
+        """A communicator of the surviving ranks, in their order. This one fails, if it has not."""
+        from plait._runtime.shrink import shrink
+
+        agreement.require_member(self._endpoint)
+        agreement.revoke(self._endpoint)
+        return Communicator(shrink(self._endpoint))
+
+    def grow(self, size: int | None = None) -> "Communicator":
+        """A communicator of these ranks and the processes that wait to join, or this one if none do.
+
+        With `size`, it waits until it can have just so many ranks.
+        """
+        from plait._runtime.grow import grow
+
+        endpoint = grow(self, size)
+        return Communicator(endpoint) if endpoint else self
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
         """An array in the shared heap. Collectives copy nothing if all ranks pass such arrays."""

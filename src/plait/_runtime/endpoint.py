@@ -22,6 +22,7 @@ from plait._runtime.hooks import ClosedHooks, EngineHooks
 from plait._runtime.lineage import Lineage
 from plait._runtime.process import PeerProcess
 from plait._runtime.settings import Settings
+from plait._runtime.transports import make_engine
 from plait._system import memfd_create
 from plait._util import hardware
 from plait._util.text import name_ranks
@@ -50,36 +51,50 @@ class Endpoint:
         peer_table: PeerTable,
         settings: Settings,
         origin: Listeners | Loan,
-        lineage: Lineage | None = None,
+        lineage: Lineage,
     ) -> None:
         """Share memory with the ranks on this host, and connect to the rest."""
         topology = peer_table.topology
         self.rank, self.size = rank, topology.ranks
         self.peer_table, self.settings = peer_table, settings
-        self.lineage = lineage or Lineage.of_world(peer_table, settings)
+        self.lineage, self.membership = lineage, lineage.membership
         self.planner = self.lineage.planner(rank, topology)
         self._closing = threading.Lock()
         self._earlier_exception = vars(sys).get("last_value")
-        self._process = process.acquire()
-        self.allocate, self.lend = self._process.native.allocate, self._process.native.lend
+        self.process = process.acquire()
+        self.allocate, self.lend = self.process.native.allocate, self.process.native.lend
         try:
             if isinstance(origin, Loan):
                 self._start(*self._borrow_memory(origin))
             else:
                 self._meet(origin)
         except BaseException:
-            process.release(self._process)
+            process.release(self.process)
             raise
+        watchdog = self.watchdog
+        self.membership.open(lambda: watchdog.timeout, self.engine.note_death)
         _open.add(self)
+
+    @property
+    def timeout(self) -> float:
+        return self.watchdog.timeout
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closing.locked()
+
+    @property
+    def lifelines(self) -> dict[int, PeerProcess]:
+        return self._peers.local
 
     def _start(self, engine: _core.Engine, local: dict[int, PeerProcess]) -> None:
         rank, settings = self.rank, self.settings
         self.engine = engine
         self._peers = Peers(engine, rank, self.size, local, settings.timeout)
-        lateness = Lateness(self._process, rank, self._peers.connect)
+        lateness = Lateness(self.process, rank, self._peers.connect)
         self.watchdog = Watchdog(engine, rank, self._peers, lateness, settings.timeout)
         with _telling_peers(rank, engine.stop):
-            self._process.serve(self.size, self.peer_table.topology.crowding > 1)
+            self.process.serve(self.size, self.peer_table.topology.crowding > 1)
             if settings.log == "info":
                 from plait._runtime.call_log import CallLog
 
@@ -87,10 +102,10 @@ class Endpoint:
             if settings.trace:
                 from plait._trace.file import start
 
-                name, world_ranks, _ = self.lineage
+                name, world_ranks, *_ = self.lineage
                 start(engine, settings.trace, name, rank, world_ranks, _core.OPERATIONS)
         engine.hooks = EngineHooks(
-            engine, self.planner, self.watchdog, self._peers, self._process.progress
+            engine, self.planner, self.watchdog, self._peers, self.process.progress
         )
 
     def _meet(self, listeners: Listeners) -> None:
@@ -111,7 +126,7 @@ class Endpoint:
         known = parent._peers.local  # read first: it is emptied only after the engine has stopped
         engine = _core.Engine(
             parent.engine,
-            self._process.native,
+            self.process.native,
             self.rank,
             self.planner.layout,
             members,
@@ -139,30 +154,30 @@ class Endpoint:
                     message, [segment, *(fd for payload in payloads for fd in payload.fds)]
                 )
 
-            native = self._process.native
-            own = Payload({"identity": self._process.identity}, [native.heap_fd])
+            native = self.process.native
+            own = Payload({"identity": self.process.identity}, [native.heap_fd])
             message, (segment, *fds) = rendezvous.exchange(own, share)
             heaps = dict(zip(local, fds, strict=True))
-            engine = _core.Engine(
+            engine = make_engine(
                 native,
                 self.rank,
                 layout,
                 segment,
                 [heaps.get(peer, -1) for peer in range(self.size)],
-                self.peer_table.topology.crowding > 1,
-                self.settings.threads,
+                self.peer_table.topology,
+                self.settings,
             )
             if len(hardware.numa_nodes()) > 1:  # else it would only cost time and memory
                 engine.touch_staging()
             with _telling_peers(self.rank, engine.stop):
                 # No rank begins before all have. The heaps are closed before the lifelines come.
-                own = Payload({}, [self._process.lifeline.fileno()])
+                own = Payload({}, [self.process.lifeline.fileno()])
                 lifelines = rendezvous.exchange(
                     own, lambda all: Payload({}, [p.fds[0] for p in all])
                 ).fds
                 watched = {}
                 for peer, identity, fd in zip(local, message["identities"], lifelines, strict=True):
-                    watched[peer] = self._process.peer(identity, fd)
+                    watched[peer] = self.process.peer(identity, fd)
                     rendezvous.discard(fd)
         return engine, watched
 
@@ -173,7 +188,7 @@ class Endpoint:
         from plait._runtime.health.control_plane import ControlPlane
 
         control_plane = ControlPlane(
-            self.rank, self.peer_table, listeners.tcp, self.engine, self.settings.timeout
+            self.rank, self.peer_table, listeners.tcp, self.engine, self.settings
         )
         self._peers.control_plane = control_plane
         control_plane.connect_neighbours()
@@ -213,7 +228,7 @@ class Endpoint:
             if all(each.state != State.OPEN or each.rank in gone for each in self._peers.reports()):
                 return
             # Whoever still waits for this rank does so in vain.
-            self._process.native.report_blocked(True, time.monotonic() - began)
+            self.process.native.report_blocked(True, time.monotonic() - began)
             time.sleep(pause := min(2 * pause, 0.02))
 
     def failure(self) -> PlaitError | None:
@@ -274,10 +289,12 @@ class Endpoint:
     def _release(self) -> None:
         self.watchdog.stop("")
         self.engine.settle(True)
-        self._process.progress.remove(self.engine)
+        self.process.progress.remove(self.engine)
         self._let_go_of_peers()
         _open.discard(self)
-        process.release(self._process)
+        self.membership.close()
+        self.lineage = self.lineage._replace(origin=None)  # it may hold a store, or a listener
+        process.release(self.process)
 
     def _let_go_of_peers(self) -> None:
         self._peers.local = {}

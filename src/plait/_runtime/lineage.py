@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from plait import _core
 from plait._runtime import signature
-from plait._runtime.bootstrap.peer_table import PeerTable
+from plait._runtime.bootstrap.peer_table import LocalInfo, PeerTable
 from plait._runtime.planning.planner import Planner
+from plait._runtime.recovery.admission import Admission
+from plait._runtime.recovery.agent import Agent
+from plait._runtime.recovery.membership import Membership
 from plait._runtime.settings import Settings
 from plait.algorithms.topology import Topology
 
@@ -15,27 +18,49 @@ ALL_PIPES_BYTES = 2 << 20  # into one rank
 MIN_PIPE_BYTES = 16 << 10
 
 
+class Origin(NamedTuple):
+    """What `init` was told, as far as `grow` needs it again."""
+
+    local_info: LocalInfo
+    admission: Admission | None  # None if no newcomer could find the job
+
+
 class Lineage(NamedTuple):
-    """A communicator's place among those that descend from one call of `init`."""
+    """A communicator's place among those that descend from one call of `init` or `grow`."""
 
     name: str  # the same on all of its ranks
     world_ranks: Sequence[int]
     planner: Callable[[int, Topology], Planner]  # shared, so that a child plans nothing anew
+    # It is made this early, as an agent tells peers that its rank has left a name it does not know.
+    membership: Membership
+    origin: Origin | None = None  # of a world and its successors
 
     @classmethod
-    def of_world(cls, peer_table: PeerTable, settings: Settings) -> "Lineage":
+    def of_world(
+        cls, peer_table: PeerTable, settings: Settings, agent: Agent, origin: Origin
+    ) -> "Lineage":
         @lru_cache(maxsize=64)
         def planner(rank: int, topology: Topology) -> Planner:
             layout = layout_for(rank, topology, settings)
             return Planner(rank, topology, settings, layout, peer_table.tuning_table)
 
         name = f"{signature.digest(peer_table.socket_names[0].encode()):016x}"
-        return cls(name, range(peer_table.topology.ranks), planner)
+        ranks = range(peer_table.topology.ranks)
+        return cls(name, ranks, planner, Membership(agent, name, ranks), origin)
 
     def child(self, sequence: int, members: list[int]) -> "Lineage":
         """`sequence` is that of the split among the parent's calls."""
+        return self._of(f"{self.name}/{sequence}.{members[0]}", members, None)
+
+    def successor(self, agreement: int, members: list[int]) -> "Lineage":
+        """That of the survivors. Its name does not grow, however often a job shrinks."""
+        digest = signature.digest(f"{self.name}/{agreement}".encode())
+        return self._of(f"{self.name.partition('/')[0]}/shrunk-{digest:016x}", members, self.origin)
+
+    def _of(self, name: str, members: list[int], origin: Origin | None) -> "Lineage":
         world_ranks = [self.world_ranks[member] for member in members]
-        return Lineage(f"{self.name}/{sequence}.{members[0]}", world_ranks, self.planner)
+        membership = Membership(self.membership.agent, name, world_ranks)
+        return Lineage(name, world_ranks, self.planner, membership, origin)
 
 
 def layout_for(rank: int, topology: Topology, settings: Settings) -> _core.Layout:

@@ -4,6 +4,7 @@ import os
 import select
 import threading
 import weakref
+from typing import Protocol
 
 from plait import _core
 from plait._runtime.progress import ProgressThread
@@ -33,6 +34,10 @@ def exited(processes: dict[int, PeerProcess]) -> set[int]:
     return {rank for rank, process in processes.items() if process.fileno() in ended}
 
 
+class Stoppable(Protocol):
+    def stop(self) -> None: ...
+
+
 class Process:
     """The heap, threads and peers that a process's communicators share."""
 
@@ -42,6 +47,8 @@ class Process:
         self.lifeline = Lifeline()
         self.progress = ProgressThread(self.native)
         self.peers: weakref.WeakValueDictionary[str, PeerProcess] = weakref.WeakValueDictionary()
+        self.threads: dict[str, Stoppable] = {}  # of the layers above, by name
+        self.lock = threading.Lock()
         self.users = 0
         self.most_ranks = 1  # of any of its communicators
         self.is_crowded = False  # there are more ranks than cores
@@ -80,7 +87,8 @@ def release(process: Process) -> None:
             return
         if _current is process:
             _current = None
-    process.progress.stop()
+    for thread in (process.progress, *process.threads.values()):
+        thread.stop()
     process.native.disown()
     process.lifeline.close()
 

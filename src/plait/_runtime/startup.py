@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from plait._runtime.bootstrap import inheritance
@@ -14,14 +14,17 @@ from plait._runtime.bootstrap.environment import (
     read_launch,
 )
 from plait._runtime.bootstrap.locators import AddressLocator, HostLocator, StoreLocator
-from plait._runtime.bootstrap.peer_table import Listeners, LocalInfo, exchange_addresses
+from plait._runtime.bootstrap.peer_table import LocalInfo
 from plait._runtime.bootstrap.rendezvous import Locator
 from plait._runtime.communicator import Communicator
 from plait._runtime.endpoint import Endpoint, finalize_all
+from plait._runtime.lineage import Origin
 from plait._runtime.net import sockets
+from plait._runtime.notices import JOIN_VARIABLE
+from plait._runtime.recovery.admission import NEWCOMER, Admission
 from plait._runtime.settings import Settings, read_settings
+from plait._runtime.world import make_world
 from plait._util.arguments import integer
-from plait._util.descriptors import naming_shortage, raise_limit
 from plait.errors import ArgumentError, PlaitError
 
 _FROM_ENVIRONMENT: Any = object()
@@ -43,12 +46,13 @@ def init(
     token: str | None = None,
     host: str | None = None,
     log: str | None = None,
+    join: bool | None = None,
 ) -> Communicator:
     """Meet the other ranks, through a key-value `store` or else the launcher's environment.
 
     A process started on its own is a world of one. A wait fails after `timeout` seconds without
     progress, or never if it is None. A setting that is not given here is read from the variable
-    PLAIT_ and its name in capitals.
+    PLAIT_ and its name in capitals. With `join`, it waits until a running job admits it by `grow`.
     """
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         raise PlaitError(
@@ -67,6 +71,27 @@ def init(
         host=host,
         log=log,
     )
+    address = settings.interface and sockets.interface_address(settings.interface)
+    # The variable is for this call alone, and not for later ones or for subprocesses.
+    if join is None and store is rank is size is None:
+        join = os.environ.pop(JOIN_VARIABLE, "").strip().lower() in ("1", "true")
+    if join:
+        endpoint = _join(settings, store, address, rank, size)
+    else:
+        endpoint = _start(settings, store, address, rank, size, rank_table is not None)
+    if util := sys.modules.get("multiprocessing.util"):
+        util.Finalize(None, finalize_all, exitpriority=0)  # its forked children skip atexit
+    return Communicator(endpoint)
+
+
+def _start(
+    settings: Settings,
+    store: Any,
+    address: str | None,
+    rank: int | None,
+    size: int | None,
+    was_given_table: bool,
+) -> Endpoint:
     need_address = store is None and not (isinstance(size, int) and size == 1)
     launch = read_launch(need_rank=rank is None, need_size=size is None, need_address=need_address)
     if store is None and rank is size is launch.rank is None:
@@ -76,11 +101,13 @@ def init(
     if (rank, size) == (launch.rank, launch.size):
         inheritance.claim()
 
-    address = settings.interface and sockets.interface_address(settings.interface)
+    is_lone_subprocess = store is None and launch.is_subprocess
+    admission = None if is_lone_subprocess else _admission(settings, store, address)
     own = LocalInfo(settings.host, address, 0, launch.local_size or 0)
     is_launchers_job = store is None and not launch.is_subprocess
-    if settings.rank_table and (is_launchers_job or rank_table is not None):
+    if settings.rank_table and (is_launchers_job or was_given_table):
         launch, own = _with_rank_table(settings.rank_table, rank, size, launch, own)
+    has_store = store is not None
     if store is None and launch.has_agent_store and launch.local_size != size:
         store = agent_store(launch, settings.timeout)
     locator = (
@@ -88,17 +115,39 @@ def init(
     )
     locator.warning = launch.warning if size == launch.size else ""
 
-    if size > 1:
-        raise_limit()
-    with naming_shortage(f"rank {rank}"), ExitStack() as on_failure:
-        listeners = Listeners()
-        on_failure.callback(listeners.close)
-        peer_table = exchange_addresses(locator, rank, size, settings, own, listeners)
-        communicator = Communicator(Endpoint(rank, peer_table, settings, listeners))
-        on_failure.pop_all()
-    if util := sys.modules.get("multiprocessing.util"):
-        util.Finalize(None, finalize_all, exitpriority=0)  # its forked children skip atexit
-    return communicator
+    endpoint = make_world(locator, rank, size, settings, Origin(own, admission), settings.timeout)
+    if admission:
+        admission.secret = locator.secret if has_store else (settings.token or "").encode()
+    return endpoint
+
+
+def _join(
+    settings: Settings, store: Any, address: str | None, rank: object, size: object
+) -> Endpoint:
+    from plait._runtime.grow import join
+
+    if rank is not None or size is not None:
+        raise ArgumentError("rank or size is given; allowed with join: neither, as the job decides")
+    if (admission := _admission(settings, store, address)) is None:
+        raise ArgumentError(
+            "join is set, but no job is named; allowed: the job's store, or its PLAIT_JOB and "
+            "MASTER_PORT"
+        )
+    inheritance.claim()
+    return join(settings, Origin(LocalInfo(settings.host, address, 0, 0), admission))
+
+
+def _admission(settings: Settings, store: Any, address: str | None) -> Admission | None:
+    """Newcomers have no launcher in common with the job, so only the plain variables count."""
+    if store is not None:
+        return Admission(partial(StoreLocator, store, NEWCOMER, address, "plait/admission"))
+    job, host, port = (
+        os.environ.get(name, "").strip() for name in ("PLAIT_JOB", "MASTER_ADDR", "MASTER_PORT")
+    )
+    socket_name = f"admission:{job}:{port}"
+    if host and not sockets.is_loopback(host) and port.isdecimal():
+        return Admission(partial(AddressLocator, socket_name, (host, int(port)), settings.token))
+    return Admission(partial(HostLocator, socket_name)) if job or port else None
 
 
 def _number(name: str, value: object, launched: int | None, low: int, high: int) -> int:

@@ -15,7 +15,10 @@ from plait.cli.signals import exit_by, forward_signals
 from plait.errors import ArgumentError, PlaitError
 
 if TYPE_CHECKING:
-    from plait._launch.launcher import ProcessSpec
+    from signal import Signals
+
+    from plait._launch.launcher import Exit, ProcessSpec
+    from plait._launch.root_cause import RootCause
 
 # Everything after SCRIPT belongs to the script, even what looks like an option of ours.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -59,6 +62,17 @@ def run(
             case_sensitive=False, help="Serve a program that asks for this library. Repeatable."
         ),
     ] = None,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="Let the other ranks run on when one fails.")
+    ] = False,
+    respawn: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Replace up to N ranks that fail by processes that join. Implies --keep-going.",
+        ),
+    ] = 0,
 ) -> None:
     """Start the ranks of a job on this machine."""
     from plait._launch.launcher import ProcessSpec, rank_environments
@@ -73,7 +87,11 @@ def run(
         ProcessSpec(command, environment | switch, stdin=rank == 0)
         for rank, environment in enumerate(rank_environments(ranks, hosts))
     ]
-    run_to_end(bind_to_cores(processes) if bind else processes)
+    processes = bind_to_cores(processes) if bind else processes
+    if keep_going or respawn:
+        run_on(processes, respawn)
+    else:
+        run_to_end(processes)
 
 
 def replacing(libraries: list[Replaced]) -> dict[str, str]:
@@ -126,6 +144,24 @@ def run_to_end(processes: list["ProcessSpec"]) -> None:
     with LocalJob(processes, listener=root_cause.listen) as launch:
         received = forward_signals(launch)
         exits = launch.wait()
+    conclude(received, root_cause, exits)
+
+
+def run_on(processes: list["ProcessSpec"], replacements: int) -> None:
+    from plait._launch.keep_going import KeepGoing
+    from plait._launch.launcher import LocalJob
+    from plait._launch.root_cause import RootCause
+
+    root_cause = RootCause()
+    judge = KeepGoing(len(processes), root_cause)
+    processes = judge.prepare(processes)
+    with LocalJob(processes, listener=judge.listen, replacements=replacements) as judge.job:
+        received = forward_signals(judge.job)
+        exits = judge.job.wait(judge.failed)
+    conclude(received, root_cause, judge.unforgiven() if root_cause.abort_status is None else exits)
+
+
+def conclude(received: list["Signals"], root_cause: "RootCause", exits: list["Exit"]) -> None:
     if received:
         exit_by(received[0])
     explanation = root_cause.explain(exits)

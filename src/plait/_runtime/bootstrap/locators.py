@@ -81,8 +81,8 @@ class AddressLocator(HostLocator):
     def open_to_others(self, missing: Collection[int], waited: float) -> socket.socket | None:
         if self._opened or not (self.secret and missing and waited > LOCAL_SECONDS):
             return None
-        self._opened = True
-        return sockets.listen_on("", self._address[1])
+        listener, self._opened = sockets.listen_on("", self._address[1]), True
+        return listener
 
     async def reach(self, waited: float, deadline: float) -> Connection | None:
         connection = await super().reach(waited, deadline)
@@ -110,7 +110,7 @@ class StoreLocator(HostLocator):
     anyone could start the next, so readers try again until the record is replaced.
     """
 
-    def __init__(self, store: Any, rank: int, interface: str | None) -> None:
+    def __init__(self, store: Any, rank: int, interface: str | None, key: str = LEADER_KEY) -> None:
         can_write = hasattr(store, "set") or hasattr(store, "__setitem__")
         if not (can_write and hasattr(store, "get")):
             raise ArgumentError(
@@ -118,15 +118,18 @@ class StoreLocator(HostLocator):
                 "allowed: an object with set(key, value) and get(key), or a mapping"
             )
         super().__init__(sockets.fresh_socket_name())
-        self._store, self._rank, self._interface = store, rank, interface
+        self._store, self._rank, self._interface, self._key = store, rank, interface, key
         self.secret = os.urandom(32)
-        self._record: ControlMessage = {"place": self._socket_name, "secret": self.secret.hex()}
+        self._record: ControlMessage = {"place": self._socket_name}
         self._looked = 0.0
         self._asked: str | None = None
 
     def open(self) -> socket.socket | None:
         listener = super().open()
-        self._write(LEADER_KEY, self._record)
+        self._record["secret"] = self.secret.hex()
+        # The leader may read its own rank's answer, and a store's `get` may block until it has one.
+        self._write(f"plait/{self._socket_name}/{self._rank}", {"far": False})
+        self._write(self._key, self._record)
         return listener
 
     def open_to_others(self, missing: Collection[int], waited: float) -> socket.socket | None:
@@ -144,11 +147,11 @@ class StoreLocator(HostLocator):
             or socket.gethostname()
         )
         self._record |= {"host": host, "port": listener.getsockname()[1]}
-        self._write(LEADER_KEY, self._record)
+        self._write(self._key, self._record)
         return listener
 
     async def reach(self, waited: float, deadline: float) -> Connection | None:
-        record = self._read(LEADER_KEY)
+        record = self._read(self._key)
         if record is None:
             return None
         self._socket_name, self.secret = record["place"], bytes.fromhex(record["secret"])

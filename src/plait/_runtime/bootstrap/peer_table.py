@@ -16,7 +16,7 @@ from plait._util.text import name_ranks
 from plait.algorithms.topology import Topology, numbered
 from plait.errors import ArgumentError
 
-PROTOCOL = 6
+PROTOCOL = 7
 
 
 class Listeners:
@@ -57,6 +57,13 @@ class PeerTable(NamedTuple):
         return PeerTable(topology, socket_names, addresses, secret, self.tuning_table)
 
 
+class Contact(NamedTuple):
+    """Where a rank's agent listens, as this rank reaches it."""
+
+    socket_name: str
+    address: sockets.Address | None  # if it is on another machine
+
+
 class LocalInfo(NamedTuple):
     """This rank's host, address and neighbours, as the user or the launcher gave them."""
 
@@ -67,12 +74,21 @@ class LocalInfo(NamedTuple):
 
 
 def exchange_addresses(
-    locator: Locator, rank: int, size: int, settings: Settings, own: LocalInfo, listeners: Listeners
-) -> PeerTable:
+    locator: Locator,
+    rank: int,
+    size: int,
+    settings: Settings,
+    own: LocalInfo,
+    both_listeners: tuple[Listeners, Listeners],
+) -> tuple[PeerTable, list[Contact]]:
+    """The listeners are the communicator's and the agent's."""
+    listeners, agents = both_listeners
+    ports = [0] * size
     agreed = {"version": str(PROTOCOL), "size": str(size), **settings.shared()}
     addresses: list[sockets.Address | None]
     info: ControlMessage = {
         "place": listeners.socket_name,
+        "agent": agents.socket_name,
         "label": str(rank) if settings.transport == "tcp" else own.host,
         "cpus": f"{sum(1 << cpu for cpu in os.sched_getaffinity(0)):x}",
         "quota": hardware.cpu_quota(),
@@ -104,12 +120,14 @@ def exchange_addresses(
             info = {
                 "machine": 0 if terms["one_machine"] else _first_reachable(infos, rank),
                 "address": listeners.open_tcp(address, own.port if address == own.address else 0),
+                "agent_port": 0 if terms["one_machine"] else agents.open_tcp(address)[1],
             }
             found = rendezvous.exchange(
                 Payload(info), lambda all: Payload({"all": [p.message for p in all]})
             )
             machines = [each["machine"] for each in found.message["all"]]
             addresses = [tuple(each["address"]) for each in found.message["all"]]
+            ports = [each["agent_port"] for each in found.message["all"]]
             # The nonce is a secret only as long as it has not crossed a network.
             key = b"" if terms["one_machine"] else locator.secret
             secret = derive(key, bytes.fromhex(terms["nonce"]))
@@ -119,7 +137,12 @@ def exchange_addresses(
         raise ArgumentError(
             f"transport is 'shm', but rank 0 shares no memory with {remote}; allowed: auto or tcp"
         )
-    return PeerTable(topology, [each["place"] for each in infos], addresses, secret, terms["table"])
+    contacts = [
+        Contact(info["agent"], (at[0], port) if at and machine != machines[rank] else None)
+        for info, at, port, machine in zip(infos, addresses, ports, machines, strict=True)
+    ]
+    socket_names = [each["place"] for each in infos]
+    return PeerTable(topology, socket_names, addresses, secret, terms["table"]), contacts
 
 
 def describe_topology(infos: Sequence[ControlMessage], machines: Sequence[int]) -> Topology:

@@ -15,11 +15,10 @@ from plait._runtime.health.status import State, StatusReport, cut_link, own_repo
 from plait._runtime.net import clock, sockets
 from plait._runtime.net.connection import HANDSHAKE_SECONDS, Connection, ControlMessage, admit, call
 from plait._runtime.net.reactor import READABLE, Reactor, Task, ready, sleep
+from plait._runtime.settings import Settings
 from plait._util.text import name_ranks
 from plait.errors import PeerLostError, StallError, decode, encode
 
-# A link is cut if the peer's kernel has been silent for half the timeout, within these limits.
-SILENCE_SECONDS = (2, 30)
 PROBE_SECONDS = 1.0
 LAST_REPORT_SECONDS = 1.0
 # Ranks mostly leave together, and then the gaps in the ring need no repair.
@@ -36,15 +35,11 @@ class ControlPlane:
         peer_table: PeerTable,
         listener: socket.socket,
         engine: _core.Engine,
-        timeout: float,
+        settings: Settings,
     ) -> None:
-        self._rank, self._peer_table, self._engine, self._timeout = (
-            rank,
-            peer_table,
-            engine,
-            timeout,
-        )
-        self._silence = int(min(max(timeout / 2, SILENCE_SECONDS[0]), SILENCE_SECONDS[1]))
+        self._rank, self._peer_table, self._engine = rank, peer_table, engine
+        self._timeout = settings.timeout
+        self._silence = sockets.silence_limit(settings.timeout)
         hosts = peer_table.topology.hosts
         self.gossip = Gossip(len(hosts))
         self._unrequested = {peer for peer, host in enumerate(hosts) if host != hosts[rank]}

@@ -5,22 +5,26 @@ asyncio would take as long to import as the rest of start-up, and clashes with a
 
 import math
 import select
-import socket
 import types
 from collections.abc import Coroutine, Generator
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from plait._runtime.net import clock
 
+
+class Pollable(Protocol):
+    def fileno(self) -> int: ...
+
+
 T = TypeVar("T")
 Task = Coroutine[Any, Any, object]
-Wait = tuple[socket.socket | None, int, float]  # for these events, until this time
+Wait = tuple[Pollable | None, int, float]  # for these events, until this time
 
 READABLE, WRITABLE = select.POLLIN, select.POLLOUT
 
 
 @types.coroutine
-def ready(sock: socket.socket, events: int, deadline: float) -> Generator[Wait, bool, None]:
+def ready(sock: Pollable, events: int, deadline: float) -> Generator[Wait, bool, None]:
     if not (yield sock, events, deadline):
         raise TimeoutError("timed out")
 

@@ -123,6 +123,11 @@ async def dial(address: Address, deadline: float) -> socket.socket:
     raise failure
 
 
+def silence_limit(timeout: float) -> int:
+    """The seconds for which a peer's kernel may be silent before its link counts as cut."""
+    return int(min(max(timeout / 2, 2), 30))
+
+
 def keep_alive(sock: socket.socket, seconds: int, also_when_sending: bool) -> None:
     """Fail if the peer's kernel is silent for so long. That of a stopped process still answers."""
     interval = max(1, seconds // 6)
@@ -143,6 +148,10 @@ def is_loopback(host: str) -> bool:
 
 def own_address(sock: socket.socket) -> str:
     return str(sock.getsockname()[0]).removeprefix("::ffff:")
+
+
+def peer_address(sock: socket.socket) -> str:
+    return str(sock.getpeername()[0]).removeprefix("::ffff:")
 
 
 def address_towards(host: str) -> str | None:
