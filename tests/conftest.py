@@ -35,6 +35,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--corpus", type=Path, help="a folder of other tools' files, as the docs describe"
     )
+    parser.addoption("--kills", type=int, default=12, help="ranks to kill on each transport")
 
 
 @pytest.fixture(scope="session")

@@ -65,7 +65,7 @@ class KeepGoing:
         self.job.say(f"plait: the process started as rank {end.rank} {end.describe()}{sequel}")
 
     def unforgiven(self) -> list[Exit]:
-        """A death is forgiven if some rank has finished, and an exception if the job then shrank."""
+        """A death is forgiven if a rank has finished, and an exception if the job has shrunk."""
         if not self._has_succeeded:
             return self._failures
         return self._exceptions[-1:] if len(self._failures) > self._dropped else []

@@ -12,6 +12,7 @@ from plait._mpi.constants import CONGRUENT, IDENT, UNDEFINED, UNEQUAL
 from plait._mpi.errhandler import Errhandler
 from plait._mpi.error_classes import ERR_ARG, ERR_COMM, ERR_GROUP
 from plait._mpi.errors import MpiException, refusing
+from plait._mpi.fault_tolerance import FaultTolerance
 from plait._mpi.group import Group, compare, members_of
 from plait._mpi.handle import checked, constant
 from plait._mpi.info import INFO_NULL, Info
@@ -21,11 +22,10 @@ from plait._mpi.request import Request, started
 from plait._mpi.state import NULL, WORLD, CommState, communicator_of
 
 DYNAMIC = "dynamic processes"
-FAULT_TOLERANCE = "fault tolerance"
 RESOURCE, SHARED_MEMORY = "mpi_hw_resource_type", "mpi_shared_memory"
 
 
-class Comm(PointToPoint, Collectives, error_class=ERR_COMM):
+class Comm(PointToPoint, Collectives, FaultTolerance, error_class=ERR_COMM):
     """A communicator."""
 
     __slots__ = ()
@@ -177,14 +177,6 @@ class Comm(PointToPoint, Collectives, error_class=ERR_COMM):
         return cls._classes["inter"]()
 
     Join = staticmethod(refusing("Comm.Join", DYNAMIC))
-    Revoke = refusing("Comm.Revoke", FAULT_TOLERANCE)
-    Is_revoked = refusing("Comm.Is_revoked", FAULT_TOLERANCE)
-    Get_failed = refusing("Comm.Get_failed", FAULT_TOLERANCE)
-    Ack_failed = refusing("Comm.Ack_failed", FAULT_TOLERANCE)
-    Agree = refusing("Comm.Agree", FAULT_TOLERANCE)
-    Iagree = refusing("Comm.Iagree", FAULT_TOLERANCE)
-    Shrink = refusing("Comm.Shrink", FAULT_TOLERANCE)
-    Ishrink = refusing("Comm.Ishrink", FAULT_TOLERANCE)
 
     def _predefined_attributes(self) -> dict[int, Any]:
         return {

@@ -20,8 +20,9 @@ from plait._mpi.errors import MpiException
 from plait._mpi.intracomm import COMM_SELF, COMM_WORLD
 from plait._mpi.options import option
 from plait._mpi.state import SELF, WORLD
+from plait._runtime.endpoint import Endpoint
 from plait._runtime.startup import init
-from plait.errors import PlaitError
+from plait.errors import PeerLostError, PlaitError
 
 # After an uncaught exception, a rank's exit handlers and threads get this long.
 EXIT_SECONDS = 5.0
@@ -80,16 +81,20 @@ def Finalize() -> None:
     communicators = sorted(abort.communicators, key=lambda each: each is world)
     for each in list(state.open_states):
         each.close()
-    try:
-        for communicator in communicators:
-            communicator._endpoint.flush()
-        for communicator in communicators:
-            communicator._endpoint.announce_closing()
-        world._endpoint.await_closing_peers()
-        for communicator in communicators:
-            communicator.close()
-    except PlaitError as error:
-        raise WORLD.handled(error) from None
+    for step, chosen in (
+        (Endpoint.flush, communicators),
+        (Endpoint.announce_closing, communicators),
+        (Endpoint.await_closing_peers, [world, *state.recovery.successors]),
+        (Endpoint.close, communicators),
+    ):
+        for communicator in chosen:
+            try:
+                step(communicator._endpoint)
+            except PlaitError as error:
+                abort.follow(error)
+                # A program that deals with lost ranks has not failed because of one.
+                if not (state.recovery.has_begun and isinstance(error, PeerLostError)):
+                    raise WORLD.handled(error) from None
 
 
 def _at_exit(finalizes: bool) -> None:

@@ -14,6 +14,7 @@ from plait._mpi.error_classes import (
     ERR_NOT_SAME,
     ERR_OTHER,
     ERR_PROC_FAILED,
+    ERR_REVOKED,
     ERR_UNKNOWN,
     ERR_UNSUPPORTED_OPERATION,
     SUCCESS,
@@ -105,6 +106,8 @@ def translated(error: errors.PlaitError) -> MpiException:
     if isinstance(error, MpiException):
         return error
     kind, code = _KINDS.get(type(error), (MpiException, ERR_OTHER))
+    if kind is PeerLostError and not error.ranks:  # nobody is lost
+        code = ERR_REVOKED
     result = kind(code, str(error))
     vars(result).update(ranks=error.ranks, call=error.call)
     return result

@@ -15,7 +15,15 @@ from plait._mpi.group import Group, members_of
 from plait._mpi.handle import checked, constant
 from plait._mpi.info import INFO_NULL, Info
 from plait._mpi.inter_state import InterState
-from plait._mpi.state import NULL, SELF, WORLD, CommState, communicator_of, private_tag
+from plait._mpi.state import (
+    NULL,
+    SELF,
+    WORLD,
+    CommState,
+    common_communicator,
+    communicator_of,
+    private_tag,
+)
 from plait.errors import PlaitError
 
 Numbers = Sequence[int]
@@ -168,10 +176,11 @@ def _between(local: Numbers, remote: Numbers, *purpose: object) -> InterState:
 
 
 def _swap(own: Any, world_rank: int, tag: int) -> Any:
-    world, tag = WORLD.communicator, private_tag("leaders", index(tag))
+    common, (_, peer) = common_communicator([WORLD.rank, world_rank])
+    tag = private_tag("leaders", index(tag))
     try:
-        sending = world.send_object(own, world_rank, tag, async_op=True)
-        received = world.recv_object(world_rank, tag)
+        sending = common.send_object(own, peer, tag, async_op=True)
+        received = common.recv_object(peer, tag)
         sending.wait()
     except PlaitError as error:
         raise WORLD.handled(error) from None

@@ -17,6 +17,16 @@ from plait.errors import PlaitError
 open_states: set["CommState"] = set()
 
 
+class _Recovery:
+    """What the program has done about failures."""
+
+    has_begun = False
+    successors: Sequence[Communicator] = ()  # made by Shrink, and not shrunk again
+
+
+recovery = _Recovery()
+
+
 class _WhileOpen:
     """The class's attribute behind one that only an open state has."""
 
@@ -39,6 +49,9 @@ class CommState(_core.MpiContext):
     name, generation, duplicates = "", 0, 0
     errhandler = ERRORS_RETURN._state
     topology: Any = None
+    is_revoked, acknowledged = False, 0
+    failed: Sequence[int] = ()
+    shrinking: Any = None  # the state of an Ishrink's request
     # Its parent, and its number among the duplicates of that, if it is one.
     origin: "tuple[CommState, int] | None" = None
     # A duplicate that has been freed: its number, its Communicator and its generation.
@@ -142,11 +155,21 @@ def private_tag(*purpose: object) -> int:
     return signature.digest(repr(purpose).encode()) >> 1
 
 
+def common_communicator(members: Sequence[int]) -> tuple[Communicator, list[int]]:
+    """One that has these ranks of the world, and their ranks in it. The world may have failed."""
+    for successor in reversed(recovery.successors):
+        world_ranks = successor._endpoint.lineage.world_ranks
+        if set(members) <= set(world_ranks):
+            return successor, [world_ranks.index(member) for member in members]
+    return WORLD.communicator, list(members)
+
+
 def communicator_of(members: Sequence[int], *purpose: object) -> Communicator:
     """Only these ranks of the world call it, with the same purpose."""
-    world = WORLD.communicator
     try:
-        return Communicator(subgroup(world, list(members), private_tag(*members, *purpose)))
+        return Communicator(
+            subgroup(*common_communicator(members), private_tag(*members, *purpose))
+        )
     except PlaitError as error:
         raise WORLD.handled(error) from None
 

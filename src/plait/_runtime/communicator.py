@@ -72,7 +72,7 @@ class Communicator(Operations):
         return Communicator(shrink(self._endpoint))
 
     def grow(self, size: int | None = None) -> "Communicator":
-        """A communicator of these ranks and the processes that wait to join, or this one if none do.
+        """A communicator of these ranks and those that wait to join, or this one if none do.
 
         With `size`, it waits until it can have just so many ranks.
         """

@@ -1,1 +1,1 @@
-"""What outlasts a failed communicator: the agreement of its survivors, and the way in for newcomers."""
+"""What outlasts a failed communicator: its survivors' agreements, and admission of newcomers."""

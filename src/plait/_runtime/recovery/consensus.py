@@ -28,7 +28,7 @@ class Consensus:
     """It ends with a `decision`, or with `has_failed` if this rank is in no quorum."""
 
     def __init__(self, rank: int, size: int, send: Callable[[int, Message], None]) -> None:
-        self.rank, self.size, self._send = rank, size, send
+        self.rank, self.size, self._carry = rank, size, send
         self.dead: set[int] = set()
         self.silent: set[int] = set()
         self.leader = 0
@@ -79,6 +79,7 @@ class Consensus:
             if kind in ("ask", "report", "propose"):
                 self._send(sender, self._announcement())
         elif not self.has_failed:
+            self.dead.update(set(message["dead"]) - {self.rank})
             self._follow_lowest()
             if sender not in self.dead:
                 self._handle(sender, kind, message)
@@ -168,6 +169,9 @@ class Consensus:
     def _tell(self, ranks: set[int], message: Message) -> None:
         for rank in sorted(ranks - {self.rank}):
             self._send(rank, message)
+
+    def _send(self, rank: int, message: Message) -> None:
+        self._carry(rank, {**message, "dead": sorted(self.dead)})
 
     def _follow_lowest(self) -> None:
         while self.leader in self.dead or self.leader in self.silent:

@@ -148,8 +148,7 @@ class Membership:
         return self._running[number]
 
     def _send(self, number: int, rank: int, message: Message) -> None:
-        news = {"dead": sorted(self.dead), "given_up": sorted(self.given_up)}
-        message = {"to": self._name, "number": number, **news, **message}
+        message = {"to": self._name, "number": number, "given_up": sorted(self.given_up), **message}
         subject = self._name, number, message["kind"] == "ping"
         self.agent.send(self._world_ranks[rank], subject, message)
 
