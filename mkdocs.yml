@@ -29,6 +29,7 @@ nav:
       - runtime/errors.md
       - runtime/launching.md
       - runtime/hosts.md
+      - runtime/recovery.md
       - runtime/pytorch.md
       - runtime/frameworks.md
       - runtime/mpi4py.md

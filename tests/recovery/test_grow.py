@@ -17,8 +17,9 @@ STORE = """
 
     class Store:
         def set(self, key, value):
-            (file := pathlib.Path(sys.argv[1], key.replace("/", "-"))).with_suffix(".new").write_bytes(value)
-            file.with_suffix(".new").rename(file)
+            file = pathlib.Path(sys.argv[1], key.replace("/", "-"))
+            file.with_suffix(f".{os.getpid()}").write_bytes(value)
+            file.with_suffix(f".{os.getpid()}").rename(file)
 
         def get(self, key):
             return pathlib.Path(sys.argv[1], key.replace("/", "-")).read_bytes()
