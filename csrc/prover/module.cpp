@@ -1,7 +1,8 @@
-// plait._prover: the inner loop of plait.check.
+// plait._prover: the inner loops of plait.check and of the cost model.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include "timeline.h"
 #include "walk.h"
 
 namespace nb = nanobind;
@@ -9,11 +10,13 @@ namespace nb = nanobind;
 namespace plait::prover {
 namespace {
 
-// The owner keeps the array alive.
-Column column(nb::handle owner, const char* name) {
-  auto array = nb::cast<nb::ndarray<const int64_t, nb::c_contig>>(owner.attr(name), false);
+Column column(nb::handle given) {
+  auto array = nb::cast<nb::ndarray<const int64_t, nb::c_contig>>(given, false);
   return {array.data(), array.size()};
 }
+
+// The owner keeps the array alive.
+Column column(nb::handle owner, const char* name) { return column(owner.attr(name)); }
 
 Plan view(nb::handle plan, nb::handle walk_input) {
   nb::object channels = plan.attr("channels"), tasks = plan.attr("tasks");
@@ -43,8 +46,8 @@ Plan view(nb::handle plan, nb::handle walk_input) {
   };
 }
 
-template <class Row>
-nb::bytes packed(const Vector<Row>& rows) {
+template <class Row, class Allocator>
+nb::bytes packed(const std::vector<Row, Allocator>& rows) {
   static_assert(std::has_unique_object_representations_v<Row> && alignof(Row) == alignof(int64_t));
   return nb::bytes(rows.data(), rows.size() * sizeof(Row));
 }
@@ -78,6 +81,27 @@ nb::dict walk(nb::handle plan_object, nb::handle walk_input, int64_t max_bytes, 
   return tables;
 }
 
+nb::bytes order_of(nb::handle plan) {
+  nb::object channels = plan.attr("channels"), tasks = plan.attr("tasks");
+  return packed(running_order(column(tasks, "kind"), column(tasks, "stream"),
+                              column(tasks, "channel"), column(channels, "initial"),
+                              column(channels, "capacity"), column(plan, "stream_ranks").size()));
+}
+
+Order as_order(nb::handle table) {
+  const Column numbers = column(table);
+  return {reinterpret_cast<const OrderedTask*>(numbers.data()),
+          numbers.size_bytes() / sizeof(OrderedTask)};
+}
+
+nb::bytes timings_of(nb::handle order, nb::handle durations, nb::handle latencies) {
+  return packed(timings(as_order(order), column(durations), column(latencies)));
+}
+
+bool order_synchronises(nb::handle order, nb::handle actors, int64_t ranks) {
+  return synchronises(as_order(order), column(actors), ranks);
+}
+
 }  // namespace
 }  // namespace plait::prover
 
@@ -85,4 +109,9 @@ NB_MODULE(_prover, module) {
   nb::exception<plait::prover::OverBudget>(module, "OverBudget");
   module.def("walk", &plait::prover::walk, nb::arg("plan"), nb::arg("walk_input"),
              nb::arg("max_bytes"), nb::arg("max_steps"), nb::arg("progress").none());
+  module.def("running_order", &plait::prover::order_of, nb::arg("plan"));
+  module.def("timings", &plait::prover::timings_of, nb::arg("order"), nb::arg("durations"),
+             nb::arg("latencies"));
+  module.def("synchronises", &plait::prover::order_synchronises, nb::arg("order"),
+             nb::arg("actors"), nb::arg("ranks"));
 }

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plait.algorithms.timeline import NO_TASK, OrderedTask, running_order
+from plait import _prover
+from plait.algorithms.timeline import NO_TASK, order_table, timings
 from plait.algorithms.topology import Topology
 from plait.plan import Plan, TaskKind
 from plait.plan.lowering import task_ranks, with_barrier
@@ -80,7 +81,7 @@ class Model:
 
     def __init__(self, plan: Plan, topology: Topology) -> None:
         self._topology, self._actors = topology, task_ranks(plan)
-        self._order = running_order(plan)
+        self._order = order_table(plan)
         tasks, slices = plan.tasks, plan.slices
         handling, latency, per_byte = np.array(LINKS).T
 
@@ -93,8 +94,7 @@ class Model:
         units = slices.length[plan.slice_offsets[:-1][moves]]
         # Equal units, which may be bytes, move in one piece.
         self._fixed[moves] = PER_UNIT * (1 if plan.collective.lengths == "uniform" else units)
-        paired = [entry for entry in self._order if entry.signal != NO_TASK]
-        waits, _, signals = np.array(paired, np.int64).reshape(-1, len(OrderedTask._fields)).T
+        waits, _, signals = self._order[self._order[:, 2] != NO_TASK].T
         distances = self._distances(self._actors[waits], self._actors[signals])
         self._fixed[waits] = self._fixed[signals] = handling[distances]
         # On a crowded core the waiter must first get its turn again.
@@ -104,35 +104,21 @@ class Model:
 
     def synchronises(self) -> bool:
         """Whether every rank hears from all, directly or not."""
-        actors, ranks = self._actors.tolist(), self._topology.ranks
-        heard = [0] * (len(actors) + 1)  # a bit per rank; the last entry serves NO_TASK
-        by_rank = [1 << rank for rank in range(ranks)]
-        for task, previous, signal in self._order:
-            heard[task] = heard[previous] | heard[signal] | 1 << actors[task]
-            by_rank[actors[task]] |= heard[task]
-        return all(bits.bit_count() == ranks for bits in by_rank)
+        return _prover.synchronises(self._order, self._actors, self._topology.ranks)
 
     def critical_path(self, unit_bytes: int) -> Path:
-        durations, latency = self._durations(unit_bytes).tolist(), self._latency.tolist()
-        count = len(durations)
-        starts, ends, causes = [0] * count, [0] * (count + 1), [NO_TASK] * count
-        for task, previous, signal in self._order:
-            free, arrival = ends[previous], ends[signal] + latency[task]
-            starts[task], causes[task] = (arrival, signal) if arrival > free else (free, previous)
-            ends[task] = starts[task] + durations[task]
-        chain, task = [], max(range(count), key=ends.__getitem__, default=NO_TASK)
-        while task != NO_TASK:
-            chain.append(task)
-            task = causes[task]
-        work = sum(durations[task] for task in chain)
-        return Path(chain[::-1], work, max(ends) - work, starts, ends[:count])
+        durations = self._durations(unit_bytes)
+        starts, ends, causes = timings(self._order, durations, self._latency).T
+        return Path(*_longest_chain(durations, ends, causes), starts.tolist(), ends.tolist())
 
     def round_time(self, unit_bytes: int) -> int:
         """A rank's streams share a thread, and crowded ranks a core: either may take longer."""
-        path, ranks = self.critical_path(unit_bytes), self._topology.ranks
-        by_rank = _totals(self._actors, self._durations(unit_bytes), ranks)
+        durations, ranks = self._durations(unit_bytes), self._topology.ranks
+        _, ends, causes = timings(self._order, durations, self._latency).T
+        _, work, waiting = _longest_chain(durations, ends, causes)
+        by_rank = _totals(self._actors, durations, ranks)
         by_core = int(int(by_rank.sum()) * self._topology.crowding / ranks)
-        return path.waiting + max(path.work, int(by_rank.max()), by_core)
+        return waiting + max(work, int(by_rank.max()), by_core)
 
     def _durations(self, unit_bytes: int) -> Column:
         return self._fixed + self._per_byte * unit_bytes
@@ -140,6 +126,16 @@ class Model:
     def _distances(self, ranks: Column, others: Column) -> Column:
         hosts, nodes = np.array(self._topology.hosts), np.array(self._topology.nodes)
         return np.where(hosts[ranks] != hosts[others], 2, nodes[ranks] != nodes[others])
+
+
+def _longest_chain(durations: Column, ends: Column, causes: Column) -> tuple[list[int], int, int]:
+    """Its tasks, the time spent in them, and the time spent between them."""
+    chain, task = [], int(ends.argmax()) if len(ends) else NO_TASK
+    while task != NO_TASK:
+        chain.append(task)
+        task = causes.item(task)
+    work = sum(map(durations.item, chain))
+    return chain[::-1], work, max(0, ends.item(chain[0]) if chain else 0) - work
 
 
 def _totals(keys: Column, values: Column, count: int) -> Column:

@@ -7,9 +7,13 @@ rank order, so they give the same bits.
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from plait.algorithms.catalog import register
 from plait.algorithms.request import PlanRequest
-from plait.plan import Builder, Message, Plan, Slice, Stream
+from plait.plan import Buffer, Builder, Message, Plan, Slice, Stream
+from plait.plan.bulk import Operands
+from plait.plan.model import Column
 
 
 @register("one_shot", "all_reduce", priority=10, aliases=["mesh_one_shot"], in_rank_order=True)
@@ -75,12 +79,24 @@ def all_gather(request: PlanRequest) -> Plan:
 
 @register("mesh", "all_to_all", priority=10, pairwise=True)
 def all_to_all(request: PlanRequest) -> Plan:
-    plan = request.builder()
-    sent = _scatter_inputs(plan)
-    for rank in plan.ranks:
-        rank.copy(rank.input[rank.rank], rank.output[rank.rank])
-        for peer in reversed(rank.peers):
-            rank.copy(rank.receive(sent[peer, rank]), rank.output[peer.rank])
+    """Any number of ranks selects this, so its ranks² messages are written in bulk."""
+    plan, count = request.bulk_builder(), request.ranks
+    ranks = np.arange(count)
+    # Each rank sends to its peers from the next one on, and so hears from the one before it first.
+    senders, distances = ranks.repeat(count - 1), np.arange(count * (count - 1)) % max(1, count - 1)
+    receivers = (senders + distances + 1) % count
+    slots = plan.scratch(receivers, senders * count + receivers)
+
+    def blocks(owners: Column, buffer: Buffer, peers: Column) -> Operands:
+        return Operands.one_each(plan.locations(owners, buffer, peers))
+
+    sent, turns = Operands.one_each(slots), plan.turns(count)[distances]
+    plan.move(senders, blocks(senders, Buffer.INPUT, receivers), sent, turns=turns)
+    plan.signal(senders, receivers, turns)
+    plan.move(ranks, blocks(ranks, Buffer.INPUT, ranks), blocks(ranks, Buffer.OUTPUT, ranks))
+    turns = plan.turns(count)[distances]
+    plan.wait(senders, receivers, turns)
+    plan.move(receivers, sent, blocks(receivers, Buffer.OUTPUT, senders), turns=turns)
     return plan.build()
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from plait.algorithms.topology import Topology
 from plait.plan import Builder
-from plait.plan.collective import GATHERING, SCATTERING, Layout
+from plait.plan.bulk import BulkBuilder
+from plait.plan.collective import GATHERING, SCATTERING, Collective, Layout
 
 
 class PlanRequest(NamedTuple):
@@ -39,3 +40,7 @@ class PlanRequest(NamedTuple):
             hosts=self.hosts,
             name=self.algorithm,
         )
+
+    def bulk_builder(self, chunks: int = 1) -> BulkBuilder:
+        collective = Collective(self.collective, self.ranks, chunks, self.root)
+        return BulkBuilder(self.algorithm, collective, self.hosts)

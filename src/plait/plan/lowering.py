@@ -1,16 +1,29 @@
 """Rewrites that fit a plan to the runtime. They come before the proof of what runs."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from functools import cache
-from itertools import chain
+
+import numpy as np
 
 from plait.plan.collective import Buffer
 from plait.plan.draft import Draft
-from plait.plan.model import Channel, Column, Mask, Plan, Slice, Task, TaskKind
+from plait.plan.model import (
+    Channel,
+    ChannelTable,
+    Column,
+    Mask,
+    Plan,
+    Slice,
+    Task,
+    TaskKind,
+    TaskTable,
+)
 
 # Up to here every rank signals every other, in one step. Above, or across hosts, where each
 # signal is a system call, they take log2(ranks) steps.
 MESH_BARRIER_RANKS = 16
+
+_Row = tuple[int, ...]  # of the task table
 
 
 def task_ranks(plan: Plan) -> Column:
@@ -40,11 +53,8 @@ def with_barrier(plan: Plan) -> Plan:
     if plan.stream_ranks.tolist() != list(range(ranks)):
         return _with_steps_beside(plan, [missing])
     # A signal never blocks, and a wait at the very end holds nothing up.
-    draft = Draft.without_tasks(plan)
-    signals, waits = _barrier_step(draft, missing, range(ranks))
-    for task in chain(signals, plan, waits):
-        draft.add_task(task)
-    return draft.build()
+    signals, waits = _barrier_step(plan, missing, first_stream=0, first_channel=len(plan.channels))
+    return _extended(plan, signals, waits, [], len(missing))
 
 
 def _signalled_pairs(plan: Plan) -> set[tuple[int, int]]:
@@ -64,25 +74,52 @@ def _signalled_pairs(plan: Plan) -> set[tuple[int, int]]:
 
 
 def _with_steps_beside(plan: Plan, steps: list[list[tuple[int, int]]]) -> Plan:
-    draft = Draft.without_tasks(plan)
-    for task in plan:
-        draft.add_task(task)
-    streams = [draft.add_stream(rank) for rank in range(plan.ranks)]
+    rows, channels = [], 0
     for pairs in steps:
-        for task in chain(*_barrier_step(draft, pairs, streams)):
-            draft.add_task(task)
-    return draft.build()
+        for half in _barrier_step(
+            plan, pairs, len(plan.stream_ranks), len(plan.channels) + channels
+        ):
+            rows += half
+        channels += len(pairs)
+    return _extended(plan, [], rows, list(range(plan.ranks)), channels)
 
 
 def _barrier_step(
-    draft: Draft, pairs: list[tuple[int, int]], streams: Sequence[int]
-) -> tuple[list[Task], list[Task]]:
-    signals, waits = [], []
-    for signaller, waiter in pairs:
-        channel = draft.add_channel()
-        signals.append(Task(TaskKind.SIGNAL, streams[signaller], channel=channel, origin="barrier"))
-        waits.append(Task(TaskKind.WAIT, streams[waiter], channel=channel, origin="barrier"))
+    plan: Plan, pairs: list[tuple[int, int]], first_stream: int, first_channel: int
+) -> tuple[list[_Row], list[_Row]]:
+    """The signals and the waits. Each pair gets a new channel."""
+    signals, waits = (
+        [
+            (kind, first_stream + pair[end], channel, 0, 0, len(plan.origins))
+            for channel, pair in enumerate(pairs, first_channel)
+        ]
+        for end, kind in enumerate((TaskKind.SIGNAL.value, TaskKind.WAIT.value))
+    )
     return signals, waits
+
+
+def _extended(
+    plan: Plan, before: list[_Row], after: list[_Row], stream_ranks: list[int], channels: int
+) -> Plan:
+    """With a barrier's tasks round its own, and with the streams and channels that those need."""
+    added = np.array(before + after, np.int64).reshape(-1, len(plan.tasks.columns())).T
+    tasks = (
+        np.concatenate((new[: len(before)], own, new[len(before) :]))
+        for own, new in zip(plan.tasks.columns(), added, strict=True)
+    )
+    plain = np.zeros(channels, np.int64)
+    return Plan(
+        plan.name,
+        plan.collective,
+        plan.hosts,
+        plan.scratch_sizes,
+        plan.scratch_symbols,
+        np.concatenate((plan.stream_ranks, np.array(stream_ranks, np.int64))),
+        ChannelTable(*(np.concatenate((own, plain)) for own in plan.channels.columns())),
+        TaskTable(*tasks),
+        plan.slices,
+        (*plan.origins, "barrier"),
+    )
 
 
 def only_writes_scratch(plan: Plan) -> bool:
