@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
+from functools import cache
+from itertools import product
 
 import pytest
 
 from plait import build_plan, check_plan
-from plait._runtime.planning.program import Program
+from plait._runtime.planning.proved import ProvedPlan
 from plait.algorithms import ALGORITHMS, cost, selection
 from plait.algorithms.catalog import IN_RANK_ORDER, PAIRWISE
+from plait.algorithms.floors import floor_of
 from plait.algorithms.selection import Selector
 from plait.algorithms.topology import Topology
 from plait.plan import Builder
@@ -79,7 +82,7 @@ def test_sizes_that_only_a_pair_knows_play_no_part(collective):
     (chosen,) = {selector.choose(collective, size).algorithm for size in SIZES}
     assert chosen in PAIRWISE[collective]
     for name in PAIRWISE[collective]:
-        assert Program(selector.plan(collective, name), 0).is_pairwise
+        assert ProvedPlan(selector.plan(collective, name)).traits.is_pairwise
 
 
 def test_a_plan_is_priced_once_for_all_sizes(monkeypatch):
@@ -91,6 +94,37 @@ def test_a_plan_is_priced_once_for_all_sizes(monkeypatch):
     for size in range(0, 1 << 20, 4999):
         selector.choose("all_reduce", size)
     assert len(priced) == len(set(priced)) > 3
+
+
+@pytest.mark.parametrize(
+    "topology",
+    [
+        Topology.one_host(3),
+        Topology.one_host(20)._replace(crowding=10.0),
+        Topology((0,) * 9, (0, 1, 1) * 3),
+        on_hosts(range(8)),
+        on_hosts([rank // 7 for rank in range(19)], crowding=1.5),
+    ],
+)
+def test_no_candidate_costs_less_than_its_floor_so_the_cheapest_is_chosen(topology):
+    selector = Selector(topology, HALF_BYTES)
+    price = cache(selector.price)
+    for collective, size, strict in product(ALGORITHMS, SIZES, (False, True)):
+        names = selector.candidates(collective, size, strict and collective in REDUCING)
+        times = {name: price(collective, name).picoseconds(size) for name in names}
+        for name in names:
+            assert floor_of(collective, name, topology, size) <= times[name], (collective, name)
+        chosen = selector.choose(collective, size, strict and collective in REDUCING, price)
+        assert chosen.algorithm == min(names, key=times.get)
+
+
+def test_a_candidate_that_cannot_win_is_not_built():
+    selector, priced = Selector(on_hosts([rank // 4 for rank in range(32)]), HALF_BYTES), []
+    chosen = selector.choose(
+        "broadcast", 1 << 20, price=lambda *which: priced.append(which[1]) or selector.price(*which)
+    )
+    assert priced == [chosen.algorithm] == ["hierarchical"]
+    assert "star over" in chosen.reason
 
 
 def test_a_small_first_call_loads_only_what_it_needs():

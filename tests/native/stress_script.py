@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 
 from plait import _core
-from plait._runtime.planning import planner
+from plait._runtime.planning import fitting, planner
 from plait._runtime.settings import Settings
 from plait.algorithms import ALGORITHMS
 from plait.algorithms.catalog import PAIRWISE
@@ -84,8 +84,7 @@ class Script:
         recorders = {"Program": program_numbers, "Selection": selection_numbers}
         with (
             mock.patch.multiple(_core, **recorders),
-            mock.patch.object(planner, "_program", planner._program.__wrapped__),
-            mock.patch.object(planner, "_staged_program", planner._staged_program.__wrapped__),
+            mock.patch.object(fitting, "remembered", fitting.fitted),
         ):
             return planner.Planner(rank, self.topology, Settings(), layout).select(query).native
 

@@ -8,7 +8,7 @@ from own_plans import two_rings
 from sanitized_builds import SANITIZERS, build_all
 from stress_script import Script, large_script, mixed_script
 
-from plait._runtime.planning import program
+from plait._runtime.planning import proved
 
 pytestmark = pytest.mark.sanitizers
 
@@ -62,7 +62,7 @@ def test_every_order_of_back_to_back_calls(stress, tmp_path):
 
 
 def test_the_search_finds_the_overrun_of_a_plan_without_its_barrier(stress, tmp_path, monkeypatch):
-    monkeypatch.setattr(program, "with_barrier", lambda plan: plan)
+    monkeypatch.setattr(proved, "with_barrier", lambda plan: plan)
     script = Script(2)
     script.collective("broadcast", "star", np.random.default_rng(0), limit=2000)
     assert "failed" in stress("asan", "all", script.save(tmp_path / "script"), 50_000).stderr

@@ -7,6 +7,8 @@ from xml_schedules import GENERATORS
 import plait
 from plait import _core
 from plait._runtime.planning.program import Program
+from plait._runtime.planning.proved import ProvedPlan
+from plait._runtime.planning.share import ProgramStep
 from plait.algorithms import ALGORITHMS
 from plait.algorithms.catalog import PAIRWISE
 from plait.plan import Buffer, Channel, Collective, Draft, Slice, Task, TaskKind
@@ -38,7 +40,8 @@ def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES, strided=()):
     The ranks in `strided` go through a bounce buffer, which here lies behind the staging.
     """
     name, ranks, root = plan.collective.name, plan.ranks, plan.collective.root
-    programs = [Program(plan, rank) for rank in range(ranks)]
+    shares = list(map(ProvedPlan(plan).share, range(ranks)))
+    programs = list(map(Program, shares))
     sizes = (ITEM_BYTES, CHUNK_LIMIT, half_bytes)
     bindings = [
         _core.Binding(
@@ -69,7 +72,7 @@ def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES, strided=()):
                 draft.add_task(Task(TaskKind.COPY, stream, *ends[:: -1 if side else 1]))
 
     def task(rank, stream, step, turn):
-        program, binding = programs[rank], bindings[rank]
+        share, binding = shares[rank], bindings[rank]
         if not step.sources:
             flag = (step.peer if step.kind == TaskKind.SIGNAL else rank, step.flag, turn)
             if flag not in channels:
@@ -85,7 +88,7 @@ def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES, strided=()):
                 return owner, buffer, start
             return owner, Buffer.SCRATCH, 2 * half_bytes + start - turn * round_bytes(rank)
 
-        operands = program.operands[step.first_operand :][: step.sources + step.destinations]
+        operands = share.operands[step.first_operand :][: step.sources + step.destinations].tolist()
         slices = tuple(Slice(*place(*operand), length) for operand in operands)
         kind = TaskKind(step.kind)
         return length and Task(kind, stream, slices[: step.sources], slices[step.sources :])
@@ -95,15 +98,15 @@ def unrolled(plan, blocks, layout, half_bytes=HALF_BYTES, strided=()):
         draft.add_task(Task(TaskKind.SIGNAL, before, channel=channel))
         draft.add_task(Task(TaskKind.WAIT, after, channel=channel))
 
-    for rank, program in enumerate(programs):
+    for rank, share in enumerate(shares):
         main = draft.add_stream(rank)
-        spans = list(zip([0, *program.stream_ends], program.stream_ends, strict=False))
+        spans = list(zip([0, *share.stream_ends], share.stream_ends, strict=False))
         streams = [draft.add_stream(rank) for _ in spans]
         for turn in range(max(binding.rounds for binding in bindings)):
             copy_windows(rank, main, Buffer.INPUT, turn)
             for stream, (start, end) in zip(streams, spans, strict=True):
                 order(main, stream)
-                for step in program.steps[start:end]:
+                for step in map(ProgramStep._make, share.steps[start:end].tolist()):
                     if made := task(rank, stream, step, turn):
                         draft.add_task(made)
             for stream in streams:
@@ -142,6 +145,6 @@ def test_uniform_plans_are_bound_right_byte_by_byte(generate, tmp_path):
 
 
 def test_without_its_barrier_a_plan_would_overrun_its_staging(monkeypatch):
-    monkeypatch.setattr("plait._runtime.planning.program.with_barrier", lambda plan: plan)
+    monkeypatch.setattr("plait._runtime.planning.proved.with_barrier", lambda plan: plan)
     report = plait.check_plan(unrolled(plait.build_plan("broadcast", "star", 2), (200,), "either"))
     assert "race" in {finding.kind for finding in report.findings}

@@ -93,7 +93,7 @@ def test_calls_of_different_sizes_may_be_pending_together():
 def test_python_plans_once_for_a_class_of_sizes():
     def body(comm):
         queries, select = [], Planner.select
-        Planner.select = lambda self, query: queries.append(query) or select(self, query)
+        Planner.select = lambda self, *given: queries.append(given[0]) or select(self, *given)
         for size in range(256, 512):
             comm.all_reduce(np.ones(size))
             comm.all_gather(np.ones(size - comm.rank), counts=[size, size - 1])

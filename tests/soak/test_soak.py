@@ -5,6 +5,7 @@ import signal
 import time
 
 import numpy as np
+import planning_cost
 import pytest
 from soak_calls import Deck, holdings, leaks, soak_calls
 from soak_cases import Case, WrongResultError
@@ -131,6 +132,19 @@ def test_a_receive_from_any_rank_hears_of_a_death_beyond_ranks_that_have_left(st
     facts = ranks[0].hear()
     assert (facts["error"], "rank 3" in facts["text"]) == ("PeerLostError", True)
     assert time.monotonic() - killed < PROMPT_SECONDS
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        ("job --ranks 3", "first calls"),
+        ("described --ranks 12 --hosts 3 gather", "gather: the mean"),
+    ],
+)
+def test_the_cost_of_planning_can_be_measured(monkeypatch, capsys, arguments, shown):
+    monkeypatch.setattr("sys.argv", ["planning_cost.py", *arguments.split()])
+    planning_cost.main()
+    assert shown in capsys.readouterr().out
 
 
 def test_many_ranks_do_not_plan_a_mesh_in_case_their_arrays_are_shared():

@@ -20,11 +20,13 @@ from plait._runtime.health.status import State
 from plait._runtime.health.watchdog import Watchdog, first_failure
 from plait._runtime.hooks import ClosedHooks, EngineHooks
 from plait._runtime.lineage import Lineage
+from plait._runtime.planning.store import FEW_RANKS, PlanStore
 from plait._runtime.process import PeerProcess
 from plait._runtime.settings import Settings
 from plait._runtime.transports import make_engine
 from plait._system import memfd_create
 from plait._util import hardware
+from plait._util.descriptors import naming_shortage
 from plait._util.text import name_ranks
 from plait.errors import PeerLostError, PlaitError, StallError, decode, encode
 
@@ -69,6 +71,7 @@ class Endpoint:
             else:
                 self._meet(origin)
         except BaseException:
+            self.lineage = self.lineage._replace(store=None)  # the traceback may live long
             process.release(self.process)
             raise
         watchdog = self.watchdog
@@ -105,7 +108,12 @@ class Endpoint:
                 name, world_ranks, *_ = self.lineage
                 start(engine, settings.trace, name, rank, world_ranks, _core.OPERATIONS)
         engine.hooks = EngineHooks(
-            engine, self.planner, self.watchdog, self._peers, self.process.progress
+            engine,
+            self.planner,
+            self.lineage.store,
+            self.watchdog,
+            self._peers,
+            self.process.progress,
         )
 
     def _meet(self, listeners: Listeners) -> None:
@@ -150,13 +158,19 @@ class Endpoint:
                 rendezvous.callback(os.close, segment)
                 os.ftruncate(segment, layout.bytes)
                 message = {"identities": [payload.message["identity"] for payload in payloads]}
-                return Payload(
-                    message, [segment, *(fd for payload in payloads for fd in payload.fds)]
-                )
+                fds = [segment, *(fd for payload in payloads for fd in payload.fds)]
+                # A child keeps its parent's plan store, where its siblings' plans are too.
+                if self.size > FEW_RANKS and not self.lineage.store:
+                    fds.append(memfd_create("plait-plans"))
+                    rendezvous.callback(os.close, fds[-1])
+                return Payload(message, fds)
 
             native = self.process.native
             own = Payload({"identity": self.process.identity}, [native.heap_fd])
             message, (segment, *fds) = rendezvous.exchange(own, share)
+            if len(fds) > len(local):
+                with naming_shortage(f"rank {self.rank}"):
+                    self.lineage = self.lineage._replace(store=PlanStore(fds.pop()))
             heaps = dict(zip(local, fds, strict=True))
             engine = make_engine(
                 native,
@@ -281,6 +295,8 @@ class Endpoint:
     def disown(self) -> None:
         self._closing.acquire(blocking=False)
         self.engine.disown()
+        if self.lineage.store:
+            self.lineage.store.close()
         self._peers.control_plane = None
         self.watchdog.closed_because = (
             "a communicator cannot be used in a forked child; call plait.init() there for a new one"
@@ -293,7 +309,8 @@ class Endpoint:
         self._let_go_of_peers()
         _open.discard(self)
         self.membership.close()
-        self.lineage = self.lineage._replace(origin=None)  # it may hold a store, or a listener
+        # The origin may hold the launcher's store, or a listener.
+        self.lineage = self.lineage._replace(origin=None, store=None)
         process.release(self.process)
 
     def _let_go_of_peers(self) -> None:

@@ -10,6 +10,7 @@ from plait._runtime import signature
 from plait._runtime.health.peers import Peers
 from plait._runtime.health.watchdog import Watchdog
 from plait._runtime.planning.planner import Planner, Query, Selection
+from plait._runtime.planning.store import PlanStore
 from plait._runtime.progress import ProgressThread
 from plait.errors import PlaitError
 
@@ -21,16 +22,18 @@ class EngineHooks:
         self,
         engine: _core.Engine,
         planner: Planner,
+        store: PlanStore | None,
         watchdog: Watchdog,
         peers: Peers,
         progress: ProgressThread,
     ) -> None:
         self._engine, self._planner, self._peers, self._progress = engine, planner, peers, progress
+        self._store = store
         self.watch, self.error = watchdog, watchdog.error
         self.connect: Callable[[Iterable[int]], None] = peers.connect
 
     def select(self, *query: Any) -> Selection:
-        selection = self._planner.select(Query(*query))
+        selection = self._planner.select(Query(*query), self._store)
         self.connect(selection.staged.peers)
         return selection
 

@@ -8,6 +8,7 @@ from plait import _core
 from plait._runtime import signature
 from plait._runtime.bootstrap.peer_table import LocalInfo, PeerTable
 from plait._runtime.planning.planner import Planner
+from plait._runtime.planning.store import PlanStore
 from plait._runtime.recovery.admission import Admission
 from plait._runtime.recovery.agent import Agent
 from plait._runtime.recovery.membership import Membership
@@ -34,6 +35,7 @@ class Lineage(NamedTuple):
     # It is made this early, as an agent tells peers that its rank has left a name it does not know.
     membership: Membership
     origin: Origin | None = None  # of a world and its successors
+    store: PlanStore | None = None  # once its ranks on this host have met, unless they are few
 
     @classmethod
     def of_world(
@@ -50,10 +52,15 @@ class Lineage(NamedTuple):
 
     def child(self, sequence: int, members: list[int]) -> "Lineage":
         """`sequence` is that of the split among the parent's calls."""
-        return self._of(f"{self.name}/{sequence}.{members[0]}", members, None)
+        return self._of(f"{self.name}/{sequence}.{members[0]}", members, None)._replace(
+            store=self.store
+        )
 
     def successor(self, agreement: int, members: list[int]) -> "Lineage":
-        """That of the survivors. Its name does not grow, however often a job shrinks."""
+        """That of the survivors. Its name does not grow, however often a job shrinks.
+
+        Nor does its memory: it takes a new plan store, as the old plans are for other ranks.
+        """
         digest = signature.digest(f"{self.name}/{agreement}".encode())
         return self._of(f"{self.name.partition('/')[0]}/shrunk-{digest:016x}", members, self.origin)
 

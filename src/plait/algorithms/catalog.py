@@ -82,6 +82,19 @@ def canonical_name(algorithm: str, collective: str | None = None) -> str:
     return _MEMBERS.get((collective or "", name), name)
 
 
+def require_algorithm(collective: str, algorithm: str) -> str:
+    """Its canonical name, if the collective has it."""
+    if collective not in ALGORITHMS:
+        raise ArgumentError(f"collective is {collective!r}; allowed: {', '.join(ALGORITHMS)}")
+    name = canonical_name(algorithm, collective)
+    if name not in ALGORITHMS[collective]:
+        raise ArgumentError(
+            f"algorithm is {algorithm!r}; allowed for {collective}: "
+            f"{', '.join(ALGORITHMS[collective])}"
+        )
+    return name
+
+
 def build_plan(
     collective: str,
     algorithm: str,
@@ -95,14 +108,18 @@ def build_plan(
 
     `hosts` numbers each rank's host, and `nodes` its NUMA node on that host.
     """
-    if collective not in ALGORITHMS:
-        raise ArgumentError(f"collective is {collective!r}; allowed: {', '.join(ALGORITHMS)}")
-    name = canonical_name(algorithm, collective)
-    if name not in ALGORITHMS[collective]:
-        raise ArgumentError(
-            f"algorithm is {algorithm!r}; allowed for {collective}: "
-            f"{', '.join(ALGORITHMS[collective])}"
-        )
+    return _remembered(request_for(collective, algorithm, ranks, root, hosts, nodes))
+
+
+def request_for(
+    collective: str,
+    algorithm: str,
+    ranks: int,
+    root: int | None = None,
+    hosts: Sequence[int] | None = None,
+    nodes: Sequence[int] | None = None,
+) -> PlanRequest:
+    name = require_algorithm(collective, algorithm)
     if ranks < 1:
         raise ArgumentError(f"ranks is {ranks}; allowed: 1 or more")
     for label, places in (("hosts", hosts), ("nodes", nodes)):
@@ -114,10 +131,12 @@ def build_plan(
         root = 0
     hosts = (0,) * ranks if hosts is None else tuple(hosts)
     nodes = numbered(zip(hosts, hosts if nodes is None else nodes, strict=True))
-    return _build(PlanRequest(collective, name, hosts, nodes, root))
+    return PlanRequest(collective, name, hosts, nodes, root)
 
 
-@lru_cache(maxsize=256)
-def _build(request: PlanRequest) -> Plan:
+def write_plan(request: PlanRequest) -> Plan:
     Collective(request.collective, request.ranks, root=request.root)  # refuses a bad root
     return _REGISTERED[request.collective][request.algorithm].write(request)
+
+
+_remembered = lru_cache(maxsize=256)(write_plan)

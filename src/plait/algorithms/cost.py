@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plait import _prover
-from plait.algorithms.timeline import NO_TASK, order_table, timings
+from plait.algorithms.timeline import NO_TASK, order_table, synchronises, timings
 from plait.algorithms.topology import Topology
 from plait.plan import Plan, TaskKind
 from plait.plan.lowering import task_ranks, with_barrier
@@ -90,7 +89,7 @@ class Model:
         self._per_byte = _totals(owners, rates * slices.length, len(plan))
 
         self._fixed = np.zeros(len(plan), np.int64)
-        moves = tasks.kind <= TaskKind.REDUCE
+        moves = tasks.kind <= TaskKind.REDUCE.value
         units = slices.length[plan.slice_offsets[:-1][moves]]
         # Equal units, which may be bytes, move in one piece.
         self._fixed[moves] = PER_UNIT * (1 if plan.collective.lengths == "uniform" else units)
@@ -104,7 +103,7 @@ class Model:
 
     def synchronises(self) -> bool:
         """Whether every rank hears from all, directly or not."""
-        return _prover.synchronises(self._order, self._actors, self._topology.ranks)
+        return synchronises(self._order, self._actors, self._topology.ranks)
 
     def critical_path(self, unit_bytes: int) -> Path:
         durations = self._durations(unit_bytes)

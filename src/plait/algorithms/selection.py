@@ -1,10 +1,19 @@
 """Choosing an algorithm. It may depend only on what every rank knows alike."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, PAIRWISE, build_plan
+from plait.algorithms.catalog import (
+    ALGORITHMS,
+    IN_RANK_ORDER,
+    PAIRWISE,
+    build_plan,
+    request_for,
+    write_plan,
+)
 from plait.algorithms.cost import Cost, cost_of
+from plait.algorithms.floors import floor_of
 from plait.algorithms.topology import Topology
 from plait.plan import Plan
 from plait.plan.collective import SCANNING
@@ -18,6 +27,8 @@ MESH_RANKS = 64  # the most that signal each other directly on one host
 SMALL_SLICE_BYTES = 512  # below, cutting a vector into a slice per rank cannot pay
 CHUNKED_BYTES = 64 << 10  # below, a chunk is too brief for the executor to time its stores
 LARGE_BYTES = 256 << 10  # above, the number of steps no longer decides
+
+Pricing = Callable[[str, str], Cost]  # of a collective by an algorithm
 
 
 class Choice(NamedTuple):
@@ -33,22 +44,48 @@ class Selector:
     def __init__(self, topology: Topology, half_bytes: int) -> None:
         self._topology, self._half_bytes = topology, half_bytes
         self._group_sizes = [len(group) for group in topology.groups]
-        self._cost = cache(self._price)
+        self._costs: dict[tuple[str, str], Cost] = {}
+        self._large_plan = cache(write_plan)
 
     def plan(self, collective: str, algorithm: str, root: int | None = None) -> Plan:
-        ranks, (hosts, nodes, *_) = self._topology.ranks, self._topology
-        if algorithm == "direct":
-            return build_plan(collective, algorithm, ranks, root=root)
+        ranks = self._topology.ranks
+        hosts, nodes = (None, None) if algorithm == "direct" else self._topology[:2]
+        if ranks > FEW_RANKS:
+            return self._large_plan(request_for(collective, algorithm, ranks, root, hosts, nodes))
         return build_plan(collective, algorithm, ranks, root=root, hosts=hosts, nodes=nodes)
 
-    def choose(self, collective: str, block_bytes: int, in_rank_order: bool = False) -> Choice:
-        """The algorithm for private arrays, given the size of the largest block."""
+    def forget_plans(self) -> None:
+        """A large plan is kept only from its pricing to its proof."""
+        self._large_plan.cache_clear()
+
+    def choose(
+        self,
+        collective: str,
+        block_bytes: int,
+        in_rank_order: bool = False,
+        price: Pricing | None = None,
+    ) -> Choice:
+        """The algorithm for private arrays, given the size of the largest block.
+
+        `price` stands in for the method of that name, and must give the same.
+        """
         names = self.candidates(collective, block_bytes, in_rank_order)
         if len(names) == 1:
             return Choice(names[0], "the only candidate")
-        times = {name: self._cost(collective, name).picoseconds(block_bytes) for name in names}
-        names.sort(key=times.__getitem__)
-        listed = ", ".join(f"{name} {times[name] / 1e6:.2f} us" for name in names)
+        floors = {name: floor_of(collective, name, self._topology, block_bytes) for name in names}
+        times: dict[str, int] = {}
+        for name in sorted(names, key=floors.__getitem__):
+            if times and floors[name] > min(times.values()):
+                break
+            if (collective, name) not in self._costs:
+                self._costs[collective, name] = (price or self.price)(collective, name)
+            times[name] = self._costs[collective, name].picoseconds(block_bytes)
+        figures = floors | times
+        names.sort(key=figures.__getitem__)
+        listed = ", ".join(
+            f"{name} {'' if name in times else 'over '}{figures[name] / 1e6:.2f} us"
+            for name in names
+        )
         return Choice(names[0], f"the lowest modelled cost: {listed}")
 
     def candidates(self, collective: str, block_bytes: int, in_rank_order: bool) -> list[str]:
@@ -105,5 +142,5 @@ class Selector:
             "ahc": sliced and levels and unequal and ranks <= MESH_RANKS,
         }
 
-    def _price(self, collective: str, algorithm: str) -> Cost:
+    def price(self, collective: str, algorithm: str) -> Cost:
         return cost_of(self.plan(collective, algorithm), self._topology, self._half_bytes)

@@ -34,5 +34,10 @@ def timings(order: Column, durations: Column, latencies: Column) -> Column:
     return _rows(_prover.timings(order, durations, latencies))
 
 
+def synchronises(order: Column, actors: Column, ranks: int) -> bool:
+    """Whether every rank hears from all, directly or not. `actors` has each task's rank."""
+    return _prover.synchronises(order, actors, ranks)
+
+
 def _rows(packed: bytes) -> Column:
     return np.frombuffer(packed, np.int64).reshape(-1, 3)

@@ -21,8 +21,8 @@ class ChannelCheck:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         tasks, count = plan.tasks, len(plan.channels)
-        self._signals = np.flatnonzero(tasks.kind == TaskKind.SIGNAL)
-        self._waits = np.flatnonzero(tasks.kind == TaskKind.WAIT)
+        self._signals = np.flatnonzero(tasks.kind == TaskKind.SIGNAL.value)
+        self._waits = np.flatnonzero(tasks.kind == TaskKind.WAIT.value)
         waited = tasks.channel[self._waits]
         surplus = np.bincount(tasks.channel[self._signals], minlength=count)
         surplus -= np.bincount(waited, minlength=count)

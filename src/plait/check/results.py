@@ -21,6 +21,8 @@ MAX_TREES_EXPLAINED = 4 * MAX_RANKS
 MAX_WRONG_RANGES = 1 << 16
 MANY = 1000
 
+_CONTENTS = [index for index, name in enumerate(Result._fields) if name not in ("rank", "writer")]
+
 
 class WrongRange(NamedTuple):
     """A range of an output that holds the wrong value, and the ranks it should come from."""
@@ -104,15 +106,22 @@ def _wrong_ranges(plan: Plan, outcome: WalkOutput) -> Iterator[WrongRange]:
     is_scan = collective.name in SCANNING
     bounds = np.searchsorted(_field(outcome, "rank"), np.arange(ranks + 1)).tolist()
     blocks, required, starts = range(0), list[Requirement](), list[int]()
+    right = None  # what a rank held that met these requirements
     for rank in range(ranks):
-        rows = outcome.results[bounds[rank] : bounds[rank + 1]].tolist()
+        rows = outcome.results[bounds[rank] : bounds[rank + 1]]
         # Except in a scan, ranks with the same blocks have the same requirements.
-        if rows and (is_scan or collective.blocks_in(rank, Buffer.OUTPUT) != blocks):
+        if len(rows) and (is_scan or collective.blocks_in(rank, Buffer.OUTPUT) != blocks):
             blocks = collective.blocks_in(rank, Buffer.OUTPUT)
             required = [block for block in collective.requirements(rank) if block.length]
             starts = [block.output_start for block in required]
-        for _, start, length, tree, offset, prefix, writer, is_current in rows:
+            right = None
+        # In most collectives all ranks end alike, and a large plan has ranks² rows.
+        if (contents := rows.take(_CONTENTS, axis=1).tobytes()) == right:
+            continue
+        right = contents
+        for _, start, length, tree, offset, prefix, writer, is_current in rows.tolist():
             if tree == UNKNOWN or not (is_current or writer == NO_TASK):
+                right = None
                 continue  # Another finding explains it.
             tree = tree if is_current else UNWRITTEN
             for index in range(max(bisect_right(starts, start) - 1, 0), len(required)):
@@ -126,7 +135,7 @@ def _wrong_ranges(plan: Plan, outcome: WalkOutput) -> Iterator[WrongRange]:
                 else:
                     has_ranks = contributors == range(prefix)
                 if held != wanted or not has_ranks:
-                    held = wanted if tree == UNWRITTEN else held
+                    held, right = wanted if tree == UNWRITTEN else held, None
                     result = Result(rank, low, high - low, tree, held, prefix, writer, is_current)
                     yield WrongRange(result, contributors, wanted)
 

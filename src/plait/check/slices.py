@@ -38,12 +38,12 @@ class SliceCheck:
 
     def _check_operands(self) -> None:
         plan, tasks = self.plan, self.plan.tasks
-        unfit = np.where(tasks.kind == TaskKind.COPY, tasks.sources != 1, tasks.sources < 2)
-        self.broken |= (tasks.kind <= TaskKind.REDUCE) & (unfit | (tasks.destinations == 0))
+        unfit = np.where(tasks.kind == TaskKind.COPY.value, tasks.sources != 1, tasks.sources < 2)
+        self.broken |= (tasks.kind <= TaskKind.REDUCE.value) & (unfit | (tasks.destinations == 0))
 
         def word(task: int) -> Finding:
             kind = TaskKind(tasks.kind.item(task))
-            needed = "1 source" if kind == TaskKind.COPY else "2 or more sources"
+            needed = "1 source" if kind == TaskKind.COPY.value else "2 or more sources"
             message = (
                 f"a {kind.name.lower()} of rank {plan.rank_of(task)} has "
                 f"{counted(tasks.sources[task], 'source')} and "
@@ -83,7 +83,7 @@ class SliceCheck:
         )
         self._blame(
             "malformed",
-            is_far & (plan.slice_is_source() | (slices.buffer != Buffer.SCRATCH)),
+            is_far & (plan.slice_is_source() | (slices.buffer != Buffer.SCRATCH.value)),
             lambda row: " on another host; across hosts a plan may only write scratch and signal",
         )
 
@@ -99,7 +99,7 @@ class SliceCheck:
                 'use fewer chunks, or lengths="uniform"'
             )
         ends, total = np.cumsum(lengths), int(lengths.sum())
-        symbols = _symbol_lookup(self.plan)
+        symbols = symbol_lookup(self.plan)
         unequal_at = np.full(len(slices), -1)
         for start in range(0, total, BATCH_UNITS):
             flat = np.arange(start, min(start + BATCH_UNITS, total))
@@ -144,9 +144,11 @@ class SliceCheck:
         return Slice(rank, Buffer(buffer), start, length)
 
 
-def _symbol_lookup(plan: Plan) -> Callable[[Column, Column], Column]:
+def symbol_lookup(plan: Plan) -> Callable[[Column, Column], Column]:
     """`Plan.symbol` for many units at once, each given by a slice row and a place in that slice."""
     collective, slices = plan.collective, plan.slices
+    if collective.lengths == "uniform":
+        return lambda rows, _: np.zeros_like(rows)
     first_blocks = np.zeros((plan.ranks, len(Buffer)), np.int64)
     block_steps = np.zeros_like(first_blocks)
     if collective.lengths == "uneven":
@@ -160,7 +162,7 @@ def _symbol_lookup(plan: Plan) -> Callable[[Column, Column], Column]:
         position, chunk = np.divmod(unit, collective.chunks)
         block = first_blocks[rank, buffer] + position * block_steps[rank, buffer]
         found: Column = np.asarray(block * collective.chunks + chunk, np.int64)
-        in_scratch = buffer == Buffer.SCRATCH
+        in_scratch = buffer == Buffer.SCRATCH.value
         found[in_scratch] = plan.scratch_symbols[(plan.scratch_offsets[rank] + unit)[in_scratch]]
         return found
 

@@ -179,7 +179,8 @@ class Collective:
 
     def block_start(self, rank: int, buffer: Buffer, block: int) -> int:
         blocks = self.blocks_in(rank, buffer)
-        return self.units(blocks[: blocks.index(block)])
+        position = blocks.index(block)
+        return position * self.chunks if self.counts is None else self.units(blocks[:position])
 
     def symbol(self, rank: int, buffer: Buffer, unit: int) -> int:
         """The symbolic length of a unit of an input or output. Equal symbols, equal lengths.
@@ -209,7 +210,7 @@ class Collective:
         required = []
         start = 0
         for block in self.blocks_in(rank, Buffer.OUTPUT):
-            length = self.units(range(block, block + 1))
+            length = self.chunks if self.counts is None else self.counts[block]
             contributors = self.contributors(block)
             if self.name in SCANNING:
                 contributors = contributors[: rank + (self.name == "scan")]

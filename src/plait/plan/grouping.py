@@ -25,7 +25,7 @@ def earlier_alike(keys: Column) -> Column:
 
 
 def distinct(keys: Column) -> Column:
-    """In rising order. `np.unique` would import `numpy.ma`, which takes longer than a small plan."""
+    """In rising order. `np.unique` would import `numpy.ma`, and slow a small first call."""
     ordered = np.sort(keys)
     return np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
 

@@ -33,7 +33,7 @@ def task_ranks(plan: Plan) -> Column:
 def remote_arrays(plan: Plan) -> set[Buffer]:
     """Which of input and output some rank reaches on another."""
     reached = plan.slices.buffer[_is_remote(plan)]
-    return {buffer for buffer in (Buffer.INPUT, Buffer.OUTPUT) if (reached == buffer).any()}
+    return {buffer for buffer in (Buffer.INPUT, Buffer.OUTPUT) if buffer.value in reached}
 
 
 def with_barrier(plan: Plan) -> Plan:

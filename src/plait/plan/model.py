@@ -133,15 +133,17 @@ class Frozen:
 class Table(Frozen):
     """Columns of one length."""
 
+    __match_args__: ClassVar[tuple[str, ...]]  # their names, which `dataclass` fills in
+
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, frozen_column(getattr(self, field.name)))
+        for name in self.__match_args__:
+            object.__setattr__(self, name, frozen_column(getattr(self, name)))
 
     def columns(self) -> list[Column]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return [getattr(self, name) for name in self.__match_args__]
 
     def __len__(self) -> int:
-        return len(self.columns()[0])
+        return len(getattr(self, self.__match_args__[0]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -207,7 +209,7 @@ class Plan(Frozen):
     @cached_property
     def slice_offsets(self) -> Column:
         """Task t owns rows `slice_offsets[t]` up to `slice_offsets[t + 1]` of the slice table."""
-        return _offsets(self.tasks.sources + self.tasks.destinations)
+        return _offsets(self._slice_counts())
 
     @cached_property
     def scratch_offsets(self) -> Column:
@@ -233,18 +235,21 @@ class Plan(Frozen):
 
     def slice_tasks(self) -> Column:
         """Per slice, the task that it belongs to."""
-        return np.arange(len(self)).repeat(np.diff(self.slice_offsets))
+        return np.arange(len(self)).repeat(self._slice_counts())
 
     def slice_is_source(self) -> Mask:
-        ends = (self.slice_offsets[:-1] + self.tasks.sources).repeat(np.diff(self.slice_offsets))
+        ends = (self.slice_offsets[:-1] + self.tasks.sources).repeat(self._slice_counts())
         return np.arange(len(self.slices)) < ends
 
     def slice_rows(self, tasks: Column) -> Column:
         """The rows of these tasks' slices, task after task."""
-        counts = np.diff(self.slice_offsets)[tasks]
+        counts = self._slice_counts()[tasks]
         moves = self.slice_offsets[tasks] - (np.cumsum(counts) - counts)
         rows: Column = np.arange(counts.sum()) + np.repeat(moves, counts)
         return rows
+
+    def _slice_counts(self) -> Column:
+        return self.tasks.sources + self.tasks.destinations
 
     def size(self, rank: int, buffer: Buffer) -> int:
         if buffer == Buffer.SCRATCH:

@@ -71,7 +71,7 @@ def _total_errors(plan: Plan) -> Iterator[str]:
     symbols = 0 if plan.collective.lengths == "uniform" else sum(plan.scratch_sizes.tolist())
     if len(plan.scratch_symbols) != symbols:
         yield f"scratch_symbols has {len(plan.scratch_symbols)} entries; the plan needs {symbols}"
-    uses_channel = tasks.kind >= TaskKind.SIGNAL
+    uses_channel = tasks.kind >= TaskKind.SIGNAL.value
     for row, is_faulty, complaint in (
         (
             "task",

@@ -17,7 +17,7 @@ class Geometry(NamedTuple):
     """All that the core needs to bind a program to the counts of a call."""
 
     block_counts: list[int]
-    places: list[tuple[int, int]]
+    places: list[list[int]]
     own_counts: list[list[int]]
     alias_starts: list[int]
     pair_counts: list[list[int]]
@@ -28,6 +28,14 @@ class Geometry(NamedTuple):
     writes_input: bool
     stores_partial_sums: bool
     swaps_staging: bool
+
+
+def chunks_per_block(collective: Collective) -> int:
+    """The executor cuts a block into chunks of different lengths, which a uniform plan cannot take.
+
+    So there it is given each unit as a block of one chunk, and all are equally long.
+    """
+    return 1 if collective.lengths == "uniform" else collective.chunks
 
 
 def count_numbers(collective: Collective, rank: int, blocks: Iterable[int]) -> list[int]:

@@ -1,30 +1,35 @@
 """Chooses and proves the plan for a collective, root and size class. The core does the rest."""
 
-from dataclasses import replace
-from functools import lru_cache
-from typing import NamedTuple
-
-import numpy as np
+import json
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from plait import _core
 from plait._runtime import signature
 from plait._runtime.planning.policy import AlgorithmPolicy
 from plait._runtime.planning.program import Program
+from plait._runtime.planning.store import FEW_RANKS, Parts, PlanStore
+from plait._runtime.planning.supply import Recipe, Supply
 from plait._runtime.settings import Settings
-from plait.algorithms.catalog import ALGORITHMS, IN_RANK_ORDER, PAIRWISE, canonical_name
+from plait.algorithms.catalog import (
+    ALGORITHMS,
+    IN_RANK_ORDER,
+    PAIRWISE,
+    canonical_name,
+    require_algorithm,
+)
+from plait.algorithms.cost import Cost
 from plait.algorithms.selection import DIRECT_BYTES, MESH_RANKS, Selector
 from plait.algorithms.topology import Topology
-from plait.check import check_plan, prove
-from plait.errors import ArgumentError, PlanError
+from plait.errors import ArgumentError
 from plait.plan import Buffer, Plan
 from plait.plan.collective import REDUCING, SCANNING
-from plait.plan.lowering import (
-    one_stream_per_rank,
-    only_writes_scratch,
-    remote_arrays,
-    staged,
-    unit_by_unit,
-)
+from plait.plan.lowering import remote_arrays
+
+REMEMBERED = 1024  # selections, and programs
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 class Query(NamedTuple):
@@ -50,7 +55,7 @@ class Selection(NamedTuple):
 
     @property
     def plan(self) -> str:
-        return self.staged.plan.name
+        return self.staged.traits.name
 
 
 class Planner:
@@ -69,10 +74,15 @@ class Planner:
         self._policy = AlgorithmPolicy(rank, topology, settings, self.selector, table)
         self._strict = settings.deterministic == "strict"
         self.layout = layout
-        self._for_class = lru_cache(maxsize=1024)(self._select)
+        self._supply = Supply(rank, topology, self.selector, layout.flags)
+        self._selections: dict[Query, Selection] = {}
+        self._programs: dict[Recipe, Program] = {}
 
-    def select(self, query: Query) -> Selection:
-        """A size class runs from a power of two, or a threshold of the tuned table, to the next."""
+    def select(self, query: Query, store: PlanStore | None = None) -> Selection:
+        """A size class runs from a power of two, or a threshold of the tuned table, to the next.
+
+        The store changes only who does the work.
+        """
         if query.averages and query.collective in SCANNING:
             raise ArgumentError(
                 f"op is 'avg'; allowed for {query.collective}: any other. "
@@ -84,18 +94,29 @@ class Planner:
         first = max(edge for edge in edges if edge <= size)
         last = min(edge for edge in edges if edge > size) - 1
         algorithm = _checked_algorithm(query.algorithm, query.collective)
-        return self._for_class(query._replace(algorithm=algorithm, block_bytes=first), last)
+        query = query._replace(algorithm=algorithm, block_bytes=first)
+        if known := self._selections.get(query):
+            return known
+        is_shared = store is not None and store.is_open and self._ranks > FEW_RANKS
+        try:
+            selection = self._select(query, last, store if is_shared else None)
+        finally:
+            self.selector.forget_plans()
+        return _remember(self._selections, query, selection)
 
-    def _select(self, query: Query, last_bytes: int) -> Selection:
-        plan, direct_plan, reason = self._choose(query)
-        program = self._fitted(_staged_program(plan, self._rank, self.topology.hosts), query)
-        direct, needs = None, set()
-        if direct_plan is not None:
-            needs = remote_arrays(direct_plan)
+    def _select(self, query: Query, last_bytes: int, store: PlanStore | None) -> Selection:
+        recipe, may_share, reason = self._choose(query, store)
+        program, direct, needs = self._program(recipe, query.averages, store), None, []
+        if may_share and isinstance(query.algorithm, Plan):
+            may_share = bool(remote_arrays(query.algorithm))
+        if may_share:
+            algorithm = query.algorithm if isinstance(query.algorithm, Plan) else "direct"
+            recipe = Recipe(query.collective, algorithm, query.root, is_direct=True)
+            direct = self._program(recipe, query.averages, store)
+            needs = direct.traits.remote_arrays
             if query.collective in ("gather", "scatter"):
                 # Else a rank with a private array could not start before the root's are known.
-                needs = {Buffer.INPUT, Buffer.OUTPUT}
-            direct = self._fitted(_program(direct_plan, self._rank), query)
+                needs = [Buffer.INPUT, Buffer.OUTPUT]
 
         # The core puts what varies from call to call between these two.
         root = {} if query.root is None else {"root": str(query.root)}
@@ -118,8 +139,8 @@ class Planner:
         )
         return Selection(query.block_bytes, last_bytes, program, direct, reason, native)
 
-    def _choose(self, query: Query) -> tuple[Plan, Plan | None, str]:
-        """The plan for private arrays, perhaps one for when all ranks' are shared, and why."""
+    def _choose(self, query: Query, store: PlanStore | None) -> tuple[Recipe, bool, str]:
+        """The plan for private arrays, whether shared ones may have their own, and why."""
         collective, asked, block_bytes = query.collective, query.algorithm, query.block_bytes
         can_share = "direct" in ALGORITHMS[collective] and not self.topology.spans_hosts
         if collective in PAIRWISE:
@@ -128,24 +149,36 @@ class Planner:
         strict = self._strict and collective in REDUCING and query.rounds_off
         if isinstance(asked, Plan):
             self._check_purpose(asked, query)
-            if strict:
-                _require_rank_order(asked)
-            shares = can_share and remote_arrays(asked)
-            return asked, asked if shares else None, f"plan {asked.name} (given by the call)"
+            recipe = Recipe(collective, asked, query.root, checks_order=strict)
+            return recipe, can_share, f"plan {asked.name} (given by the call)"
 
-        if asked == "direct":
-            self.selector.plan(collective, asked, query.root)  # the collective may have none
-        name, reason = self._policy.staged(collective, asked, block_bytes, strict)
-        plan = self.selector.plan(collective, name, query.root)
-        if strict and name not in IN_RANK_ORDER:
-            _require_rank_order(plan)
+        if asked:
+            require_algorithm(collective, asked)
+        price = partial(self._shared_price, store) if store else self.selector.price
+        name, reason = self._policy.staged(collective, asked, block_bytes, strict, price)
+        checks_order = strict and name not in IN_RANK_ORDER
+        recipe = Recipe(collective, name, query.root, checks_order=checks_order)
         choice = f"{name} ({reason})"
         # The direct plan is a mesh, and has to be ready even if no array turns out to be shared.
         pays = 1 < self._ranks <= MESH_RANKS and block_bytes >= DIRECT_BYTES
         if can_share and self._policy.shares(collective, asked, pays):
-            direct = self.selector.plan(collective, "direct", query.root)
-            return plan, direct, f"{choice}, or direct if all ranks' arrays are shared"
-        return plan, None, choice
+            return recipe, True, f"{choice}, or direct if all ranks' arrays are shared"
+        return recipe, False, choice
+
+    def _shared_price(self, store: PlanStore, collective: str, algorithm: str) -> Cost:
+        def make() -> Parts:
+            yield 0, json.dumps(self.selector.price(collective, algorithm)).encode()
+
+        description = ("price", collective, algorithm, self.topology, self.layout.half_bytes)
+        return Cost(*json.loads(store.fetch(description, 0, make)))
+
+    def _program(self, recipe: Recipe, averages: bool, store: PlanStore | None) -> Program:
+        program = self._programs.get(recipe) or _remember(
+            self._programs, recipe, Program(self._supply.share(recipe, store))
+        )
+        if averages and program.traits.has_mixed_reductions:
+            return self._program(recipe._replace(averages=True), False, store)
+        return program
 
     def _check_purpose(self, plan: Plan, query: Query) -> None:
         def purpose(collective: str, ranks: int, root: int | None) -> str:
@@ -156,34 +189,6 @@ class Planner:
         needs = purpose(query.collective, self._ranks, query.root)
         if has != needs:
             raise ArgumentError(f"algorithm is a plan for {has}; allowed: one for {needs}")
-        prove(plan)
-
-    def _fitted(self, program: Program, query: Query) -> Program:
-        """Adapt a correct plan to this call, or refuse it."""
-        if program.flags > self.layout.flags:
-            program = _with_fewer_channels(program)
-        if query.averages and program.mixed_reductions:
-            program = _for_averages(program)
-
-        if program.plan.collective.counts is not None:
-            cause = "it is proved only for the block sizes that it names"
-        elif program.flags > self.layout.flags:
-            cause = f"a rank waits on {program.flags} channels; the limit is {self.layout.flags}"
-        else:
-            return program
-        raise PlanError(f"plan {program.plan.name} cannot run this call: {cause}")
-
-
-def _require_rank_order(plan: Plan) -> None:
-    from plait.algorithms.order import reduces_in_rank_order
-
-    if not reduces_in_rank_order(plan):
-        allowed = [name for name in ALGORITHMS[plan.collective.name] if name in IN_RANK_ORDER]
-        raise ArgumentError(
-            f"algorithm is {plan.name}, which does not reduce all ranks' floats in one step and "
-            f"in rank order; allowed with PLAIT_DETERMINISTIC=strict: {', '.join(allowed)}, "
-            "or a plan that does"
-        )
 
 
 def _checked_algorithm(algorithm: object, collective: str) -> str | Plan | None:
@@ -195,30 +200,8 @@ def _checked_algorithm(algorithm: object, collective: str) -> str | Plan | None:
     raise ArgumentError(f"algorithm is {algorithm!r}; allowed: a name, a plan or None")
 
 
-@lru_cache(maxsize=256)
-def _program(plan: Plan, rank: int) -> Program:
-    return Program(plan, rank)
-
-
-@lru_cache(maxsize=256)
-def _staged_program(plan: Plan, rank: int, hosts: tuple[int, ...]) -> Program:
-    if tuple(plan.hosts.tolist()) != hosts and only_writes_scratch(plan):
-        # A plan that just passes messages holds on any hosts, and needs no detour.
-        moved = replace(plan, hosts=np.array(hosts))
-        if check_plan(moved):
-            return _program(moved, rank)
-    return _program(staged(plan, hosts), rank)
-
-
-@lru_cache(maxsize=256)
-def _with_fewer_channels(program: Program) -> Program:
-    from plait.algorithms.timeline import running_order
-
-    order = (turn.task for turn in running_order(program.plan))
-    return Program(one_stream_per_rank(program.plan, order), program.rank)
-
-
-@lru_cache(maxsize=256)
-def _for_averages(program: Program) -> Program:
-    """A task divides all its units or none."""
-    return Program(unit_by_unit(program.plan, program.mixed_reductions), program.rank)
+def _remember(known: dict[Key, Value], key: Key, value: Value) -> Value:
+    if len(known) >= REMEMBERED:
+        known.clear()
+    known[key] = value
+    return value

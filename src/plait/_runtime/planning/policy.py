@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from plait._runtime.planning.tuning import tuned_choices
 from plait._runtime.settings import Settings
 from plait.algorithms.catalog import IN_RANK_ORDER, PAIRWISE
-from plait.algorithms.selection import Choice, Selector
+from plait.algorithms.selection import Choice, Pricing, Selector
 from plait.algorithms.topology import Topology
 
 
@@ -28,7 +28,9 @@ class AlgorithmPolicy:
         wish = asked or self._preferred.get(collective)
         return wish == "direct" if wish else pays
 
-    def staged(self, collective: str, asked: str | None, block_bytes: int, strict: bool) -> Choice:
+    def staged(
+        self, collective: str, asked: str | None, block_bytes: int, strict: bool, price: Pricing
+    ) -> Choice:
         """The algorithm for private arrays."""
         if asked and asked != "direct":
             return Choice(asked, "asked for by the call")
@@ -42,7 +44,7 @@ class AlgorithmPolicy:
                 return Choice(name, f"from {source}{passed_over}")
         if self._spans_hosts and self.shares(collective, asked, pays=False):
             passed_over += "; direct needs all ranks on one host"
-        name, reason = self._selector.choose(collective, block_bytes, strict)
+        name, reason = self._selector.choose(collective, block_bytes, strict, price)
         return Choice(name, ("strict determinism; " if strict else "") + reason + passed_over)
 
     def _wishes(self, collective: str, block_bytes: int) -> Iterator[tuple[str, str]]:
