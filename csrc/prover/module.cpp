@@ -78,6 +78,11 @@ nb::dict walk(nb::handle plan_object, nb::handle walk_input, int64_t max_bytes, 
   tables["results"] = packed(walk->results);
   tables["operands"] = packed(walk->values.operands);
   tables["operand_offsets"] = packed(walk->values.operand_offsets);
+  {
+    nb::gil_scoped_release unlocked;  // freeing a large walk takes a second
+    running = nullptr;
+    walk.reset();
+  }
   return tables;
 }
 

@@ -42,7 +42,9 @@ class Turn:
             return True
         if pulse != self._pulse:
             self._pulse, self._silent = pulse, 0.0
-        if self._silent > PATIENCE_SECONDS or self._waited > LONGEST_TURN_SECONDS:
+        # The longer the work, the longer its steps that keep Python's lock from the pulse.
+        patience = PATIENCE_SECONDS + (self._waited - self._silent) / 2
+        if self._silent > patience or self._waited > LONGEST_TURN_SECONDS:
             self._lock += 1
             self._waited = self._silent = 0.0
         try:
