@@ -23,7 +23,7 @@ from plait.plan.model import (
 # signal is a system call, they take log2(ranks) steps.
 MESH_BARRIER_RANKS = 16
 
-_Row = tuple[int, ...]  # of the task table
+_Row = tuple[int, int, int, int, int, int]  # of the task table
 
 
 def task_ranks(plan: Plan) -> Column:
