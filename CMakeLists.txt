@@ -41,6 +41,7 @@ nanobind_add_module(_core NOMINSIZE
   csrc/python/mpi/direct_call.cpp
   csrc/python/mpi/messages.cpp
   csrc/python/mpi/objects.cpp
+  csrc/python/network.cpp
   csrc/python/numbers.cpp
   csrc/python/objects.cpp
   csrc/python/programs.cpp

@@ -8,11 +8,14 @@ add_library(plait_core STATIC
   core/os/mapping.cpp core/os/thread_pool.cpp
   core/p2p/matcher.cpp
   core/transport/link.cpp core/transport/router.cpp core/transport/shm_pipe.cpp
-  core/transport/tcp.cpp core/transport/tcp_pipe.cpp
+  core/transport/framed_transport.cpp core/transport/socket_watch.cpp
+  core/transport/striped_pipe.cpp core/transport/tcp.cpp core/transport/tcp_pipe.cpp
+  core/transport/tls.cpp
+  core/transport/fabric.cpp core/transport/fabric_pipe.cpp core/transport/ofi.cpp
   kernels/dispatch.cpp kernels/scalar.cpp)
 set_source_files_properties(kernels/scalar.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 find_package(Threads REQUIRED)
-target_link_libraries(plait_core PUBLIC Threads::Threads)
+target_link_libraries(plait_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(plait_core PUBLIC .)
 target_compile_options(plait_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

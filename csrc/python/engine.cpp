@@ -1,13 +1,16 @@
 // The Python classes Engine and Operation.
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <sys/socket.h>
 
 #include <cstring>
 
+#include "core/transport/ofi.hpp"
 #include "core/transport/tcp.hpp"
 #include "python/gil.hpp"
 #include "python/work.hpp"
@@ -31,14 +34,14 @@ nb::object refuse(nb::pointer_and_handle<PyEngine> self, nb::handle communicator
 
 void make_engine(PyEngine* self, std::shared_ptr<Process> process, size_t rank,
                  const Layout& layout, int segment_fd, const std::vector<int>& heap_fds,
-                 bool crowded, size_t threads) {
+                 bool crowded, size_t threads, std::optional<std::string> fabric_host) {
   const size_t local = std::ranges::count_if(heap_fds, [](int fd) { return fd >= 0; });
   if (local != layout.ranks || heap_fds.at(rank) < 0) {
     throw nb::value_error("every rank on this host needs a heap");
   }
-  new (self) PyEngine(std::make_shared<Engine>(std::move(process), rank, layout,
-                                               GroupMemory::of_files(layout, segment_fd, heap_fds),
-                                               crowded, threads, make_tcp_transport));
+  new (self) PyEngine(std::make_shared<Engine>(
+      std::move(process), rank, layout, GroupMemory::of_files(layout, segment_fd, heap_fds),
+      crowded, threads, fabric_host ? ofi_transport_at(*fabric_host) : make_tcp_transport));
 }
 
 // For some ranks of `parent` on this host, in a segment that the first of them has lent.
@@ -68,6 +71,39 @@ nb::object borrow(PyEngine& self, size_t lender, uint64_t offset, size_t bytes) 
 }
 
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+// If the link wants more lanes, the peer's rank is sent to the socket `requests`, as 32 bits.
+void attach_socket(PyEngine& self, int32_t peer, int socket, TlsSession* tls, size_t lane,
+                   std::optional<int> requests) {
+  auto address = std::make_unique<TcpAddress>(Descriptor(socket, "not a socket"));
+  address->lane = lane;
+  // The session moves out of its Python object, as the engine may not take Python's lock to free
+  // it.
+  if (tls) address->tls = std::make_unique<TlsSession>(std::move(*tls));
+  if (requests) {
+    address->ask_for_lanes = [=] {
+      ::send(*requests, &peer, sizeof peer, MSG_DONTWAIT | MSG_NOSIGNAL);
+    };
+  }
+  const WithoutGil released;
+  self.engine->connect(peer, std::move(address));
+}
+
+void attach_fabric(PyEngine& self, size_t peer, int socket, nb::bytes card) {
+  auto address = std::make_unique<OfiAddress>(Descriptor(socket, "not a socket"),
+                                              std::string(card.c_str(), card.size()));
+  const WithoutGil released;
+  self.engine->connect(peer, std::move(address));
+}
+
+nb::bytes card_for(PyEngine& self, size_t peer) {
+  std::string card;
+  {
+    const WithoutGil released;
+    card = self.engine->card(peer);
+  }
+  return to_bytes(card);
+}
 
 void bind_snapshot(nb::module_& module) {
   nb::class_<Frame>(module, "Frame")
@@ -120,6 +156,7 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("message_mismatch", &Snapshot::message_mismatch)
       .def_ro("ended_links", &Snapshot::ended_links)
       .def_ro("unacknowledged_links", &Snapshot::unacknowledged_links)
+      .def_ro("failed_links", &Snapshot::failed_links)
       .def_ro("fault", &Snapshot::fault);
   nb::class_<PeerStatus>(module, "PeerStatus")
       .def_prop_ro("state", [](const PeerStatus& status) { return int(status.state); })
@@ -149,7 +186,8 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("bytes", &Layout::bytes);
 
   nb::class_<PyEngine>(module, "Engine")
-      .def("__init__", make_engine)
+      .def("__init__", make_engine, "process"_a, "rank"_a, "layout"_a, "segment"_a, "heaps"_a,
+           "crowded"_a, "threads"_a, "fabric_host"_a = nb::none())
       .def("__init__", make_child_engine)
       .def_rw("hooks", &PyEngine::hooks)
       .def_rw("log", &PyEngine::log)
@@ -170,13 +208,10 @@ void bind_engine(nb::module_& module) {
       .def("refuse", refuse)
       .def("trace_to",
            [](PyEngine& self, int fd, size_t events) { self.trace.emplace(fd, events); })
-      .def(
-          "attach",
-          [](PyEngine& self, size_t peer, int socket) {
-            self.engine->connect(peer,
-                                 std::make_unique<TcpAddress>(Descriptor(socket, "not a socket")));
-          },
-          nb::call_guard<WithoutGil>())
+      .def("attach", attach_socket, "peer"_a, "socket"_a, "tls"_a = nb::none(), "lane"_a = 0,
+           "requests"_a = nb::none())
+      .def("attach_fabric", attach_fabric)
+      .def("card", card_for)
       .def("touch_staging", [](PyEngine& self) { self.engine->touch_staging(); })
       .def("raise_alarm", [](PyEngine& self) { self.engine->raise_alarm(); })
       .def("note_death", [](PyEngine& self) { self.engine->note_death(); })

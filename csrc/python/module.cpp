@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {
   });
   plait::bind_memory(module);
   plait::bind_programs(module);
+  plait::bind_network(module);
   plait::bind_engine(module);
   plait::bind_work(module);
   plait::bind_fast_call(module);

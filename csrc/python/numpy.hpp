@@ -44,6 +44,7 @@ void bind_memory(nb::module_& module);
 void bind_mpi(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_network(nb::module_& module);
 void bind_fast_call(nb::module_& module);
 void bind_torch_calls(nb::module_& module);
 void bind_work(nb::module_& module);

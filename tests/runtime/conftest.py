@@ -1,12 +1,31 @@
+import ctypes.util
+import functools
+import os
+
 import pytest
 
 import plait
 
 
-@pytest.fixture(params=["shm", "tcp", "mixed"])
+@functools.cache
+def has_libfabric():
+    return ctypes.util.find_library("fabric") is not None
+
+
+@pytest.fixture
+def libfabric(monkeypatch):
+    """With its tcp provider. Only in CI is it an error that it is missing."""
+    if not (has_libfabric() or os.environ.get("CI")):
+        pytest.skip("needs libfabric")
+    monkeypatch.setenv("FI_PROVIDER", "tcp")
+
+
+@pytest.fixture(params=["shm", "tcp", "mixed", "ofi"])
 def transport(request, monkeypatch):
     """Has `plait.spawn` connect its ranks this way. Mixed hosts hold every other rank."""
     kind, spawn = request.param, plait.spawn
+    if kind == "ofi":
+        request.getfixturevalue("libfabric")
     if kind != "mixed":
         monkeypatch.setenv("PLAIT_TRANSPORT", kind)
         return kind

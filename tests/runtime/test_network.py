@@ -12,7 +12,7 @@ import pytest
 import plait
 from plait import _core
 from plait._runtime.bootstrap.peer_table import describe_topology
-from plait._runtime.net import clock, connection, sockets
+from plait._runtime.net import authentication, clock, connection, sockets
 from plait._runtime.net.reactor import Reactor
 from plait._system import memfd_create
 
@@ -59,7 +59,7 @@ def test_strangers_disturb_nothing(monkeypatch):
         for noise in (b"GET / HTTP/1.1\r\n\r\n" * 9, bytes(4096), b""):
             with socket.create_connection(address) as stray:
                 stray.sendall(noise)
-        with pytest.raises(connection.WrongSecretError):
+        with pytest.raises(authentication.WrongSecretError):
             Reactor().run(connection.call(address, b"a guess", clock.now() + 30))
         total = comm.all_reduce(np.ones(100_000)).sum()  # the data link opens only now
         for each in silent:

@@ -31,6 +31,29 @@ class Host(NamedTuple):
     def switch(self, interface: str, state: str) -> None:
         ip("-n", self.namespace, "link", "set", interface, state)
 
+    def tc(self, command: str) -> None:
+        subprocess.run(
+            ["tc", "-n", self.namespace, "-batch", "-"], input=command, text=True, check=True
+        )
+
+    def limit_link(self, rate: str) -> None:
+        self.tc(f"qdisc replace dev front root tbf rate {rate} burst 256kb latency 20ms")
+
+    def limit_flows(self, rate: str, classes: int = 16) -> None:
+        """Connections share a limit if the sums of their ports have the same low bits."""
+        lines = ["qdisc replace dev front root handle 1: htb"]
+        for number in range(classes):
+            lines.append(
+                f"class add dev front parent 1: classid 1:{number + 1:x} htb rate {rate} quantum 65536"
+            )
+            lines += [
+                "filter add dev front parent 1: protocol ip u32 "
+                f"match ip sport {port} {classes - 1:#x} "
+                f"match ip dport {(number - port) % classes} {classes - 1:#x} flowid 1:{number + 1:x}"
+                for port in range(classes)
+            ]
+        self.tc("\n".join(lines))
+
     def sent(self, unit: str, interface: str) -> int:
         """How many "bytes" or "packets" have left through an interface."""
         counter = f"/sys/class/net/{interface}/statistics/tx_{unit}"

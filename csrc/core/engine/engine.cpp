@@ -61,6 +61,13 @@ void Engine::connect(size_t peer, std::unique_ptr<TransportAddress> address) {
   process_->wake();
 }
 
+std::string Engine::card(size_t peer) {
+  if (!spans_hosts()) throw std::invalid_argument("all ranks are on this host");
+  if (stopped()) return {};
+  const std::lock_guard lock(drive_mutex_);
+  return components_ ? components_->router.transport().card(peer) : std::string();
+}
+
 void Engine::raise_alarm() {
   if (stopped()) return;
   const std::lock_guard lock(submit_mutex_);
@@ -409,6 +416,7 @@ Snapshot Engine::snapshot() {
     const LinkState link = router.state(peer);
     traffic.push_back(router.look(peer));
     if (link.has_ended) snapshot.ended_links.push_back(peer);
+    if (!link.failure.empty()) snapshot.failed_links.emplace_back(peer, link.failure);
     if (link.awaits_acknowledgement) snapshot.unacknowledged_links.push_back(peer);
     if (traffic[peer].any) snapshot.active_links.push_back(peer);
     snapshot.liveness.push_back(liveness_of(peer, link, traffic[peer]));

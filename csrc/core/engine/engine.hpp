@@ -43,7 +43,8 @@ struct Snapshot {
   std::vector<Liveness> liveness;  // by rank
   std::optional<MessageMismatch> message_mismatch;
   std::vector<size_t> active_links, ended_links, unacknowledged_links;
-  std::string fault;  // an exception from inside the engine
+  std::vector<std::pair<size_t, std::string>> failed_links;  // and why
+  std::string fault;                                         // an exception from inside the engine
 };
 
 struct PeerStatus {
@@ -130,6 +131,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   // Opens the link to a rank on another host.
   void connect(size_t peer, std::unique_ptr<TransportAddress> address);
+  std::string card(size_t peer);
   // A rank on another host has failed.
   void raise_alarm();
   bool is_alarmed();

@@ -40,6 +40,12 @@ bool Link::advance(bool may_read) {
   return any;
 }
 
+// A pipe counts its own headers too, so a heartbeat would seem to take earlier bytes back.
+uint64_t Link::acknowledged_bytes() const {
+  const uint64_t unacknowledged = std::min<uint64_t>(pipe_->unacknowledged_bytes(), bytes_written_);
+  return acknowledged_ = std::max(acknowledged_, bytes_written_ - unacknowledged);
+}
+
 Traffic Link::look() {
   const uint64_t acknowledged = acknowledged_bytes();
   const uint64_t earlier = std::exchange(acknowledged_at_look_, acknowledged);

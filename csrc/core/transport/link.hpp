@@ -106,7 +106,7 @@ class Link {
   bool drain();
   size_t read_payload();
   void mark_written(size_t bytes);
-  uint64_t acknowledged_bytes() const { return bytes_written_ - pipe_->unacknowledged_bytes(); }
+  uint64_t acknowledged_bytes() const;
 
   size_t peer_;
   std::unique_ptr<Pipe> pipe_;
@@ -122,6 +122,7 @@ class Link {
   // The values of `bytes_written_` after the last bytes of any frame but a heartbeat, and of a
   // collective's.
   uint64_t sent_until_ = 0, collective_sent_until_ = 0;
+  mutable uint64_t acknowledged_ = 0;
   uint64_t acknowledged_at_look_ = 0;
   Traffic read_since_look_;
 

@@ -1,164 +1,78 @@
 #include "core/transport/tcp.hpp"
 
-#include <stdexcept>
-#include <string>
-
-#include "core/transport/tcp_pipe.hpp"
+#include "core/transport/framed_transport.hpp"
+#include "core/transport/striped_pipe.hpp"
 
 namespace plait {
 namespace {
 
-// With so few sockets, trying each is cheaper than asking which are ready.
-constexpr size_t kUnpolledSockets = 2;
+// With so few links, trying each is cheaper than asking which are ready.
+constexpr size_t kUnpolledLinks = 2;
 // With less unread than this a socket has room, and so its sender is not blocked.
 constexpr size_t kBacklogBytes = 16 << 10;
 
-[[noreturn]] void reject(size_t peer, const char* what) {
-  throw std::runtime_error("rank " + std::to_string(peer) + " sent " + what);
-}
-
 }  // namespace
 
-class TcpTransport final : public Transport, Link::Listener {
+class TcpTransport final : public FramedTransport {
  public:
   TcpTransport(Group& group, Link::Listener& messages)
-      : group_(group),
-        messages_(messages),
-        peers_(group.size()),
-        watch_(group.members[group.rank].heap.doorbell()) {
-    for (size_t rank = 0; rank < group.size(); ++rank) {
-      if (group.is_local(rank)) continue;
-      auto pipe = std::make_unique<TcpPipe>();
-      peers_[rank].pipe = pipe.get();
-      peers_[rank].link.emplace(rank, std::move(pipe), static_cast<Link::Listener&>(*this));
-    }
+      : FramedTransport(group, messages),
+        pipes_(make_pipes<StripedPipe>()),
+        is_ready_(group.size()),
+        watch_(group.members[group.rank].heap.doorbell()) {}
+
+  std::string card(size_t) override { return {}; }
+
+  void connect(size_t peer, std::unique_ptr<TransportAddress> address) override {
+    StripedPipe* const pipe = pipes_.at(peer);
+    if (!pipe) throw std::invalid_argument("no link awaits this socket");
+    auto& tcp = dynamic_cast<TcpAddress&>(*address);
+    pipe->attach(tcp.lane, std::move(tcp.socket), std::move(tcp.tls), std::move(tcp.ask_for_lanes));
+    if (!tcp.lane) connected_.push_back(peer);
+    pipe->watch(watch_, peer, false);
   }
-
-  void connect(size_t rank, std::unique_ptr<TransportAddress> address) override {
-    Peer& peer = peers_.at(rank);
-    if (!peer.pipe || peer.pipe->fd() >= 0)
-      throw std::invalid_argument("no link awaits this socket");
-    Descriptor& socket = dynamic_cast<TcpAddress&>(*address).socket;
-    watch_.add(socket.get(), rank);
-    peer.pipe->attach(std::move(socket));
-    peer.is_watched = true;
-    connected_.push_back(rank);
-  }
-
-  void put(size_t peer, size_t staging_offset, Piece payload) override {
-    link(peer).queue({.kind = FrameKind::write, .id = staging_offset, .bytes = payload.size()},
-                     payload);
-  }
-
-  void signal(size_t peer, uint64_t epoch, size_t flag, const Signal& signal) override {
-    Frame frame{.kind = FrameKind::signal, .id = epoch % 2 * group_.layout.flags + flag};
-    frame.signal = signal;
-    link(peer).queue(frame);
-  }
-
-  void commit(size_t peer) override { link(peer).commit(); }
-
-  bool has_sent_all() const override {
-    return std::ranges::none_of(peers_, [](const Peer& peer) {
-      return peer.pipe && peer.link->holds_collective() && !peer.pipe->broken();
-    });
-  }
-
-  Link& link(size_t peer) override { return *peers_[peer].link; }
 
   bool progress() override {
-    const bool polled = connected_.size() > kUnpolledSockets;
+    const bool polled = connected_.size() > kUnpolledLinks;
     if (polled) {
-      for (const size_t rank : watch_.ready_peers()) peers_[rank].is_ready = true;
+      for (const size_t peer : watch_.ready_peers()) is_ready_[peer] = true;
     }
     bool moved = false;
-    for (const size_t rank : connected_) {
-      Peer& peer = peers_[rank];
-      const bool is_ready = std::exchange(peer.is_ready, false);
-      moved |= peer.link->advance(is_ready || !polled || peer.pipe->has_buffered());
-      if (peer.pipe->ended() && std::exchange(peer.is_watched, false)) {
-        watch_.remove(peer.pipe->fd());
-      }
+    for (const size_t peer : connected_) {
+      StripedPipe& pipe = *pipes_[peer];
+      const bool is_ready = std::exchange(is_ready_[peer], false);
+      moved |= link(peer).advance(is_ready || !polled || pipe.may_have_unwatched_input());
+      if (is_ready && pipe.ended()) pipe.watch(watch_, peer, false);
     }
     return moved;
   }
 
   bool drain_backlogs() override {
     bool moved = false;
-    for (const size_t rank : connected_) {
-      moved |= link(rank).advance(peers_[rank].pipe->unread_bytes() >= kBacklogBytes);
+    for (const size_t peer : connected_) {
+      moved |= link(peer).advance(pipes_[peer]->unread_bytes() >= kBacklogBytes);
     }
     return moved;
   }
 
   void arm() override {
-    for (const size_t rank : connected_) {
-      Peer& peer = peers_[rank];
-      const bool wanted = peer.link->has_output() && !peer.pipe->broken();
-      if (peer.is_watched && std::exchange(peer.wants_room, wanted) != wanted) {
-        watch_.want_room(peer.pipe->fd(), rank, wanted);
-      }
-    }
+    for (const size_t peer : connected_) pipes_[peer]->watch(watch_, peer, link(peer).has_output());
     watch_.arm();
   }
 
-  void send_heartbeat(const Heartbeat& heartbeat) override {
-    Frame frame{.kind = FrameKind::heartbeat};
-    frame.heartbeat = heartbeat;
-    for (const size_t rank : connected_) {
-      if (!link(rank).holds_heartbeat()) link(rank).queue(frame);
-      link(rank).advance(false);
-    }
-  }
-
-  LinkState state(size_t rank) const override {
-    const Peer& peer = peers_[rank];
-    return {peer.pipe->fd() >= 0, peer.pipe->ended(), peer.link->awaits_acknowledgement(),
-            peer.heartbeat};
+  LinkState state(size_t peer) const override {
+    const StripedPipe& pipe = *pipes_[peer];
+    return state_of(peer, pipe.is_connected(), pipe.ended(), pipe.failure());
   }
 
   void disown() override {
-    for (Peer& peer : peers_) {
-      if (peer.pipe) peer.pipe->disown();
-    }
+    for (const size_t peer : connected_) pipes_[peer]->disown();
     watch_.disown();
   }
 
  private:
-  // A rank on this host has neither link nor pipe.
-  struct Peer {
-    std::optional<Link> link;
-    TcpPipe* pipe = nullptr;
-    bool is_watched = false, wants_room = false, is_ready = false;
-    Heartbeat heartbeat{};
-  };
-
-  std::span<std::byte> on_header(size_t peer, const Frame& frame) override {
-    if (frame.kind > FrameKind::heartbeat) reject(peer, "a frame of no known kind");
-    if (frame.kind == FrameKind::signal || frame.kind == FrameKind::heartbeat) return {};
-    if (frame.kind != FrameKind::write) return messages_.on_header(peer, frame);
-    const size_t staging_bytes = 2 * group_.layout.half_bytes;
-    if (frame.id > staging_bytes || frame.bytes > staging_bytes - frame.id) {
-      reject(peer, "a write that leaves the staging area");
-    }
-    return {group_.own().staging(0) + frame.id, frame.bytes};
-  }
-
-  void on_payload(size_t peer, const Frame& frame) override {
-    if (frame.kind == FrameKind::write) return;
-    if (frame.kind == FrameKind::heartbeat) return void(peers_[peer].heartbeat = frame.heartbeat);
-    if (frame.kind != FrameKind::signal) return messages_.on_payload(peer, frame);
-    const size_t flags = group_.layout.flags;
-    if (frame.id >= 2 * flags) reject(peer, "a signal to a flag that does not exist");
-    group_.own().flag(frame.id / flags, frame.id % flags).raise(frame.signal);
-  }
-
-  void on_written(Transfer& transfer) override { messages_.on_written(transfer); }
-
-  Group& group_;
-  Link::Listener& messages_;
-  std::vector<Peer> peers_;
-  std::vector<size_t> connected_;
+  std::vector<StripedPipe*> pipes_;
+  std::vector<char> is_ready_;
   SocketWatch watch_;
 };
 

@@ -6,6 +6,7 @@
 // No method blocks. The engine calls them under its lock, from any thread.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -24,12 +25,15 @@ struct LinkState {
   bool has_ended = false;               // and all that came before the end has been read
   bool awaits_acknowledgement = false;  // closing it now could destroy bytes that were sent
   Heartbeat heartbeat{};                // the peer's latest
+  std::string failure;                  // why it cannot be used, if the cause is not the peer's end
 };
 
 class Transport {
  public:
   virtual ~Transport() = default;
 
+  // What the peer needs for its `connect`, beyond a socket.
+  virtual std::string card(size_t peer) = 0;
   // Links open when a pair first needs them. What was sent before waits until then.
   virtual void connect(size_t peer, std::unique_ptr<TransportAddress> address) = 0;
 
@@ -61,6 +65,7 @@ class Transport {
 };
 
 // `messages` gets the frames that arrive on the links.
-using TransportFactory = std::unique_ptr<Transport> (*)(Group& group, Link::Listener& messages);
+using TransportFactory =
+    std::function<std::unique_ptr<Transport>(Group& group, Link::Listener& messages)>;
 
 }  // namespace plait

@@ -29,17 +29,19 @@ class Settings(NamedTuple):
     interface: str | None = None
     rank_table: str | None = None
     token: str | None = None
+    encryption: str = "on"
     host: str | None = None
     log: str = "off"
     trace: str | None = None
 
     def shared(self) -> dict[str, str]:
-        """Those that all ranks must have alike, because the choice of plan depends on them."""
+        """Those that all ranks must have alike, because plans or links depend on them."""
         return {
             "algorithm": ",".join(map("=".join, self.algorithm)) or "auto",
             "buffer_size": str(self.buffer_size),
             "transport": self.transport,
             "deterministic": self.deterministic,
+            "encryption (PLAIT_ENCRYPTION)": self.encryption,
         }
 
     def __repr__(self) -> str:
@@ -114,7 +116,8 @@ _PARSERS: dict[str, tuple[Callable[[str], object], str]] = {
         f"auto, {', '.join(_NAMES)}, or a list such as all_reduce=ring,broadcast=star",
     ),
     "buffer_size": (_buffer_size, "64K to 4G bytes"),
-    "transport": _one_of("auto", "shm", "tcp"),
+    "transport": _one_of("auto", "shm", "tcp", "ofi"),
+    "encryption": _one_of("on", "off", true="on", false="off"),
     # Every run gives the same bits anyway, so there is nothing to switch off.
     "deterministic": _one_of("true", "strict", false="true"),
     "threads": (_threads, f"an integer from 1 to {MAX_THREADS}"),

@@ -19,7 +19,7 @@ from plait._runtime.bootstrap.rendezvous import Locator
 from plait._runtime.communicator import Communicator
 from plait._runtime.endpoint import Endpoint, finalize_all
 from plait._runtime.lineage import Origin
-from plait._runtime.net import sockets
+from plait._runtime.net import interfaces, sockets
 from plait._runtime.notices import JOIN_VARIABLE
 from plait._runtime.recovery.admission import NEWCOMER, Admission
 from plait._runtime.settings import Settings, read_settings
@@ -44,6 +44,7 @@ def init(
     interface: str | None = None,
     rank_table: str | os.PathLike[str] | None = None,
     token: str | None = None,
+    encryption: str | bool | None = None,
     host: str | None = None,
     log: str | None = None,
     join: bool | None = None,
@@ -68,10 +69,11 @@ def init(
         interface=interface,
         rank_table=rank_table,
         token=token,
+        encryption=encryption,
         host=host,
         log=log,
     )
-    address = settings.interface and sockets.interface_address(settings.interface)
+    address = settings.interface and interfaces.interface_address(settings.interface)
     # The variable is for this call alone, and not for later ones or for subprocesses.
     if join is None and store is rank is size is None:
         join = os.environ.pop(JOIN_VARIABLE, "").strip().lower() in ("1", "true")

@@ -30,6 +30,8 @@ def make_world(
             origin.local_info,
             (listeners, agents_listeners),
         )
+        if own := peer_table.addresses[rank]:  # a fabric, too, is to use the address that was found
+            settings = settings._replace(interface=own[0])
         agent = Agent(rank, contacts, peer_table.secret, settings.timeout)
         lineage = Lineage.of_world(peer_table, settings, agent, origin)
         endpoint = Endpoint(rank, peer_table, settings, listeners, lineage)

@@ -8,7 +8,8 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from plait._runtime.net import clock, sockets
-from plait._runtime.net.connection import Connection, ControlMessage, WrongSecretError, call
+from plait._runtime.net.authentication import WrongSecretError
+from plait._runtime.net.connection import Connection, ControlMessage, call
 from plait.errors import ArgumentError
 
 LEADER_KEY = "plait/leader"

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from plait._runtime.bootstrap.rendezvous import Locator, Payload, Rendezvous
 from plait._runtime.net import sockets
-from plait._runtime.net.connection import ControlMessage, derive
+from plait._runtime.net.authentication import derive
+from plait._runtime.net.connection import ControlMessage
 from plait._runtime.planning import tuning
 from plait._runtime.settings import Settings
 from plait._util import hardware
@@ -16,7 +17,7 @@ from plait._util.text import name_ranks
 from plait.algorithms.topology import Topology, numbered
 from plait.errors import ArgumentError
 
-PROTOCOL = 7
+PROTOCOL = 8
 
 
 class Listeners:
@@ -113,7 +114,11 @@ def exchange_addresses(
 
         terms = rendezvous.exchange(Payload(info), describe).message
         infos = terms["cards"]
-        if terms["one_machine"] and len({each["label"] for each in infos}) == 1:
+        is_one_host = terms["one_machine"] and len({each["label"] for each in infos}) == 1
+        if is_one_host and settings.transport == "ofi":  # or the fabric would carry nothing
+            infos = [each | {"label": str(peer)} for peer, each in enumerate(infos)]
+            is_one_host = size == 1
+        if is_one_host:
             machines, addresses, secret = [0] * size, [None] * size, b""
         else:
             address = _listening_address(rendezvous, rank, own, terms["outside"])
@@ -128,14 +133,14 @@ def exchange_addresses(
             machines = [each["machine"] for each in found.message["all"]]
             addresses = [tuple(each["address"]) for each in found.message["all"]]
             ports = [each["agent_port"] for each in found.message["all"]]
-            # The nonce is a secret only as long as it has not crossed a network.
+            # Over Unix sockets alone, the ranks need not have been given the same secret.
             key = b"" if terms["one_machine"] else locator.secret
             secret = derive(key, bytes.fromhex(terms["nonce"]))
     topology = describe_topology(infos, machines)
     if settings.transport == "shm" and topology.spans_hosts:
         remote = name_ranks(peer for peer, host in enumerate(topology.hosts) if host)
         raise ArgumentError(
-            f"transport is 'shm', but rank 0 shares no memory with {remote}; allowed: auto or tcp"
+            f"transport is 'shm', but rank 0 shares no memory with {remote}; allowed: auto, tcp or ofi"
         )
     contacts = [
         Contact(info["agent"], (at[0], port) if at and machine != machines[rank] else None)

@@ -9,10 +9,11 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple, Protocol
 
-from plait import errors
+from plait import _core, errors
 from plait._runtime.net import clock
-from plait._runtime.net.connection import MAX_FDS, Connection, ControlMessage, admit
+from plait._runtime.net.connection import Connection, ControlMessage, admit
 from plait._runtime.net.reactor import READABLE, Reactor, ready
+from plait._runtime.net.stream import MAX_FDS
 from plait._util.descriptors import ShortageError, naming_shortage
 from plait._util.text import contrast, name_ranks, outside_majority
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
@@ -57,6 +58,11 @@ class Locator(Protocol):
 
 def left_early(ranks: Collection[int]) -> PeerLostError:
     return PeerLostError(f"{name_ranks(ranks)} left during start-up", ranks=ranks)
+
+
+def cut_link(rank: int, peer: int, cause: object) -> PeerLostError:
+    ends = rank, peer
+    return PeerLostError(f"the link between {name_ranks(ends)} was cut ({cause})", ranks=ends)
 
 
 def _error_message(error: PlaitError) -> ControlMessage:
@@ -157,6 +163,8 @@ class Rendezvous(ExitStack):
             raise StallError(
                 f"{leader} did not answer at start-up {self._within}", ranks=self._ranks[:1]
             ) from None
+        except _core.TlsError as error:
+            raise cut_link(self._rank, self._ranks[0], error) from None
         except OSError:
             raise left_early(self._ranks[:1]) from None
 
@@ -212,6 +220,8 @@ class Rendezvous(ExitStack):
                 raise StallError(
                     f"rank {hello['rank']} did not join {self._within}", ranks=[hello["rank"]]
                 ) from None
+            except _core.TlsError as error:
+                raise cut_link(self._rank, hello["rank"], error) from None
             except OSError:
                 raise left_early([hello["rank"]]) from None
 

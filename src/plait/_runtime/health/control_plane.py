@@ -3,16 +3,24 @@
 import math
 import queue
 import socket
+import struct
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from plait import _core
 from plait._runtime.bootstrap.peer_table import PeerTable
-from plait._runtime.bootstrap.rendezvous import ASK_SECONDS, LONGEST_ASK_SECONDS, left_early
+from plait._runtime.bootstrap.rendezvous import (
+    ASK_SECONDS,
+    LONGEST_ASK_SECONDS,
+    cut_link,
+    left_early,
+)
+from plait._runtime.health.data_links import Answered, DataLinks, Network
 from plait._runtime.health.gossip import Gossip, neighbours
-from plait._runtime.health.status import State, StatusReport, cut_link, own_report
+from plait._runtime.health.status import State, StatusReport, own_report
 from plait._runtime.net import clock, sockets
+from plait._runtime.net.authentication import WrongSecretError, listeners_secret
 from plait._runtime.net.connection import HANDSHAKE_SECONDS, Connection, ControlMessage, admit, call
 from plait._runtime.net.reactor import READABLE, Reactor, Task, ready, sleep
 from plait._runtime.settings import Settings
@@ -24,6 +32,8 @@ LAST_REPORT_SECONDS = 1.0
 # Ranks mostly leave together, and then the gaps in the ring need no repair.
 REPAIR_SECONDS = 0.1
 BOTH_ALIVE = OSError("both ranks are alive")
+# What wakes the thread: from the engine, the rank whose link wants lanes, and otherwise NO_RANK.
+WAKE_UP, NO_RANK = struct.Struct("i"), -1
 
 
 class ControlPlane:
@@ -48,13 +58,15 @@ class ControlPlane:
         self._control: dict[Connection, int] = {}  # two ranks may have dialled each other
         self._next = (rank + 1) % len(hosts)  # on the ring of those that remain
         self._unconnected = neighbours(rank, len(hosts))
-        self._dialling: set[int] = set()
-        self._linked: set[int] = set()
         self._probed: set[int] = set()
         self._due: bool | None = None  # a report, and whether it is to ask for the others'
 
         self._requests: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._waker, wakeup = map(sockets.adopt, socket.socketpair())
+        network = Network(
+            self._ask, self._dial, self._probe, self._reactor.spawn, self._waker.fileno()
+        )
+        self._links = DataLinks(rank, engine, settings, network)
         self._connected = threading.Event()
         self._thread = threading.Thread(
             target=self._run, args=(listener, wakeup), name="plait-network", daemon=True
@@ -77,7 +89,7 @@ class ControlPlane:
     def connect(self, peers: Iterable[int]) -> None:
         for peer in self._unrequested.intersection(peers):
             self._unrequested.discard(peer)
-            self._start(self._open_data, peer)
+            self._start(self._links.open, peer)
 
     def publish(self, asks: bool = False) -> None:
         self._request(lambda: self._schedule_report(asks))
@@ -98,13 +110,13 @@ class ControlPlane:
     def _request(self, request: Callable[[], object]) -> None:
         self._requests.put(request)
         with suppress(OSError):  # it has been woken already, or the thread has ended
-            self._waker.send(b"!", socket.MSG_NOSIGNAL)
+            self._waker.send(WAKE_UP.pack(NO_RANK), socket.MSG_NOSIGNAL)
 
     def _run(self, listener: socket.socket, wakeup: socket.socket) -> None:
         reactor = self._reactor
         try:
             reactor.spawn(self._run_requests(wakeup))
-            reactor.spawn(admit(reactor, listener, self._peer_table.secret, self._serve))
+            reactor.spawn(admit(reactor, listener, self._secret_of(self._rank), self._serve))
             for peer in list(self._unconnected):
                 reactor.spawn(self._open_control(peer) if peer < self._rank else self._expect(peer))
             while not self._engine.stopped:
@@ -126,6 +138,7 @@ class ControlPlane:
                 reactor.run(self._flush(connection))
         finally:
             reactor.cancel_all()
+            self._links.close()
             for sock in (self._waker, wakeup):
                 sock.close()
             self._connected.set()
@@ -133,7 +146,9 @@ class ControlPlane:
     async def _run_requests(self, wakeup: socket.socket) -> None:
         while True:
             await ready(wakeup, READABLE, math.inf)
-            wakeup.recv(4096)
+            for (peer,) in WAKE_UP.iter_unpack(wakeup.recv(4096)):
+                if peer != NO_RANK:
+                    self._reactor.spawn(self._links.open_lanes(peer))
             while not self._requests.empty():
                 self._requests.get()()
 
@@ -148,7 +163,9 @@ class ControlPlane:
     def _news(self, asks: bool = False) -> ControlMessage:
         report = own_report(self._engine, self._rank, self._timeout)
         version = self.gossip.reports[self._rank].version + 1
-        return {"report": report._replace(version=version, linked=tuple(self._linked), asks=asks)}
+        return {
+            "report": report._replace(version=version, linked=tuple(self._links.linked), asks=asks)
+        }
 
     def _spread(self, news: ControlMessage, source: Connection | None = None) -> None:
         if not self.gossip.learn(news):
@@ -178,55 +195,62 @@ class ControlPlane:
 
     async def _serve(self, connection: Connection, hello: ControlMessage) -> None:
         peer, purpose = hello["rank"], hello["purpose"]
-        # When both dial at once, the lower rank's connection wins.
-        taken = peer in self._linked or (peer in self._dialling and self._rank < peer)
         try:
             if purpose == "probe":
                 self._spread(news := self._news())
                 await connection.send(news)
                 if not self._engine.stopped:
                     self._give_up(peer, BOTH_ALIVE)
-                return
-            await connection.send({"accepted": purpose == "control" or not taken})
-            if purpose == "control":
+            elif purpose == "control":
+                await connection.send({"accepted": True})
                 await self._listen(peer, connection)
-            elif not taken:
-                self._attach(peer, connection)
+            elif purpose == "data":
+                await self._links.accept(peer, connection, hello)
+            else:
+                await self._links.accept_lane(peer, connection, hello)
         except OSError:
             pass  # the caller tries again, or is found to have gone
         finally:
             connection.close()
 
+    def _secret_of(self, rank: int) -> bytes:
+        return listeners_secret(self._peer_table.secret, "links", rank)
+
     async def _ask(
-        self, peer: int, purpose: str, seconds: float
-    ) -> tuple[Connection, ControlMessage]:
+        self,
+        peer: int,
+        hello: ControlMessage,
+        seconds: float = HANDSHAKE_SECONDS,
+        from_port: int = 0,
+    ) -> Answered:
         address = self._peer_table.addresses[peer]
         assert address is not None
-        connection = await call(address, self._peer_table.secret, clock.now() + seconds)
+        connection = await call(address, self._secret_of(peer), clock.now() + seconds, from_port)
         try:
-            connection.deadline = math.inf if purpose == "data" else connection.deadline
-            await connection.send({"rank": self._rank, "purpose": purpose})
+            if hello["purpose"] in ("data", "lane"):  # the peer counts on it once it has answered
+                connection.deadline = math.inf
+            await connection.send({"rank": self._rank, **hello})
             return connection, await connection.receive()
         except BaseException:
             connection.close()
             raise
 
-    async def _dial(self, peer: int, purpose: str) -> Connection | None:
+    async def _dial(self, peer: int, hello: ControlMessage) -> Answered | None:
         try:
-            connection, answer = await self._keep_asking(peer, purpose)
+            connection, answer = await self._keep_asking(peer, hello)
         except OSError as error:
             self._give_up(peer, error)
             return None
         if answer["accepted"]:
-            return connection
+            return connection, answer
         connection.close()
         return None
 
-    async def _keep_asking(self, peer: int, purpose: str) -> tuple[Connection, ControlMessage]:
+    async def _keep_asking(self, peer: int, hello: ControlMessage) -> Answered:
         """A peer that is busy or stopped is tried for as long as the communicator lasts."""
         while True:
             with suppress(TimeoutError, ConnectionResetError, BrokenPipeError):
-                return await self._ask(peer, purpose, HANDSHAKE_SECONDS)
+                return await self._ask(peer, hello)
             await sleep(0.02)
 
     async def _expect(self, peer: int) -> None:
@@ -251,28 +275,15 @@ class ControlPlane:
                 return
             if not self._has_left(peer):
                 with suppress(OSError):
-                    connection, _ = await self._keep_asking(peer, "control")
+                    connection, _ = await self._keep_asking(peer, {"purpose": "control"})
                     self._reactor.spawn(self._listen(peer, connection))
                     return
                 self.gossip.out_of_touch |= {peer}
             lost = peer
 
     async def _open_control(self, peer: int) -> None:
-        if connection := await self._dial(peer, "control"):
-            await self._listen(peer, connection)
-
-    async def _open_data(self, peer: int) -> None:
-        if peer in self._linked or peer in self._dialling:
-            return
-        self._dialling.add(peer)
-        if connection := await self._dial(peer, "data"):
-            self._attach(peer, connection)
-
-    def _attach(self, peer: int, connection: Connection) -> None:
-        # A rank that is slow to read fills the window, which must not count as silence.
-        sockets.keep_alive(connection.socket, self._silence, also_when_sending=False)
-        self._linked.add(peer)
-        self._engine.attach(peer, connection.socket.detach())
+        if answered := await self._dial(peer, {"purpose": "control"}):
+            await self._listen(peer, answered[0])
 
     async def _listen(self, peer: int, connection: Connection) -> None:
         connection.deadline = math.inf
@@ -300,7 +311,7 @@ class ControlPlane:
             return
         self._probed.add(peer)
         try:
-            connection, news = await self._ask(peer, "probe", PROBE_SECONDS)
+            connection, news = await self._ask(peer, {"purpose": "probe"}, PROBE_SECONDS)
         except OSError as error:
             self._give_up(peer, error)
             return
@@ -314,7 +325,8 @@ class ControlPlane:
     def _give_up(self, peer: int, error: OSError) -> None:
         if self._has_left(peer):
             return
-        if isinstance(error, ConnectionError):  # its host answers, and it does not
+        # Its host answers, and it does not. A secret also seems wrong if a byte was changed.
+        if isinstance(error, ConnectionError) and not isinstance(error, WrongSecretError):
             self._spread({"vanished": peer})
         else:
             self._spread({"cut": encode(cut_link(self._rank, peer, error.strerror or error))})

@@ -5,8 +5,6 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from plait import _core
-from plait._util.text import name_ranks
-from plait.errors import PeerLostError
 
 # A rank whose wait has not ticked for this long is not waiting, but busy or stopped.
 SILENT_SECONDS = 0.3
@@ -61,8 +59,3 @@ def local_report(engine: _core.Engine, rank: int, timeout: float) -> StatusRepor
         waits_for=status.waited_for if is_waiting else None,
         seconds_since_flow=status.seconds_since_flow,
     )
-
-
-def cut_link(rank: int, peer: int, cause: object) -> PeerLostError:
-    ends = rank, peer
-    return PeerLostError(f"the link between {name_ranks(ends)} was cut ({cause})", ranks=ends)

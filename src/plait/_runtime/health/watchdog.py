@@ -9,11 +9,12 @@ from contextlib import suppress
 from plait import _core
 from plait._core import ANY_PEER
 from plait._runtime import signature
+from plait._runtime.bootstrap.rendezvous import cut_link
 from plait._runtime.health import mismatch
 from plait._runtime.health.lateness import Lateness, has_other_threads
 from plait._runtime.health.peers import Peers
 from plait._runtime.health.stall import Stall, Waiter, explain_stall, find_stalls, follow_waits
-from plait._runtime.health.status import State, StatusReport, cut_link
+from plait._runtime.health.status import State, StatusReport
 from plait._runtime.settings import Patience
 from plait._runtime.signature import Fields
 from plait._util.text import name_ranks
@@ -89,6 +90,8 @@ class Watchdog:
             return PlaitError(f"rank {self._rank} failed: {snapshot.fault}", ranks=[self._rank])
         if snapshot.message_mismatch:
             return mismatch.message_mismatch(self._rank, snapshot.message_mismatch)
+        for peer, cause in snapshot.failed_links:
+            return cut_link(self._rank, peer, cause)
         call = snapshot.collective
         if control_plane := self._peers.control_plane:
             if control_plane.gossip.cut:

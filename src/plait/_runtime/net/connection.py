@@ -1,143 +1,57 @@
-"""JSON messages over a connection, and the check of who is at its other end."""
+"""JSON messages over a connection, and the calling and admitting of those who know a secret."""
 
-import errno
-import hmac
 import json
 import math
-import os
 import socket
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from plait._runtime.net import clock, sockets
-from plait._runtime.net.reactor import READABLE, WRITABLE, Reactor, Task, ready, sleep
+from plait._runtime.net.authentication import authenticate_caller, authenticate_listener
+from plait._runtime.net.reactor import READABLE, Reactor, Task, ready, sleep
+from plait._runtime.net.stream import Stream
 from plait._util.descriptors import SHORTAGES, ShortageError
 
 ControlMessage = dict[str, Any]
 
 MAX_MESSAGE_BYTES = 16 << 20
-MAX_FDS = 200  # in one message; the kernel takes 253
 # A stranger gets this long to prove itself, and beyond this many the oldest makes room.
 HANDSHAKE_SECONDS = 10.0
 MAX_UNAUTHENTICATED = 128
 # Another thread may be about to close some files.
 SHORTAGE_SECONDS = 0.25
 
-GREETING = b"plait\0\0\1"
-NONCE_BYTES = PROOF_BYTES = 32
 
-
-class WrongSecretError(ConnectionError):
-    """The other end speaks our protocol, but does not share our secret."""
-
-
-class Connection:
-    """A socket that carries JSON messages. It reads no byte beyond one, so it can be handed on."""
-
-    def __init__(self, sock: socket.socket, deadline: float = math.inf) -> None:
-        self.socket, self.deadline = sock, deadline
-        self.is_unix = sock.family == socket.AF_UNIX
-        self.fds: list[int] = []  # all that have arrived; they are closed with the connection
-        self._unsent = bytearray()
-        if not self.is_unix:
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-    def close(self) -> None:
-        self.socket.close()
-        while self.fds:
-            os.close(self.fds.pop())
+class Connection(Stream):
+    """A stream that carries JSON messages."""
 
     def post(self, message: ControlMessage) -> bool:
         """Queue a message. Returns whether a `flush` has to be started for it."""
-        data, was_idle = json.dumps(message).encode(), not self._unsent
-        self._unsent += len(data).to_bytes(4, "little") + data
-        return was_idle
-
-    async def flush(self, fds: Sequence[int] = ()) -> None:
-        while self._unsent:
-            try:
-                if fds:
-                    sent, fds = socket.send_fds(self.socket, [self._unsent], fds), ()
-                else:
-                    sent = self.socket.send(self._unsent, socket.MSG_NOSIGNAL)
-                del self._unsent[:sent]
-            except BlockingIOError:
-                await ready(self.socket, WRITABLE, self.deadline)
-            except OSError as error:
-                if error.errno != errno.ETOOMANYREFS:
-                    raise
-                # All of the user's descriptors in flight count against this process's limit.
-                if clock.now() > self.deadline:
-                    raise ShortageError from None
-                await sleep(0.01)
+        data = json.dumps(message).encode()
+        return self.queue(len(data).to_bytes(4, "little") + data)
 
     async def send(self, message: ControlMessage, fds: Sequence[int] = ()) -> None:
         self.post(message)
         await self.flush(fds)
 
     async def receive(self) -> ControlMessage:
-        length = int.from_bytes(await self._read(4), "little")
+        length = int.from_bytes(await self.read(4), "little")
         try:
-            message = json.loads(await self._read(length)) if length <= MAX_MESSAGE_BYTES else None
+            message = json.loads(await self.read(length)) if length <= MAX_MESSAGE_BYTES else None
         except (ValueError, RecursionError):
             message = None
         if not isinstance(message, dict):
             raise ConnectionError("not a message of Plait's")
         return message
 
-    async def client_handshake(self, secret: bytes) -> None:
-        """Prove to the listener that we know the secret, and have it prove the same."""
-        challenge = await self._read(len(GREETING) + NONCE_BYTES)
-        if not challenge.startswith(GREETING):
-            raise ConnectionError("something else than Plait is listening there")
-        nonce = os.urandom(NONCE_BYTES)
-        await self._write(nonce + derive(secret, b"dial", challenge, nonce))
-        _verify(await self._read(PROOF_BYTES), derive(secret, b"accept", challenge, nonce))
 
-    async def server_handshake(self, secret: bytes) -> None:
-        """The listener's half of the handshake. On a Unix socket the kernel vouches instead."""
-        if self.is_unix:
-            if not sockets.is_same_user(self.socket):
-                raise ConnectionError("another user's process")
-            return
-        challenge = GREETING + os.urandom(NONCE_BYTES)
-        await self._write(challenge)
-        nonce = await self._read(NONCE_BYTES)
-        try:
-            _verify(await self._read(PROOF_BYTES), derive(secret, b"dial", challenge, nonce))
-        except WrongSecretError:
-            await self._write(bytes(PROOF_BYTES))
-            raise
-        await self._write(derive(secret, b"accept", challenge, nonce))
-
-    async def _write(self, data: bytes) -> None:
-        self._unsent += data
-        await self.flush()
-
-    async def _read(self, size: int) -> bytes:
-        data = bytearray()
-        while len(data) < size:
-            try:
-                part, fds, flags, _ = socket.recv_fds(self.socket, size - len(data), MAX_FDS)
-            except BlockingIOError:
-                await ready(self.socket, READABLE, self.deadline)
-                continue
-            self.fds += fds
-            for fd in fds:
-                os.set_inheritable(fd, False)
-            if flags & socket.MSG_CTRUNC:
-                raise ShortageError
-            if not part:
-                raise ConnectionResetError("the connection was closed")
-            data += part
-        return bytes(data)
-
-
-async def call(address: sockets.Address, secret: bytes, deadline: float) -> Connection:
+async def call(
+    address: sockets.Address, secret: bytes, deadline: float, from_port: int = 0
+) -> Connection:
     """A TCP connection to someone who knows the secret."""
-    connection = Connection(await sockets.dial(address, deadline), deadline)
+    connection = Connection(await sockets.dial(address, deadline, from_port), deadline)
     try:
-        await connection.client_handshake(secret)
+        await authenticate_listener(connection, secret)
     except BaseException:
         connection.close()
         raise
@@ -165,7 +79,7 @@ async def admit(
     async def greet(connection: Connection) -> None:
         hello = None
         try:
-            await connection.server_handshake(secret)
+            await authenticate_caller(connection, secret)
             hello = await connection.receive()
         except OSError:
             return
@@ -196,12 +110,3 @@ async def admit(
                 reactor.cancel(next(iter(unauthenticated.values())))
             unauthenticated[connection] = greet(connection)
             reactor.spawn(unauthenticated[connection])
-
-
-def derive(secret: bytes, *parts: bytes) -> bytes:
-    return hmac.digest(secret, b"".join(parts), "sha256")
-
-
-def _verify(proof: bytes, expected: bytes) -> None:
-    if not hmac.compare_digest(proof, expected):
-        raise WrongSecretError("the other end has another secret")

@@ -1,11 +1,11 @@
 """Sockets and addresses. Every socket is non-blocking, and closed in a forked child."""
 
 import errno
-import fcntl
 import os
 import socket
 import struct
 import weakref
+from contextlib import suppress
 from hashlib import blake2b
 
 from plait._runtime.net.reactor import WRITABLE, ready
@@ -15,7 +15,6 @@ Address = tuple[str, int]
 
 LOOPBACK = "127.0.0.1"
 BACKLOG = 4096  # The kernel may allow less. socket.SOMAXCONN is 128 in some builds of Python.
-_SIOCGIFADDR = 0x8915
 
 _live: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
@@ -99,12 +98,16 @@ def listen_on(host: str, port: int) -> socket.socket:
         ) from None
 
 
-async def dial(address: Address, deadline: float) -> socket.socket:
+async def dial(address: Address, deadline: float, from_port: int = 0) -> socket.socket:
+    """`from_port` is only a wish."""
     failure = OSError(errno.EHOSTUNREACH, "no address")
     for family, kind, _, _, target in socket.getaddrinfo(*address, type=socket.SOCK_STREAM):
         sock = None
         try:
             sock = adopt(socket.socket(family, kind))
+            if from_port:
+                with suppress(OSError, OverflowError):
+                    sock.bind(("", from_port))
             if (code := sock.connect_ex(target)) == errno.EINPROGRESS:
                 await ready(sock, WRITABLE, deadline)
                 code = sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
@@ -154,6 +157,13 @@ def peer_address(sock: socket.socket) -> str:
     return str(sock.getpeername()[0]).removeprefix("::ffff:")
 
 
+def is_over_loopback(sock: socket.socket) -> bool:
+    try:
+        return is_loopback(peer_address(sock))
+    except OSError:
+        raise ConnectionResetError("the connection was closed") from None
+
+
 def address_towards(host: str) -> str | None:
     """This host's address on the route to another, unless that is loopback. Sends nothing."""
     try:
@@ -175,22 +185,6 @@ def is_elsewhere(host: str) -> bool:
     except OSError as error:
         return error.errno == errno.EADDRNOTAVAIL
     return False
-
-
-def interface_address(interface: str) -> str:
-    """The IPv4 address of an interface; or the address itself, if one is given."""
-    if ":" in interface or interface.replace(".", "").isdecimal():
-        return interface
-    try:
-        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
-            answer = fcntl.ioctl(sock, _SIOCGIFADDR, struct.pack("40s", interface.encode()))
-    except OSError:
-        names = ", ".join(name for _, name in socket.if_nameindex())
-        raise ArgumentError(
-            f"interface (PLAIT_INTERFACE) is {interface!r}; "
-            f"allowed: an IP address, or an interface that has one ({names})"
-        ) from None
-    return socket.inet_ntoa(answer[20:24])
 
 
 def _unix_name(socket_name: str) -> str:

@@ -12,7 +12,8 @@ from plait._runtime.bootstrap.locators import HostLocator
 from plait._runtime.bootstrap.peer_table import Listeners
 from plait._runtime.bootstrap.rendezvous import Locator
 from plait._runtime.net import clock
-from plait._runtime.net.connection import Connection, ControlMessage, admit, call, derive
+from plait._runtime.net.authentication import derive
+from plait._runtime.net.connection import Connection, ControlMessage, admit, call
 from plait._runtime.net.reactor import Reactor, Task
 from plait._runtime.net.reactor_thread import ReactorThread
 from plait.errors import ArgumentError, StallError

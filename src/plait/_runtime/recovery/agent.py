@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from plait._runtime import process
 from plait._runtime.bootstrap.peer_table import Contact, Listeners
 from plait._runtime.net import clock, sockets
+from plait._runtime.net.authentication import listeners_secret
 from plait._runtime.net.connection import Connection, ControlMessage, admit, call
 from plait._runtime.net.reactor import READABLE, Task, ready, sleep
 from plait._runtime.process import PeerProcess
@@ -67,9 +68,10 @@ class Agent:
         self._lifelines = {peer: each for peer, each in lifelines.items() if peer != self.rank}
 
         def begin() -> None:
+            secret = listeners_secret(self._secret, "agent", self.rank)
             for listener in filter(None, (listeners.unix, listeners.tcp)):
                 reactor = self.thread.reactor
-                self.spawn(admit(reactor, listener, self._secret, self._serve, lambda _: None))
+                self.spawn(admit(reactor, listener, secret, self._serve, lambda _: None))
             for _ in range(WATCHED_NEIGHBOURS):
                 self._watch_another()
 
@@ -139,8 +141,9 @@ class Agent:
                     return Connection(sock)
                 raise ConnectionRefusedError
             return None
+        secret = listeners_secret(self._secret, "agent", peer)
         try:
-            connection = await call(address, self._secret, clock.now() + self._silence)
+            connection = await call(address, secret, clock.now() + self._silence)
         except (ConnectionResetError, BrokenPipeError):
             return None
         except TimeoutError:  # The kernel of a process that is only stopped still answers.
