@@ -10,7 +10,7 @@ add_library(plait_core STATIC
   core/transport/link.cpp core/transport/router.cpp core/transport/shm_pipe.cpp
   core/transport/framed_transport.cpp core/transport/socket_watch.cpp
   core/transport/striped_pipe.cpp core/transport/tcp.cpp core/transport/tcp_pipe.cpp
-  core/transport/tls.cpp
+  core/transport/striping_policy.cpp core/transport/tls.cpp
   core/transport/fabric.cpp core/transport/fabric_pipe.cpp core/transport/ofi.cpp
   kernels/dispatch.cpp kernels/scalar.cpp)
 set_source_files_properties(kernels/scalar.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

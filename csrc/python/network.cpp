@@ -3,7 +3,8 @@
 #include <nanobind/stl/string.h>
 
 #include "core/transport/fabric.hpp"
-#include "core/transport/striped_pipe.hpp"
+#include "core/transport/striping_policy.hpp"
+#include "core/transport/tls.hpp"
 
 namespace plait {
 
@@ -15,17 +16,17 @@ Piece piece_of(const nb::bytes& bytes) {
   return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
 }
 
-void make_tls_session(TlsSession* self, nb::bytes key, bool is_server) {
+void make_tls_session(TlsSession* self, nb::bytes key, bool is_server, const char* suites) {
   TlsSession::Key copy;
   if (key.size() != copy.size()) throw nb::value_error("a key has 32 bytes");
   std::memcpy(copy.data(), key.data(), copy.size());
-  new (self) TlsSession(copy, is_server);
+  new (self) TlsSession(copy, is_server, suites);
 }
 
 }  // namespace
 
 void bind_network(nb::module_& module) {
-  module.attr("MAX_LANES") = StripedPipe::kMaxLanes;
+  module.attr("MAX_LANES") = kMaxLanes;
   module.def("load_openssl", load_openssl);
   module.def("load_libfabric", load_libfabric);
   nb::exception<TlsError>(module, "TlsError", PyExc_OSError);

@@ -3,7 +3,8 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -42,14 +43,15 @@ class Host(NamedTuple):
     def limit_flows(self, rate: str, classes: int = 16) -> None:
         """Connections share a limit if the sums of their ports have the same low bits."""
         lines = ["qdisc replace dev front root handle 1: htb"]
+        mask = f"{classes - 1:#x}"
         for number in range(classes):
+            name = f"1:{number + 1:x}"
             lines.append(
-                f"class add dev front parent 1: classid 1:{number + 1:x} htb rate {rate} quantum 65536"
+                f"class add dev front parent 1: classid {name} htb rate {rate} quantum 64000"
             )
             lines += [
-                "filter add dev front parent 1: protocol ip u32 "
-                f"match ip sport {port} {classes - 1:#x} "
-                f"match ip dport {(number - port) % classes} {classes - 1:#x} flowid 1:{number + 1:x}"
+                f"filter add dev front parent 1: protocol ip u32 match ip sport {port} {mask} "
+                f"match ip dport {(number - port) % classes} {mask} flowid {name}"
                 for port in range(classes)
             ]
         self.tc("\n".join(lines))
@@ -81,3 +83,26 @@ def two_hosts() -> Iterator[tuple[Host, Host]]:
                 ip("-n", host.namespace, "address", "add", address, "dev", interface)
                 host.switch(interface, "up")
         yield hosts
+
+
+def run_ranks(
+    hosts: Sequence[Host], program: str, *own: dict[str, str], **variables: str
+) -> list[tuple[str, str]]:
+    """A rank on each host of the list, perhaps with variables of its own. Returns what each wrote
+    to its output, and its last line of errors."""
+    job = {"WORLD_SIZE": str(len(hosts)), "MASTER_ADDR": hosts[0].address(), "MASTER_PORT": "29500"}
+    job |= {"PLAIT_TOKEN": "sesame", "PLAIT_TIMEOUT": "40"} | variables
+    with ExitStack() as cleanup:
+        ranks = []
+        for rank, host in enumerate(hosts):
+            process = subprocess.Popen(
+                [*host.prefix, sys.executable, "-c", program],
+                env=os.environ | job | {"RANK": str(rank)} | (own[rank] if own else {}),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            ranks.append(cleanup.enter_context(process))
+            cleanup.callback(process.kill)
+        results = [rank.communicate(timeout=90) for rank in ranks]
+    return [(output.strip(), errors.strip().rpartition("\n")[2]) for output, errors in results]

@@ -22,7 +22,7 @@ class ByteQueue {
   void extend(size_t bytes) { end_ += bytes; }
 
   void append(Piece piece) {
-    std::ranges::copy(piece, room(piece.size()).begin());
+    if (!piece.empty()) std::memcpy(room(piece.size()).data(), piece.data(), piece.size());
     extend(piece.size());
   }
 
@@ -33,7 +33,7 @@ class ByteQueue {
 
   size_t take(std::span<std::byte> into) {
     const size_t bytes = std::min(into.size(), end_ - begin_);
-    std::ranges::copy(contents().first(bytes), into.begin());
+    if (bytes) std::memcpy(into.data(), contents().data(), bytes);
     drop(bytes);
     return bytes;
   }

@@ -113,7 +113,7 @@ size_t FabricPipe::write(std::span<const Piece> pieces) {
   size_t filled = sizeof(ChunkLength);
   for (const Piece piece : pieces) {
     const Piece part = piece.first(std::min(piece.size(), room.size() - filled));
-    std::ranges::copy(part, room.begin() + filled);
+    if (!part.empty()) std::memcpy(room.data() + filled, part.data(), part.size());
     filled += part.size();
   }
   const ChunkLength bytes = filled - sizeof(ChunkLength);

@@ -35,7 +35,7 @@ struct Functions {
   PLAIT_FUNCTION(Context*, SSL_CTX_new, const Method*);
   PLAIT_FUNCTION(long, SSL_CTX_ctrl, Context*, int, long, void*);
   PLAIT_FUNCTION(uint64_t, SSL_CTX_clear_options, Context*, uint64_t);
-  PLAIT_FUNCTION(int, SSL_CTX_set_ciphersuites, Context*, const char*);
+  PLAIT_FUNCTION(int, SSL_set_ciphersuites, Ssl*, const char*);
   PLAIT_FUNCTION(int, SSL_CTX_set_num_tickets, Context*, size_t);
   PLAIT_FUNCTION(void, SSL_CTX_set_psk_use_session_callback, Context*, UseSession*);
   PLAIT_FUNCTION(void, SSL_CTX_set_psk_find_session_callback, Context*, FindSession*);

@@ -1,16 +1,24 @@
 #include "core/transport/striped_pipe.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 
 namespace plait {
 namespace {
 
 constexpr size_t kStripeBytes = 64 << 10;
-constexpr size_t kLoneStripeBytes = 1 << 20;  // while there is one lane
+constexpr size_t kLoneStripeBytes = 1 << 20;  // while only lane 0 is used
 constexpr size_t kShortWriteBytes = 16 << 10;
 // The kernel takes bytes until so many are unsent, and reports room below half of that. So a lane
 // with room takes a whole stripe, and no lane hoards bytes that another could send sooner.
 constexpr int kMostUnsentBytes = 2 * kStripeBytes + 4096;
+constexpr auto kLookPeriod = std::chrono::milliseconds(2);
+
+// With 0, the system's default.
+void limit_unsent(int socket, int bytes) {
+  setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
+}
 
 }  // namespace
 
@@ -22,9 +30,7 @@ void StripedPipe::attach(size_t lane, Descriptor socket, std::unique_ptr<TlsSess
   lanes_[lane].pipe.attach(std::move(socket), std::move(tls));
   ask_for_lanes_ = std::move(ask_for_lanes);
   if (!lane) return void(has_headers_ = bool(ask_for_lanes_));
-  for (const int fd : {first().fd(), lanes_[lane].pipe.fd()}) {
-    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kMostUnsentBytes, sizeof kMostUnsentBytes);
-  }
+  limit_unsent(lanes_[lane].pipe.fd(), kMostUnsentBytes);
 }
 
 size_t StripedPipe::write(std::span<const Piece> pieces) {
@@ -36,21 +42,37 @@ size_t StripedPipe::write(std::span<const Piece> pieces) {
     if (!start_stripe(offered)) return 0;
   }
   const size_t bytes = write_stripe(pieces);
-  if (ask_for_lanes_ && bytes > kShortWriteBytes && meter_.is_held_back(first().fd())) {
-    std::exchange(ask_for_lanes_, nullptr)();
-  }
+  if (bytes > kShortWriteBytes) consult_policy();
   return bytes;
 }
 
+void StripedPipe::consult_policy() {
+  const auto now = Clock::now();
+  if (now < next_look_) return;
+  next_look_ = now + kLookPeriod;
+  std::array<FlowCounters, kMaxLanes> counters;
+  for (size_t lane = 0; lane < lanes_.size(); ++lane)
+    counters[lane] = FlowCounters::of(lanes_[lane].pipe.fd());
+  const bool has_striped = policy_.stripes();
+  policy_.observe(std::span(counters).first(lanes_.size()));
+  if (policy_.stripes() != has_striped)
+    limit_unsent(first().fd(), has_striped ? 0 : kMostUnsentBytes);
+  if (policy_.wants_lanes() && ask_for_lanes_) std::exchange(ask_for_lanes_, nullptr)();
+}
+
 bool StripedPipe::start_stripe(size_t offered_bytes) {
-  if (lanes_.size() == 1 || offered_bytes <= kShortWriteBytes) {
+  if (!policy_.stripes() || offered_bytes <= kShortWriteBytes) {
     outgoing_.header = {uint32_t(std::min(offered_bytes, kLoneStripeBytes)), 0};
     return true;
   }
   std::array<pollfd, kMaxLanes> sockets;
   for (size_t lane = 0; lane < kMaxLanes; ++lane) sockets[lane] = {lanes_[lane].pipe.fd(), POLLOUT};
   if (poll(sockets.data(), kMaxLanes, 0) <= 0) return false;
-  const auto lane = std::ranges::find_if(sockets, &pollfd::revents) - sockets.begin();
+  size_t lane = 0, least = SIZE_MAX;
+  for (size_t each = 0; each < kMaxLanes && least > kShortWriteBytes; ++each) {
+    const size_t load = sockets[each].revents ? lanes_[each].pipe.unacknowledged_bytes() : SIZE_MAX;
+    if (load < least) lane = each, least = load;
+  }
   outgoing_.header = {uint32_t(std::min(offered_bytes, kStripeBytes)), uint32_t(lane)};
   return true;
 }

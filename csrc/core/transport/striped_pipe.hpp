@@ -5,21 +5,19 @@
 // the order in which they went in, and a signal cannot overtake a write.
 //
 // A pipe starts with lane 0, and asks for more once the network holds that back. A stripe takes the
-// first lane that has room, so a slow lane gets less and short writes stay on lane 0.
+// lane with the least under way, so a slow lane gets less. Short writes stay on lane 0.
 #pragma once
 
 #include <functional>
 
-#include "core/transport/flow_meter.hpp"
 #include "core/transport/socket_watch.hpp"
+#include "core/transport/striping_policy.hpp"
 #include "core/transport/tcp_pipe.hpp"
 
 namespace plait {
 
 class StripedPipe final : public Pipe {
  public:
-  static constexpr size_t kMaxLanes = 8;
-
   // `ask_for_lanes` comes with lane 0, and is called at most once. If neither end has it, the pipe
   // is that one connection, without headers.
   void attach(size_t lane, Descriptor socket, std::unique_ptr<TlsSession> tls,
@@ -65,13 +63,15 @@ class StripedPipe final : public Pipe {
   const TcpPipe& first() const { return lanes_[0].pipe; }
   bool start_stripe(size_t offered_bytes);
   size_t write_stripe(std::span<const Piece> pieces);
+  void consult_policy();
   void fail();
 
   std::vector<Lane> lanes_ =
       std::vector<Lane>(1);  // 1, or kMaxLanes of which some may lack a socket
   bool has_headers_ = false, has_failed_ = false;
   Stripe outgoing_, incoming_;
-  FlowMeter meter_;
+  StripingPolicy policy_;
+  Clock::time_point next_look_;
   std::function<void()> ask_for_lanes_;
 };
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kReadAheadBytes = 8 << 10;
 // Several records share a system call, and they still fit the cache.
-constexpr size_t kCiphertextBytes = 256 << 10;
+constexpr size_t kCiphertextBytes = 128 << 10;
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 

@@ -7,8 +7,7 @@
 namespace plait {
 namespace {
 
-// Every implementation of TLS 1.3 has this suite, and processors have instructions for it.
-constexpr char kSuiteName[] = "TLS_AES_128_GCM_SHA256";
+// TLS_AES_128_GCM_SHA256. The key then serves every suite with SHA-256.
 constexpr uint8_t kSuiteCode[] = {0x13, 0x01};
 constexpr uint8_t kKeyName[] = {'p', 'l', 'a', 'i', 't'};
 // RFC 8446 allows 2^24.5 records under one key of AES-GCM, and OpenSSL does not count them.
@@ -83,8 +82,7 @@ void load_openssl(const std::string& path) {
   Context* const context = libssl->SSL_CTX_new(libssl->TLS_method());
   BioMethod* const method = libssl->BIO_meth_new(BIO_TYPE_SOURCE_SINK, "plait");
   if (!context || !method ||
-      !libssl->SSL_CTX_ctrl(context, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_3_VERSION, nullptr) ||
-      !libssl->SSL_CTX_set_ciphersuites(context, kSuiteName)) {
+      !libssl->SSL_CTX_ctrl(context, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_3_VERSION, nullptr)) {
     throw_tls_error();
   }
   // The system's configuration may have allowed a handshake without fresh keys.
@@ -99,10 +97,12 @@ void load_openssl(const std::string& path) {
   tls_context = context, queues_method = method;
 }
 
-TlsSession::TlsSession(const Key& key, bool is_server) : key_(key) {
+TlsSession::TlsSession(const Key& key, bool is_server, const char* suites) : key_(key) {
   if (!queues_method) throw std::logic_error("OpenSSL has not been loaded");
   ssl_.reset(libssl->SSL_new(tls_context));
-  openssl::Bio* const bio = ssl_ ? libssl->BIO_new(queues_method) : nullptr;
+  openssl::Bio* const bio = ssl_ && libssl->SSL_set_ciphersuites(ssl_.get(), suites)
+                                ? libssl->BIO_new(queues_method)
+                                : nullptr;
   if (!bio) throw_tls_error();
   libssl->BIO_set_data(bio, this);
   libssl->BIO_set_init(bio, 1);
@@ -152,7 +152,7 @@ size_t TlsSession::encrypt(std::span<const Piece> pieces, size_t most) {
         add_record(part);
         continue;
       }
-      std::ranges::copy(part, record.begin() + filled);
+      std::memcpy(record.data() + filled, part.data(), part.size());
       if ((filled += part.size()) < kRecordBytes) continue;
       add_record(record);
       filled = 0;

@@ -31,7 +31,8 @@ class TlsSession {
   static constexpr size_t kRecordBytes = 16 << 10;
   using Key = std::array<uint8_t, 32>;
 
-  TlsSession(const Key& key, bool is_server);
+  // `suites` is a list in OpenSSL's form. The client's order counts.
+  TlsSession(const Key& key, bool is_server, const char* suites);
   TlsSession(TlsSession&& other);
 
   // Goes as far as `incoming` allows, and returns whether it is complete.

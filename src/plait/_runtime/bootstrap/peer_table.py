@@ -140,7 +140,8 @@ def exchange_addresses(
     if settings.transport == "shm" and topology.spans_hosts:
         remote = name_ranks(peer for peer, host in enumerate(topology.hosts) if host)
         raise ArgumentError(
-            f"transport is 'shm', but rank 0 shares no memory with {remote}; allowed: auto, tcp or ofi"
+            f"transport is 'shm', but rank 0 shares no memory with {remote}; "
+            "allowed: auto, tcp or ofi"
         )
     contacts = [
         Contact(info["agent"], (at[0], port) if at and machine != machines[rank] else None)

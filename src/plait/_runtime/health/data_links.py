@@ -111,12 +111,15 @@ class DataLinks:
     def _attach(self, peer: int, connection: Connection, lane: int, card: str = "") -> None:
         # A rank that is slow to read fills the window, which must not count as silence.
         sockets.keep_alive(connection.socket, self._silence(), also_when_sending=False)
+        is_loopback = connection.tls is None
+        if not is_loopback:
+            sockets.avoid_pacing(connection.socket)
         self.linked.add(peer)
         fd = connection.socket.detach()
         if self._settings.transport == "ofi":
             self._engine.attach_fabric(peer, fd, bytes.fromhex(card))
             return
-        # TLS has said who is there in any case, and both ends know that this is not loopback.
-        requests = self._network.requests if connection.tls and not lane else None
+        requests = None if is_loopback or lane else self._network.requests
+        # Without encryption, too, it was TLS that said who is there.
         tls = connection.tls if self._settings.encryption == "on" else None
         self._engine.attach(peer, fd, tls, lane, requests)

@@ -9,8 +9,9 @@ import os
 from contextlib import suppress
 
 from plait import _core
-from plait._runtime.net import libraries, sockets
+from plait._runtime.net import sockets
 from plait._runtime.net.stream import Stream
+from plait._runtime.net.tls import new_session
 
 GREETING = b"plait\0\0\2"
 NONCE_BYTES = PROOF_BYTES = 32
@@ -58,8 +59,7 @@ async def authenticate_caller(stream: Stream, secret: bytes) -> None:
 
 
 async def _start_tls(stream: Stream, secret: bytes, is_server: bool) -> None:
-    libraries.load_openssl()
-    tls = _core.TlsSession(derive(secret, b"tls"), is_server)
+    tls = new_session(derive(secret, b"tls"), is_server)
     try:
         while not tls.handshake():
             await stream.write(tls.take_outgoing())

@@ -1,4 +1,4 @@
-"""PLAIT_INTERFACE: an address, or a choice among this host's interfaces as in NCCL_SOCKET_IFNAME."""
+"""PLAIT_INTERFACE: an address, or a choice among the interfaces as in NCCL_SOCKET_IFNAME."""
 
 import fcntl
 import socket

@@ -15,6 +15,8 @@ Address = tuple[str, int]
 
 LOOPBACK = "127.0.0.1"
 BACKLOG = 4096  # The kernel may allow less. socket.SOMAXCONN is 128 in some builds of Python.
+NEARBY_MICROSECONDS = 1000  # of a round trip
+_MIN_RTT = struct.Struct("148xI")  # in Linux's tcp_info
 
 _live: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
@@ -142,6 +144,16 @@ def keep_alive(sock: socket.socket, seconds: int, also_when_sending: bool) -> No
         (socket.TCP_USER_TIMEOUT, 1000 * seconds * also_when_sending),
     ):
         sock.setsockopt(socket.IPPROTO_TCP, option, value)
+
+
+def avoid_pacing(sock: socket.socket) -> None:
+    """BBR spreads a burst out to the average rate, with a timer for each step, and a collective is
+    made of bursts. Over a long path the system's choice stands."""
+    with suppress(OSError, struct.error):
+        control = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16)
+        info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _MIN_RTT.size)
+        if control.startswith(b"bbr") and _MIN_RTT.unpack(info)[0] < NEARBY_MICROSECONDS:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"cubic")
 
 
 def is_loopback(host: str) -> bool:
