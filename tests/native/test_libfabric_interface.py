@@ -11,7 +11,7 @@ import pytest
 HERE = Path(__file__).parent
 DECLARATIONS = HERE.parents[1] / "csrc/core/transport/libfabric.hpp"
 HEADERS = ("fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_rma")
-ALLOCATED_BY_PLAIT = ["context2", "av_attr", "cq_attr", "cq_data_entry", "cq_err_entry", "rma_iov", "msg_rma"]
+ALLOCATED_BY_PLAIT = "context2 av_attr cq_attr cq_data_entry cq_err_entry rma_iov msg_rma"
 
 pytestmark = pytest.mark.skipif(
     not (Path("/usr/include/rdma/fabric.h").exists() or os.environ.get("CI")),
@@ -39,7 +39,9 @@ def test_the_declarations_match_the_headers():
         for member in members(body):
             checks.append(f"offsetof(own::{name}, {member}) == offsetof({name}, {member})")
             checks.append(f"sizeof(own::{name}::{member}) == sizeof({name}::{member})")
-    checks += [f"sizeof(own::fi_{name}) >= sizeof(fi_{name})" for name in ALLOCATED_BY_PLAIT]
+    checks += [
+        f"sizeof(own::fi_{name}) >= sizeof(fi_{name})" for name in ALLOCATED_BY_PLAIT.split()
+    ]
     assert len(checks) > 150
     source = "\n".join(lines + [f"static_assert({check});" for check in checks])
     command = ["c++", "-std=c++20", "-fsyntax-only", "-xc++", "-"]
@@ -47,7 +49,7 @@ def test_the_declarations_match_the_headers():
 
 
 PROGRAM = """
-import numpy as np, plait
+import signal, numpy as np, plait
 with plait.init() as comm:
     right, left = (comm.rank + 1) % 3, (comm.rank - 1) % 3
     for turn, length in enumerate([1, 700, 5000, 70_000, 900_001] * 6):
@@ -56,7 +58,10 @@ with plait.init() as comm:
         got = np.empty_like(steps)
         comm.batch_send_recv([plait.Send(steps + comm.rank, right), plait.Recv(got, left)])
         assert (got == steps + left).all()
-    print(open("/proc/self/maps").read().count("/strict/libfabric") > 0)
+    try:  # Debian's build installs handlers of its own
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        print(open("/proc/self/maps").read().count("/strict/libfabric") > 0)
 """
 
 

@@ -66,8 +66,10 @@ except plait.PeerLostError as error:
 
 def test_two_hosts_share_memory_within_and_outlive_a_rank(libfabric):
     with namespaces.two_hosts() as (first, second):
+        for host in (first, second):
+            host.await_carrier("back")
         variables = {"PLAIT_TRANSPORT": "ofi", "PLAIT_INTERFACE": "back"}
         results = namespaces.run_ranks([first, second, second], BETWEEN_HOSTS, **variables)
+        survivor = ("(0, 1, 1)\n1 2", "")
+        assert results == [survivor, ("(0, 1, 1)", ""), survivor]
         assert first.sent("bytes", "back") > 2_000_000 > first.sent("bytes", "front")
-    survivor = ("(0, 1, 1)\n1 2", "")
-    assert results == [survivor, ("(0, 1, 1)", ""), survivor]

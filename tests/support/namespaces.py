@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
@@ -31,6 +32,11 @@ class Host(NamedTuple):
 
     def switch(self, interface: str, state: str) -> None:
         ip("-n", self.namespace, "link", "set", interface, state)
+
+    def await_carrier(self, interface: str) -> None:
+        """The kernel may take a second to call a new interface running, as libfabric needs."""
+        while "state UP" not in ip("-n", self.namespace, "link", "show", interface):
+            time.sleep(0.05)
 
     def tc(self, command: str) -> None:
         subprocess.run(

@@ -24,6 +24,8 @@ class BenchNetwork(NamedTuple):
         """Why this MPI cannot be connected as Plait is, if it cannot."""
         if self.transport == "tcp":
             return None if mpi in MPIS_WITH_TCP else "it cannot be told to use TCP on one host"
+        if self.transport == "ofi":
+            return "it would use shared memory where Plait uses libfabric"
         if (self.hosts or 1) > 1:
             return "it would use shared memory between simulated hosts; add --transport tcp"
         return None
@@ -34,7 +36,7 @@ def choose_network(transport: str | None, hosts: int | None, ranks: int) -> Benc
     chosen = read_settings(transport=transport).transport
     check_hosts(hosts, ranks)
     if chosen == "shm" and (hosts or 1) > 1:
-        raise ArgumentError("transport is 'shm'; allowed with --simulate-hosts: auto or tcp")
+        raise ArgumentError("transport is 'shm'; allowed with --simulate-hosts: auto, tcp or ofi")
     return BenchNetwork(chosen, hosts)
 
 

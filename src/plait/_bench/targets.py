@@ -133,7 +133,7 @@ def find_deepspeed(
 ) -> Target:
     asked = {name for case in cases for name in (case.dtype, case.op) if name}
     require_support("DeepSpeed", cases, asked - {"sum", *DEEPSPEED_LEVELS})
-    if network.transport == "tcp" or (network.hosts or 1) > 1:
+    if network.transport in ("tcp", "ofi") or (network.hosts or 1) > 1:
         raise ArgumentError("--vs deepspeed needs one host and shared memory: its op has no TCP")
     in_torch = torch_version("--vs deepspeed")
     if not find_spec("deepspeed"):

@@ -1,12 +1,12 @@
 """`grow` and `init(join=True)`: a new world of a job's ranks and the processes that wait to join.
 
-The old ranks agree on whether all of them have set it up. If so, all its ranks hold one agreement in
-it, by which a newcomer learns that the old ranks have not abandoned it.
+The old ranks agree on whether all of them have set it up. If so, all its ranks hold one agreement
+in it, by which a newcomer learns that the old ranks have not abandoned it.
 """
 
 import os
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 from plait._runtime import agreement, notices
 from plait._runtime.bootstrap.environment import MAX_RANKS
@@ -44,10 +44,8 @@ def grow(comm: Operations, size: int | None) -> Endpoint | None:
     while True:
         with ExitStack() as on_failure:
             world = None
-            try:
+            with suppress(PlaitError):  # The agreement tells whether that was a newcomer's fault.
                 world = _admit(comm, admission, size)
-            except PlaitError:  # The agreement tells whether that was a newcomer's fault.
-                pass
             if world:
                 on_failure.callback(world.abort, "gave up a new communicator")
             flags = IS_HEALTHY * (not parent.engine.stopped) | HAS_WORLD * (world is not None)

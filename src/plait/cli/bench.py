@@ -73,7 +73,7 @@ def bench(
     ] = False,
     transport: Annotated[
         str | None,
-        _network(metavar="auto|shm|tcp", help="With tcp, the MPIs use TCP too."),
+        _network(metavar="auto|shm|tcp|ofi", help="With tcp, the MPIs use TCP too."),
     ] = None,
     hosts: Annotated[
         int | None, _network("--simulate-hosts", metavar="H", help="As in plait run.")

@@ -6,7 +6,6 @@ bytes, so both ends only prove that they know the secret. Any other connection u
 
 import hmac
 import os
-from contextlib import suppress
 
 from plait import _core
 from plait._runtime.net import sockets
@@ -65,8 +64,7 @@ async def _start_tls(stream: Stream, secret: bytes, is_server: bool) -> None:
             await stream.write(tls.take_outgoing())
             tls.feed(await stream.read(tls.missing_bytes))
     except _core.TlsError:
-        with suppress(OSError):
-            await stream.write(tls.take_outgoing())  # the alert that says why
+        stream.send_alert(tls)
         raise
     await stream.write(tls.take_outgoing())
     stream.tls = tls

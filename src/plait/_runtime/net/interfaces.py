@@ -12,7 +12,7 @@ from plait._runtime.net.sockets import is_loopback
 from plait.errors import ArgumentError
 
 _SIOCGIFFLAGS, _SIOCGIFADDR = 0x8913, 0x8915
-_IFF_RUNNING = 0x40
+_IFF_UP = 1
 _LINK_SCOPE = "20"
 # They lead to no other host, so they are taken last.
 _BRIDGES = ("docker", "virbr")
@@ -21,7 +21,7 @@ _BRIDGES = ("docker", "virbr")
 class Interface(NamedTuple):
     name: str
     address: str
-    is_running: bool
+    is_up: bool
 
 
 def interface_address(setting: str) -> str:
@@ -44,7 +44,7 @@ def choose(setting: str, interfaces: Sequence[Interface]) -> Interface | None:
     """Earlier entries of a list win, and a whole name wins over longer ones that begin with it."""
     is_exact, patterns = setting.removeprefix("^").startswith("="), _patterns(setting)
     usable = sorted(
-        (each for each in interfaces if each.is_running),
+        (each for each in interfaces if each.is_up),
         key=lambda each: (is_loopback(each.address), each.name.startswith(_BRIDGES)),
     )
 
@@ -58,7 +58,7 @@ def choose(setting: str, interfaces: Sequence[Interface]) -> Interface | None:
         for pattern in patterns:
             named = [each for each in interfaces if each.name == pattern]
             found += named + [each for each in usable if matches(each, pattern)]
-        found.sort(key=lambda each: not each.is_running)
+        found.sort(key=lambda each: not each.is_up)
     return found[0] if found and patterns else None
 
 
@@ -84,7 +84,7 @@ def _look_up(name: str) -> Interface | None:
             address: str | None = socket.inet_ntoa(fcntl.ioctl(sock, _SIOCGIFADDR, request)[20:24])
         except OSError:
             address = _ipv6_address(name)
-    return Interface(name, address, bool(flags & _IFF_RUNNING)) if address else None
+    return Interface(name, address, bool(flags & _IFF_UP)) if address else None
 
 
 def _ipv6_address(name: str) -> str | None:

@@ -78,11 +78,22 @@ class Stream:
             return await self._read_socket(size)
         data = bytearray()
         while len(data) < size:
-            if part := self.tls.decrypt(size - len(data)):
+            try:
+                part = self.tls.decrypt(size - len(data))
+            except _core.TlsError:
+                self.send_alert(self.tls)
+                raise
+            if part:
                 data += part
             else:
                 self.tls.feed(await self._read_socket(self.tls.missing_bytes))
         return bytes(data)
+
+    def send_alert(self, tls: _core.TlsSession) -> None:
+        """Tell the other end why TLS has failed, lest it take the closing for this rank's end."""
+        self._unsent += tls.take_outgoing()
+        with suppress(OSError):
+            del self._unsent[: self.socket.send(self._unsent, socket.MSG_NOSIGNAL)]
 
     async def _read_socket(self, size: int) -> bytes:
         data = bytearray()

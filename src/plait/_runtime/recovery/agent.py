@@ -10,6 +10,7 @@ from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
+from plait import _core
 from plait._runtime import process
 from plait._runtime.bootstrap.peer_table import Contact, Listeners
 from plait._runtime.net import clock, sockets
@@ -158,7 +159,8 @@ class Agent:
         try:
             for message in ({"rank": self.rank}, *outbox.latest.values()):
                 self._post(connection, message)
-            with suppress(ConnectionError):
+            # After a bad record, too, a new connection makes up for what was lost.
+            with suppress(ConnectionError, _core.TlsError):
                 await connection.receive()
         finally:
             outbox.connection = None
