@@ -41,20 +41,24 @@ size_t StripedPipe::write(std::span<const Piece> pieces) {
     for (const Piece piece : pieces) offered += piece.size();
     if (!start_stripe(offered)) return 0;
   }
+  if (outgoing_.header.bytes <= kShortWriteBytes) return write_stripe(pieces);
+  const auto began = Clock::now();
   const size_t bytes = write_stripe(pieces);
-  if (bytes > kShortWriteBytes) consult_policy();
+  if (!bytes) return 0;
+  const auto now = Clock::now();
+  work_ += now - began;
+  if (now >= next_look_) consult_policy(now);
   return bytes;
 }
 
-void StripedPipe::consult_policy() {
-  const auto now = Clock::now();
-  if (now < next_look_) return;
+void StripedPipe::consult_policy(Clock::time_point now) {
   next_look_ = now + kLookPeriod;
   std::array<FlowCounters, kMaxLanes> counters;
   for (size_t lane = 0; lane < lanes_.size(); ++lane)
     counters[lane] = FlowCounters::of(lanes_[lane].pipe.fd());
   const bool has_striped = policy_.stripes();
-  policy_.observe(std::span(counters).first(lanes_.size()));
+  policy_.observe(std::span(counters).first(lanes_.size()),
+                  std::exchange(work_, {}) / std::chrono::microseconds(1));
   if (policy_.stripes() != has_striped)
     limit_unsent(first().fd(), has_striped ? 0 : kMostUnsentBytes);
   if (policy_.wants_lanes() && ask_for_lanes_) std::exchange(ask_for_lanes_, nullptr)();
@@ -117,8 +121,11 @@ size_t StripedPipe::read(Destination room) {
   if (header.lane >= kMaxLanes || !header.bytes)
     throw std::runtime_error("a peer sent a stripe that cannot exist");
   if (header.lane >= lanes_.size()) return 0;  // this end is about to get its socket
+  const bool is_long = header.bytes > kShortWriteBytes;
+  const auto began = is_long ? Clock::now() : Clock::time_point();
   const size_t bytes = lanes_[header.lane].pipe.read(
       {room.bytes.first(std::min<size_t>(room.bytes.size(), header.bytes))});
+  if (is_long && bytes) work_ += Clock::now() - began;
   incoming_.advance(bytes);
   return bytes;
 }

@@ -63,7 +63,7 @@ class StripedPipe final : public Pipe {
   const TcpPipe& first() const { return lanes_[0].pipe; }
   bool start_stripe(size_t offered_bytes);
   size_t write_stripe(std::span<const Piece> pieces);
-  void consult_policy();
+  void consult_policy(Clock::time_point now);
   void fail();
 
   std::vector<Lane> lanes_ =
@@ -72,6 +72,7 @@ class StripedPipe final : public Pipe {
   Stripe outgoing_, incoming_;
   StripingPolicy policy_;
   Clock::time_point next_look_;
+  Clock::duration work_{};  // on long writes and reads, since the last look
   std::function<void()> ask_for_lanes_;
 };
 

@@ -24,8 +24,9 @@ struct FlowCounters {
 
 class StripingPolicy {
  public:
-  // It is told of the lanes now and then, during large writes.
-  void observe(std::span<const FlowCounters> lanes);
+  // It is told of the lanes now and then, during large writes. `work_us` is the time that this rank
+  // has spent on writing and reading them since.
+  void observe(std::span<const FlowCounters> lanes, uint64_t work_us);
   // The network, and not the sender or the receiver, has held the one lane back.
   bool wants_lanes() const { return wants_lanes_; }
   bool stripes() const { return prefers_stripes_ != is_on_trial_; }
@@ -36,6 +37,7 @@ class StripingPolicy {
   std::array<FlowCounters, kMaxLanes> at_start_{};  // of the present period of measurement
   bool wants_lanes_ = false, prefers_stripes_ = false, is_on_trial_ = false;
   bool is_settling_ = true;  // the period holds what was written the other way, and does not count
+  uint64_t work_us_ = 0;
   double preferred_rate_ = 0;
   unsigned periods_ = 0, periods_between_trials_ = 1;
   unsigned looks_ = 0, backlogs_ = 0;

@@ -39,6 +39,7 @@ class DataLinks:
         self._rank, self._engine, self._settings, self._network = rank, engine, settings, network
         self.linked: set[int] = set()
         self._dialling: set[int] = set()
+        self._first_ports: dict[int, int] = {}  # from which each link was dialled
         self._striped: set[int] = set()
         self._dialling_lanes: set[int] = set()
 
@@ -49,37 +50,39 @@ class DataLinks:
         hello = {"purpose": "data", "card": self._engine.card(peer).hex()}
         if not self._engine.stopped and (answered := await self._network.dial(peer, hello)):
             connection, answer = answered
+            self._first_ports[peer] = connection.socket.getsockname()[1]
             self._attach(peer, connection, 0, answer["card"])
 
     async def accept(self, peer: int, connection: Connection, hello: ControlMessage) -> None:
         taken = peer in self.linked or (peer in self._dialling and self._rank < peer)
-        card = self._engine.card(peer)
+        card, port = self._engine.card(peer), connection.socket.getpeername()[1]
         accepted = not (taken or self._engine.stopped)  # a stopped engine has no card
         await connection.send({"accepted": accepted, "card": card.hex()})
         if accepted:
+            self._first_ports[peer] = port
             self._attach(peer, connection, 0, hello["card"])
 
     async def open_lanes(self, peer: int) -> None:
         if peer in self._striped or not self._reserve(peer):
             return
         self._dialling_lanes.add(peer)
-        if port := await self._open_lane(peer, 1, 0):
-            # Some networks choose a path by a port's low bits, and Linux picks only even ports.
+        if await self._open_lane(peer, 1):
             for lane in range(2, _core.MAX_LANES):
-                self._network.spawn(self._open_lane(peer, lane, port + lane - 1))
+                self._network.spawn(self._open_lane(peer, lane))
 
-    async def _open_lane(self, peer: int, lane: int, port: int) -> int | None:
-        """Returns its port at this end. A link does without a lane that cannot be had."""
+    async def _open_lane(self, peer: int, lane: int) -> bool:
+        """A link does without a lane that cannot be had."""
+        # Some networks choose a path by a port's low bits, and Linux picks only even ports.
+        port = self._first_ports[peer] + lane
         with suppress(OSError):
             hello = {"purpose": "lane", "lane": lane}
             connection, answer = await self._network.ask(peer, hello, HANDSHAKE_SECONDS, port)
             with closing(connection):
                 if answer["accepted"]:
-                    port = connection.socket.getsockname()[1]
                     await connection.send({})
                     self._attach(peer, connection, lane)
-                    return port
-        return None
+                    return True
+        return False
 
     async def accept_lane(self, peer: int, connection: Connection, hello: ControlMessage) -> None:
         has_won = peer in self._dialling_lanes and self._rank < peer
