@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
@@ -223,7 +224,10 @@ def test_500_groups_leave_nothing_behind(transport):
         return *counts, (own / "maps").read_text().count("memfd:plait-")
 
     def body(outer):
+        threads = threading.enumerate()
         outer.close()
+        joined = [Path(f"/proc/self/task/{it.native_id}") for it in threads if not it.is_alive()]
+        eventually(lambda: not any(map(Path.exists, joined)), 1.5)
         before = holdings()
         comm = plait.init(transport=transport)
         for turn in range(500):
