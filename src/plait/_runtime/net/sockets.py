@@ -1,11 +1,11 @@
 """Sockets and addresses. Every socket is non-blocking, and closed in a forked child."""
 
 import errno
-import fcntl
 import os
 import socket
 import struct
 import weakref
+from contextlib import suppress
 from hashlib import blake2b
 
 from plait._runtime.net.reactor import WRITABLE, ready
@@ -15,7 +15,8 @@ Address = tuple[str, int]
 
 LOOPBACK = "127.0.0.1"
 BACKLOG = 4096  # The kernel may allow less. socket.SOMAXCONN is 128 in some builds of Python.
-_SIOCGIFADDR = 0x8915
+NEARBY_MICROSECONDS = 1000  # of a round trip
+_MIN_RTT = struct.Struct("148xI")  # in Linux's tcp_info
 
 _live: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
@@ -99,12 +100,16 @@ def listen_on(host: str, port: int) -> socket.socket:
         ) from None
 
 
-async def dial(address: Address, deadline: float) -> socket.socket:
+async def dial(address: Address, deadline: float, from_port: int = 0) -> socket.socket:
+    """`from_port` is only a wish."""
     failure = OSError(errno.EHOSTUNREACH, "no address")
     for family, kind, _, _, target in socket.getaddrinfo(*address, type=socket.SOCK_STREAM):
         sock = None
         try:
             sock = adopt(socket.socket(family, kind))
+            if from_port:
+                with suppress(OSError, OverflowError):
+                    sock.bind(("", from_port))
             if (code := sock.connect_ex(target)) == errno.EINPROGRESS:
                 await ready(sock, WRITABLE, deadline)
                 code = sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
@@ -141,6 +146,16 @@ def keep_alive(sock: socket.socket, seconds: int, also_when_sending: bool) -> No
         sock.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
+def avoid_pacing(sock: socket.socket) -> None:
+    """BBR spreads a burst out to the average rate, with a timer for each step, and a collective is
+    made of bursts. Over a long path the system's choice stands."""
+    with suppress(OSError, struct.error):
+        control = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16)
+        info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _MIN_RTT.size)
+        if control.startswith(b"bbr") and _MIN_RTT.unpack(info)[0] < NEARBY_MICROSECONDS:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"cubic")
+
+
 def is_loopback(host: str) -> bool:
     """Going by its spelling, so that one host needs no DNS."""
     return host.lower() in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")
@@ -152,6 +167,13 @@ def own_address(sock: socket.socket) -> str:
 
 def peer_address(sock: socket.socket) -> str:
     return str(sock.getpeername()[0]).removeprefix("::ffff:")
+
+
+def is_over_loopback(sock: socket.socket) -> bool:
+    try:
+        return is_loopback(peer_address(sock))
+    except OSError:
+        raise ConnectionResetError("the connection was closed") from None
 
 
 def address_towards(host: str) -> str | None:
@@ -175,22 +197,6 @@ def is_elsewhere(host: str) -> bool:
     except OSError as error:
         return error.errno == errno.EADDRNOTAVAIL
     return False
-
-
-def interface_address(interface: str) -> str:
-    """The IPv4 address of an interface; or the address itself, if one is given."""
-    if ":" in interface or interface.replace(".", "").isdecimal():
-        return interface
-    try:
-        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
-            answer = fcntl.ioctl(sock, _SIOCGIFADDR, struct.pack("40s", interface.encode()))
-    except OSError:
-        names = ", ".join(name for _, name in socket.if_nameindex())
-        raise ArgumentError(
-            f"interface (PLAIT_INTERFACE) is {interface!r}; "
-            f"allowed: an IP address, or an interface that has one ({names})"
-        ) from None
-    return socket.inet_ntoa(answer[20:24])
 
 
 def _unix_name(socket_name: str) -> str:
