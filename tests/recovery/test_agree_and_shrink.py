@@ -107,6 +107,7 @@ def test_shrinking_again_and_again_leaves_nothing_behind():
             for _ in range(15):
                 comm = comm.shrink()
                 comm.barrier()
+            time.sleep(0.3)  # When two ranks dial each other, one connection closes a moment later.
             counts.append((len(os.listdir("/proc/self/fd")), threading.active_count()))  # noqa: PTH208
             comm.barrier()
         return counts

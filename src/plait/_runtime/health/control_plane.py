@@ -59,6 +59,7 @@ class ControlPlane:
         self._next = (rank + 1) % len(hosts)  # on the ring of those that remain
         self._unconnected = neighbours(rank, len(hosts))
         self._probed: set[int] = set()
+        self._ended_in_silence: set[int] = set()
         self._due: bool | None = None  # a report, and whether it is to ask for the others'
 
         self._requests: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
@@ -176,6 +177,8 @@ class ControlPlane:
         report = StatusReport(*news["report"]) if "report" in news else None
         if report and report.asks and report.rank != self._rank:
             self._schedule_report(False)
+        if "died" in news:
+            self._engine.note_death()
         if "cut" in news or (report and report.state == State.FAILED):
             self._engine.raise_alarm()
         self._note_if_connected()
@@ -290,20 +293,24 @@ class ControlPlane:
         self._control[connection] = peer
         for news in self.gossip.all_news():
             self._tell(connection, news)
+        is_first_neighbour = peer in self._unconnected
         self._unconnected.discard(peer)
         self._note_if_connected()
         try:
             sockets.keep_alive(connection.socket, self._silence, also_when_sending=True)
             while True:
                 self._spread(await connection.receive(), connection)
-        except ConnectionError:
-            pass
+        except ConnectionError as error:
+            # A rank that leaves in good order first tells these, but a reset may destroy that.
+            if is_first_neighbour and isinstance(error, ConnectionResetError) and not error.errno:
+                self._ended_in_silence.add(peer)
         except OSError as error:
             self._give_up(peer, error)
         finally:
             del self._control[connection]
             connection.close()
         await self._probe(peer)
+        self._tell_if_dead(peer)
         await self._repair_ring(peer)
 
     async def _probe(self, peer: int) -> None:
@@ -319,6 +326,11 @@ class ControlPlane:
         self._spread(news)
         self._give_up(peer, BOTH_ALIVE)
 
+    def _tell_if_dead(self, peer: int) -> None:
+        """Then nobody need wait for its last report."""
+        if peer in self._ended_in_silence and peer in self.gossip.vanished_at:
+            self._spread({"died": peer})
+
     def _has_left(self, peer: int) -> bool:
         return self.gossip.reports[peer].state >= State.CLOSED or peer in self.gossip.vanished_at
 
@@ -328,5 +340,6 @@ class ControlPlane:
         # Its host answers, and it does not. A secret also seems wrong if a byte was changed.
         if isinstance(error, ConnectionError) and not isinstance(error, WrongSecretError):
             self._spread({"vanished": peer})
+            self._tell_if_dead(peer)
         else:
             self._spread({"cut": encode(cut_link(self._rank, peer, error.strerror or error))})

@@ -19,6 +19,7 @@ class Gossip:
         self.reports = [StatusReport(rank) for rank in range(size)]
         self.heard_at = [0.0] * size
         self.vanished_at: dict[int, float] = {}  # nobody listens at these ranks' addresses
+        self.died: frozenset[int] = frozenset()  # and these have sent no last report
         self.cut: str | None = None  # an encoded PeerLostError
         # Nor at these, but they may have left in good order while no news could get here.
         self.out_of_touch: frozenset[int] = frozenset()
@@ -43,6 +44,10 @@ class Gossip:
             if news["vanished"] in self.vanished_at:
                 return False
             self.vanished_at[news["vanished"]] = time.monotonic()
+        elif "died" in news:
+            if news["died"] in self.died:
+                return False
+            self.died |= {news["died"]}
         elif self.cut is None:
             self.cut = news["cut"]
         else:

@@ -46,10 +46,9 @@ class Peers:
         gone = exited(self.local)
         if self.control_plane is not None:
             long_ago = time.monotonic() - LAST_REPORT_SECONDS
-            vanished = self.control_plane.gossip.vanished_at.copy()
-            gone |= {
-                rank for rank, at in vanished.items() if at < long_ago and rank not in self.local
-            }
+            gossip = self.control_plane.gossip
+            vanished = (rank for rank, at in gossip.vanished_at.copy().items() if at < long_ago)
+            gone |= gossip.died.union(vanished).difference(self.local)
         return gone
 
     def out_of_touch(self) -> frozenset[int]:
