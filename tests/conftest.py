@@ -1,3 +1,5 @@
+import ctypes.util
+import functools
 import gc
 import os
 import signal
@@ -25,6 +27,19 @@ def forked_ranks(monkeypatch):
     from forked import ForkedJob
 
     monkeypatch.setattr("plait._launch.spawn.parent.LocalJob", ForkedJob)
+
+
+@functools.cache
+def has_libfabric():
+    return ctypes.util.find_library("fabric") is not None
+
+
+@pytest.fixture
+def libfabric(monkeypatch):
+    """With its tcp provider. Only in CI is it an error that it is missing."""
+    if not (has_libfabric() or os.environ.get("CI")):
+        pytest.skip("needs libfabric")
+    monkeypatch.setenv("FI_PROVIDER", "tcp")
 
 
 def pytest_collection_finish():

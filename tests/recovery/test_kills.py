@@ -9,7 +9,12 @@ import pytest
 from surviving_ranks import Job
 
 SIZE = 6
-LAYOUTS = {"shm": {}, "tcp": {"PLAIT_TRANSPORT": "tcp"}, "mixed": {"simulated_hosts": 2}}
+LAYOUTS = {
+    "shm": {},
+    "tcp": {"PLAIT_TRANSPORT": "tcp"},
+    "mixed": {"simulated_hosts": 2},
+    "ofi": {"PLAIT_TRANSPORT": "ofi"},
+}
 
 
 def kill_all_but_one(rng, layout):
@@ -38,6 +43,8 @@ def kill_all_but_one(rng, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_survivors_agree_and_go_on(layout, request):
+    if layout == "ofi":
+        request.getfixturevalue("libfabric")
     rng, kills, seconds = random.Random(layout), 0, []
     while kills < request.config.getoption("--kills"):
         killed, taken = kill_all_but_one(rng, LAYOUTS[layout])

@@ -1,23 +1,6 @@
-import ctypes.util
-import functools
-import os
-
 import pytest
 
 import plait
-
-
-@functools.cache
-def has_libfabric():
-    return ctypes.util.find_library("fabric") is not None
-
-
-@pytest.fixture
-def libfabric(monkeypatch):
-    """With its tcp provider. Only in CI is it an error that it is missing."""
-    if not (has_libfabric() or os.environ.get("CI")):
-        pytest.skip("needs libfabric")
-    monkeypatch.setenv("FI_PROVIDER", "tcp")
 
 
 @pytest.fixture(params=["shm", "tcp", "mixed", "ofi"])
