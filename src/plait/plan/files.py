@@ -1,6 +1,7 @@
 """Plans as text, as JSON and in files. The forms load on first use, to keep start-up short."""
 
 import os
+from importlib import import_module
 
 from plait._util.files import write_atomically
 from plait.errors import PlanError
@@ -32,10 +33,20 @@ def from_json(text: str) -> Plan:
     return read(text.removeprefix("\ufeff"))
 
 
-def save_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
-    """Write JSON if the name ends in .json, and else text. A reader never sees half a file."""
-    write = to_json if os.fspath(path).lower().endswith(".json") else to_text
+def save_plan(plan: Plan, path: str | os.PathLike[str]) -> list[str]:
+    """Write MSCCL XML if the name ends in .xml, JSON if in .json, and else text.
+
+    A reader never sees half a file. XML is proved before it is kept, and PlanError says why a plan
+    has none. Returns a sentence for each limit of MSCCL's or RCCL's loader that the XML breaks.
+    """
+    name = os.fspath(path).lower()
+    if name.endswith(".xml"):
+        # By name, because XML needs the prover and the reader, which build on this package.
+        broken_limits: list[str] = import_module("plait.schedules.saving").save_xml(plan, path)
+        return broken_limits
+    write = to_json if name.endswith(".json") else to_text
     write_atomically(path, write(plan).encode(errors="replace"))
+    return []
 
 
 def _require_whole(plan: Plan) -> Plan:
