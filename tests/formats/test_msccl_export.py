@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -154,7 +155,7 @@ def forest(collective, ranks, chunks, seed, layout="either"):
     blocks = ranks if collective in ("all_gather", "reduce_scatter") else 1
     for block in range(blocks):
         cuts = sorted({0, chunks, *chance.choices(range(chunks), k=3)})
-        for start, stop in zip(cuts, cuts[1:], strict=False):
+        for start, stop in pairwise(cuts):
             head = chance.randrange(ranks) if collective == "all_reduce" else root or block
             order = chance.sample(plan.ranks, ranks)
             order.sort(key=lambda rank: rank.rank != head)

@@ -2,7 +2,7 @@
 
 Only the plan's data flow is kept, not its streams, signals or scratch. `flow` finds the values that
 it makes, `pruning` keeps those that reach an output, `placing` gives them addresses and operations,
-and `blocks` deals the operations to thread blocks. None of it is trusted: the caller proves the text.
+and `blocks` deals the operations to thread blocks. The caller proves the text.
 """
 
 from typing import NamedTuple

@@ -22,9 +22,9 @@ def thread_blocks(operations: list[Operation], ranks: int) -> list[list[Block]]:
     ordered = sorted(operations, key=attrgetter("turn"))
     dealer = _Dealer(ordered, ranks, RCCL)
     most = max(map(len, dealer.gpus))
-    if dealer.has_spread and most > RCCL.blocks:
-        if most > MSCCL.blocks or channels_of(dealer.gpus) > MSCCL.channels:
-            dealer = _Dealer(ordered, ranks, MSCCL)
+    suits_msccl = most <= MSCCL.blocks and channels_of(dealer.gpus) <= MSCCL.channels
+    if dealer.has_spread and most > RCCL.blocks and not suits_msccl:
+        dealer = _Dealer(ordered, ranks, MSCCL)
     for blocks in dealer.gpus:
         _number(blocks)
     return dealer.gpus
@@ -91,9 +91,9 @@ class _Dealer:
         for operation in operations:
             step = self._steps[rank][operation]
             other = step.block
-            if other is not block and step.position > block.passed.get(other, -1):
-                if other not in latest or step.position > latest[other].position:
-                    latest[other] = step
+            known = latest[other].position if other in latest else block.passed.get(other, -1)
+            if other is not block and step.position > known:
+                latest[other] = step
         return list(latest.values())
 
     def _has_room(self, block: Block, waits: list[Step]) -> bool:

@@ -1,7 +1,7 @@
 """A plan's data flow: a replay of its copies and reductions that names every value once.
 
-A *value* is a range of chunks on one rank: its input, a message from another rank, or the sum of two
-of its values. A copy within a rank makes no value, so the plan's own staging disappears. A task
+A *value* is a range of chunks on one rank: its input, a message from another rank, or the sum of
+two of its values. A copy within a rank makes no value, so the plan's own staging disappears. A task
 fetches its remote sources to its own rank, and sends its result from there.
 """
 
