@@ -15,6 +15,7 @@ from plait.cli import (
     graph,
     run,
     show,
+    synth,
     test,
     trace,
     tune,
@@ -28,6 +29,7 @@ app.command()(tune.tune)
 app.command()(trace.trace)
 app.command()(check.check)
 app.command()(show.show)
+app.command()(synth.synth)
 app.command()(test.test)
 app.command()(cases.cases)
 app.command(context_settings=atk.CONTEXT_SETTINGS, add_help_option=False)(atk.atk)
