@@ -43,6 +43,8 @@ nav:
       - checker/checking.md
       - checker/proofs.md
       - checker/viewer.md
+      - checker/synthesis.md
+      - checker/export.md
       - checker/msccl.md
       - checker/mscclpp.md
       - checker/hccl.md

@@ -17,6 +17,7 @@ class Capacities(NamedTuple):
 
     chunks: int
     of_arcs: dict[Arc, int]
+    reach_bound: bool
 
 
 class _Constraint(NamedTuple):
@@ -39,8 +40,8 @@ class _Constraint(NamedTuple):
 def choose_capacities(topology: Topology, roots: Sequence[int], max_chunks: int) -> Capacities:
     """For the least time that up to so many chunks allow, and with the fewest chunks that do.
 
-    Each count is judged by the cuts that are known. The best is put to a test by flows, which either
-    confirms it or gives another cut.
+    Each count is judged by the cuts that are known. Flows then either confirm the best, or give
+    another cut.
     """
     root_mask = sum(1 << root for root in roots)
 
@@ -60,7 +61,7 @@ def choose_capacities(topology: Topology, roots: Sequence[int], max_chunks: int)
             flows = FlowNetwork(len(topology.nodes), of_arcs, dict.fromkeys(roots, chunks))
             shortfall = next(filter(None, map(flows.shortfall, range(topology.ranks))), None)
             if shortfall is None:
-                return Capacities(chunks, of_arcs)
+                return Capacities(chunks, of_arcs, block_time == ideal)
             constraints.append(constraint(topology.node_mask & ~shortfall.smallest))
         time = constraints[heeded].least_time(chunks, time)
         heapq.heappush(candidates, (time / chunks, chunks, heeded + 1))

@@ -36,9 +36,9 @@ def load_topology(source: TopologyLike) -> Topology:
         return source
     path = Path(source)
     try:
-        if isinstance(source, str) and not os.path.isfile(source):  # noqa: PTH113 (never raises)
-            if topology := named_topology(source):
-                return topology
+        is_file = os.path.isfile(source)  # noqa: PTH113 (it never raises)
+        if isinstance(source, str) and not is_file and (topology := named_topology(source)):
+            return topology
         with path.open("rb") as file:
             return _parse(file.read(MAX_FILE_BYTES + 1), path.stem)
     except OSError as error:

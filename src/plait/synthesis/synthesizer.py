@@ -6,7 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from plait._formats.names import name_among
-from plait._util.arguments import integer
+from plait._util.arguments import MAX_INTEGER, integer
 from plait.check import prove
 from plait.errors import ArgumentError
 from plait.plan import Plan
@@ -26,6 +26,7 @@ COLLECTIVES = ("all_gather", "reduce_scatter", "all_reduce", "broadcast", "reduc
 MAX_RANKS = 512
 MAX_CHUNKS = 1 << 14
 MAX_CHUNK_HOPS = 1 << 22  # by default, for the sake of the file's size
+CHUNKS_SHORT_OF_BOUND = 256  # where even those would not reach it, more gain next to nothing
 # The search for fewer steps. It counts its work, and not seconds.
 MAX_ATTEMPTS, PACKING_WORK, FLATTENING_WORK, FLATTENED = 24, 1_000_000, 1_500_000, 3
 
@@ -64,10 +65,14 @@ def synthesize(
     elif root is not None:
         raise ArgumentError(f"root is {root!r}; allowed for {name}: none")
     if max_chunks is None:
-        max_chunks = min(MAX_CHUNKS, MAX_CHUNK_HOPS // (len(roots) * ranks))
-    max_chunks = min(integer("max_chunks", max_chunks, 1, 1 << 62), MAX_CHUNKS)
+        limit = min(MAX_CHUNKS, MAX_CHUNK_HOPS // (len(roots) * ranks))
+    else:
+        limit = min(MAX_CHUNKS, integer("max_chunks", max_chunks, 1, MAX_INTEGER, ", or None"))
 
-    capacities = choose_capacities(topology, roots, max_chunks)
+    capacities = choose_capacities(topology, roots, limit)
+    if max_chunks is None and not capacities.reach_bound:
+        limit = min(limit, CHUNKS_SHORT_OF_BOUND)
+        capacities = choose_capacities(topology, roots, limit)
     forest = along_shortest_paths(topology, roots, capacities)
     forest = forest or _shallowest_packing(topology, roots, capacities)
     plan = write_plan(forest, name, root, f"{name}_{topology.name}")
@@ -79,7 +84,7 @@ def synthesize(
     assert scored.bandwidth
     assert reachable
     loss = max(Fraction(), 1 - scored.bandwidth / reachable)
-    return Synthesis(plan, scored, capacities.chunks, max_chunks, loss)
+    return Synthesis(plan, scored, capacities.chunks, limit, loss)
 
 
 class _Attempt(NamedTuple):
