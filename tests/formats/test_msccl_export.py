@@ -315,9 +315,9 @@ def one_copy(size):
 
 
 def test_bytes_become_as_few_chunks_as_the_ranges_allow(path):
-    collective, whole, result = one_copy(4 << 20)
+    collective, whole, result = one_copy(4096)
     plan = local_copies(
-        collective, *((whole[at], result[at]) for at in (np.s_[: 1 << 20], np.s_[1 << 20 :]))
+        collective, *((whole[at], result[at]) for at in (np.s_[:1024], np.s_[1024:]))
     )
     assert assert_faithful(plan, path).get("nchunksperloop") == "4"
 
@@ -328,6 +328,49 @@ def test_a_custom_plan_may_permute_its_array(path):
     plan = local_copies(collective, (array[0], spare), (array[1], array[0]), (spare, array[1]))
     plait.save_plan(plan, path)
     assert Run(path, np.array([[1.0, 2.0]]), True).outputs[0].tolist() == [2.0, 1.0]
+
+
+def random_program(seed, layout):
+    """Tasks on any ranges of any ranks, one after another; and its inputs and outputs."""
+    chance, size = random.Random(seed), 160 if seed % 8 == 0 else 6
+    plan = Builder("custom", 3, chunks=size, lengths="uniform", layout=layout)
+    inputs = np.random.default_rng(seed).integers(1000, size=(3, size)).astype(float)
+    arrays = {}
+    for rank in plan.ranks:
+        spare = rank.scratch(rank.input)
+        rank.copy(rank.input, spare, *([rank.output] if layout == "separate" else []))
+        arrays |= {part: inputs[rank.rank].copy() for part in (rank.output, spare)}
+        rank.signal_peers()
+    for rank in plan.ranks:
+        rank.wait_for_peers()
+    actor = plan.ranks[0]
+    for _ in range(12):
+        length = chance.randint(1, size)
+        starts = chance.choices([0, size - length, chance.randint(0, size - length)], k=4)
+        parts = zip(chance.sample(list(arrays), chance.randint(2, 4)), starts, strict=False)
+        (target, at), *sources = ((part, slice(start, start + length)) for part, start in parts)
+        sources += [(target, at)] * (chance.random() < 0.3)
+        actor.reduce([part[units] for part, units in sources], target[at])
+        arrays[target][at] = sum(arrays[part][units] for part, units in sources)
+        successor = chance.choice(actor.peers)
+        actor.signal(successor), successor.wait(actor)
+        actor = successor
+    for rank in actor.peers:
+        actor.signal(rank), rank.wait(actor)
+    return plan.build(), inputs, [arrays[rank.output] for rank in plan.ranks]
+
+
+@pytest.mark.parametrize("layout", ["separate", "aliased"])
+def test_a_random_program_computes_the_same(path, layout):
+    """A custom collective states no result, so here the proof would not notice a wrong one."""
+    for seed in range(25):
+        plan, inputs, outputs = random_program(seed, layout)
+        plait.save_plan(plan, path)
+        run = Run(path, inputs, layout == "aliased", seed)
+        np.testing.assert_array_equal(run.outputs, outputs)
+        matrix, depth = traffic_and_depth(plan)
+        assert run.depth <= depth
+        assert (run.traffic * inputs.shape[1] <= matrix * run.chunks).all()
 
 
 def refused_plans():

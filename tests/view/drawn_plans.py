@@ -1,7 +1,9 @@
 """Plans for the viewer's tests."""
 
 from plait import check_plan
+from plait.cli.show import _drawings
 from plait.plan import Buffer, Builder, Collective, Draft, Slice, Task, TaskKind
+from plait.schedules.verdict import check_file
 from plait.view.schedule import Drawing
 
 
@@ -41,6 +43,31 @@ def full_channels():
     for rank, out, back in zip(plan.ranks, channels, channels[::-1], strict=True):
         rank.signal(out), rank.signal(out), rank.wait(back), rank.wait(back)
     return plan.build()
+
+
+def full_fifos(path):
+    """Drawings of a file whose ranks send three chunks into a FIFO for two, and then receive."""
+
+    def step(number, kind, offset):
+        return (
+            f'<step s="{number}" type="{kind}" srcbuf="i" srcoff="{offset}" dstbuf="o" '
+            f'dstoff="{offset}" cnt="1" depid="-1" deps="-1" hasdep="0"/>'
+        )
+
+    lines = [
+        '<algo proto="Simple" nchannels="1" nchunksperloop="3" ngpus="2" coll="custom" '
+        'inplace="1" outofplace="1">'
+    ]
+    for rank in range(2):
+        lines += [
+            f'<gpu id="{rank}" i_chunks="3" o_chunks="3" s_chunks="0">',
+            f'<tb id="0" send="{1 - rank}" recv="{1 - rank}" chan="0">',
+            *(step(number, kind, number % 3) for number, kind in enumerate("sssrrr")),
+            "</tb></gpu>",
+        ]
+    path.write_text("\n".join([*lines, "</algo>"]))
+    (verdict,) = check_file(path)
+    return _drawings(path.name, verdict)
 
 
 def transfers(count, *, in_turn):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from drawn_plans import circular_wait, drawing, full_channels, racing, transfers
+from drawn_plans import circular_wait, drawing, full_channels, full_fifos, racing, transfers
 
 from plait import build_plan
 from plait._formats.terms import FileTerms
@@ -10,6 +10,8 @@ from plait.algorithms.cost import critical_path
 from plait.algorithms.topology import Topology
 from plait.plan import Builder
 from plait.plan.finding import Finding
+from plait.synthesis import Topology as Network
+from plait.synthesis import score, synthesize, traffic
 from plait.view.schedule import Drawing
 
 PLACE = """task => {
@@ -199,3 +201,58 @@ def test_a_file_keeps_its_terms_and_its_text_stays_text(show):
     page.locator("#scroller").press("ArrowRight")
     assert f"flag {text}" in page.inner_text("#task")
     assert text in page.inner_text("#chooser") and page.locator("img").count() == 0
+
+
+def test_a_hang_on_full_fifos_is_drawn_as_a_deadlock_in_each_layout(show, tmp_path):
+    page = show(*full_fifos(tmp_path / "fifos.xml"))
+    for layout in range(2):
+        page.select_option("#chooser", index=layout)
+        assert page.evaluate("viewer.plan.tasks.runs") == 2 * ([1] * 4 + [0] * 8)
+        assert "never finishes" in page.inner_text("#path")
+        click(page, ".card")
+        assert sorted(highlighted(page)[1]) == [[4, 6], [6, 16], [16, 18], [18, 4]]
+        assert "its stream is stuck here" in page.inner_text("#task")
+
+
+def route(page):
+    return sorted(page.locator(".route .hop title").all_text_contents())
+
+
+def test_one_chunk_of_a_forest_is_followed(show):
+    plans = [synthesize("torus:4x4", name).plan for name in ("all_gather", "all_reduce")]
+    page = show(*map(drawing, plans))
+    page.select_option("#chunk-rank", "5")
+    page.fill("#chunk-unit", "1")
+    unit = 5 * plans[0].collective.chunks + 1
+    assert route(page) == sorted(
+        f"rank {task.sources[0].rank} → rank {part.rank}"
+        for task in plans[0]
+        for part in task.destinations
+        if part.rank != task.sources[0].rank and 0 <= unit - part.start < part.length
+    )
+    assert "15 transfers, at most 4 hops" in page.inner_text("#journey")
+    assert has_colour(page, highlighted(page)[0][0], "traced")
+    page.fill("#chunk-unit", "999")
+    assert "This input has units 0 to" in page.inner_text("#journey") and not route(page)
+
+    page.select_option("#chooser", index=1)
+    click(page, "#follow")
+    assert "30 transfers, at most 8 hops" in page.inner_text("#journey")
+
+
+def test_the_traffic_and_the_load_on_the_links_are_shown(show):
+    plan, switch = build_plan("all_gather", "ring", 3), "<img src=x>"
+    network = Network(3, [(0, switch, 1), (1, switch, 2), (2, switch, 2)], [switch])
+    page = show(drawing(plan)._replace(score=score(plan, network)), drawing(racing()))
+    assert page.is_hidden("#links-panel") and "1 unit in all" in page.inner_text("#matrix-cell")
+
+    page.select_option("#chooser", index=0)
+    matrix = traffic(plan).matrix
+    pairs = page.evaluate("viewer.plan.traffic.pairs")
+    assert [matrix[pair[0], pair[1]] for pair in pairs] == [pair[2] for pair in pairs] == [2] * 3
+    page.click("#matrix", position={"x": 80, "y": 40}, force=True)
+    assert page.inner_text("#matrix-cell") == "rank 0 → rank 1: 2 units"
+    assert [plan.task(task).destinations[-1].rank for task in highlighted(page)[0]] == [1, 1]
+    rows = [" ".join(row.split()) for row in page.locator(".loads li").all_inner_texts()]
+    assert rows[0] == f"0 → {switch} 100% 2 units at 1"
+    assert len(rows) == 6 and rows[-1].endswith("50% 2 units at 2")

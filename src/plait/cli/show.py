@@ -8,9 +8,12 @@ import typer
 from plait._util.files import require_writable, write_atomically
 from plait.cli import subject_options as options
 from plait.cli import subjects
+from plait.cli.synth import TopologyOption
+from plait.errors import ArgumentError, PlanError
 
 if TYPE_CHECKING:
     from plait.schedules.verdict import Verdict
+    from plait.synthesis import Topology
     from plait.view.schedule import Drawing
 
 
@@ -26,20 +29,40 @@ def show(
     ranks: options.Ranks = None,
     hosts: options.Hosts = None,
     nodes: options.Nodes = None,
+    topology: TopologyOption = None,
 ) -> None:
     """Draw schedules and their faults on a self-contained HTML page."""
     from plait._util.text import counted
     from plait.view.schedule import render
 
-    require_writable("--output", output, sources=files or ())
+    require_writable("--output", output, sources=filter(None, [*(files or ()), topology]))
+    network = None
+    if topology is not None:
+        from plait.synthesis import load_topology
+
+        network = load_topology(topology)
     drawings: list[Drawing] = []
     chosen = subjects.Subjects(files, collective, root, block_bytes, algorithm, ranks, hosts, nodes)
     status = chosen.judge(lambda source, verdict: drawings.extend(_drawings(source, verdict)))
+    if network is not None:
+        drawings = [_scored(drawing, network) for drawing in drawings]
     if drawings:
         write_atomically(output, render(drawings).encode(errors="backslashreplace"))
         findings = counted(sum(len(drawing.findings) for drawing in drawings), "finding")
         typer.echo(f"{output}: {counted(len(drawings), 'plan')}, {findings}")
     raise typer.Exit(status)
+
+
+def _scored(drawing: "Drawing", topology: "Topology") -> "Drawing":
+    from plait.synthesis import score
+
+    if drawing.plan is None or drawing.findings:
+        note = "the load on the links is shown only for a schedule without findings"
+        return drawing._replace(notes=(*drawing.notes, note))
+    try:
+        return drawing._replace(score=score(drawing.plan, topology))
+    except PlanError as error:
+        raise ArgumentError(f"{drawing.title}: {error}") from None
 
 
 def _drawings(source: str, verdict: "Verdict") -> list["Drawing"]:

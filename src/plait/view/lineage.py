@@ -30,6 +30,7 @@ class SymbolicValue(NamedTuple):
     task: int
     operands: tuple[Place, ...]  # where its unit 0 comes from
     content: Place  # the same data, before any copies
+    length: int = 0
 
 
 class Piece(NamedTuple):
@@ -125,11 +126,11 @@ class Lineage:
         cuts = {cut - at for memory, at in sources for cut in memory.cuts(at, at + length)}
         offsets, places = [0, *sorted(cuts)], []
         self._spend(len(offsets) * (len(sources) + len(task.destinations)))
-        for offset in offsets:
+        for offset, end in pairwise([*offsets, length]):
             operands = tuple(memory.at(at + offset) for memory, at in sources)
             places.append(place := (len(self.values), 0))
             content = self.content(operands[0]) if len(operands) == 1 else place
-            self.values.append(SymbolicValue(row, operands, content))
+            self.values.append(SymbolicValue(row, operands, content, end - offset))
         for memory, at in map(self._locate, task.destinations):
             memory.write([at + offset for offset in offsets], at + length, places)
 

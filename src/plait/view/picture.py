@@ -1,5 +1,6 @@
 """A plan as the data that the page's scripts draw. Every name in it comes from the plan's terms."""
 
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from plait.check.walk import buffer_sizes
 from plait.plan import Buffer, Plan, Slice, Task, TaskKind
+from plait.plan.collective import REDUCING
 from plait.plan.model import Column
 from plait.view.lineage import MANY, UNKNOWN, UNWRITTEN, Lineage, Piece, Place, TooManyRanges
+from plait.view.loads import traffic_data
 from plait.view.timing import timing_of
 
 Data = dict[str, Any]
@@ -28,15 +31,18 @@ class Names:
         return self.numbers.setdefault(text, len(self.numbers))
 
 
-def picture_of(plan: Plan) -> Data:
-    """For a plan whose columns fit together. It may have any other fault."""
+def picture_of(plan: Plan, held: Collection[int] = ()) -> Data:
+    """For a plan whose columns fit together. It may have any other fault.
+
+    The `held` tasks are drawn as stuck, though the plan itself would run them.
+    """
     tasks, is_broken, names, terms = list(plan), _broken(plan), Names(plan), plan.terms
-    timing = timing_of(plan, is_broken)
+    timing = timing_of(plan, is_broken, held)
     runs = np.zeros(len(plan), np.int64)
     runs[timing.order] = 1
     used, streams = np.unique(plan.tasks.stream, return_inverse=True)
     try:
-        lineage = _lineage_data(plan, Lineage(plan, tasks, timing.order, is_broken), names)
+        lineage = _lineage_data(plan, tasks, Lineage(plan, tasks, timing.order, is_broken), names)
     except TooManyRanges:
         lineage = None
     return {
@@ -63,6 +69,7 @@ def picture_of(plan: Plan) -> Data:
         },
         "critical": timing.critical,
         "lineage": lineage,
+        "traffic": traffic_data(plan, is_broken),
         "names": list(names.numbers),
     }
 
@@ -87,7 +94,7 @@ def _operands(task: Task, names: Names) -> list[int]:
     return [names.amount(parts[0].length if parts else 0), *map(names.range, parts)]
 
 
-def _lineage_data(plan: Plan, lineage: Lineage, names: Names) -> Data:
+def _lineage_data(plan: Plan, tasks: list[Task], lineage: Lineage, names: Names) -> Data:
     """Output ranges with the same content share one list of contributions, called a mix."""
     mixes: list[list[tuple[int, int]]] = []
 
@@ -106,10 +113,20 @@ def _lineage_data(plan: Plan, lineage: Lineage, names: Names) -> Data:
         part, place = piece
         return part.start, names.range(part), place[0], mix(lineage.content(place), part.length)
 
+    outputs = [list(lineage.output(rank)) for rank in range(plan.ranks)]
     return {
-        "outputs": [list(map(describe, lineage.output(rank))) for rank in range(plan.ranks)],
+        "outputs": [list(map(describe, pieces)) for pieces in outputs],
+        "ends": [[(*place, part.length) for part, place in pieces] for pieces in outputs],
         "mixes": mixes,
         "many": MANY,
         "task": [value.task for value in lineage.values],
         "operands": [[operand for operand, _ in value.operands] for value in lineage.values],
+        "offsets": [[unit for _, unit in value.operands] for value in lineage.values],
+        "holders": [
+            [part.rank for part in tasks[value.task].sources] if value.operands else []
+            for value in lineage.values
+        ],
+        "lengths": [value.length for value in lineage.values],
+        "inputs": [plan.size(rank, Buffer.INPUT) for rank in range(plan.ranks)],
+        "isReduced": plan.collective.name in REDUCING,
     }

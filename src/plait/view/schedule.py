@@ -1,19 +1,35 @@
 """The page that `plait show` writes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from plait._util.text import counted
 from plait.errors import ArgumentError
 from plait.plan import Plan
 from plait.plan.finding import Finding
 from plait.plan.tables import table_errors
+from plait.view.loads import links_data
 from plait.view.page import render_page
 from plait.view.picture import Data, picture_of
+from plait.view.stalls import locate_stalls
+
+if TYPE_CHECKING:
+    from plait.synthesis import Score
 
 MAX_TASKS = 400_000
 MAX_SLICES = 4 * MAX_TASKS
-SCRIPTS = ("plan", "lanes", "paint", "chart", "gestures", "details", "origins", "viewer")
+SCRIPTS = (
+    "plan",
+    "lanes",
+    "paint",
+    "chart",
+    "gestures",
+    "details",
+    "origins",
+    "journey",
+    "traffic",
+    "viewer",
+)
 
 
 class Drawing(NamedTuple):
@@ -24,6 +40,7 @@ class Drawing(NamedTuple):
     findings: Sequence[Finding]
     warnings: Sequence[str] = ()
     notes: Sequence[str] = ()
+    score: "Score | None" = None  # of the plan on a topology, for the load on each link
 
 
 def render(drawings: Sequence[Drawing]) -> str:
@@ -55,6 +72,9 @@ def _data(drawing: Drawing) -> Data:
     if plan is not None and table_errors(plan):
         plan = None
     rows = range(0 if plan is None else len(plan))
+    findings, held = (
+        (drawing.findings, set()) if plan is None else locate_stalls(plan, drawing.findings)
+    )
     verdict = counted(len(drawing.findings), "finding") if drawing.findings else "no findings"
     if drawing.warnings:
         verdict += f", {counted(len(drawing.warnings), 'warning')}"
@@ -64,11 +84,12 @@ def _data(drawing: Drawing) -> Data:
         "facts": "" if plan is None else _facts(plan),
         "findings": [
             finding._asdict() | {"tasks": [int(row) for row in finding.tasks if row in rows]}
-            for finding in drawing.findings
+            for finding in findings
         ],
         "warnings": list(drawing.warnings),
         "notes": list(drawing.notes),
-        "plan": None if plan is None else picture_of(plan),
+        "plan": None if plan is None else picture_of(plan, held),
+        "links": links_data(plan, drawing.score) if plan is not None and drawing.score else None,
     }
 
 

@@ -1,16 +1,18 @@
 """Where a plan's tasks lie on the two axes of its picture: steps, and modelled time."""
 
 from collections import defaultdict, deque
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from plait.algorithms.cost import LINKS, critical_path
-from plait.algorithms.timeline import NO_TASK, running_order
+from plait.algorithms.timeline import NO_TASK
 from plait.algorithms.topology import Topology
 from plait.plan import Plan, TaskKind
 from plait.plan.model import Column
+from plait.view.stalls import order_without
 
 CHUNK_BYTES = 64 << 10
 MAX_TASK_BYTES = 1 << 40  # keeps picoseconds within 64 bits
@@ -33,8 +35,8 @@ class Timeline(NamedTuple):
     unit_bytes: int
 
 
-def timing_of(plan: Plan, is_broken: Column) -> Timeline:
-    """Broken tasks, whose slices make no sense, are priced as moving nothing."""
+def timing_of(plan: Plan, is_broken: Column, held: Collection[int] = ()) -> Timeline:
+    """Broken tasks, whose slices make no sense, move nothing. Held ones never run."""
     lengths = np.where(np.repeat(is_broken, np.diff(plan.slice_offsets)), 0, plan.slices.length)
     priced = replace(plan, slices=replace(plan.slices, length=lengths))
     unit_bytes = _unit_bytes(priced)
@@ -44,7 +46,7 @@ def timing_of(plan: Plan, is_broken: Column) -> Timeline:
     # The last entries serve NO_TASK.
     steps, signals = [-1] * (len(plan) + 1), [NO_TASK] * len(plan)
     starts, ends = path.starts, [*path.ends, 0]
-    turns = running_order(plan)
+    turns = order_without(plan, held)
     for task, previous, signal in turns:
         steps[task], signals[task] = max(steps[previous], steps[signal]) + 1, signal
     order = sorted((turn.task for turn in turns), key=starts.__getitem__)

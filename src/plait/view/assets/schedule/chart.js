@@ -140,6 +140,14 @@ class Chart {
     this.zoomTo(tasks);
   }
 
+  /** Collapses all ranks, if the lanes of these tasks do not fit in the window otherwise. */
+  condense(tasks) {
+    if (!tasks.length || this.scrollTo(tasks)) return;
+    Object.assign(this.lanes, { collapsed: new Set(this.lanes.foldable()), spotlight: null });
+    this.arrange();
+    this.scrollTo(tasks);
+  }
+
   /** False if their lanes do not fit in the window together. */
   scrollTo(tasks) {
     const [top, last] = extremes(tasks.map((task) => this.lanes.rowOf(task)));

@@ -14,13 +14,12 @@ class Origins {
     this.unit.onchange = () => this.traceUnit(this.unit.valueAsNumber);
   }
 
-  load({ lineage, unit, oneUnit }) {
+  load({ lineage, unit, hasWholeUnits }) {
     this.lineage = lineage;
     const ranks = [...(lineage?.outputs.keys() ?? [])].filter((rank) => lineage.outputs[rank].length);
     byId("output-choice").hidden = !ranks.length;
     this.unit.placeholder = `at ${unit}`;
-    // A plan that counts in fractions of the file's unit has positions that the user never saw.
-    this.unit.hidden = oneUnit !== `1 ${unit}`;
+    this.unit.hidden = !hasWholeUnits;
     fill(this.rank, ranks.map((rank) => new Option(`rank ${rank}`, rank)));
     this.pieces = [];
     if (ranks.length) this.listRanges();

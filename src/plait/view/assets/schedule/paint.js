@@ -39,9 +39,9 @@ class Frame {
     this.bands(0, chart.width);
     for (const tick of this.ticks()) this.rectangle("line", chart.x(tick), 0, 0.5, chart.height);
     pen.globalAlpha = this.opacity;
-    if (chart.showsCritical) this.criticalPath();
+    if (chart.showsCritical && !chart.focus?.hidesSignals) this.criticalPath();
     for (const lane of this.rows) this.lane(lane);
-    this.areArrowsHidden = chart.showsArrows && !this.signals();
+    this.areArrowsHidden = chart.showsArrows && !chart.focus?.hidesSignals && !this.signals();
     pen.globalAlpha = 1;
     for (const task of chart.blamed) if (!chart.focus) this.outline(task, "bad", 1.5);
     if (chart.focus) this.focus(chart.focus);

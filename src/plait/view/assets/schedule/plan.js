@@ -17,6 +17,8 @@ class Plan {
     const { stream, signal, step, start, end } = this.tasks;
     this.count = stream.length;
     this.ranks = this.hosts.length;
+    // A plan that counts in fractions of the file's unit has positions that the user never saw.
+    this.hasWholeUnits = this.oneUnit === `1 ${this.unit}`;
     this.streamTasks = this.streams.rank.map(() => []);
     this.rankStreams = this.hosts.map(() => []);
     this.streams.rank.forEach((rank, index) => this.rankStreams[rank].push(index));
@@ -71,11 +73,27 @@ class Plan {
     return [...this.texts.keys()].filter((task) => pattern.test(this.texts[task]));
   }
 
+  /** A task and the rest of its stream. */
+  from(task) {
+    const tasks = this.streamTasks[this.tasks.stream[task]];
+    return tasks.slice(tasks.indexOf(task));
+  }
+
+  /** The wait by which a rank first hears from a task's stream after that task. */
+  nextWaitOn(rank, task) {
+    const { partner, tasks } = this;
+    const tells = (other) => tasks.kind[other] === SIGNAL && partner[other] !== NO_TASK && this.rankOf(partner[other]) === rank;
+    return partner[this.from(task).find(tells)] ?? NO_TASK;
+  }
+
   /** The task that a stuck one needs: a wait's signal, or the wait that would make room. */
   awaited(task) {
     const { kind, operands, runs } = this.tasks;
     if (kind[task] === WAIT) return this.partner[task];
-    const isOnChannel = (other) => operands[other][0] === operands[task][0];
+    // A send that hangs on a full FIFO is stuck at its copy, and the signal after it names the FIFO.
+    const signal = this.from(task).find((other) => kind[other] === SIGNAL);
+    if (signal === undefined) return NO_TASK;
+    const isOnChannel = (other) => operands[other][0] === operands[signal][0];
     return kind.findIndex((each, other) => each === WAIT && !runs[other] && isOnChannel(other));
   }
 

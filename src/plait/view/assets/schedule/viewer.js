@@ -5,6 +5,8 @@ class Viewer {
   constructor() {
     this.chart = new Chart(byId("scroller"), byId("canvas"), (frame) => this.describe(frame));
     this.origins = new Origins(this);
+    this.follower = new Follower(this);
+    this.traffic = new Traffic(this);
     followPointer(this);
     followKeys(this);
     this.connectTools();
@@ -20,12 +22,14 @@ class Viewer {
     Object.assign(byId("verdict"), { className: `badge ${colour}`, textContent: drawing.verdict });
     byId("facts").textContent = drawing.facts;
     for (const part of document.querySelectorAll("#picture, .needs-plan")) part.hidden = !plan;
+    byId("links-panel").hidden = !drawing.links;
+    if (drawing.links) fill(byId("links"), linkDetails(drawing.links));
     fill(byId("findings"), findingList(this));
     this.chart.show(plan, byId("axis").value, new Set(drawing.findings.flatMap(({ tasks }) => tasks)));
     if (!plan) return;
     Object.assign(byId("ranks"), { value: "", ariaInvalid: false });
     fill(byId("path"), pathDetails(this));
-    this.origins.load(plan);
+    for (const panel of [this.origins, this.follower, this.traffic]) panel.load(plan);
     this.clear();
   }
 
@@ -61,6 +65,7 @@ class Viewer {
     const { dataset } = document.documentElement;
     system.onchange = () => {
       this.chart.palette = readPalette();
+      if (this.plan) this.traffic.paint();
       this.chart.repaint();
     };
     byId("theme").onclick = () => {
@@ -116,7 +121,7 @@ class Viewer {
   setFocus(focus) {
     this.finding = -1;
     for (const card of document.querySelectorAll(".card")) card.ariaPressed = false;
-    this.origins.reset();
+    for (const panel of [this.origins, this.follower, this.traffic]) panel.reset();
     this.chart.focus = focus?.tasks.size ? focus : null;
     this.chart.lanes.spotlight = null;
     this.chart.arrange();
