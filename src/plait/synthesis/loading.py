@@ -60,11 +60,16 @@ def _parse(data: bytes, name: str) -> Topology:
         raise ArgumentError(f"it has format version {version}; this Plait reads version {VERSION}")
     file = msgspec.convert(document, _File, strict=False)
     switches = [switch.strip() for switch in file.switches]
+    by_lower_case: dict[str, list[str]] = {}
+    for switch in switches:
+        by_lower_case.setdefault(switch.lower(), []).append(switch)
 
     def node(end: int | str) -> int | str:
         text = str(end).strip()
-        is_rank = isinstance(end, int) or (text not in switches and text.isdecimal())
-        return int(text) if is_rank else text
+        if isinstance(end, int) or (text not in switches and text.isdecimal()):
+            return int(text)
+        alike = by_lower_case.get(text.lower(), ())
+        return alike[0] if len(alike) == 1 else text
 
     links = [(node(link.between[0]), node(link.between[1]), link.bandwidth) for link in file.links]
     return Topology(file.ranks, links, switches, name)
