@@ -74,7 +74,10 @@ def _traded(forest: Forest, rank: int, limits: Mapping[int, int]) -> Forest:
     )
     if not result.success or not np.allclose(result.x, result.x.round(), rtol=0, atol=1e-6):
         return forest
-    merged = Counter({(rank, *tree.parents): tree.chunks for tree in forest if tree.root == rank})
+    merged = Counter[tuple[int, ...]]()
+    for tree in forest:
+        if tree.root == rank:
+            merged[rank, *tree.parents] += tree.chunks
     for column in np.flatnonzero(result.x > 0.5):
         root, _, old = trees[tree_of[column]]
         new = root, *old[:rank], parents[parent_of[column]], *old[rank + 1 :]

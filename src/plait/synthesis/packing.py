@@ -136,8 +136,9 @@ class Packing:
         if not chunks:
             return False
         if has_split := chunks < tree.chunks:
-            copies = {"parents": tree.parents.copy(), "levels": tree.levels.copy()}
-            self._trees.append(replace(tree, chunks=tree.chunks - chunks, **copies))
+            rest = replace(tree, parents=tree.parents.copy(), levels=tree.levels.copy())
+            rest.chunks -= chunks
+            self._trees.append(rest)
         tree.chunks, tree.parents[path[0]] = chunks, path[-1]
         tree.members |= 1 << path[0]
         tree.levels[level] |= 1 << path[0]

@@ -63,7 +63,9 @@ class _Program:
         nodes, ranks = len(topology.nodes), topology.ranks
         tails, heads = np.array(self._arcs).T
         wanted = np.hstack([matrix, np.zeros((ranks, nodes - ranks))])
-        may_enter = (wanted > 0) | (np.arange(nodes) >= ranks) & matrix.any(axis=1)[:, None]
+        may_enter = (wanted > 0) | (np.arange(nodes) >= ranks) & (
+            matrix.sum(axis=1, keepdims=True) > 0
+        )
         may_leave = (tails == np.arange(ranks)[:, None]) | (tails >= ranks)
         senders, self._arc_of = np.nonzero(may_leave & may_enter[:, heads])
         if (count := len(senders)) > MAX_VARIABLES:
