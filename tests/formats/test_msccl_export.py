@@ -322,6 +322,15 @@ def test_bytes_become_as_few_chunks_as_the_ranges_allow(path):
     assert assert_faithful(plan, path).get("nchunksperloop") == "4"
 
 
+def test_gaps_in_scratch_do_not_make_chunks_smaller(path):
+    plan = Builder("all_reduce", 1, chunks=100, lengths="uniform")
+    (rank,) = plan.ranks
+    rank.scratch(rank.input[:3])
+    rank.copy(rank.input, spare := rank.scratch(rank.input))
+    rank.copy(spare, rank.output)
+    assert assert_faithful(plan.build(), path).get("nchunksperloop") == "1"
+
+
 def test_a_custom_plan_may_permute_its_array(path):
     array, spare = Slice(0, Buffer.OUTPUT, 0, 2), Slice(0, Buffer.SCRATCH, 0, 1)
     collective = Collective("custom", 1, 2, lengths="uniform", layout="aliased")

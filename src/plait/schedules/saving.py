@@ -31,7 +31,7 @@ def _prove_as_read(source: Source, plan: Plan) -> None:
     (schedule,) = msccl.read(source, Claim())
     verdict = judge(schedule)
     if not verdict.ok or verdict.plan is None:
-        reasons = "\n".join(map(str, verdict.findings))
+        reasons = "\n".join(map(str, verdict.findings or verdict.schedule.warnings))
         raise PlanError(f"the XML could not be proved when it was read back:\n{reasons}")
     # The reader only warns of a hang that spares some sizes.
     if hangs := [warning for warning in schedule.warnings if "hangs on a GPU" in warning]:

@@ -12,18 +12,16 @@ from itertools import count
 from operator import attrgetter
 
 from plait._formats.msccl.model import NOBODY
-from plait._formats.msccl_export.limits import ENDS_PER_CHANNEL, MSCCL, RCCL, Loader, channels_of
+from plait._formats.msccl_export.limits import ENDS_PER_CHANNEL, MSCCL, RCCL, Loader
 from plait._formats.msccl_export.operation import Block, Operation, Step
 from plait._formats.msccl_export.sharing import share_blocks
 
 
 def thread_blocks(operations: list[Operation], ranks: int) -> list[list[Block]]:
-    """Each rank's blocks. They are as short as RCCL needs, unless then no loader takes so many."""
+    """Each rank's blocks. They are as short as RCCL needs, unless they are then too many for it."""
     ordered = sorted(operations, key=attrgetter("turn"))
     dealer = _Dealer(ordered, ranks, RCCL)
-    most = max(map(len, dealer.gpus))
-    suits_msccl = most <= MSCCL.blocks and channels_of(dealer.gpus) <= MSCCL.channels
-    if dealer.has_spread and most > RCCL.blocks and not suits_msccl:
+    if dealer.has_spread and max(map(len, dealer.gpus)) > RCCL.blocks:
         dealer = _Dealer(ordered, ranks, MSCCL)
     for blocks in dealer.gpus:
         _number(blocks)

@@ -99,7 +99,7 @@ def trace(plan: Plan, order: Column, shape: Shape) -> Flow:
     tasks = order[plan.tasks.kind[order] <= TaskKind.REDUCE]
     slices, memories = plan.slices, replay.memories
     ranks, buffers = slices.rank.tolist(), slices.buffer.tolist()
-    starts = (slices.start // shape.units).tolist()
+    starts = shape.starts.tolist()
     firsts = plan.slice_offsets[tasks]
     for actor, length, first, middle, end in zip(
         plan.stream_ranks[plan.tasks.stream[tasks]].tolist(),

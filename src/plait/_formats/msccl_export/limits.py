@@ -17,9 +17,8 @@ class Loader(NamedTuple):
     channels: int
 
 
-# MSCCL has room for 216 blocks, but keeps a depid in a signed byte.
-MSCCL, RCCL = Loader(256, 128, 32), Loader(64, 64, 128)
-MSCCL_BLOCKS, MSCCL_ELEMENTS, MSCCL_CHILDREN = 216, 4096, 1024
+MSCCL, RCCL = Loader(256, 216, 32), Loader(64, 64, 128)
+MSCCL_DEPID, MSCCL_ELEMENTS, MSCCL_CHILDREN = 127, 4096, 1024
 
 
 def channels_of(gpus: list[list[Block]]) -> int:
@@ -40,8 +39,8 @@ def broken_limits(gpus: list[list[Block]], operations: list[Operation]) -> list[
     broken = []
     for what, most, msccl, rccl in (
         ("steps in a block", steps, MSCCL.steps, RCCL.steps),
-        ("blocks on a rank", max(map(len, gpus)), MSCCL_BLOCKS, RCCL.blocks),
-        ("as a depid", max(awaited, default=0), MSCCL.blocks - 1, None),
+        ("blocks on a rank", max(map(len, gpus)), MSCCL.blocks, RCCL.blocks),
+        ("as a depid", max(awaited, default=0), MSCCL_DEPID, None),
         ("channels", channels_of(gpus), MSCCL.channels, RCCL.channels),
         ("as an offset", max(offsets, default=0), MAX_OFFSET, MAX_OFFSET),
         ("XML elements for one rank", elements, MSCCL_ELEMENTS, None),

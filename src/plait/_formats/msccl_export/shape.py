@@ -11,7 +11,8 @@ from plait._formats.schedule import MAX_RANKS
 from plait._util.text import listed
 from plait.errors import PlanError
 from plait.plan import Buffer, Collective, Plan
-from plait.plan.collective import CUSTOM, GATHERING, JOINING, SCATTERING, SPLITTING
+from plait.plan.collective import CUSTOM, GATHERING, JOINING, MAX_UNITS, SCATTERING, SPLITTING
+from plait.plan.model import Column
 
 SPELLINGS = {
     "all_reduce": "allreduce",
@@ -32,6 +33,7 @@ class Shape(NamedTuple):
     collective: Collective
     units: int  # of the plan, in one chunk
     chunks: int  # in the larger of input and output
+    starts: Column  # of the plan's slices
 
     @property
     def in_place(self) -> bool:
@@ -71,8 +73,7 @@ def shape_of(plan: Plan) -> Shape:
         raise PlanError("its blocks are empty, and MSCCL XML needs at least one chunk")
 
     # A plan that counts in bytes would otherwise get a chunk for each.
-    moves = plan.slices.length > 0
-    starts, lengths = plan.slices.start[moves], plan.slices.length[moves]
+    starts, lengths = _packed_starts(plan), plan.slices.length
     units = gcd(*counts, int(np.gcd.reduce(starts)), int(np.gcd.reduce(lengths)))
     chunks = counts[-1] // units * (plan.ranks if collective.name in JOINING | SPLITTING else 1)
     if chunks > MAX_CHUNKS:
@@ -84,4 +85,18 @@ def shape_of(plan: Plan) -> Shape:
             f"a step moves at most {MAX_COUNT} chunks, so it would need more than the "
             f"{MAX_TAGS} tags that an XML file may have"
         )
-    return Shape(collective, units, chunks)
+    return Shape(collective, units, chunks, starts // units)
+
+
+def _packed_starts(plan: Plan) -> Column:
+    """With no gaps between the used parts of scratch, which would only call for smaller chunks."""
+    slices = plan.slices
+    starts = np.where(slices.length > 0, slices.start, 0)
+    rows = np.flatnonzero((slices.buffer == Buffer.SCRATCH) & (slices.length > 0))
+    places = slices.rank[rows] * MAX_UNITS + starts[rows]  # one row of all ranks' scratch
+    order = np.argsort(places)
+    rows, places = rows[order], places[order]
+    covered = np.maximum.accumulate(places + slices.length[rows])
+    gaps = np.maximum(places - np.concatenate(([0], covered))[:-1], 0)
+    starts[rows] = places - np.cumsum(gaps)
+    return starts
