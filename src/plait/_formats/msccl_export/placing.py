@@ -74,8 +74,8 @@ class _Placer:
         reads = (addend,) if addend else ()
         after = self._claim_home(value, message.level, reads)
         if after is None:
-            is_reused = addend and _is_spent(addend.value)
-            value.address = _address(reads[0]) if is_reused else self._allocate(value)
+            spent = addend if addend and _is_spent(addend.value) else None
+            value.address = _address(spent) if spent else self._allocate(value)
         sender = sent.value.rank
         operation = Operation(
             "rrc" if addend else "r",
