@@ -50,7 +50,7 @@ def synth(
         require_writable("-o", output, sources=[topology])
     chosen = _without(load_topology(topology), failed or [])
     found = synthesize(chosen, collective, root=root, max_chunks=max_chunks)
-    warnings = list(save_plan(found.plan, output) or ()) if output else []
+    warnings = save_plan(found.plan, output) if output else []
     plan = found.plan
     if as_json:
         fields = {

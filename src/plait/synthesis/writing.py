@@ -98,15 +98,25 @@ def _runs(forest: Forest, with_children: bool) -> list[list[Run]]:
     """Each rank's, in order."""
     runs: list[list[Run]] = [[] for _ in forest[0].parents]
     for tree, stop in zip(forest, accumulate(tree.chunks for tree in forest), strict=True):
-        children = defaultdict(list)
-        for rank, parent in enumerate(tree.parents if with_children else ()):
-            children[parent].append(rank)
-        for rank, (own, depth) in enumerate(zip(runs, tree.depths(), strict=True)):
+        depths = tree.depths()
+        children = _children(tree.parents, depths) if with_children else defaultdict(list)
+        for rank, (own, depth) in enumerate(zip(runs, depths, strict=True)):
             run = Run(stop - tree.chunks, stop, depth, tree.parents[rank], tuple(children[rank]))
             if own and own[-1][2:] == run[2:]:
                 run = run._replace(start=own.pop().start)
             own.append(run)
     return runs
+
+
+def _children(parents: list[int], depths: list[int]) -> dict[int, list[int]]:
+    """In the order in which their sums arrive, so that each can be added as it does."""
+    heights = [0] * len(parents)
+    for rank in sorted(range(len(parents)), key=lambda each: -depths[each])[:-1]:
+        heights[parents[rank]] = max(heights[parents[rank]], heights[rank] + 1)
+    children = defaultdict(list)
+    for rank in sorted(range(len(parents)), key=heights.__getitem__):
+        children[parents[rank]].append(rank)
+    return children
 
 
 def _by_depth(runs: list[list[Run]]) -> dict[int, list[tuple[int, Run]]]:
