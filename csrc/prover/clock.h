@@ -4,15 +4,9 @@
 
 #include <algorithm>
 
-#include "budget.h"
-#include "plan.h"
+#include "times.h"
 
 namespace plait::prover {
-
-struct Event {
-  int lane = kNone;
-  uint32_t time = 0;  // from 1; every clock covers the default event
-};
 
 // The clock's own entry is kept apart and the others are copied on write, so a run of signals
 // shares one vector.
@@ -22,34 +16,16 @@ class Clock {
 
   uint32_t time_in(int lane) const {
     if (lane == now.lane) return now.time;
-    return size_t(lane) < width() ? (*others_)[lane] : 0;
+    return others_ ? others_->at(lane) : 0;
   }
 
   bool covers(Event event) const { return time_in(event.lane) >= event.time; }
 
   void join(const Clock& other) {
-    if (other.now.lane == kNone) return;
-    size_t needed = std::max({width(), other.width(), size_t(other.now.lane) + 1});
-    Budget::spend(needed);
-    if (others_.use_count() != 1) {
-      others_ = others_ ? std::make_shared<Times>(*others_) : std::make_shared<Times>();
-    }
-    others_->resize(needed);
-    uint32_t* mine = others_->data();
-    if (other.others_) {
-      const uint32_t* theirs = other.others_->data();
-      for (size_t lane = 0, end = other.width(); lane < end; ++lane) {
-        mine[lane] = std::max(mine[lane], theirs[lane]);
-      }
-    }
-    mine[other.now.lane] = std::max(mine[other.now.lane], other.now.time);
+    if (!covers(other.now)) Times::raise(others_, other.others_.get(), other.now);
   }
 
  private:
-  using Times = Vector<uint32_t>;
-
-  size_t width() const { return others_ ? others_->size() : 0; }
-
   std::shared_ptr<Times> others_;
 };
 

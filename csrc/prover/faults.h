@@ -23,6 +23,7 @@ enum Cause {
   kUnsignalledWrite,
   kUninitialized,
   kOverwritten,
+  kRacingSelfCopy,
 };
 
 struct Fault {

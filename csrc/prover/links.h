@@ -18,10 +18,15 @@ struct LinkPosition {
 
 class Links {
  public:
-  LinkPosition write(int stream, int rank, int task) {
+  LinkPosition next_signal(int stream, int rank) {
     int link = find(stream, rank);
-    links_[link].unsignalled.push_back(task);
     return {link, links_[link].signals + 1};
+  }
+
+  LinkPosition write(int stream, int rank, int task) {
+    LinkPosition position = next_signal(stream, rank);
+    links_[position.link].unsignalled.push_back(task);
+    return position;
   }
 
   LinkPosition signal(int stream, int rank) {

@@ -4,18 +4,6 @@
 #include <utility>
 
 namespace plait::prover {
-namespace {
-
-// Returns the interval that begins at the position, cutting one in two if need be.
-auto cut(auto& array, int64_t position) {
-  auto next = array.lower_bound(position);
-  if (next->first == position) return next;
-  auto& whole = std::prev(next)->second;
-  Budget::spend(whole.reads.size());
-  return array.emplace_hint(next, position, whole);
-}
-
-}  // namespace
 
 // Calls visit(interval, range), where the range is in the buffer that the slice names.
 void Memory::each_interval(const Slice& part, auto visit) {
@@ -29,12 +17,14 @@ void Memory::each_interval(const Slice& part, auto visit) {
   }
 }
 
-Memory::Memory(const Plan& plan, const Lanes& lanes, Links& links, Values& values, Faults& faults)
+Memory::Memory(const Plan& plan, const Lanes& lanes, Links& links, Values& values, Faults& faults,
+               Flow* flow)
     : plan_(plan),
       lanes_(lanes),
       links_(links),
       values_(values),
       faults_(faults),
+      flow_(flow),
       arrays_(plan.ranks() * kBuffers),
       exited_(plan.ranks()) {
   for (int rank = 0; rank < plan.ranks(); ++rank) {
@@ -62,6 +52,7 @@ int64_t Memory::run(int task, const Clock& clock) {
   }
   int64_t length = plan_.slice_length[first];
   if (length == 0) return 0;
+  if (flow_) flow_->run(task, clock);
 
   read_pieces_.clear();
   cursors_.clear();
@@ -74,7 +65,10 @@ int64_t Memory::run(int task, const Clock& clock) {
   } else {
     combine(length);
   }
-  for (int64_t row = first_destination; row < end; ++row) write(task, plan_.slice(row), clock);
+  for (int64_t row = first_destination; row < end; ++row) {
+    Slice part = plan_.slice(row);
+    if (!plan_.copies_onto_itself(task, part, plan_.also_separate)) write(task, part, clock);
+  }
 
   int64_t count = values_.contributions(pieces_[0].value);
   auto agrees = [&](const Piece& piece) { return values_.contributions(piece.value) == count; };
@@ -137,17 +131,10 @@ bool Memory::overlaps_itself(int task) {
     range.length = shared;
     bool in_place = plan_.slice_buffer[row] != plan_.slice_buffer[left_row];
     faults_.add(kSelfOverlap, task, kNone, range, in_place);
+    if (flow_) flow_->add_hazard({kSelfOverlap, task, kNone, range, in_place, 0}, 0, length);
     return true;
   }
   return false;
-}
-
-bool Memory::precedes(const Access& earlier, const Access& later, const Clock& clock) const {
-  if (earlier.link_position.link == kNone) return clock.covers(earlier.event);
-  if (earlier.link_position.link == later.link_position.link) {
-    return earlier.task == later.task || earlier.link_position.number < later.link_position.number;
-  }
-  return links_.has_landed(earlier.link_position, clock);
 }
 
 void Memory::read(int task, const Slice& part, const Clock& clock) {
@@ -157,7 +144,7 @@ void Memory::read(int task, const Slice& part, const Clock& clock) {
     const Access& last = interval.write;
     Value value = interval.value.shifted(plan_.base(part) + part.start);
     bool is_current = !plan_.also_separate || interval.names & (1 << part.buffer);
-    if (!precedes(last, access, clock)) {
+    if (!last.precedes(access, clock, links_)) {
       faults_.add(kReadAfterWrite, task, last.task, range, last.buffer != part.buffer);
     } else if (value.tree != kUnknown && plan_.health[task] == kSound) {
       if (value.tree == kUnwritten || (!is_current && last.task == kNone)) {
@@ -165,6 +152,10 @@ void Memory::read(int task, const Slice& part, const Clock& clock) {
       } else if (!is_current) {
         faults_.add(kOverwritten, task, last.task, range, true);
       }
+    }
+    if (flow_ && !is_current && last.task != kNone && value.tree != kUnknown) {
+      flow_->add_hazard({kOverwritten, task, last.task, range, true, 0}, range.start - part.start,
+                        range.length);
     }
     std::erase_if(interval.reads, [&](const Access& read) { return clock.covers(read.event); });
     interval.reads.push_back(access);
@@ -205,7 +196,7 @@ void Memory::write(int task, const Slice& part, const Clock& clock) {
     Slice written{part.rank, part.buffer, part.start + start, piece.end - start};
     each_interval(written, [&](Interval& interval, Slice range) {
       auto check = [&](Cause cause, const Access& other) {
-        if (precedes(other, access, clock)) return;
+        if (other.precedes(access, clock, links_)) return;
         faults_.add(cause, task, other.task, range, other.buffer != part.buffer);
       };
       check(kWriteAfterWrite, interval.write);

@@ -6,9 +6,7 @@
 // values in every mix of layouts.
 #pragma once
 
-#include "clock.h"
-#include "faults.h"
-#include "links.h"
+#include "flow.h"
 #include "values.h"
 
 namespace plait::prover {
@@ -24,7 +22,9 @@ struct Result {
 
 class Memory {
  public:
-  Memory(const Plan& plan, const Lanes& lanes, Links& links, Values& values, Faults& faults);
+  // `flow` may be null.
+  Memory(const Plan& plan, const Lanes& lanes, Links& links, Values& values, Faults& faults,
+         Flow* flow);
 
   // Runs a copy or reduce. Returns the contributions in what it wrote, or kNone if they vary.
   int64_t run(int task, const Clock& clock);
@@ -32,19 +32,12 @@ class Memory {
   void add_results(int rank, Vector<Result>& results);
 
  private:
-  struct Access {
-    int task = kNone;
-    int buffer = kNone;
-    Event event;
-    LinkPosition link_position;  // of a write to another host
-  };
   struct Interval {
     Value value;         // of position 0, were the interval to reach that far
     unsigned names = 0;  // a bit per buffer under which it is current
     Access write;
     Vector<Access> reads;  // since the write; none of them precedes another
   };
-  // Keyed by start. An empty interval marks the end.
   using Array = Map<int64_t, Interval>;
 
   // Consecutive units of a task's slices; `end` counts from the start of the slice.
@@ -56,7 +49,6 @@ class Memory {
   void each_interval(const Slice& part, auto visit);
   void check_call_bounds(int task, const Slice& part, const Clock& clock);
   bool overlaps_itself(int task);
-  bool precedes(const Access& earlier, const Access& later, const Clock& clock) const;
   void read(int task, const Slice& part, const Clock& clock);
   void combine(int64_t length);
   void write(int task, const Slice& part, const Clock& clock);
@@ -67,6 +59,7 @@ class Memory {
   Links& links_;
   Values& values_;
   Faults& faults_;
+  Flow* flow_;
   Vector<Array> arrays_;
   Vector<bool> exited_;
 

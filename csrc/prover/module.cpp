@@ -43,6 +43,7 @@ Plan view(nb::handle plan, nb::handle walk_input) {
       .bases = column(walk_input, "bases"),
       .in_place = column(walk_input, "in_place"),
       .also_separate = nb::cast<bool>(walk_input.attr("also_separate")),
+      .states_result = nb::cast<bool>(walk_input.attr("states_result")),
   };
 }
 
@@ -61,17 +62,25 @@ nb::dict walk(nb::handle plan_object, nb::handle walk_input, int64_t max_bytes, 
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     if (running && !progress.is_none()) progress(running->tasks_done, plan.tasks());
   });
+  const bool traces = nb::cast<bool>(walk_input.attr("traces"));
+  Counters counters = find_counters(plan);
   std::unique_ptr<Walk> walk;
   {
     nb::gil_scoped_release unlocked;
-    walk = std::make_unique<Walk>(plan);
-    running = walk.get();
-    walk->run();
+    do {
+      running = nullptr;
+      walk.reset();
+      walk = std::make_unique<Walk>(plan, counters, traces);
+      running = walk.get();
+      walk->run();
+    } while (walk->must_restart);
   }
   nb::dict tables;
-  tables["faults"] = packed(walk->faults.rows);
-  tables["racers"] =
-      packed(Vector<int64_t>(walk->faults.racers.begin(), walk->faults.racers.end()));
+  const Faults& faults = traces ? walk->harmful : walk->faults;
+  tables["faults"] = packed(faults.rows);
+  tables["racers"] = packed(Vector<int64_t>(faults.racers.begin(), faults.racers.end()));
+  tables["harmless"] = packed(walk->harmless.rows);
+  tables["partial_waits"] = packed(walk->partial_waits);
   tables["contributions"] = packed(walk->contributions);
   tables["stuck"] = packed(walk->stuck);
   tables["early_exits"] = packed(walk->early_exits);

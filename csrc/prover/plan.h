@@ -29,6 +29,7 @@ struct Plan {
   Column sizes, bases;  // per rank and buffer; a base is where the buffer begins in its array
   Column in_place;      // per rank: input and output are one array
   bool also_separate;   // the proof must also hold for ranks whose buffers lie apart
+  bool states_result;   // false for a custom collective
 
   int ranks() const { return hosts.size(); }
   int tasks() const { return kind.size(); }
@@ -42,9 +43,16 @@ struct Plan {
     return {rank, buffer, 0, sizes[rank * kBuffers + buffer]};
   }
   int64_t base(const Slice& part) const { return bases[part.rank * kBuffers + part.buffer]; }
-  int64_t array(const Slice& part) const {
-    bool shared = part.buffer == kOutput && in_place[part.rank];
+  int64_t array(const Slice& part, bool apart = false) const {
+    bool shared = part.buffer == kOutput && in_place[part.rank] && !apart;
     return part.rank * kBuffers + (shared ? int64_t{kInput} : part.buffer);
+  }
+
+  // That is no write. With `apart`, input and output are taken to be two arrays.
+  bool copies_onto_itself(int task, const Slice& destination, bool apart) const {
+    const Slice source = slice(slice_offsets[task]);
+    return kind[task] == kCopy && array(source, apart) == array(destination, apart) &&
+           base(source) + source.start == base(destination) + destination.start;
   }
 };
 

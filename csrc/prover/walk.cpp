@@ -4,13 +4,16 @@
 
 namespace plait::prover {
 
-Walk::Walk(const Plan& plan)
+Walk::Walk(const Plan& plan, Counters& counters, bool traces)
     : values(plan.ranks()),
       faults(plan),
+      harmful(plan),
+      harmless(plan),
       contributions(plan.tasks()),
       plan_(plan),
       lanes_(plan.ranks()),
-      memory_(plan, lanes_, links_, values, faults),
+      flow_(traces ? std::make_optional<Flow>(plan, links_) : std::nullopt),
+      memory_(plan, lanes_, links_, values, faults, traces ? &*flow_ : nullptr),
       streams_(plan.stream_ranks.size()),
       channels_(plan.initial.size()),
       ranks_(plan.ranks()),
@@ -20,6 +23,10 @@ Walk::Walk(const Plan& plan)
   }
   for (size_t channel = 0; channel < channels_.size(); ++channel) {
     channels_[channel].credits = plan.initial[channel];
+  }
+  for (auto& [channel, counter] : counters) {
+    counter.restart();
+    channels_[channel].counter = &counter;
   }
   for (size_t stream = 0; stream < streams_.size(); ++stream) {
     if (streams_[stream].next == kNone) continue;
@@ -43,6 +50,7 @@ void Walk::run() {
   }
   drain();
   for (int rank = 0; rank < plan_.ranks(); ++rank) memory_.add_results(rank, results);
+  if (flow_ && !must_restart) flow_->judge(harmful, harmless);
 }
 
 void Walk::drain() {
@@ -77,7 +85,9 @@ bool Walk::signal(int task) {
   };
   int previous = channel.last_signal.task;
   bool surely_empty = channel.count() == 0 && clock.covers(channel.last_wait.event);
-  if (!clock.covers(channel.last_signal.event)) {
+  if (channel.counter) {
+    must_restart |= !channel.counter->signal(clock, stream, crosses_hosts(task));
+  } else if (!clock.covers(channel.last_signal.event)) {
     faults.add(kUnorderedSignals, task, previous);
   } else if (!surely_empty && plan_.one_bit[index] && capacity != 1) {
     faults.add(kLostSignal, task, previous);
@@ -104,16 +114,23 @@ bool Walk::wait(int task) {
   if (!clock.covers(channel.last_wait.event)) {
     faults.add(kUnorderedWaits, task, channel.last_wait.task);
   }
-  LinkPosition link_position;
+  List<Signal> followed;
   if (channel.credits > 0) {
     --channel.credits;
+  } else if (channel.counter && channel.counter->next_wait_is_partial()) {
+    ++channel.held;
+    partial_waits.push_back(task);
   } else {
-    clock.join(channel.signals.front().clock);
-    link_position = channel.signals.front().link_position;
-    channel.signals.pop_front();
+    auto first = channel.signals.begin();
+    auto end = std::next(first, std::exchange(channel.held, 0) + 1);
+    followed.splice(followed.end(), channel.signals, first, end);
   }
+  for (const Signal& signal : followed) clock.join(signal.clock);
   channel.last_wait = {task, tick(task).now};
-  if (link_position.link != kNone) links_.consume(link_position, clock.now);
+  if (channel.counter) channel.counter->wait(clock.now);
+  for (const Signal& signal : followed) {
+    if (signal.link_position.link != kNone) links_.consume(signal.link_position, clock.now);
+  }
   wake_one(channel.blocked_signallers);
   return true;
 }

@@ -1,9 +1,13 @@
 // Runs a plan once, in any order that its signals allow, with vector clocks and symbolic values.
 //
-// The k-th wait of a channel pairs with the same signal in every run. So this one run's
-// happens-before order is that of all runs, and without a race they all compute the same values.
+// The k-th wait of a channel pairs with the same signal in every run, or is a partial wait on a
+// counter and gives no order. So this one run's happens-before order holds in all runs, and without
+// a race they all compute the same values.
 #pragma once
 
+#include <optional>
+
+#include "counter.h"
 #include "memory.h"
 
 namespace plait::prover {
@@ -15,13 +19,17 @@ struct EarlyExit {
 
 class Walk {
  public:
-  explicit Walk(const Plan& plan);
+  // With `traces`, which is for a plan whose only faults are in its data, Flow sorts those faults
+  // into `harmful` and `harmless`.
+  Walk(const Plan& plan, Counters& counters, bool traces);
 
   void run();
 
   int64_t tasks_done = 0;
   Values values;
-  Faults faults;
+  bool must_restart = false;  // see Counter
+  Faults faults, harmful, harmless;
+  Vector<int64_t> partial_waits;
   Vector<int64_t> contributions;  // per task
   Vector<int64_t> stuck;          // the tasks at which streams wait for ever
   Vector<EarlyExit> early_exits;
@@ -43,10 +51,12 @@ class Walk {
   struct Channel {
     int64_t credits = 0;  // what is left of the initial count
     List<Signal> signals;
+    int held = 0;  // of those, how many partial waits have consumed
+    Counter* counter = nullptr;
     Use last_signal, last_wait;
     Vector<int> blocked_waiters, blocked_signallers;
 
-    int64_t count() const { return credits + signals.size(); }
+    int64_t count() const { return credits + signals.size() - held; }
   };
   struct Rank {
     int running = 0;
@@ -65,6 +75,7 @@ class Walk {
   const Plan& plan_;
   Lanes lanes_;
   Links links_;
+  std::optional<Flow> flow_;
   Memory memory_;
   Vector<Stream> streams_;
   Vector<Channel> channels_;

@@ -3,16 +3,19 @@
 It has no clocks and no intervals. It visits every reachable state of the streams, channels and
 links, and calls two accesses a race if they can be under way in the same state. It then computes
 values unit by unit along some of those paths, once for every mix of in-place and separate ranks.
+
+A race is harmless if the results come from the same tasks and inputs along all paths.
 """
 
 import random
 from collections import Counter, namedtuple
 from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
 from itertools import combinations, product
 
 INPUT, OUTPUT, SCRATCH = range(3)
 COPY, REDUCE, SIGNAL, WAIT = range(4)
-NOTHING = ("nothing",)
+NOTHING, VARIES = ("nothing",), ("varies",)
 
 Whole = namedtuple("Whole", "rank buffer start length")
 
@@ -22,6 +25,8 @@ class Verdict:
     # From "malformed", "stuck", "race", "uninitialized" and "wrong".
     faults: set = field(default_factory=set)
     depends_on_layout: bool = False  # some task reads other values in another mix
+    has_dead_data: bool = False  # a race or an unwritten read reaches no result
+    acts_between_waits: bool = False  # on a channel whose signals arrive in no fixed order
     synchronises: bool = True
     same_bits: bool = True
     contributions: dict = field(default_factory=dict)
@@ -79,6 +84,7 @@ class Explorer:
             for buffer in (INPUT, OUTPUT)
         }
         self.verdict = Verdict()
+        self.contested = set()  # channels whose signals can arrive in either order
 
     def judge(self):
         faults = self.verdict.faults
@@ -89,20 +95,110 @@ class Explorer:
         graph, together = self.explore(bounded=False)
         choices = {"separate": [False], "aliased": [True], "either": [False, True]}
         mixes = list(product(choices[self.collective.layout], repeat=len(self.ranks)))
+        if not all(map(self.is_counter, self.contested)):
+            faults.add("race")
+        self.verdict.acts_between_waits = not all(map(self.is_awaited_at_once, self.contested))
         for mix in mixes:
             if any(self.overlaps_itself(task, mix) for task in self.tasks) or any(
                 self.conflict(*pair, mix) for pair in together
             ):
-                faults.add("race")
-                break
+                self.verdict.has_dead_data = True
+                if faults or self.results_vary(graph, mix):
+                    faults.add("race")
+                    break
         if not faults:
             chance = random.Random(0)
             seen = [self.compute(graph, mix, chance) for mix in mixes for _ in range(2)]
-            assert seen[0::2] == seen[1::2], "two runs without a race gave different values"
+            compared = [outputs for _, outputs in seen] if self.verdict.has_dead_data else seen
+            assert compared[0::2] == compared[1::2], "two runs gave different values"
             self.verdict.depends_on_layout = any(reads != seen[0] for reads in seen)
             if self.collective.name == "barrier" and not self.verdict.synchronises:
                 faults.add("wrong")
         return self.verdict
+
+    def uses(self, kind, channel):
+        return [task for task in self.tasks if (task.kind, task.channel) == (kind, channel)]
+
+    def is_counter(self, channel):
+        is_balanced = len(self.uses(SIGNAL, channel)) == len(self.uses(WAIT, channel))
+        return is_balanced and not any(self.channels[channel])
+
+    def is_awaited_at_once(self, channel):
+        waits = self.uses(WAIT, channel)
+        own = [task for task in self.tasks if waits and task.stream == waits[0].stream]
+        return any(own[at : at + len(waits)] == waits for at in range(len(own)))
+
+    def written(self, task, mix):
+        """The destinations, but for those that a copy takes its data from."""
+        source = self.cells(task.sources[0], mix) if task.kind == COPY else None
+        return [part for part in task.destinations if self.cells(part, mix) != source]
+
+    def result_cells(self, mix):
+        """The outputs, and each input that its caller has not given up for the output."""
+        return [
+            cell
+            for (rank, buffer), row in self.labels.items()
+            for cell in self.cells(Whole(rank, buffer, 0, len(row)), mix)
+            if buffer == OUTPUT or cell[1] == INPUT
+        ]
+
+    def results_vary(self, graph, mix):
+        """Carries along every move where each cell's data came from, or that paths differ in it."""
+        earlier = {state: [] for state in graph}
+        for state, moves in graph.items():
+            for move, after in moves:
+                earlier[after].append((state, move))
+        needs = {state: [before for before, _ in ways] for state, ways in earlier.items()}
+        memories, results = {}, self.result_cells(mix)
+        for state in TopologicalSorter(needs).static_order():
+            ways = [self.after(memories[before], move, mix) for before, move in earlier[state]]
+            first, *others = ways or [{}]
+            memories[state] = memory = dict(first)
+            for other in others:
+                memory.update((key, VARIES) for key, _ in first.items() ^ other.items())
+            if not graph[state] and any(memory.get(cell) == VARIES for cell in results):
+                return True
+        return False
+
+    def after(self, memory, move, mix):
+        """A cell that is not listed is as it began. A write on a link has the key (task, cell)."""
+        event, subject = move
+        if event == "enter" or (event == "run" and self.tasks[subject].kind >= SIGNAL):
+            return memory
+        memory = dict(memory)
+
+        def in_flight(cell):
+            return [key for key in memory if key[1:] == (cell,)]
+
+        def store(cell, value, is_ordered=lambda number: False):
+            memory[cell] = value
+            memory.update((key, VARIES) for key in in_flight(cell) if not is_ordered(key[0]))
+
+        if event == "land":
+            batch = [number for _, number in subject]
+            for (stream, rank), number in subject:
+                for key in [key for key in memory if len(key) == 2 and key[0] == number]:
+                    if key[1][0] == rank:
+                        later = set(self.programs[stream]) - set(batch)
+                        store(key[1], memory.pop(key), later.__contains__)
+            return memory
+        task = self.tasks[subject]
+        rows = [
+            [VARIES if in_flight(cell) else memory.get(cell, cell) for cell in self.cells(p, mix)]
+            for p in task.sources
+        ]
+        is_torn = self.overlaps_itself(task, mix)
+        values = [
+            VARIES if is_torn or VARIES in row else (subject, *row)
+            for row in zip(*rows, strict=True)
+        ]
+        for part in self.written(task, mix):
+            for cell, value in zip(self.cells(part, mix), values, strict=True):
+                if self.is_far(task, part.rank):
+                    memory[subject, cell] = value
+                else:
+                    store(cell, value)
+        return memory
 
     def is_far(self, task, rank):
         return self.hosts[self.owners[task.stream]] != self.hosts[rank]
@@ -156,7 +252,7 @@ class Explorer:
         )
 
     def conflict(self, one, other, mix):
-        """Each side is a tuple of (slice, whether it is written)."""
+        one, other = self.accesses(*one, mix), self.accesses(*other, mix)
         return any(
             (writes or also_writes)
             and part.rank == other_part.rank
@@ -196,10 +292,10 @@ class Explorer:
                 self.inspect(state, fronts, unconsumed)
                 together.update(combinations(self.under_way(fronts, links), 2))
         return graph, [
-            (self.accesses(*one), self.accesses(*other))
+            (one, other)
             for one, other in together
-            if one[0] != other[0]
-        ] + [pair for one, other in together if (pair := self.on_one_stream(one, other))]
+            if one[0] != other[0] or self.on_one_link(one, other)
+        ]
 
     def is_signal(self, number):
         return self.tasks[number].kind == SIGNAL
@@ -217,17 +313,16 @@ class Explorer:
                 stream = self.tasks[number].stream
                 yield stream, number, None, tuple((r, ahead[stream, r]) for r in self.ranks)
 
-    def accesses(self, stream, number, target, ahead):
+    def accesses(self, stream, number, target, ahead, mix):
+        """Pairs of a slice and whether it is written."""
         task = self.tasks[number]
         if target is not None:
             return [(part, True) for part in task.destinations if part.rank == target]
-        return [(p, False) for p in task.sources] + [(p, True) for p in task.destinations]
+        return [(p, False) for p in task.sources] + [(p, True) for p in self.written(task, mix)]
 
-    def on_one_stream(self, one, other):
+    def on_one_link(self, one, other):
         """Writes on one link can land in either order unless a signal lies between them."""
-        if one[0] == other[0] and one[1] != other[1] and one[3][0] in other[3]:
-            return self.accesses(*one), self.accesses(*other)
-        return None
+        return one[1] != other[1] and one[3][0] in other[3]
 
     def moves(self, state, fronts, unconsumed, bounded):
         """Yields (what happens, the next state). A link delivers a signal and the writes before."""
@@ -271,17 +366,20 @@ class Explorer:
             self.verdict.synchronises = False
         tasks = [self.tasks[number] for number in fronts]
         uses = [(task.kind, task.channel) for task in tasks if task.kind >= SIGNAL]
-        racy = len(uses) != len(set(uses))
+        shared = {use for use in uses if uses.count(use) > 1}
+        racy = any(kind == WAIT for kind, _ in shared)
+        self.contested |= {channel for kind, channel in shared if kind == SIGNAL}
         for task in tasks:
             for part in task.sources + task.destinations:
                 racy |= part.length > 0 and part.buffer != SCRATCH and part.rank not in inside
             if task.kind == SIGNAL:
                 _, one_bit, capacity = self.channels[task.channel]
                 racy |= one_bit and capacity != 1 and unconsumed[task.channel] > 0
-                racy |= any(
+                if any(
                     link[0] != task.stream and self.tasks[number].channel == task.channel
                     for link, number in links
-                )
+                ):
+                    self.contested.add(task.channel)
         if racy:
             self.verdict.faults.add("race")
 
@@ -306,15 +404,17 @@ class Explorer:
                             store(number, part)
             elif event == "run" and (task := self.tasks[subject]).kind <= REDUCE:
                 rows = [[memory.get(c, NOTHING) for c in self.cells(p, mix)] for p in task.sources]
-                if any(NOTHING in row for row in rows):
-                    self.verdict.faults.add("uninitialized")
+                self.verdict.has_dead_data |= any(NOTHING in row for row in rows)
                 reads[subject] = rows
                 sums = [("+", *operands) for operands in zip(*rows, strict=True)]
                 written[subject] = rows[0] if task.kind == COPY else sums
-                for part in task.destinations:
+                for part in self.written(task, mix):
                     if not self.is_far(task, part.rank):
                         store(subject, part)
 
+        stored = [memory[cell] for cell in self.result_cells(mix) if cell in memory]
+        if any(NOTHING in leaves(value) for value in stored):
+            self.verdict.faults.add("uninitialized")
         outputs = [
             [memory.get(cell, NOTHING) for cell in self.cells(whole[rank, OUTPUT], mix)]
             for rank in self.ranks

@@ -263,3 +263,77 @@ def shuffled_names(chance):
             Task(TaskKind.WAIT, 1, channel=leave),
         ]
     return with_tasks(draft.build(), tasks)
+
+
+def with_stray_tasks(chance):
+    """A nearly correct plan with more copies and reductions, most of which touch spare scratch."""
+    author = Author(chance)
+    while author.draft.collective.lengths != "uniform" or len(author.owners) > 3:
+        author = Author(chance)
+    plan, draft = author.write(), author.draft
+    spares = [draft.add_scratch(r, Slice(r, Buffer.SCRATCH, 0, 2)) for r in range(plan.ranks)]
+    tasks = list(plan)
+    for _ in range(chance.randint(1, 4)):
+        stream, length = chance.randrange(len(author.owners)), chance.choice([1, 1, 2])
+        rank = author.owners[stream]
+        places = [spare for spare in spares if author.hosts[spare.rank] == author.hosts[rank]] * 4
+        places += [Slice(rank, buffer, 0, plan.size(rank, buffer)) for buffer in Buffer]
+        *sources, destination = (
+            replace(part, start=part.start + chance.randint(0, part.length - length), length=length)
+            for part in chance.choices(
+                [part for part in places if part.length >= length], k=chance.choice([2, 2, 3])
+            )
+        )
+        if chance.random() < 0.2:
+            sources = [destination]
+        elif chance.random() < 0.15:
+            destination = chance.choice(spares)[:length]
+        tasks.insert(chance.randint(0, len(tasks)), data_task(stream, sources, [destination]))
+    return with_tasks(draft.build(), tasks)
+
+
+def crowded_scratch(chance):
+    """Three streams of one rank pass its data through two cells, with a few signals between."""
+    draft = Draft("crowd", Collective("all_reduce", 1, 1, None, "uniform", chance.choice(LAYOUTS)))
+    streams = [draft.add_stream(0) for _ in range(3)]
+    draft.scratch_sizes[0] = 2
+    source, output = Slice(0, Buffer.INPUT, 0, 1), Slice(0, Buffer.OUTPUT, 0, 1)
+    cells = [Slice(0, Buffer.SCRATCH, start, 1) for start in range(2)]
+    moves = [(source, cells[0]), (cells[0], output)]
+    for _ in range(chance.randint(1, 4)):
+        move = chance.choice([*cells, source, output]), chance.choice([*cells * 4, source, output])
+        moves.insert(chance.randint(0, len(moves)), move)
+    stream = 0
+    for read, written in moves:
+        last, stream = stream, chance.choice(streams)
+        if last != stream and chance.random() < 0.7:
+            channel = draft.add_channel()
+            draft.add_task(Task(TaskKind.SIGNAL, last, channel=channel))
+            draft.add_task(Task(TaskKind.WAIT, stream, channel=channel))
+        draft.add_task(data_task(stream, [read], [written]))
+    return draft.build()
+
+
+def counted_gather(chance):
+    """Two ranks announce their blocks on one counter, which the root may not await in full."""
+    hosts = [0, chance.randrange(2), chance.randrange(2)]
+    plan = Builder("gather", 3, root=0, chunks=2, hosts=hosts, layout="separate")
+    root, counter = plan.root, plan.channel()
+    root.copy(root.input, root.output[:2])
+    for part in chance.choice([[slice(0, 2)], [slice(0, 1), slice(1, 2)]]):
+        slots = {rank: root.scratch(rank.input[part]) for rank in root.peers}
+        for rank, slot in slots.items():
+            if part.start and chance.random() < 0.8:
+                root.signal(rank)
+                rank.wait(root)
+            rank.copy(rank.input[part], slot)
+            rank.signal(counter)
+        steps = [None, None, *slots]
+        if chance.random() < 0.2:
+            chance.shuffle(steps)
+        for rank in steps:
+            if rank is None:
+                root.wait(counter)
+            else:
+                root.copy(slots[rank], root.output[2 * rank.rank :][part])
+    return plan.build()

@@ -6,11 +6,14 @@ from collections import Counter
 import pytest
 from explorer import Explorer
 from random_plans import (
+    counted_gather,
+    crowded_scratch,
     mutations,
     nearly_a_scan,
     nearly_correct,
     shuffled_names,
     signal_traffic,
+    with_stray_tasks,
     with_tasks,
 )
 
@@ -34,6 +37,8 @@ def disagreement(plan, report, verdict):
     found, faults = {AS_EXPLORED[finding.kind] for finding in report.findings}, verdict.faults
     if "malformed" in found | faults:
         return "malformed" not in found & faults
+    if verdict.acts_between_waits and report.partial_waits and "race" in found - faults:
+        return False  # A partial wait may order something after all; the prover takes it not to.
     if len(order := faults & {"stuck", "race"}) == 2:
         return not found & order  # Either can be an echo of the other.
     if order or found & {"stuck", "race"}:
@@ -41,8 +46,12 @@ def disagreement(plan, report, verdict):
     if faults:
         return not found or ("uninitialized" in found and "uninitialized" not in faults)
     if found:
-        # The prover also refuses to read a value that depends on the layout and is then dropped.
+        # The prover also refuses a result that goes through a value that depends on the layout.
         return not verdict.depends_on_layout
+    if report.warnings or verdict.has_dead_data:
+        if bool(report.warnings) != verdict.has_dead_data and not verdict.depends_on_layout:
+            return True
+        return (report.same_bits, report.synchronises) != (verdict.same_bits, verdict.synchronises)
     contributions = [verdict.contributions.get(task, 0) for task in range(len(plan))]
     facts = (report.same_bits, report.synchronises, report.contributions.tolist())
     return facts != (verdict.same_bits, verdict.synchronises, contributions)
@@ -51,7 +60,7 @@ def disagreement(plan, report, verdict):
 def compare(plan):
     report, verdict = check_plan(plan), Explorer(plan).judge()
     assert not disagreement(plan, report, verdict), f"{verdict}\n{report}\n{to_text(plan)}"
-    return verdict.faults or {"ok"}
+    return verdict.faults or {"ok"} | ({"harmless"} if report.warnings else set())
 
 
 @pytest.mark.parametrize(
@@ -61,6 +70,9 @@ def compare(plan):
         (nearly_a_scan, 120, {"ok": 30, "wrong": 30}),
         (signal_traffic, 1000, {"ok": 40, "race": 200, "stuck": 100, "wrong": 40}),
         (shuffled_names, 2000, {"ok": 400, "wrong": 300, "uninitialized": 300, "race": 20}),
+        (with_stray_tasks, 250, {"harmless": 60, "race": 30}),
+        (crowded_scratch, 1000, {"harmless": 200, "race": 200, "uninitialized": 30}),
+        (counted_gather, 40, {"ok": 15, "race": 8}),
     ],
 )
 def test_random_plans(make, count, expected):

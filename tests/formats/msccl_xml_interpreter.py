@@ -5,7 +5,6 @@ It works step by step and chunk by chunk, with each step's whole past as a set. 
 """
 
 from collections import Counter, defaultdict
-from itertools import combinations
 
 RECEIVING = {"r", "rcs", "rrs", "rrc", "rrcs"}
 SENDING = {"s", "rcs", "rrs", "rrcs"}
@@ -44,7 +43,9 @@ class Run:
         self.targets = {key: self.cells(key, "dst", WRITING) for key in self.steps}
         self.senders = self.pair()
         self.pasts = self.order()
-        self.look_for_races()
+        for key, each in self.steps.items():
+            if each["type"] == "cpy" and self.sources[key] == self.targets[key]:
+                self.sources[key] = self.targets[key] = []
         self.compare(self.evaluate())
 
     def cell(self, rank, buffer, chunk):
@@ -101,35 +102,53 @@ class Run:
                 pasts[key] = needs.union(*(pasts[need] for need in needs))
         return pasts
 
-    def look_for_races(self):
-        for key in self.steps:
-            sources, targets = self.sources[key], self.targets[key]
-            if sources != targets and set(sources) & set(targets):
-                raise FaultError("race")
-        for pair in combinations(self.pasts, 2):
-            for writer, user in (pair, pair[::-1]):
-                shared = set(self.targets[writer]) & {*self.sources[user], *self.targets[user]}
-                if shared and pair[0] not in self.pasts[pair[1]]:
-                    raise FaultError("race")
+    def is_racy(self, reader, cell):
+        """For a step, or with None for the end: whether what it finds depends on the order."""
+        past = self.pasts.get(reader, self.pasts.keys())
+        writers = [key for key in self.pasts if key != reader and cell in self.targets[key]]
+        if any(key not in past and reader not in self.pasts[key] for key in writers):
+            return True
+        before = [key for key in writers if key in past]
+        return any(key not in self.pasts[before[-1]] for key in before[:-1])
 
     def evaluate(self):
+        """A race or an unwritten cell adds its name to a value, and counts if a result has that."""
         memory = {
             self.cell(rank, "i", chunk): Counter([(rank, chunk)])
             for rank in range(self.ranks)
             for chunk in range(self.sizes["i"])
             if self.xml.coll != "broadcast" or rank == self.root
         }
+
+        def read(reader, cell):
+            value = memory.get(cell, Counter(["uninitialized"]))
+            return value + Counter(["race"] * self.is_racy(reader, cell))
+
         values = {}
         for key in self.pasts:
-            rows = [self.sources[key], self.targets[key] if self.steps[key]["type"] == "re" else []]
-            if any(cell not in memory for row in rows for cell in row):
-                raise FaultError("uninitialized")
-            operands = [[memory[cell] for cell in row] for row in rows if row]
+            sources, targets = self.sources[key], self.targets[key]
+            rows = [sources, targets if self.steps[key]["type"] == "re" else []]
+            operands = [[read(key, cell) for cell in row] for row in rows if row]
             if key in self.senders:
                 operands.append(values[self.senders[key]])
+            if sources != targets and set(sources) & set(targets):
+                operands.append([Counter(["race"])] * len(targets))
             values[key] = [sum(column, Counter()) for column in zip(*operands, strict=True)]
-            memory.update(zip(self.targets[key], values[key], strict=False))
+            memory.update(zip(targets, values[key], strict=False))
+        results = [read(None, cell) for cell in self.results() if cell in memory]
+        for fault in ("race", "uninitialized"):
+            if any(fault in value for value in results):
+                raise FaultError(fault)
         return memory
+
+    def results(self):
+        """The outputs, and each input that its caller has not given up for the output."""
+        for rank in range(self.ranks):
+            has_output = self.xml.coll != "reduce" or rank == self.root
+            has_input = self.xml.coll != "broadcast" or rank == self.root
+            buffers = "o" * has_output + "i" * (has_input and not (self.in_place and has_output))
+            for buffer in buffers:
+                yield from (self.cell(rank, buffer, chunk) for chunk in range(self.sizes[buffer]))
 
     def compare(self, memory):
         everyone = range(self.ranks)

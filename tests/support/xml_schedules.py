@@ -37,6 +37,7 @@ class Xml:
     gpus: list  # of lists of blocks
     scratch: int = 0
     header: dict = field(default_factory=dict)
+    suits_rccl: bool = True  # it has the attributes that RCCL requires
 
     def text(self):
         def tag(name, attributes, end=">"):
@@ -44,9 +45,20 @@ class Xml:
 
         header = {"name": "test", "proto": "LL", "nchannels": 32, "inplace": 1, "coll": self.coll}
         header |= {"nchunksperloop": self.chunks, "ngpus": len(self.gpus)} | self.header
+        if self.suits_rccl:
+            header = {
+                "outofplace": 1 - header["inplace"],
+                "minBytes": 0,
+                "maxBytes": 1 << 27,
+            } | header
+        share = self.chunks // len(self.gpus)
         lines = [tag("algo", header)]
         for rank, blocks in enumerate(self.gpus):
-            sizes = {"i_chunks": 0, "o_chunks": 0, "s_chunks": self.scratch}
+            sizes = {
+                "i_chunks": share if self.coll in ("allgather", "gather") else self.chunks,
+                "o_chunks": share if self.coll.endswith("scatter") else self.chunks,
+                "s_chunks": self.scratch,
+            }
             lines.append(tag("gpu", {"id": rank} | sizes))
             for number, block in enumerate(blocks):
                 peers = {"send": block.send, "recv": block.recv, "chan": block.chan}

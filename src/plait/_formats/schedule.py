@@ -11,12 +11,15 @@ from plait.plan.finding import Finding
 MAX_RANKS = 4096
 MAX_TASKS = 1 << 24
 
+UNEVEN_ALL_TO_ALL = "all_to_all_v"
+
 
 class Source(NamedTuple):
     """A file's text: unpacked, without a byte order mark, and with "\\n" as its line end."""
 
     path: Path
     text: str
+    has_byte_order_mark: bool = False  # the file has one
 
 
 class Claim(NamedTuple):
@@ -48,3 +51,7 @@ class Schedule:
     is_unstated: bool = False
     # The part that it does say, such as the collective but not its root. A claim overrides it.
     stated: Claim = Claim()  # noqa: RUF009 (immutable)
+    # It is an alltoallv, whose cases are "custom" until the counts are worked out.
+    lacks_counts: bool = False
+    # A limit that kept the reader from finding all order. A proof holds, but a finding may not.
+    shortfall: str = ""

@@ -17,6 +17,7 @@ from plait.ccu.trace import Diagnostic, Event, OutOfSteps, TraceLane
 from plait.errors import PlanError
 from plait.plan import Buffer, Draft
 from plait.plan.finding import MAX_ALIKE, Finding
+from plait.plan.limits import LimitError
 
 MAX_SQES = 1 << 16
 INFERRED_LENGTHS = (
@@ -45,7 +46,7 @@ def read(source: Source, claim: Claim) -> Iterable[Schedule]:
     try:
         machine.flags.finish(_report_unfinished(machine, lanes))
     except OutOfSteps:
-        raise PlanError('too many transfers are never awaited; raise "max_steps"') from None
+        raise LimitError('too many transfers are never awaited; raise "max_steps"') from None
 
     draft = Draft(launch.name or source.path.name, machine.computation.collective)
     draft.scratch_sizes = machine.memory.scratch_sizes

@@ -11,8 +11,8 @@ from plait.ccu.memory import AddressMap
 from plait.ccu.registers import HIDDEN, Register, Registers
 from plait.ccu.resources import Routes
 from plait.ccu.trace import Diagnostic, Die, Event, Fault, OutOfSteps, Site, Trace, TraceLane
-from plait.errors import PlanError
 from plait.plan import Slice
+from plait.plan.limits import LimitError
 
 Result = TypeVar("Result")
 # Yields what it waits for. The answer is true if it must go on although that will never come.
@@ -126,7 +126,7 @@ class Machine:
             except OutOfSteps as limit:
                 if not self.trace.is_past_hang:
                     excess = str(limit) or f"the launch takes more than {self.max_steps} steps"
-                    raise PlanError(
+                    raise LimitError(
                         f"{excess}, at "
                         f"{runner.site or f'rank {runner.lane.rank}'}; if its jumps do end, "
                         'prove a smaller size or raise "max_steps"'

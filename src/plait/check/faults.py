@@ -1,12 +1,16 @@
 """Puts the walk's faults into words."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
+from plait._util.text import counted
 from plait.check.report import finding, first_few
 from plait.check.walk import NO_TASK, Cause, WalkFault
 from plait.plan import Buffer, Plan, Slice
 from plait.plan.finding import Finding, Kind
 from plait.plan.model import NO_CHANNEL, OWN_TERMS
+
+MAX_WARNINGS_ALIKE = 3
 
 _UNORDERED = "and nothing orders the two"
 _WORDING: dict[int, tuple[Kind, str]] = {
@@ -58,6 +62,10 @@ _WORDING: dict[int, tuple[Kind, str]] = {
     ),
     Cause.UNINITIALIZED: ("uninitialized", "{task} reads {range} before anything has written it"),
     Cause.OVERWRITTEN: ("wrong-result", "{task} reads {range} after {other} has overwritten it"),
+    Cause.RACING_SELF_COPY: (
+        "race",
+        "{task} copies {range} onto itself, {other} writes it, " + _UNORDERED,
+    ),
 }
 _LINK_NOTE = (
     "; a write from another host is complete only after a wait for a later signal "
@@ -77,6 +85,30 @@ def fault_findings(plan: Plan, faults: list[WalkFault]) -> list[Finding]:
         for alike in by_kind.values()
         for worded in first_few(alike, lambda fault: _word(plan, fault))
     ]
+
+
+def harmless_warnings(plan: Plan, faults: list[WalkFault]) -> Iterator[str]:
+    groups = defaultdict(list)
+    for fault in faults:
+        groups[_WORDING[fault.cause][0], fault.cause == Cause.RACING_SELF_COPY].append(fault)
+    for (_, is_self_copy), alike in groups.items():
+        reason = "that data reaches no output"
+        if is_self_copy:
+            reason = "Plait skips such a copy, but a runtime that makes it may put old data back"
+        for fault in alike[:MAX_WARNINGS_ALIKE]:
+            worded = _word(plan, fault._replace(in_place=0))
+            yield f"{worded.message}; {reason}; at {worded.locations[0]}"
+        if rest := len(alike[MAX_WARNINGS_ALIKE:]):
+            yield f"not shown: {counted(rest, 'more warning')} like the last"
+
+
+def counter_warning(plan: Plan, wait: int) -> str:
+    """A likely cause of a race, which the race itself does not show."""
+    channel = plan.terms.channel(plan.tasks.channel.item(wait))
+    return (
+        f"several streams signal {channel} in no fixed order, so only a wait that takes the last "
+        f"of their signals orders anything, and {plan.terms.task(plan, wait)} does not"
+    )
 
 
 def in_place_note(plan: Plan, rank: int) -> str:

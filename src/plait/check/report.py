@@ -20,12 +20,16 @@ class Report(NamedTuple):
     `synchronises`: every rank's exit follows every rank's entry.
     `contributions`: per task, how many inputs are reduced in what it writes; -1 if that differs
     between its units, and 0 if it writes nothing.
+    `warnings`: races and unwritten reads that reach no output. A faulty plan may have them too.
+    `partial_waits`: the waits on a counter that may take either of several signals.
     """
 
     findings: tuple[Finding, ...]
     same_bits: bool
     synchronises: bool
     contributions: Column
+    warnings: tuple[str, ...] = ()
+    partial_waits: tuple[int, ...] = ()
 
     @classmethod
     def failure(cls, findings: Iterable[Finding], tasks: int = 0) -> "Report":

@@ -87,6 +87,10 @@ def early_exits(plan: Plan, outcome: WalkOutput) -> list[Finding]:
     return first_few(list(leavers), word)
 
 
+def has_unknown_results(outcome: WalkOutput) -> bool:
+    return bool((_field(outcome, "tree") == UNKNOWN).any())
+
+
 def has_same_bits(plan: Plan, outcome: WalkOutput) -> bool:
     """For a correct plan. Only all_reduce gives several ranks the same reduction."""
     if plan.collective.name != "all_reduce" or not len(outcome.results):

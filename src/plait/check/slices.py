@@ -6,9 +6,9 @@ import numpy as np
 
 from plait._util.text import counted
 from plait.check.report import finding, first_few
-from plait.errors import PlanError
 from plait.plan import Buffer, Plan, Slice, TaskKind
 from plait.plan.finding import Finding, Kind
+from plait.plan.limits import LimitError, raised
 from plait.plan.model import Column, Mask
 
 MAX_SYMBOLIC_UNITS = 1 << 26
@@ -92,9 +92,9 @@ class SliceCheck:
         slices, firsts = self.plan.slices, self._firsts
         is_compared = (np.arange(len(slices)) != firsts) & ~self.broken[self._owners]
         lengths = slices.length * is_compared
-        limit = MAX_SYMBOLIC_UNITS + UNITS_PER_SLICE * len(slices)
+        limit = raised(MAX_SYMBOLIC_UNITS + UNITS_PER_SLICE * len(slices))
         if lengths.sum(dtype=float) > limit:
-            raise PlanError(
+            raise LimitError(
                 f"the plan is too large to prove: its tasks join more than {limit} chunks; "
                 'use fewer chunks, or lengths="uniform"'
             )

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from plait import _prover
-from plait.errors import PlanError
 from plait.plan import Buffer, Plan
-from plait.plan.collective import Layout
+from plait.plan.collective import CUSTOM, Layout
+from plait.plan.limits import LimitError, raised
 from plait.plan.model import Column
 
 Progress = Callable[[int, int], object]
@@ -17,6 +17,7 @@ Progress = Callable[[int, int], object]
 # A proof may use a fixed allowance, and more for each task and slice.
 BASE_BYTES, BYTES_PER_ROW = 1 << 29, 512
 BASE_STEPS, STEPS_PER_ROW = 1 << 27, 1024
+LARGEST_LIMIT = 1 << 56  # that the walk can count to
 
 SOUND, SUSPECT, BROKEN = range(3)
 NO_TASK = -1
@@ -39,6 +40,7 @@ class Cause(IntEnum):
     UNSIGNALLED_WRITE = 10
     UNINITIALIZED = 11
     OVERWRITTEN = 12
+    RACING_SELF_COPY = 13
 
 
 class WalkFault(NamedTuple):
@@ -77,13 +79,17 @@ class WalkInput(NamedTuple):
     bases: Column
     in_place: Column
     also_separate: bool
+    states_result: bool
+    traces: bool = False  # see csrc/prover/walk.h
 
 
 class WalkOutput(NamedTuple):
     """The tables that the walk returns."""
 
     faults: list[WalkFault]
+    harmless: list[WalkFault]  # those that a walk that traces has left out of `faults`
     racers: Column
+    partial_waits: Column  # see csrc/prover/counter.h
     contributions: Column
     stuck: Column
     early_exits: Column  # rows of a rank, and one whose entry its exit need not follow
@@ -107,23 +113,31 @@ def arrange(
             if alias := plan.collective.alias(rank):
                 bases[rank, : Buffer.SCRATCH] = alias
                 in_place[rank] = True
-    return WalkInput(sizes, receivers, health, bases, in_place, layout == "either")
+    states_result = plan.collective.name != CUSTOM
+    return WalkInput(sizes, receivers, health, bases, in_place, layout == "either", states_result)
 
 
 def walk(plan: Plan, walk_input: WalkInput, progress: Progress | None) -> WalkOutput:
     rows = len(plan.tasks) + len(plan.slices)
-    max_bytes, max_steps = BASE_BYTES + BYTES_PER_ROW * rows, BASE_STEPS + STEPS_PER_ROW * rows
+    max_bytes = min(raised(BASE_BYTES + BYTES_PER_ROW * rows), LARGEST_LIMIT)
+    max_steps = min(raised(BASE_STEPS + STEPS_PER_ROW * rows), LARGEST_LIMIT)
     try:
         packed = _prover.walk(plan, walk_input, max_bytes, max_steps, progress)
     except _prover.OverBudget as need:
-        raise PlanError(
+        raise LimitError(
             f"the plan is too large to prove: it needs {need}, the limit for {len(plan)} tasks; "
             "it has too many streams at once, or cuts its buffers into too many ranges"
         ) from None
     tables = {name: np.frombuffer(data, np.int64) for name, data in packed.items()}
+    faults, harmless = (
+        [WalkFault(*row) for row in tables[name].reshape(-1, len(WalkFault._fields)).tolist()]
+        for name in ("faults", "harmless")
+    )
     return WalkOutput(
-        [WalkFault(*row) for row in tables["faults"].reshape(-1, len(WalkFault._fields)).tolist()],
+        faults,
+        harmless,
         tables["racers"],
+        tables["partial_waits"],
         tables["contributions"],
         tables["stuck"],
         tables["early_exits"].reshape(-1, 2),

@@ -30,6 +30,7 @@ def check(
     ranks: options.Ranks = None,
     hosts: options.Hosts = None,
     nodes: options.Nodes = None,
+    limit_factor: options.LimitFactor = 1,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per plan.")] = False,
     form: Annotated[
         Form | None,
@@ -54,10 +55,12 @@ def check(
 
     def report(source: str, verdict: "Verdict") -> None:
         print_verdict(source, verdict)
-        if (form or save) and verdict.plan is not None:
+        if (form or save) and verdict.plan is not None and not verdict.limit:
             verdicts.append(verdict)
 
-    chosen = subjects.Subjects(files, collective, root, block_bytes, algorithm, ranks, hosts, nodes)
+    chosen = subjects.Subjects(
+        files, collective, root, block_bytes, algorithm, ranks, hosts, nodes, limit_factor
+    )
     status = chosen.judge(report)
     if len(verdicts) > 1:
         raise ArgumentError(f"--print and --save take one plan, not {len(verdicts)}")

@@ -16,7 +16,8 @@ Files = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="FILE",
-        help="MSCCL XML, MSCCL++ JSON, HCCL logs, CCU launch files, batch patterns or Plait plans.",
+        help="MSCCL XML, MSCCL++ or SCCL JSON, HCCL logs, CCU launch files, batch patterns or "
+        "Plait plans.",
     ),
 ]
 Collective = Annotated[str | None, _claim(help="Such as all_reduce.")]
@@ -30,3 +31,6 @@ Hosts = Annotated[
     str | None, _built_in(help="How many hosts, or each rank's host, such as 0,0,1,1,1.")
 ]
 Nodes = Annotated[str | None, _built_in(help="Likewise, NUMA nodes.")]
+LimitFactor = Annotated[
+    int, typer.Option(min=1, help="Multiply the limits past which the verdict is unknown.")
+]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from plait.schedules.verdict import Verdict
 
 PROVED, FAULTY, UNREADABLE = range(3)
+STATUSES = {"ok": PROVED, "fail": FAULTY, "unknown": UNREADABLE}
 
 
 class Subjects(NamedTuple):
@@ -25,6 +26,7 @@ class Subjects(NamedTuple):
     ranks: int | None = None
     hosts: str | None = None
     nodes: str | None = None
+    limit_factor: int = 1
 
     def judge(self, take: Callable[[str, "Verdict"], object]) -> int:
         """Pass on each verdict with the name of its source. Returns the exit status."""
@@ -43,18 +45,21 @@ class Subjects(NamedTuple):
                 continue
             for verdict in verdicts:
                 take(source, verdict)
-                status = max(status, PROVED if verdict.ok else FAULTY)
+                status = max(status, STATUSES[verdict.outcome])
         return status
 
     def _verdicts(self, source: str, progress: Callable[[int, int], None]) -> list["Verdict"]:
         from plait._formats.schedule import Case, Claim, Schedule
+        from plait.plan.limits import limits_times
         from plait.schedules.verdict import check_file, judge
 
         name = None if self.collective is None else _collective_named(self.collective)
         if self.files:
-            return list(check_file(source, Claim(name, self.root, self.block_bytes), progress))
+            claim = Claim(name, self.root, self.block_bytes)
+            return list(check_file(source, claim, progress, self.limit_factor))
         plan = self._built_in(name)
-        return [judge(Schedule((Case(plan),), len(plan)), progress=progress)]
+        with limits_times(self.limit_factor):
+            return [judge(Schedule((Case(plan),), len(plan)), progress=progress)]
 
     def _built_in(self, collective: str | None) -> "Plan":
         from plait.algorithms import build_plan

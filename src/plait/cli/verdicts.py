@@ -21,11 +21,13 @@ def json_verdict(source: str, verdict: Verdict) -> str:
         "source": source,
         "label": schedule.label,
         "tasks": schedule.steps,
-        "verdict": "ok" if verdict.ok else "fail",
+        "verdict": verdict.outcome,
         "findings": [finding._asdict() for finding in verdict.findings],
         "warnings": schedule.warnings,
         "notes": schedule.notes,
     }
+    if verdict.limit:
+        line["limit"] = verdict.limit
     if plan is not None:
         collective = plan.collective
         line |= {"collective": collective.name, "ranks": collective.ranks, "root": collective.root}
@@ -37,7 +39,7 @@ def json_verdict(source: str, verdict: Verdict) -> str:
 
 def text_verdict(source: str, verdict: Verdict) -> str:
     schedule, plan, findings = verdict.schedule, verdict.plan, verdict.findings
-    outcome = f"fail, {counted(len(findings), 'finding')}"
+    outcome = f"fail, {counted(len(findings), 'finding')}" if findings else verdict.outcome
     if verdict.ok and plan is not None:
         name = plan.collective.name
         facts = [name, counted(plan.ranks, "rank"), counted(schedule.steps, "task")]

@@ -196,7 +196,18 @@ def staged(plan: Plan, hosts: tuple[int, ...]) -> Plan:
         ):
             draft.add_task(step._replace(origin=task.origin))
 
+    def address(part: Slice) -> tuple[int, Buffer, int]:
+        alias = plan.collective.layout == "aliased" and plan.collective.alias(part.rank)
+        if alias and part.buffer != Buffer.SCRATCH:
+            return part.rank, Buffer.INPUT, alias[part.buffer] + part.start
+        return part.rank, part.buffer, part.start
+
     for task in plan:
+        if task.kind == TaskKind.COPY:  # Through scratch, a copy onto itself would become a write.
+            others = [part for part in task.destinations if address(part) != address(*task.sources)]
+            if not others:
+                continue
+            task = task._replace(destinations=tuple(others))
         rank = draft.stream_ranks[task.stream]
         sources, destinations = list(task.sources), list(task.destinations)
         for index, part in enumerate(task.sources):

@@ -1,5 +1,6 @@
 """Tells a file's format from its content, and hands it to that format's reader."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -11,31 +12,42 @@ from plait._formats.schedule import Case, Claim, Schedule, Source
 from plait._formats.text import text_of
 from plait.errors import PlanError
 from plait.plan import from_json, from_text
+from plait.schedules.foreign import foreign_format
 
 Reader = Callable[[Source, Claim], Iterable[Schedule]]
 
 NO_CLAIM = Claim()
 FORMATS = (
-    "MSCCL or RCCL XML, MSCCL++ JSON, a log with HCCL task dumps, a CCU launch file, "
-    "a batch pattern, or a Plait plan"
+    "MSCCL or RCCL XML, MSCCL++ JSON, SCCL's JSON, a log with HCCL task dumps, "
+    "a CCU launch file, a batch pattern, or a Plait plan"
 )
 
 
 def read_schedules(path: str | os.PathLike[str], claim: Claim = NO_CLAIM) -> Iterable[Schedule]:
     """Raises OSError if the file cannot be opened, and PlanError if it holds no schedule."""
-    source = Source(Path(path), text_of(read_bytes(Path(path))))
+    source = _source(Path(path))
     return _reader_for(source.text)(source, claim)
+
+
+def _source(path: Path) -> Source:
+    data = read_bytes(path)
+    return Source(path, text_of(data), data.startswith(codecs.BOM_UTF8))
 
 
 def _reader_for(text: str) -> Reader:
     first_line = _first_statement(text).lower()
-    if first_line.startswith(("<?xml", "<!", "<algo")):
+    if re.match(r"(?s:\s++|<\?.*?\?>|<!--.*?-->)*+<algo\b", text):
         return _reader_in("_formats.msccl")
     if first_line.startswith("{"):
-        if re.search(r'"gpus"\s*:', text):
-            return _reader_in("_formats.mscclpp")
         if re.search(r'"format"\s*:\s*"plait-ccu', text, re.IGNORECASE):
             return _reader_in("ccu.launch")
+        if re.search(r'"format"\s*:\s*"plait-plan', text, re.IGNORECASE):
+            return _read_own
+        if re.search(r'sccl_type"\s*:', text):
+            return _reader_in("_formats.sccl")
+        _refuse_by_name(text)
+        if re.search(r'"gpus"\s*:', text):
+            return _reader_in("_formats.mscclpp")
         if re.search(r'"format"\s*:', text):
             return _read_own
     if first_line.startswith("plait-batch"):
@@ -46,6 +58,7 @@ def _reader_for(text: str) -> Reader:
         return _reader_in("_formats.hccl")
     if import_module("plait.ccu.forms").has_microcode(text):
         return _reader_in("ccu.forms")
+    _refuse_by_name(text)
     # What is left of these has the wrong shape, and their readers can say where.
     if first_line.startswith("<"):
         return _reader_in("_formats.msccl")
@@ -59,6 +72,11 @@ def _reader_for(text: str) -> Reader:
             "and if it is CCU microcode, name it in a launch file (see docs/checker/ccu.md)"
         )
     raise PlanError(f"no schedule was found: it begins with {first_line!r}; allowed: {FORMATS}")
+
+
+def _refuse_by_name(text: str) -> None:
+    if name := foreign_format(text):
+        raise PlanError(f"the file is {name}")
 
 
 def _first_statement(text: str) -> str:

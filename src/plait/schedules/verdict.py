@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from plait._formats.schedule import Case, Claim, Schedule
 from plait.check import Report, check_plan
@@ -11,6 +11,7 @@ from plait.check.walk import Progress
 from plait.errors import PlanError
 from plait.plan import Plan
 from plait.plan.finding import KINDS, Finding
+from plait.plan.limits import LimitError, limits_times
 from plait.schedules.reading import NO_CLAIM, read_schedules
 
 
@@ -26,6 +27,18 @@ class Verdict(NamedTuple):
 
     schedule: Schedule
     proofs: tuple[Proof, ...] = ()
+    limit: str = ""  # why the check was given up
+
+    @classmethod
+    def unfinished(
+        cls, schedule: Schedule, cause: Exception, proofs: tuple[Proof, ...] = ()
+    ) -> "Verdict":
+        """The cause is a warning too, so that whatever shows the schedule shows that."""
+        limit = "the machine ran out of memory"
+        if not isinstance(cause, MemoryError):
+            limit = f"{cause}; --limit-factor N multiplies Plait's own limits by N"
+        warnings = (f"not proved: {limit}", *schedule.warnings)
+        return cls(replace(schedule, warnings=warnings), proofs, limit)
 
     @classmethod
     def malformed(cls, error: PlanError, place: str) -> "Verdict":
@@ -37,6 +50,8 @@ class Verdict(NamedTuple):
 
     def plan_with_faults(self) -> Plan:
         """The plan, with the faults that its own proof cannot find, so it never passes as sound."""
+        if self.limit and len(self.schedule.cases) != 1:
+            raise LimitError(self.limit)
         if (plan := self.plan) is None:
             raise PlanError("\n".join(map(str, self.findings)))
         fails_by_itself = self.proofs and not self.proofs[0].report
@@ -66,32 +81,59 @@ class Verdict(NamedTuple):
         return sorted(findings, key=lambda finding: KINDS.index(finding.kind))
 
     @property
+    def outcome(self) -> Literal["ok", "fail", "unknown"]:
+        if self.schedule.findings or not all(report for _, report in self.proofs):
+            return "fail"
+        return "unknown" if self.limit else "ok"
+
+    @property
     def ok(self) -> bool:
-        return not self.schedule.findings and all(report for _, report in self.proofs)
+        return self.outcome == "ok"
 
 
 def check_file(
-    path: str | os.PathLike[str], claim: Claim = NO_CLAIM, progress: Progress | None = None
+    path: str | os.PathLike[str],
+    claim: Claim = NO_CLAIM,
+    progress: Progress | None = None,
+    limit_factor: int | None = None,
 ) -> Iterator[Verdict]:
     """A verdict for each schedule of a file. Raises only OSError, if it cannot be opened."""
-    try:
-        for schedule in read_schedules(path, claim):
-            yield judge(schedule, claim, progress)
-    except PlanError as error:
-        yield Verdict.malformed(error, os.fspath(path))
+    verdicts = []
+    with limits_times(limit_factor):
+        try:
+            for schedule in read_schedules(path, claim):
+                verdicts.append(judge(schedule, claim, progress))
+        except (LimitError, MemoryError) as error:
+            verdicts.append(Verdict.unfinished(Schedule((), 0), error))
+        except PlanError as error:
+            verdicts.append(Verdict.malformed(error, os.fspath(path)))
+    return iter(verdicts)
 
 
 def judge(schedule: Schedule, claim: Claim = NO_CLAIM, progress: Progress | None = None) -> Verdict:
+    """The verdict's schedule has the prover's warnings after the reader's."""
+    proofs: tuple[Proof, ...] = ()
     try:
         schedule = with_collective(schedule, claim)
-        proofs = (Proof(case, check_plan(case.plan, progress)) for case in schedule.cases)
-        return Verdict(schedule, tuple(proofs))
+        for case in schedule.cases:
+            report = check_plan(case.plan, progress)
+            if schedule.shortfall and not report:
+                raise LimitError(schedule.shortfall)
+            proofs += (Proof(case, report),)
+    except (LimitError, MemoryError) as error:
+        return Verdict.unfinished(schedule, error, proofs)
     except PlanError as error:
         findings = (*schedule.findings, Finding("malformed", str(error)))
         return Verdict(replace(schedule, findings=findings))
+    warnings = dict.fromkeys(warning for _, report in proofs for warning in report.warnings)
+    return Verdict(replace(schedule, warnings=(*schedule.warnings, *warnings)), proofs)
 
 
 def with_collective(schedule: Schedule, claim: Claim) -> Schedule:
+    if schedule.lacks_counts:
+        from plait.schedules.inference.pair_counts import with_pair_counts
+
+        return with_pair_counts(schedule)
     if not schedule.is_unstated:
         return schedule
     from plait.schedules.inference import infer_collective

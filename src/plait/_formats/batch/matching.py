@@ -10,7 +10,7 @@ from copy import copy
 from typing import Self
 
 from plait._formats.batch.pattern import ANY, Item
-from plait.errors import PlanError
+from plait.plan.limits import LimitError, raised
 
 # As in csrc/core/p2p/matcher.hpp: a small message leaves without its receive, within a credit.
 SMALL_BYTES, CREDIT_BYTES, LEAST_COST_BYTES = 64 << 10, 4 << 20, 64
@@ -30,12 +30,12 @@ class SearchBudget:
     """The limit on the work that choices cause, through all runs of one search."""
 
     def __init__(self, items: int) -> None:
-        self._left = MAX_EFFORT + EFFORT_PER_ITEM * items
+        self._left = raised(MAX_EFFORT + EFFORT_PER_ITEM * items)
 
     def spend(self, amount: int) -> None:
         self._left -= amount
         if self._left < 0:
-            raise PlanError(
+            raise LimitError(
                 "the receives from any rank can be matched in too many ways to try them all; "
                 "give each round of them its own tag, or name the peers"
             )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from plait._formats.schedule import MAX_RANKS, Source
 from plait._formats.text import numbered_matches
 from plait.errors import PlanError
+from plait.plan.limits import LimitError, raised
 
 VERSION = 1
 MAX_ITEMS = 1 << 19
@@ -94,7 +95,7 @@ def parse(source: Source) -> Pattern:
                 raise PlanError(f"it is longer than {MAX_LINE} characters")
             parser.read(" ".join(line.split()), number)
         except PlanError as error:
-            raise PlanError(f"line {number}: {error}") from None
+            raise type(error)(f"line {number}: {error}") from None
     if not parser.batches:
         raise PlanError('the pattern lacks a line such as "ranks 4"')
     return Pattern(source.path.name, parser.items, parser.batches)
@@ -102,8 +103,8 @@ def parse(source: Source) -> Pattern:
 
 def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
     for count, (number, match) in enumerate(numbered_matches(r"#.*|([^\s#][^#\n]*)(?:#.*)?", text)):
-        if count == MAX_LINES:
-            raise PlanError(f"the pattern has more than {MAX_LINES} lines, which is the limit")
+        if count == raised(MAX_LINES):
+            raise LimitError(f"the pattern has more than {count} lines, which is the limit")
         if match[1]:
             yield number, match[1]
 
@@ -185,8 +186,10 @@ class _Parser:
             peer = ANY
         else:
             peer = _whole("the peer", peer_name, 0, len(self.batches) - 1)
-        if len(self.items) == MAX_ITEMS:
-            raise PlanError(f"the pattern has more than {MAX_ITEMS} items, which is the limit")
+        if len(self.items) == raised(MAX_ITEMS):
+            raise LimitError(
+                f"the pattern has more than {len(self.items)} items, which is the limit"
+            )
         place = len(self.items), line, rank, len(batches) - 1
         contents = elements * scale, dtype, item["array"] or "", start * scale * item_bytes
         self.items.append(Item(*place, sends, peer, tag, *contents))

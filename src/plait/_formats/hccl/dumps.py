@@ -8,6 +8,7 @@ from plait._formats.hccl.lines import MAX_LINE, TaskLine, Variant, parse_step
 from plait._formats.schedule import MAX_TASKS
 from plait.errors import PlanError
 from plait.plan.finding import MAX_ALIKE
+from plait.plan.limits import LimitError, raised
 
 # The first mark on a line decides what the line is. Error messages cite tasks as A's lines begin,
 # but in the middle of a line and without the task's name.
@@ -139,13 +140,15 @@ class _DumpSplitter:
         if len(dump.unreadable) > MAX_ALIKE:
             return
         try:
-            if dump.task_lines > MAX_TASKS:
-                raise PlanError(f"the dump has more than the limit of {MAX_TASKS} tasks")
+            if dump.task_lines > raised(MAX_TASKS):
+                raise LimitError(f"the dump has more than the limit of {raised(MAX_TASKS)} tasks")
             if variant != dump.variant:
                 raise PlanError(
                     f"a task of variant {variant} is in a dump of variant {dump.variant}"
                 )
             step = parse_step(variant, text, line)
+        except LimitError:
+            raise
         except PlanError as error:
             dump.unreadable.append((line, str(error)))
             return

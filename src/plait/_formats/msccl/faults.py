@@ -6,6 +6,7 @@ from plait._formats.msccl.model import (
     Connection,
     LoadedStep,
     MalformedError,
+    Sizes,
     ThreadBlock,
     subject,
 )
@@ -14,10 +15,10 @@ from plait._util.text import counted
 Owners = dict[Connection, ThreadBlock]
 
 
-def check_bounds(algo: Algo, sizes: dict[str, int], diagnostics: Diagnostics) -> None:
-    """`sizes` are those of i and o. The declared ones are 0 where a buffer is not used."""
+def check_bounds(algo: Algo, sizes: Sizes, diagnostics: Diagnostics) -> None:
+    """The declared sizes of i and o are 0 where a buffer is not used."""
     for block in algo.blocks:
-        limits = sizes | {"s": algo.gpus[block.rank].declared["s"]}
+        limits = sizes[block.rank] | {"s": algo.gpus[block.rank].declared["s"]}
         for operation in block.operations:
             uses = dict.fromkeys(operation.sources, "reads")
             if operation.destination:

@@ -3,12 +3,12 @@
 from collections import Counter
 
 from plait._formats.msccl.diagnostics import Diagnostics
-from plait._formats.msccl.model import MAX_COUNT, Algo
+from plait._formats.msccl.model import MAX_COUNT, Algo, Sizes
 
 MAX_OFFSET = (1 << 15) - 1
 
 
-def note_limits(algo: Algo, sizes: dict[str, int], diagnostics: Diagnostics) -> None:
+def note_limits(algo: Algo, sizes: Sizes, diagnostics: Diagnostics) -> None:
     blocks = algo.blocks
     operations = [operation for block in blocks for operation in block.operations]
     ends = Counter(
@@ -37,8 +37,8 @@ def note_limits(algo: Algo, sizes: dict[str, int], diagnostics: Diagnostics) -> 
         if exceeded := [f"{name}'s limit of {limit}" for name, limit in limits if most > limit]:
             diagnostics.notes.append(f"the file has {most} {what}, above {' and '.join(exceeded)}")
 
-    for gpu in algo.gpus:
-        for name, size in sizes.items():
+    for gpu, own in zip(algo.gpus, sizes, strict=True):
+        for name, size in own.items():
             if gpu.declared[name] not in (0, size):
                 diagnostics.warn(f"MSCCL takes only 0 or {size} as {name}_chunks here", gpu.place)
     for block in blocks:

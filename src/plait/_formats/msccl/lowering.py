@@ -15,12 +15,14 @@ from plait._formats.msccl.model import (
     Algo,
     Connection,
     LoadedStep,
+    Sizes,
     ThreadBlock,
     Wait,
 )
 from plait._formats.terms import FileTerms
-from plait.plan import Buffer, Collective, Draft, Plan, Slice, Task, TaskKind
+from plait.plan import Buffer, Collective, Draft, Plan, Slice, TaskKind
 from plait.plan.finding import Finding
+from plait.plan.model import NO_CHANNEL
 
 ARRAYS = {"i": Buffer.INPUT, "o": Buffer.OUTPUT}
 
@@ -47,7 +49,7 @@ class XmlTerms(FileTerms):
         return f"a message to rank {part.rank}"
 
 
-def lower(algo: Algo, collective: Collective, sizes: dict[str, int]) -> Plan:
+def lower(algo: Algo, collective: Collective, sizes: Sizes) -> Plan:
     """The plan is exact only if the steps pair up and stay within bounds."""
     return _Lowering(algo, collective, sizes).plan
 
@@ -69,11 +71,12 @@ def sketch(plan: Plan, faults: Sequence[Finding]) -> Plan:
 
 
 class _Lowering:
-    def __init__(self, algo: Algo, collective: Collective, sizes: dict[str, int]) -> None:
+    def __init__(self, algo: Algo, collective: Collective, sizes: Sizes) -> None:
         self._draft = Draft(algo.header.name, collective)
+        # A run needs room only for the scratch that is used, however much the file declares.
         self._homes = [
             self._place_buffers(
-                rank, sizes | {"s": min(_scratch_in_use(gpu.blocks), gpu.declared["s"])}
+                rank, sizes[rank] | {"s": min(gpu.chunks_in_use("s"), gpu.declared["s"])}
             )
             for rank, gpu in enumerate(algo.gpus)
         ]
@@ -110,7 +113,7 @@ class _Lowering:
             for name, buffer in ARRAYS.items()
             if collective.size(rank, buffer)
         }
-        if collective.layout == "aliased" and sizes["i"] == sizes["o"]:
+        if homes and collective.layout == "aliased" and sizes["i"] == sizes["o"]:
             homes |= {name: next(iter(homes.values())) for name in ARRAYS if name not in homes}
         for name in sorted(sizes.keys() - homes.keys()):
             homes[name] = self._scratch(rank, sizes[name])
@@ -119,16 +122,16 @@ class _Lowering:
     def _scratch(self, rank: int, chunks: int) -> Slice:
         return self._draft.add_scratch(rank, Slice(rank, Buffer.SCRATCH, 0, chunks))
 
-    def _channel(self, key: object, name: str) -> int:
+    def _channel(self, key: object, name: object) -> int:
         if key not in self._channels:
             self._channels[key] = self._draft.add_channel()
-            self._channel_names.append(name)
+            self._channel_names.append(str(name))
         return self._channels[key]
 
     def _reserve_slots(self, block: ThreadBlock) -> None:
         counts = [each.count for each in block.operations if each.opcode.receives and each.count]
         if block.incoming and counts:
-            self._channel(block.incoming, str(block.incoming))
+            self._channel(block.incoming, block.incoming)
             slots = [self._scratch(block.rank, count) for count in counts]
             self._unsent[block.incoming].extend(slots)
             self._unreceived[block.incoming].extend(slots)
@@ -164,11 +167,10 @@ class _Lowering:
                 slots.popleft() if slots else self._scratch(outgoing.receiver, operation.count)
             )
         kind = TaskKind.COPY if len(sources) == 1 else TaskKind.REDUCE
-        self._draft.add_task(
-            Task(kind, stream, tuple(sources), tuple(destinations), origin=operation.place)
-        )
+        origin = self._draft.origin_index(operation.place)
+        self._draft.add_row(kind, stream, sources, destinations, NO_CHANNEL, origin)
         if outgoing:
-            channel = self._channel(outgoing, str(outgoing))
+            channel = self._channel(outgoing, outgoing)
             self._add(TaskKind.SIGNAL, stream, channel, operation.place)
 
     def _locate(self, rank: int, address: Address, count: int) -> Slice:
@@ -181,16 +183,4 @@ class _Lowering:
         return stray
 
     def _add(self, kind: TaskKind, stream: int, channel: int, place: str) -> None:
-        self._draft.add_task(Task(kind, stream, channel=channel, origin=place))
-
-
-def _scratch_in_use(blocks: list[ThreadBlock]) -> int:
-    """A run needs room only for these chunks, however many the file declares."""
-    ends = (
-        address.start + operation.count
-        for block in blocks
-        for operation in block.operations
-        for address in (*operation.sources, operation.destination)
-        if address and address.buffer == "s" and operation.count
-    )
-    return max(ends, default=0)
+        self._draft.add_channel_row(kind, stream, channel, self._draft.origin_index(place))

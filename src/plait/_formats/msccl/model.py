@@ -6,6 +6,8 @@ from typing import NamedTuple
 NOBODY = NEVER = -1
 MAX_COUNT = 71  # the most chunks that the GPU runtimes take in a step, or put in a piece
 
+Sizes = list[dict[str, int]]  # per rank, the chunks of its i and o
+
 
 class Opcode(NamedTuple):
     """The effects of one type of step."""
@@ -137,6 +139,16 @@ class Gpu(NamedTuple):
     place: str
     declared: dict[str, int]  # chunks, by buffer
     blocks: list[ThreadBlock]  # by id
+
+    def chunks_in_use(self, buffer: str) -> int:
+        ends = (
+            address.start + operation.count
+            for block in self.blocks
+            for operation in block.operations
+            for address in (*operation.sources, operation.destination)
+            if address and address.buffer == buffer and operation.count
+        )
+        return max(ends, default=0)
 
 
 class Algo(NamedTuple):

@@ -20,9 +20,11 @@ from plait._formats.msccl.model import (
     ThreadBlock,
     XmlStep,
 )
+from plait._formats.msccl.refusals import warn_of_header
 from plait._formats.schedule import MAX_RANKS, MAX_TASKS, Source
 from plait._util.text import quoted
 from plait.errors import PlanError
+from plait.plan.limits import LimitError, raised
 
 MAX_CHUNKS = 1 << 24
 MAX_TAGS = MAX_TASKS // 4  # a step makes about four tasks at most
@@ -32,14 +34,15 @@ MAX_BYTES = (1 << 64) - 1
 DEFAULT_MAX_BYTES = 1 << 27
 NESTING = ("algo", "gpu", "tb", "step")
 BUFFERS = ("i", "o", "s")
+STEP_VALUES = ("srcbuf", "srcoff", "dstbuf", "dstoff", "cnt", "depid", "deps", "hasdep")
 FEED_CHARACTERS = 1 << 20
 
 
 def parse(source: Source, diagnostics: Diagnostics) -> Algo:
     """Raises PlanError if the text is not XML, and MalformedError if the XML is no schedule."""
     text, reader = source.text, _XmlReader(source, diagnostics)
-    if text.count("<") > MAX_TAGS:
-        raise PlanError(f"the file has more than {MAX_TAGS} tags")
+    if text.count("<") > raised(MAX_TAGS):
+        raise LimitError(f"the file has more than {raised(MAX_TAGS)} tags")
     parser = etree.XMLParser(
         target=reader,  # type: ignore[arg-type]
         encoding="utf-8",
@@ -90,6 +93,11 @@ class _Element:
             self._refuse(name, f"a whole number from {low} to {high}")
         return number
 
+    def size(self, name: str, low: int, limit: int) -> int:
+        if (number := self.number(name, low)) > raised(limit):
+            raise LimitError(f"{self.place}: {name} is {number}; the limit is {raised(limit)}")
+        return number
+
     def address(self, prefix: str) -> Address:
         return Address(self.word(f"{prefix}buf", BUFFERS), self.number(f"{prefix}off", -MAX_NUMBER))
 
@@ -111,6 +119,8 @@ class _XmlReader:
         self._path = source.path
         self._file = source.path.name
         self._gpus: dict[int, Gpu] = {}
+        self._addresses: dict[object, Address] = {}
+        self._rests: dict[object, tuple[int, int, int, bool]] = {}
         self._depth = self._ignored = self._ignored_depth = 0
 
     def doctype(self, *_: object) -> NoReturn:
@@ -164,8 +174,8 @@ class _XmlReader:
         self._ignored_depth += 1
         if self._depth + self._ignored_depth > MAX_DEPTH:
             raise PlanError(f"line {self.line}: elements are nested more than {MAX_DEPTH} deep")
-        if self._ignored > MAX_IGNORED:
-            raise PlanError(f"line {self.line}: more than {MAX_IGNORED} elements are unknown")
+        if self._ignored > (limit := raised(MAX_IGNORED)):
+            raise LimitError(f"line {self.line}: more than {limit} elements are unknown")
 
     def _read_algo(self, element: _Element) -> None:
         in_place = element.number("inplace", high=1)
@@ -179,9 +189,9 @@ class _XmlReader:
         self.header = Header(
             element.place,
             name.strip() or self._path.stem,
-            element.number("ngpus", 1, MAX_RANKS),
+            element.size("ngpus", 1, MAX_RANKS),
             element.text("coll"),
-            element.number("nchunksperloop", 1, MAX_CHUNKS),
+            element.size("nchunksperloop", 1, MAX_CHUNKS),
             element.number("nchannels"),
             element.word("proto", PROTOCOLS),
             bool(in_place),
@@ -189,6 +199,7 @@ class _XmlReader:
             element.number("minBytes", high=MAX_BYTES, default=0),
             max_bytes,
         )
+        warn_of_header(element.attributes, element.place, self._diagnostics)
 
     def _read_gpu(self, element: _Element) -> None:
         self._rank = rank = element.number("id", high=self.header.ranks - 1)
@@ -196,7 +207,7 @@ class _XmlReader:
         if rank in self._gpus:
             message = f"rank {rank} has two <gpu> elements"
             raise MalformedError(message, self._gpus[rank].place, element.place)
-        sizes = {buffer: element.number(f"{buffer}_chunks", high=MAX_CHUNKS) for buffer in BUFFERS}
+        sizes = {buffer: element.size(f"{buffer}_chunks", 0, MAX_CHUNKS) for buffer in BUFFERS}
         self._gpus[rank] = Gpu(element.place, sizes, [])
 
     def _read_tb(self, element: _Element) -> None:
@@ -214,20 +225,25 @@ class _XmlReader:
         self._gpus[rank].blocks.append(self._block)
 
     def _read_step(self, element: _Element) -> None:
+        """Files repeat the same few values, so those that have been checked are remembered."""
         element.place += f": rank {self._rank}, block {self._block.id}"
         label = element.number("s")
         element.place += f", step {label}"
         opcode = element.word("type", OPCODES)
         element.place += f" ({opcode})"
-        step = XmlStep(
-            element.place,
-            label,
-            opcode,
-            element.address("src"),
-            element.address("dst"),
-            element.number("cnt", -MAX_NUMBER if opcode == "nop" else 0),
-            element.number("depid", NOBODY),
-            element.number("deps", -MAX_NUMBER),
-            bool(element.number("hasdep", high=1)),
-        )
+        texts = tuple(map(element.attributes.get, STEP_VALUES))
+        source, destination, rest = (texts[:2], texts[2:4], (opcode, *texts[4:]))
+        if source not in self._addresses:
+            self._addresses[source] = element.address("src")
+        if destination not in self._addresses:
+            self._addresses[destination] = element.address("dst")
+        if rest not in self._rests:
+            self._rests[rest] = (
+                element.number("cnt", -MAX_NUMBER if opcode == "nop" else 0),
+                element.number("depid", NOBODY),
+                element.number("deps", -MAX_NUMBER),
+                bool(element.number("hasdep", high=1)),
+            )
+        addresses = self._addresses[source], self._addresses[destination]
+        step = XmlStep(element.place, label, opcode, *addresses, *self._rests[rest])
         self._block.steps.append(step)

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from plait._formats.msccl.diagnostics import Diagnostics
-from plait._formats.msccl.model import Connection, Header, MalformedError
-from plait._formats.schedule import Claim
+from plait._formats.msccl.model import Algo, Connection, Header, MalformedError, Sizes
+from plait._formats.schedule import UNEVEN_ALL_TO_ALL, Claim
 from plait.plan import Collective
 from plait.plan.collective import CUSTOM, GATHERING, JOINING, ROOTED, SCATTERING, SPLITTING
 
@@ -14,6 +14,7 @@ NAMES = {
     "reduce_scatter": "reduce_scatter",
     "reducescatter": "reduce_scatter",
     "alltoall": "all_to_all",
+    "alltoallv": UNEVEN_ALL_TO_ALL,
     "broadcast": "broadcast",
     "reduce": "reduce",
     "gather": "gather",
@@ -23,7 +24,7 @@ NAMES = {
 
 
 def collective_of(header: Header, claim: Claim, diagnostics: Diagnostics) -> Collective:
-    """A rooted one has the claim's root, or for now rank 0."""
+    """A rooted one has the claim's root, or for now rank 0. An alltoallv is custom for now."""
     stated = NAMES.get(header.collective)
     name = claim.collective or stated
     if name is None or name not in NAMES.values():
@@ -37,6 +38,8 @@ def collective_of(header: Header, claim: Claim, diagnostics: Diagnostics) -> Col
         )
     if name == CUSTOM:
         diagnostics.notes.append("a custom collective states no result, so results are not checked")
+    if name == UNEVEN_ALL_TO_ALL:
+        name = CUSTOM
     blocks = header.ranks if name in JOINING | SPLITTING else 1
     if header.chunks % blocks:
         raise MalformedError(
@@ -47,11 +50,27 @@ def collective_of(header: Header, claim: Claim, diagnostics: Diagnostics) -> Col
     return Collective(name, header.ranks, header.chunks // blocks, root, "uniform")
 
 
-def buffer_sizes(header: Header, collective: Collective) -> dict[str, int]:
-    return {
+def lacks_counts(header: Header, claim: Claim) -> bool:
+    return (claim.collective or NAMES.get(header.collective)) == UNEVEN_ALL_TO_ALL
+
+
+def buffer_sizes(header: Header, collective: Collective) -> Sizes:
+    sizes = {
         "i": collective.chunks if collective.name in GATHERING else header.chunks,
         "o": collective.chunks if collective.name in SCATTERING else header.chunks,
     }
+    return [sizes] * header.ranks
+
+
+def with_own_sizes(algo: Algo, custom: Collective) -> tuple[Collective, Sizes]:
+    """In an alltoallv every rank has its own. One that is not declared follows from its use."""
+    sizes = []
+    for gpu in algo.gpus:
+        used = {name: gpu.chunks_in_use(name) for name in "io"}
+        if algo.header.in_place:
+            used = dict.fromkeys(used, max(*used.values(), *(gpu.declared[name] for name in used)))
+        sizes.append({name: gpu.declared[name] or used[name] for name in used})
+    return replace(custom, counts=tuple(own[name] for name in "io" for own in sizes)), sizes
 
 
 def deduce_root(collective: Collective, messages: list[Connection]) -> int:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from plait._formats.mscclpp.document import Document
 from plait._formats.mscclpp.sizes import UnitRange
-from plait._formats.schedule import Claim
+from plait._formats.schedule import UNEVEN_ALL_TO_ALL, Claim
 from plait._formats.terms import FileTerms
 from plait.errors import PlanError
 from plait.plan import Buffer, Collective, Slice
@@ -17,6 +17,8 @@ COLLECTIVES = {
     "allgather": "all_gather",
     "reducescatter": "reduce_scatter",
     "alltoall": "all_to_all",
+    "alltoallv": UNEVEN_ALL_TO_ALL,
+    "broadcast": "broadcast",
     "sendrecv": CUSTOM,
     "test": CUSTOM,
     "custom": CUSTOM,
@@ -24,9 +26,13 @@ COLLECTIVES = {
 BUFFERS = {"i": Buffer.INPUT, "o": Buffer.OUTPUT, "s": Buffer.SCRATCH}
 
 
+def name_of(document: Document, claim: Claim) -> str | None:
+    return claim.collective or COLLECTIVES.get(document.collective)
+
+
 def collective_of(document: Document, claim: Claim) -> Collective:
     """With a whole chunk as its unit."""
-    name = claim.collective or COLLECTIVES.get(document.collective)
+    name = name_of(document, claim)
     if name is None or name in SCANNING:
         raise PlanError(
             f"the collective is {name or document.collective!r}; allowed: {', '.join(COLLECTIVES)}"
@@ -35,9 +41,9 @@ def collective_of(document: Document, claim: Claim) -> Collective:
     layout: Layout = "aliased" if document.inplace else "separate"
     if not chunks:
         raise PlanError("input_chunks and output_chunks are 0 on every rank")
-    if name == CUSTOM:
+    if name in (CUSTOM, UNEVEN_ALL_TO_ALL):
         counts = [gpu.input_chunks for gpu in gpus] + [gpu.output_chunks for gpu in gpus]
-        return Collective(name, ranks, 1, None, "uniform", layout, tuple(counts))
+        return Collective(CUSTOM, ranks, 1, None, "uniform", layout, tuple(counts))
     blocks = ranks if name in JOINING | SPLITTING else 1
     if chunks % blocks:
         raise PlanError(f"{name} cannot divide {chunks} chunks among {ranks} ranks")

@@ -7,17 +7,14 @@ from msgspec import Meta, Struct
 
 from plait._formats.schedule import MAX_RANKS
 from plait._formats.text import numbered_matches
-from plait.errors import PlanError
-from plait.plan.json_input import decode_json
+from plait.plan.limits import LimitError, raised
 
-MAX_OPS = 1 << 20
 MAX_CHUNKS = 1 << 20
 MAX_BLOCKS = 1 << 10
 MAX_LIST = 1 << 16
 
 Id = Annotated[int, Meta(ge=0, le=1 << 30)]
 Ids = Annotated[tuple[Id, ...], Meta(max_length=MAX_LIST)]
-Chunks = Annotated[int, Meta(ge=0, le=MAX_CHUNKS)]
 Blocks = Annotated[int, Meta(ge=1, le=MAX_BLOCKS)]
 Bytes = Annotated[int, Meta(ge=1, le=1 << 32)]
 Word = Annotated[str, Meta(max_length=64)]
@@ -58,6 +55,21 @@ class OpEntry(Struct, gc=False):
     iter_context: Loop | None = None
     ops: "tuple[OpEntry, ...]" = ()
     reduce_op: Word = "sum"
+
+    @property
+    def is_early(self) -> bool:
+        return isinstance(self, EarlyOpEntry)
+
+    @property
+    def shown(self) -> str:
+        """Its name in the file."""
+        return self.spelling if isinstance(self, EarlyOpEntry) else self.name
+
+
+class EarlyOpEntry(OpEntry):
+    """An op that was translated from the format of 0.7 and earlier."""
+
+    spelling: str = ""
 
 
 class BlockChannels(Struct):
@@ -104,10 +116,10 @@ class GpuEntry(Struct):
     """A rank as the file has it."""
 
     id: Id
-    input_chunks: Chunks
-    output_chunks: Chunks
-    threadblocks: Annotated[tuple[BlockEntry, ...], Meta(max_length=MAX_BLOCKS)]
-    scratch_chunks: Chunks = 0
+    input_chunks: Id
+    output_chunks: Id
+    threadblocks: tuple[BlockEntry, ...]
+    scratch_chunks: Id = 0
     channels: tuple[Channels, ...] = ()
     remote_buffers: tuple[RemoteBuffer, ...] = ()
     semaphores: tuple[Semaphore, ...] = ()
@@ -118,7 +130,7 @@ class Document(Struct):
 
     collective: Word
     inplace: bool
-    gpus: Annotated[tuple[GpuEntry, ...], Meta(min_length=1, max_length=MAX_RANKS)]
+    gpus: Annotated[tuple[GpuEntry, ...], Meta(min_length=1)]
     name: str = ""
     protocol: Literal["Simple", "LL"] = "Simple"
     reuse_resources: bool = False
@@ -133,11 +145,15 @@ class Document(Struct):
         return max(max(gpu.input_chunks, gpu.output_chunks) for gpu in self.gpus)
 
 
-def decode(text: str) -> Document:
-    if text.count('"name"') > MAX_OPS:
-        raise PlanError(f"the plan has more than {MAX_OPS} ops, which is the limit")
-    data = text.encode(errors="replace")
-    document: Document = decode_json(data, Document, "not a valid MSCCL++ plan")
+def check_limits(document: Document) -> Document:
+    gpus = document.gpus
+    for what, count, limit in (
+        ("ranks", len(gpus), MAX_RANKS),
+        ("blocks on a rank", max(len(gpu.threadblocks) for gpu in gpus), MAX_BLOCKS),
+        ("chunks in a buffer", max(document.chunks, *(g.scratch_chunks for g in gpus)), MAX_CHUNKS),
+    ):
+        if count > raised(limit):
+            raise LimitError(f"the plan has {count} {what}; the limit is {raised(limit)}")
     return document
 
 
@@ -148,7 +164,7 @@ def op_lines(text: str, document: Document) -> dict[int, int]:
     for line, match in numbered_matches(r'"name"\s*:\s*"(\w*)', text):
         names.append(match[1])
         lines.append(line)
-    wanted = [op.name for op in ops]
+    wanted = [op.shown for op in ops]
     # The plan's own name stands before or after all of them.
     for first in (1, 0):
         if len(names) <= len(ops) + 1 and names[first : first + len(ops)] == wanted:

@@ -15,11 +15,6 @@ MAX_COMPARISONS = 1 << 23
 
 
 def order_warnings(kernel: Kernel, order: HappensBefore) -> Iterator[str]:
-    if order.is_needed and not order.is_affordable:
-        yield (
-            "the plan is too large to work out the order of blocks that share a channel or a "
-            "semaphore, so a race that is reported there may be harmless"
-        )
     for counter in order.contested[:1]:
         yield (
             f"blocks compete for {counter}: races are found in every order, but hangs only in "

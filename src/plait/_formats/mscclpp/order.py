@@ -14,7 +14,7 @@ import numpy as np
 from plait._formats.mscclpp.program import Counter
 from plait._formats.mscclpp.steps import Edge, KernelStep, run
 from plait._formats.mscclpp.unrolling import Kernel
-from plait.errors import PlanError
+from plait.plan.limits import LimitError, raised
 
 MAX_CLOCK_ENTRIES = 1 << 26
 MAX_STEPS_OF_TRIALS = 1 << 21
@@ -63,7 +63,8 @@ class HappensBefore:
             len(waits) * (len(waits) + len(signals)) for signals, waits in self.shared.values()
         )
         pairs += sum(len(requests) ** 2 for requests in self._shared_ports)
-        self.is_affordable = (len(self._steps) + pairs) * len(self._lanes) <= MAX_CLOCK_ENTRIES
+        entries = (len(self._steps) + pairs) * len(self._lanes)
+        self.is_affordable = entries <= raised(MAX_CLOCK_ENTRIES)
         self.is_needed = bool(self.shared or self._shared_ports)
         self.contested: list[Counter] = []
         self._visits = 0
@@ -117,10 +118,10 @@ class HappensBefore:
         while has_changed:
             has_changed = False
             self._visits += len(done)
-            if self._visits > MAX_VISITS:
-                raise PlanError(
+            if self._visits > raised(MAX_VISITS):
+                raise LimitError(
                     "working out the order of blocks that share channels or semaphores takes "
-                    f"more than {MAX_VISITS} steps, which is the limit"
+                    f"more than {raised(MAX_VISITS)} steps, which is the limit"
                 )
             for step, row in done.items():
                 clock = self._inherited(step)

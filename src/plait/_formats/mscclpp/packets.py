@@ -6,7 +6,7 @@ from collections import defaultdict
 from plait._formats.mscclpp.sizes import UnitRange
 from plait._formats.mscclpp.steps import Edge, KernelStep
 from plait._formats.mscclpp.unrolling import Kernel
-from plait.errors import PlanError
+from plait.plan.limits import LimitError, raised
 
 MAX_SEGMENT_USES = 1 << 22
 
@@ -24,10 +24,10 @@ def await_packets(kernel: Kernel) -> None:
 
     def spend(count: int) -> None:
         nonlocal uses
-        if (uses := uses + count) > MAX_SEGMENT_USES:
-            raise PlanError(
-                f"reads and writes of packets overlap in more than {MAX_SEGMENT_USES} ways, "
-                "which is the limit"
+        if (uses := uses + count) > raised(MAX_SEGMENT_USES):
+            raise LimitError(
+                f"reads and writes of packets overlap in more than {raised(MAX_SEGMENT_USES)} "
+                "ways, which is the limit"
             )
 
     def segments(part: UnitRange) -> range:

@@ -61,6 +61,8 @@ def _quirks_of(op: Op) -> Iterator[str]:
         yield f"has a barrier_id beyond the kernel's 0 to {MAX_IDS - 1}"
     if written.reduce_op != "sum":
         yield "has a reduce_op other than sum, but the kernel always sums"
+    if written.is_early:
+        return  # The rest concerns later kernels.
     if name == "get" and any(
         a.index != b.index for a, b in zip(sources, destinations, strict=True)
     ):

@@ -23,8 +23,8 @@ from plait._formats.mscclpp.program import (
     ResolvedPlan,
 )
 from plait._formats.schedule import Source
-from plait.errors import PlanError
 from plait.plan.finding import MAX_ALIKE, Finding
+from plait.plan.limits import LimitError, raised
 
 MAX_RANGES = 1 << 22
 
@@ -49,6 +49,7 @@ OPERANDS = {
 }
 # These move source x to destination x.
 PAIRWISE = {"put": "lr", "get": "rl", "pws": "lr", "pwsf": "lr", "ppkt": "lR"}
+EARLY_PAIRWISE = PAIRWISE | {"rppkt": "LR"}
 PORT_ONLY = frozenset({"pws", "pwsf", "flush"})
 PORT_OPS = PORT_ONLY | {"put", "ppkt", "rppkt"}
 
@@ -142,7 +143,7 @@ class _Resolver:
         resolved = []
         for position, written in enumerate(ops):
             line, number = self._lines.get(id(written)), f"{prefix}{position}"
-            name = written.name if written.name.isprintable() else ascii(written.name)
+            name = written.shown if written.shown.isprintable() else ascii(written.shown)
             place = f"rank {self._gpu.id}, block {self._block.id}, op {number} ({name})"
             op = Op(written, f"{self._file}:{line}" if line else self._file, place, loop=loop)
             try:
@@ -176,15 +177,16 @@ class _Resolver:
     def _moves(self, op: OpEntry) -> tuple[Move, ...]:
         if (group := op.tbg_info) and group.tb_id >= group.tbg_size:
             raise InvalidOp(f"has tb_id {group.tb_id} in a group of {group.tbg_size} blocks")
-        if op.name in PAIRWISE:
-            shapes = [f"{letter}{letter}*" for letter in PAIRWISE[op.name]]
+        pair = (EARLY_PAIRWISE if op.is_early else PAIRWISE).get(op.name)
+        if pair:
+            shapes = [f"{letter}{letter}*" for letter in pair]
             if len(op.src_buff) != len(op.dst_buff):
                 raise InvalidOp("needs as many entries in dst_buff as in src_buff")
         else:
             shapes = list(OPERANDS[op.name])
         sources = self._operands(op, "src_buff", shapes[0])
         destinations = self._operands(op, "dst_buff", shapes[1])
-        if op.name in PAIRWISE:
+        if pair:
             moves = [Move((a,), (b,)) for a, b in zip(sources, destinations, strict=True)]
         elif op.channel_type == "port" and op.name in PORT_OPS:
             moves = [Move(sources, (destination,)) for destination in destinations]
@@ -222,8 +224,8 @@ class _Resolver:
                 for rank in ranks
             ]
         self._ranges += len(ranges)
-        if self._ranges > MAX_RANGES:
-            raise PlanError(f"the ops use more than {MAX_RANGES} ranges, which is the limit")
+        if self._ranges > (limit := raised(MAX_RANGES)):
+            raise LimitError(f"the ops use more than {limit} ranges, which is the limit")
         return tuple(ranges)
 
     def _owners(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from plait._formats.mscclpp.document import Loop
 from plait._formats.mscclpp.program import ChunkRange, Op, ResolvedPlan
-from plait.errors import PlanError
+from plait.plan.limits import LimitError, raised
 
 MAX_UNITS_PER_CHUNK = 1 << 30
 FEW_ROUNDS, MANY_ROUNDS = 3, 64
@@ -100,9 +100,9 @@ def _size(program: ResolvedPlan, chunk_bytes: int, slot: int = 0) -> Size:
     groups = {op.written.tbg_info.tbg_size for op in program.ops() if op.written.tbg_info}
     grain = gcd(chunk_bytes, slot, *(loop.unit_size for loop in _loops(program)))
     units = lcm(*groups, chunk_bytes // grain if chunk_bytes else 1)
-    if units > MAX_UNITS_PER_CHUNK:
-        raise PlanError(
-            f"block groups and pipelines cut a chunk into more than {MAX_UNITS_PER_CHUNK} parts, "
+    if units > (limit := raised(MAX_UNITS_PER_CHUNK)):
+        raise LimitError(
+            f"block groups and pipelines cut a chunk into more than {limit} parts, "
             "which is the limit"
         )
     return Size(units, chunk_bytes, slot)

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from plait._formats.mscclpp.program import WAITS, Counter, Move, Op, ResolvedPlan
 from plait._formats.mscclpp.sizes import Size, UnitRange
 from plait._formats.mscclpp.steps import KernelLane, KernelStep
-from plait.errors import PlanError
 from plait.plan.finding import Finding
+from plait.plan.limits import LimitError, raised
 
 MAX_STEPS = 1 << 20
 RANGES_PER_STEP = 8
@@ -31,10 +31,10 @@ class Kernel:
     """The lanes of all ranks. With `in_order`, each block is a single lane."""
 
     def __init__(self, program: ResolvedPlan, size: Size, in_order: bool = False) -> None:
-        if (count := step_count(program, size)) > MAX_STEPS:
-            raise PlanError(
+        if (count := step_count(program, size)) > raised(MAX_STEPS):
+            raise LimitError(
                 f"the plan takes {count} steps {size.condition or 'in all'}; "
-                f"the limit is {MAX_STEPS}"
+                f"the limit is {raised(MAX_STEPS)}"
             )
         self.size, self._in_order = size, in_order
         self.lanes: list[KernelLane] = []
@@ -70,8 +70,8 @@ class Kernel:
             if self._unjoined:
                 arrival.follow(self._unjoined, f"the first threads of block {block}")
                 self._unjoined = None
-            if op.moves:
-                self.packet_reads.append((arrival, self.size.piece(op, op.moves[0].sources[0], 0)))
+            for part in dict.fromkeys(move.sources[0] for move in op.moves):
+                self.packet_reads.append((arrival, self.size.piece(op, part, 0)))
             if op.name == "barrier" and (barrier := op.written.barrier_id) is not None:
                 visits[barrier] += 1
                 self._barriers[rank, barrier, visits[barrier]].append(arrival)

@@ -11,11 +11,15 @@ from plait.algorithms.timeline import running_order
 from plait.check import check_plan, prove
 from plait.errors import ArgumentError, PlanError
 from plait.plan import Plan
+from plait.plan.counters import shared_channels, with_own_channels
 from plait.plan.lowering import one_stream_per_rank, only_writes_scratch, staged, unit_by_unit
 
 
 def fitted(plan: Plan, hosts: tuple[int, ...] | None, flags: int, averages: bool) -> ProvedPlan:
     """For private arrays on these hosts, or without them for shared arrays. It may be refused."""
+    if len(shared := shared_channels(plan)):
+        partial_waits = set(prove(plan).partial_waits)
+        plan = with_own_channels(plan, set(shared.tolist()), running_order(plan), partial_waits)
     proved = ProvedPlan(plan if hosts is None else _for_private_arrays(plan, hosts))
     if proved.flags > flags:
         order = (turn.task for turn in running_order(proved.plan))

@@ -31,6 +31,8 @@ class ProvedPlan:
         if not (may_synchronise and (report := prove(plan)).synchronises):
             plan = with_barrier(plan)
             report = prove(plan)
+        if report.partial_waits:
+            raise PlanError(f"plan {plan.name} cannot run until its counters are split")
         self.plan, tasks = plan, plan.tasks
         self._actors, self._symbols = task_ranks(plan), symbol_lookup(plan)
         self._signallers, self._waiters = map(self._channel_ends, (_SIGNAL, _WAIT))
@@ -126,7 +128,7 @@ class ProvedPlan:
         if len(shared := channels[ends[channels] != ranks]):
             raise PlanError(
                 f"plan {self.plan.name} cannot run: several ranks {TaskKind(kind).name.lower()} "
-                f"on channel {shared[0]}; allowed: one rank at each end"
+                f"on channel {shared[0]}; allowed: one rank at each end, unless it starts at 0"
             )
         return ends
 

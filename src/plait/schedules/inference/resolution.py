@@ -11,6 +11,7 @@ from plait.errors import PlanError
 from plait.plan import Buffer, Collective, Plan, Slice
 from plait.plan.collective import CUSTOM, MAX_UNITS, ROOTED
 from plait.plan.finding import Finding
+from plait.plan.limits import LimitError
 from plait.plan.tables import require_readable
 from plait.schedules.inference.candidates import MAX_PAIRED_RANKS
 from plait.schedules.inference.choice import CLAIMABLE, BestGuess, choose
@@ -33,6 +34,8 @@ def infer_collective(schedule: Schedule, claim: Claim) -> Schedule:
         claim = schedule.stated._replace(**given)
     try:
         return _settled(schedule, claim)
+    except LimitError:
+        raise
     except PlanError as error:
         return _with(schedule, findings=[Finding("malformed", str(error))])
 
@@ -123,7 +126,9 @@ def _spoiled_root(plan: Plan, guess: Guess, found: Provenance) -> list[Finding]:
     pieces = found.inputs if guess.in_place else found.outputs
     is_wrong = (pieces.source != pieces.rank) | (pieces.offset != pieces.start)
     is_wrong |= pieces.end > guess.sizes()[0].max()
-    wrong = pieces.where((pieces.rank == guess.root) & (pieces.source != SPOILED) & is_wrong)
+    if guess.in_place:  # The prover watches the root's input, but takes its output for scratch.
+        is_wrong &= pieces.source != SPOILED
+    wrong = pieces.where((pieces.rank == guess.root) & is_wrong)
     if not len(wrong.rank):
         return []
     held = _contents(plan, wrong, Buffer.INPUT if guess.in_place else Buffer.OUTPUT)
