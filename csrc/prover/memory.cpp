@@ -65,10 +65,13 @@ int64_t Memory::run(int task, const Clock& clock) {
   } else {
     combine(length);
   }
+  bool has_written = false;
   for (int64_t row = first_destination; row < end; ++row) {
-    Slice part = plan_.slice(row);
-    if (!plan_.copies_onto_itself(task, part, plan_.also_separate)) write(task, part, clock);
+    if (plan_.copies_onto_itself(task, plan_.slice(row), plan_.also_separate)) continue;
+    write(task, plan_.slice(row), clock);
+    has_written = true;
   }
+  if (!has_written) return 0;
 
   int64_t count = values_.contributions(pieces_[0].value);
   auto agrees = [&](const Piece& piece) { return values_.contributions(piece.value) == count; };

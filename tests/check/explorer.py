@@ -404,7 +404,8 @@ class Explorer:
                             store(number, part)
             elif event == "run" and (task := self.tasks[subject]).kind <= REDUCE:
                 rows = [[memory.get(c, NOTHING) for c in self.cells(p, mix)] for p in task.sources]
-                self.verdict.has_dead_data |= any(NOTHING in row for row in rows)
+                if self.written(task, mix) and any(NOTHING in row for row in rows):
+                    self.verdict.has_dead_data = True
                 reads[subject] = rows
                 sums = [("+", *operands) for operands in zip(*rows, strict=True)]
                 written[subject] = rows[0] if task.kind == COPY else sums
@@ -429,6 +430,7 @@ class Explorer:
         if self.collective.name == "all_reduce":
             self.verdict.same_bits = all(output == outputs[0] for output in outputs)
         for number, values in written.items():
-            sizes = {len(leaves(value)) for value in values} or {0}
-            self.verdict.contributions[number] = sizes.pop() if len(sizes) == 1 else -1
+            writes = self.written(self.tasks[number], mix)
+            sizes = {len(leaves(value)) for value in values if writes} or {0}
+            self.verdict.contributions.setdefault(number, sizes.pop() if len(sizes) == 1 else -1)
         return reads, outputs

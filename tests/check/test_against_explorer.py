@@ -44,7 +44,9 @@ def disagreement(plan, report, verdict):
     if order or found & {"stuck", "race"}:
         return not order or not order <= found or ("stuck" in found) != ("stuck" in faults)
     if faults:
-        return not found or ("uninitialized" in found and "uninitialized" not in faults)
+        # What is unwritten in one layout may spoil the result only in the other.
+        is_misnamed = "uninitialized" in found - faults and not verdict.depends_on_layout
+        return not found or is_misnamed
     if found:
         # The prover also refuses a result that goes through a value that depends on the layout.
         return not verdict.depends_on_layout

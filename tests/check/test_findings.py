@@ -94,7 +94,8 @@ def test_access_outside_the_owners_call():
 def test_partial_overlap_within_a_task():
     body = "rank 0 stream 0; copy input[0:4] -> output[0:4], scratch[0:4]; "
     assert not findings(ALONE, body + "copy scratch[0:3] -> scratch[0:3]")
-    finding = only("race", ALONE, body + "copy scratch[0:3] -> scratch[1:4]")
+    shift = "copy scratch[0:3] -> scratch[1:4]; copy scratch[3] -> output[2]"
+    finding = only("race", ALONE, body + shift)
     assert "rank 0 scratch[1:3], which partly overlaps" in finding.message
 
 
@@ -158,7 +159,8 @@ def test_one_bit_channel():
 def test_shared_channel_needs_order():
     alone = "collective barrier; ranks 1; rank 0 stream 0; wait 0; wait 0; rank 0 stream 1"
     assert not findings(alone, "signal 0; signal 1; rank 0 stream 2; wait 1; signal 0")
-    assert "both signal" in only("race", alone, "signal 0; rank 0 stream 2; signal 0").message
+    bounded = alone.replace("ranks 1;", "ranks 1; channel 0 capacity 2;")
+    assert "both signal" in only("race", bounded, "signal 0; rank 0 stream 2; signal 0").message
 
 
 def test_missing_and_doubled_contributions_are_one_finding_however_far_they_spread():
@@ -188,7 +190,8 @@ def test_output_that_is_right_only_in_place():
     [
         "copy input[0] -> output[1]; copy input[0:4] -> output[0:4]",
         "copy input[0:4] -> output[0:4]; copy output[0] -> input[1]",
-        "copy input[0:4] -> output[0:4]; rank 0 stream 1; copy input[0] -> scratch[0]",
+        "copy input[0:4] -> scratch[0:4]; signal 0; copy scratch[0:4] -> output[0:4]; "
+        "rank 0 stream 1; wait 0; copy scratch[0] -> input[0]",
     ],
 )
 def test_fault_that_arises_only_in_place_says_so(body):
@@ -229,8 +232,9 @@ def test_order_through_a_third_rank_does_not_complete_a_write(hosts, late_signal
 def test_ordered_signals_can_overtake_each_other_on_two_links():
     body = """rank 0 stream 0; signal 0; signal 1; rank 0 stream 1; wait 1; signal 0; wait 2;
               rank 1 stream 2; wait 0; wait 0; signal 2"""
-    assert not findings(BARRIER, body)
-    assert "could overtake it" in only("race", f"{BARRIER}; hosts 0 1", body).message
+    bounded = f"{BARRIER}; channel 0 capacity 2"  # a plain channel would be a counter
+    assert not findings(bounded, body)
+    assert "could overtake it" in only("race", f"hosts 0 1; {bounded}", body).message
 
 
 def test_independent_faults_are_all_reported():

@@ -40,6 +40,11 @@ def kinds(xml, **claim):
     return [finding.kind for finding in verdict_on(xml, **claim).findings]
 
 
+def of_behaviour(verdict):
+    """The warnings, but for the one that RCCL would not load the file."""
+    return [text for text in verdict.schedule.warnings if not text.startswith("RCCL refuses")]
+
+
 def one_rank(*blocks, scratch=40):
     return Xml("custom", 4, [[Block(list(steps)) for steps in blocks]], scratch)
 
@@ -216,7 +221,7 @@ def exchange(count, messages=1, **header):
         return [*sends, *[step("r", dst="o0", cnt=count)] * messages]
 
     header = {"inplace": 0, "proto": "Simple"} | header
-    return Xml("custom", count, ring(2, steps_of), header=header)
+    return Xml("custom", count, ring(2, steps_of), header=header, suits_rccl=False)
 
 
 @pytest.mark.parametrize(
@@ -246,7 +251,7 @@ def test_full_fifos(xml, expected):
         assert tuple(map(verdict.plan.origin_of, finding.tasks)) == finding.locations
     else:
         assert verdict.ok
-        assert [expected in text for text in verdict.schedule.warnings] == [True] * bool(expected)
+        assert [expected in text for text in of_behaviour(verdict)] == [True] * bool(expected)
 
 
 def test_a_step_that_forwards_needs_room_before_it_frees_any():
@@ -294,16 +299,12 @@ ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
         ('cnt="2"', "cnt=2", "line 5"),
         ("<algo", f'<!DOCTYPE algo [<!ENTITY e0 "x">{ENTITIES}]><algo a="&e12;"', "DOCTYPE"),
         ("<gpu", "<a>" * 9999 + "<gpu", "nested more than 16"),
-        ("<gpu", "<a/>" * (1 << 22) + "<gpu", "more than 4194304 tags"),
         ("<algo", "<html><algo", "<html> is out of place"),
         ("<tb", "<step/><tb", "<step> is out of place"),
-        ('ngpus="3"', 'ngpus="1000000000"', "from 1 to 4096"),
         ('ngpus="3"', 'ngpus="4"', "no <gpu> for rank 3"),
-        ('loop="6"', 'loop="1000000000"', "from 1 to 16777216"),
-        ('s_chunks="4"', 's_chunks="1000000000"', "from 0 to 16777216"),
         ('coll="allreduce" nchunksperloop="6"', 'coll="alltoall" nchunksperloop="7"', "multiple"),
-        ("allreduce", "alltoallv", "'alltoallv'; allowed"),
-        ('inplace="1"', 'inplace="0" outofplace="0"', "no call fits"),
+        ("allreduce", "send", "'send'; allowed"),
+        ('inplace="1"', 'inplace="0"', "no call fits"),
         ('gpu id="1"', 'gpu id="0"', "two <gpu>"),
         ('tb id="1"', 'tb id="5"', "no block 1"),
         ('tb id="1"', 'tb id="0"', "0 twice"),
@@ -326,6 +327,23 @@ def test_bad_files_are_refused_by_name(tmp_path, old, new, expected):
     assert expected in str(finding)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("<gpu", "<a/>" * (1 << 22) + "<gpu", "more than 4194304 tags"),
+        ('ngpus="3"', 'ngpus="1000000000"', "the limit is 4096"),
+        ('loop="6"', 'loop="1000000000"', "the limit is 16777216"),
+        ('s_chunks="4"', 's_chunks="1000000000"', "the limit is 16777216"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_file_past_a_limit_is_unknown(tmp_path, old, new, expected):
+    (tmp_path / "big.xml").write_text(GOOD.replace(old, new, 1))
+    (verdict,) = check_file(tmp_path / "big.xml")
+    assert (verdict.outcome, verdict.findings) == ("unknown", [])
+    assert expected in verdict.limit
+
+
 def test_what_the_loaders_skip_is_skipped(tmp_path):
     text = GOOD.replace("<tb", '<!-- <tb> --><copy i_off="0"><step/></copy><tb\nmaxcount="1"')
     declaration = '\ufeff<?xml version="1.0" encoding="ISO-8859-1"?>\n'
@@ -344,8 +362,8 @@ def test_the_corpus_gets_its_verdicts(corpus):
         (verdict,) = check_file(folder / row["path"])
         primary = verdict.findings[0].kind if verdict.findings else ""
         assert primary in row["kinds"].split(","), row
-        assert primary or not verdict.schedule.warnings, row
+        assert primary or not of_behaviour(verdict), row
     for name, size in [("allreduce_a100_allpairs_4", 16), ("allgather_recursive_doubling_8", 8)]:
         (verdict,) = check_file(folder / f"wild/lang_{name}_1_Simple.xml")
         assert verdict.ok
-        assert f"above {size} MiB" in verdict.schedule.warnings[0]
+        assert f"above {size} MiB" in of_behaviour(verdict)[0]

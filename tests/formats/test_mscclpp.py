@@ -231,6 +231,7 @@ def compare_with_exploration(seed):
     ]
     verdict = check(plan("custom", (1, 1, 2), texts, ranks=1, semaphores=initial))
     found, real = {finding.kind for finding in verdict.findings}, explored(blocks, initial)
+    found |= {"race" for text in verdict.schedule.warnings if "nothing orders the two" in text}
     assert "deadlock" in real or "deadlock" not in found, texts
     if has_one_acquirer or real == {"race"}:
         assert found == real, texts
@@ -319,7 +320,7 @@ def test_an_op_that_makes_no_sense_is_malformed(block, expected):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        ('"input_chunks": 2', '"input_chunks": 1000000000', r"gpus\[0\].input_chunks"),
+        ('"input_chunks": 2', '"input_chunks": 1000000000', "1000000000 chunks in a buffer"),
         ('"input_chunks": 2', '"input_chunks": "2"', "Expected `int`, got `str`"),
         ('"output_chunks": 2', '"output_chunks": 1', "has 1 output_chunks, but"),
         ('"tbg_size": 2', '"tbg_size": 1000000000', "tbg_size"),

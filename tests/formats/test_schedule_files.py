@@ -56,9 +56,35 @@ def test_what_is_no_schedule_says_why(tmp_path, data, words):
     assert words in complaint(tmp_path / "file", data)
 
 
+@pytest.mark.parametrize(
+    ("data", "name"),
+    [
+        (b'{"format": "plait-topology", "version": 1, "ranks": 2}', "a Plait topology"),
+        (b'{"nnodes": 2, "intranode_sketch": {}}', "a TACCL sketch"),
+        (b'{"sccl_type": "algorithm", "topology": {"node_links": []}}', "a TACCL algorithm"),
+        (b'{"msccl_type": "topology", "links": []}', "an SCCL topology"),
+        (b'{"1-Epoch_Duration": 0.1, "7-Flows": []}', "a TE-CCL schedule"),
+        (b"NPUs Count,5\nLinks Count,8\n", "a result of TACOS"),
+        (b'<?xml version="1.0"?>\n<!-- a -->\n<system version="1"/>', "an NCCL or RCCL topology"),
+        (b'<graphs version="1"/>', "an NCCL or RCCL graph"),
+        (b'{"schema": "1.0.2-chakra.0.0.4", "nodes": []}', "a Chakra execution trace"),
+        (b"\x07\n\x050.0.4\x10\x00", "a Chakra execution trace"),
+        (b"import argparse\nfrom msccl.language import *\n", "an MSCCLang Python program"),
+        (b'{"gpus": [{"input_chunks": "${CHUNKS}"}]}', "a template for a dynamic MSCCL++ plan"),
+        (b"\x80\x04\x95\x00", "a Python pickle"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_formats_are_refused_by_name(tmp_path, data, name):
+    assert complaint(tmp_path / "file", data).startswith(f"the file is {name}")
+
+
 def test_gzip_bomb(tmp_path):
     bomb = gzip.compress(bytes(1 << 20)) * 100
-    assert "unpacks to more than 64 MiB" in complaint(tmp_path / "bomb.gz", bomb)
+    (tmp_path / "bomb.gz").write_bytes(bomb)
+    [verdict] = check_file(tmp_path / "bomb.gz")
+    assert verdict.outcome == "unknown"
+    assert "unpacks to more than 64 MiB" in verdict.limit
 
 
 def test_endless_device(monkeypatch):

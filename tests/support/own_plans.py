@@ -77,3 +77,34 @@ def two_rings(ranks):
             if step < ranks - 1:
                 held = [s.receive(sent[(s.rank - direction) % ranks]) for s in streams]
     return plan.build()
+
+
+def counted_all_reduce(ranks):
+    """All ranks announce each of two chunks to the hub on one counter."""
+    plan = Builder("all_reduce", ranks, chunks=2)
+    hub, counter = plan.ranks[0], plan.channel()
+    for chunk in range(2):
+        slots = [hub.scratch(hub.input[chunk]) for _ in plan.ranks]
+        for rank, slot in zip(plan.ranks, slots, strict=True):
+            rank.copy(rank.input[chunk], slot)
+            rank.signal(counter)
+        for _ in plan.ranks:
+            hub.wait(counter)
+        total = hub.send(*slots, to=hub.peers, keep=hub.output[chunk])
+        for rank in hub.peers:
+            rank.copy(rank.receive(total), rank.output[chunk])
+    return plan.build()
+
+
+def littering_all_reduce(ranks):
+    """Beside the sum, all ranks reduce unwritten scratch into one slot in no order."""
+    plan = Builder("all_reduce", ranks)
+    sent = {rank: rank.send(rank.input, to=plan.ranks) for rank in plan.ranks}
+    heap = plan.ranks[0].scratch(plan.ranks[0].input)
+    for rank in plan.ranks:
+        rank.reduce([rank.receive(sent[peer]) for peer in plan.ranks], rank.output)
+        beside = rank.stream()
+        beside.reduce([heap, beside.scratch(heap), rank.input], heap)
+        beside.copy(rank.peer(1).scratch(heap), rank.scratch(heap))
+        rank.copy(rank.output, rank.output)
+    return plan.build()

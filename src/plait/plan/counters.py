@@ -23,7 +23,7 @@ def shared_channels(plan: Plan) -> Column:
         last_user[channels] = users[chosen]
         found.append(channels[last_user[channels] != users[chosen]])
     shared = distinct(np.concatenate(found))
-    return shared[plan.channels.initial[shared] == 0]
+    return np.extract(plan.channels.initial[shared] == 0, shared)
 
 
 def with_own_channels(

@@ -26,6 +26,10 @@ from plait.plan.model import NO_CHANNEL
 
 ARRAYS = {"i": Buffer.INPUT, "o": Buffer.OUTPUT}
 
+# Looking a member of an enum up costs as much as adding a task.
+_COPY, _REDUCE, _SIGNAL, _WAIT = map(int, TaskKind)
+_SCRATCH = Buffer.SCRATCH
+
 Homes = dict[str, Slice]  # where a rank's i, o and s lie in the plan
 Strays = dict[Slice, Address]  # what stands in the plan for ranges that leave their buffers
 
@@ -95,11 +99,11 @@ class _Lowering:
             stream = self._draft.add_stream(block.rank)
             for index, operation in enumerate(block.operations):
                 for wait, channel in self._waits.get((block, index), ()):
-                    self._add(TaskKind.WAIT, stream, channel, wait.place)
+                    self._add(_WAIT, stream, channel, wait.place)
                 if operation.count:
                     self._move(block, operation, stream)
                 for channel in self._signals.get((block, index), ()):
-                    self._add(TaskKind.SIGNAL, stream, channel, operation.place)
+                    self._add(_SIGNAL, stream, channel, operation.place)
         streams = [f"block {block.id}" for block in blocks]
         self.plan = self._draft.build(
             XmlTerms(streams, self._channel_names, self._homes, self._strays)
@@ -120,7 +124,7 @@ class _Lowering:
         return homes
 
     def _scratch(self, rank: int, chunks: int) -> Slice:
-        return self._draft.add_scratch(rank, Slice(rank, Buffer.SCRATCH, 0, chunks))
+        return self._draft.add_scratch(rank, Slice(rank, _SCRATCH, 0, chunks))
 
     def _channel(self, key: object, name: object) -> int:
         if key not in self._channels:
@@ -152,13 +156,11 @@ class _Lowering:
                     self._signals[other, wait.operation].append(channel)
 
     def _move(self, block: ThreadBlock, operation: LoadedStep, stream: int) -> None:
-        def locate(address: Address) -> Slice:
-            return self._locate(block.rank, address, operation.count)
-
-        sources = [locate(address) for address in operation.sources]
-        destinations = [locate(operation.destination)] if operation.destination else []
+        rank, count, written = block.rank, operation.count, operation.destination
+        sources = [self._locate(rank, address, count) for address in operation.sources]
+        destinations = [self._locate(rank, written, count)] if written else []
         if operation.opcode.receives and block.incoming:
-            self._add(TaskKind.WAIT, stream, self._channels[block.incoming], operation.place)
+            self._add(_WAIT, stream, self._channels[block.incoming], operation.place)
             sources.insert(0, self._unreceived[block.incoming].popleft())
         outgoing = block.outgoing if operation.opcode.sends else None
         if outgoing:
@@ -166,12 +168,12 @@ class _Lowering:
             destinations.append(
                 slots.popleft() if slots else self._scratch(outgoing.receiver, operation.count)
             )
-        kind = TaskKind.COPY if len(sources) == 1 else TaskKind.REDUCE
+        kind = _COPY if len(sources) == 1 else _REDUCE
         origin = self._draft.origin_index(operation.place)
         self._draft.add_row(kind, stream, sources, destinations, NO_CHANNEL, origin)
         if outgoing:
             channel = self._channel(outgoing, outgoing)
-            self._add(TaskKind.SIGNAL, stream, channel, operation.place)
+            self._add(_SIGNAL, stream, channel, operation.place)
 
     def _locate(self, rank: int, address: Address, count: int) -> Slice:
         home = self._homes[rank][address.buffer]
@@ -182,5 +184,5 @@ class _Lowering:
         self._strays[stray] = address
         return stray
 
-    def _add(self, kind: TaskKind, stream: int, channel: int, place: str) -> None:
+    def _add(self, kind: int, stream: int, channel: int, place: str) -> None:
         self._draft.add_channel_row(kind, stream, channel, self._draft.origin_index(place))

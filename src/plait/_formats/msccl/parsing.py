@@ -244,6 +244,6 @@ class _XmlReader:
                 element.number("deps", -MAX_NUMBER),
                 bool(element.number("hasdep", high=1)),
             )
-        addresses = self._addresses[source], self._addresses[destination]
-        step = XmlStep(element.place, label, opcode, *addresses, *self._rests[rest])
+        read, written = self._addresses[source], self._addresses[destination]
+        step = XmlStep(element.place, label, opcode, read, written, *self._rests[rest])
         self._block.steps.append(step)

@@ -4,7 +4,7 @@ A channel's capacity cannot stand in for this: a step that receives and sends ne
 outgoing piece while the incoming one still takes up room.
 """
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from typing import NamedTuple
 
 from plait._formats.msccl.faults import Owners
@@ -40,9 +40,12 @@ class FifoSimulation:
         self.messages: list[Connection] = []  # in the order that they were sent
         self._gpus, (self._senders, self._receivers) = algo.gpus, owners
         self._depth, self._chunks_per_piece = depth, chunks_per_piece
-        self._operations_done, self._waits_done = Counter[ThreadBlock](), Counter[ThreadBlock]()
-        self._pieces_done = Counter[ThreadBlock]()
-        self._queued = Counter[Connection]()
+        self._operations_done = dict.fromkeys(algo.blocks, 0)
+        self._waits_done, self._pieces_done = (
+            dict(self._operations_done),
+            dict(self._operations_done),
+        )
+        self._queued: dict[Connection, int] = defaultdict(int)
         self._sleepers: dict[object, list[ThreadBlock]] = defaultdict(list)
         self._ready = deque(algo.blocks)
         while self._ready:
@@ -108,4 +111,5 @@ class FifoSimulation:
         return False
 
     def _wake(self, event: object) -> None:
-        self._ready.extend(self._sleepers.pop(event, ()))
+        if event in self._sleepers:
+            self._ready.extend(self._sleepers.pop(event))

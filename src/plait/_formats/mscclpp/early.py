@@ -193,7 +193,9 @@ class _Block:
         elif name in PUTS:
             entry.channel_ids = self._channels(op, "o", kind)
             buffer = "s" if name == "rppkt" else self._given(op.o_buff, "o_buff").src
-            entry.src_buff = self._locals(op, op.srcs, buffer)
+            # Up to 0.5.1, a ppkt has one source for all its channels.
+            sources = op.srcs or (Local(buffer, self._given(op.srcoff, "srcs")),) * len(op.o_cids)
+            entry.src_buff = self._locals(op, sources, buffer)
             entry.dst_buff = self._remotes(op, "o", kind)
         elif name == "get":
             entry.src_buff = self._remotes(op, "i", kind)

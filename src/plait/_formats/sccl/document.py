@@ -17,7 +17,7 @@ Count = Annotated[int, Meta(ge=1, le=1 << 30)]
 
 
 class Chunk(Struct, gc=False):
-    """Data that the `pre` ranks have and the `post` ranks need. Chunks of one address are summed."""
+    """Data that the `pre` ranks have and the `post` ranks need. Those of one address add up."""
 
     pre: frozenset[Number]
     post: frozenset[Number]
