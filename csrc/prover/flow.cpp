@@ -44,7 +44,7 @@ void Flow::each_interval(Layout& layout, const Slice& part, auto visit) {
   }
 }
 
-Flow::Flow(const Plan& plan, Links& links) : plan_(plan), links_(links) {
+Flow::Flow(const Plan& plan, Links& links) : plan_(plan), links_(links), visits_(plan.ranks()) {
   layouts_.push_back({false, {}});
   if (plan.also_separate) layouts_.push_back({true, {}});
   for (Layout& layout : layouts_) {
@@ -65,6 +65,11 @@ Flow::Flow(const Plan& plan, Links& links) : plan_(plan), links_(links) {
 void Flow::run(int task, const Clock& clock) {
   const int64_t first = plan_.slice_offsets[task], end = plan_.slice_offsets[task + 1];
   const int64_t first_destination = first + plan_.sources[task];
+  for (int64_t row = first; row < end; ++row) {
+    const Slice part = plan_.slice(row);
+    if (part.buffer == kScratch || part.rank == plan_.rank_of(task)) continue;
+    visits_[part.rank].push_back({{task, int(part.buffer), clock.now, {}}, part});
+  }
   for (Layout& layout : layouts_) {
     auto is_written = [&](int64_t row) {
       return !plan_.copies_onto_itself(task, plan_.slice(row), layout.is_apart);
@@ -89,6 +94,14 @@ void Flow::run(int task, const Clock& clock) {
 void Flow::add_hazard(const Fault& fault, int64_t first_unit, int64_t units) {
   hazards_.push_back({{int(fault.task), first_unit, first_unit + units}, int(faults_.size())});
   faults_.push_back(fault);
+}
+
+void Flow::exit(int rank, const Clock& clock) {
+  for (const auto& [access, part] : visits_[rank]) {
+    if (clock.covers(access.event)) continue;
+    hazards_.push_back({{kNone, 0, 0}, int(faults_.size())});
+    faults_.push_back({kAfterExit, access.task, kNone, part, false, 0});
+  }
 }
 
 void Flow::read(Layout& layout, const Use& use, const Slice& part, const Clock& clock) {

@@ -26,6 +26,8 @@ class Flow {
   void run(int task, const Clock& clock);
   // A fault that Memory has found in these units of the task, counted from the start of its slices.
   void add_hazard(const Fault& fault, int64_t first_unit, int64_t units);
+  // A race can also make Memory forget an access that outlasts the call. That is never harmless.
+  void exit(int rank, const Clock& clock);
   void judge(Faults& harmful, Faults& harmless);
 
  private:
@@ -58,6 +60,10 @@ class Flow {
     Units reader;
     int fault;
   };
+  struct Visit {
+    Access access;
+    Slice part;
+  };
   using Spans = Vector<std::pair<int64_t, int64_t>>;
 
   int64_t origin(const Layout& layout, const Slice& part) const;
@@ -72,7 +78,8 @@ class Flow {
   const Plan& plan_;
   Links& links_;
   Vector<Layout> layouts_;
-  Vector<Edge> edges_;  // in the order of the run
+  Vector<Vector<Visit>> visits_;  // per rank, other ranks' uses of its input and output
+  Vector<Edge> edges_;            // in the order of the run
   Vector<Fault> faults_;
   Vector<Hazard> hazards_;
 };

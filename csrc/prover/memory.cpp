@@ -80,6 +80,7 @@ int64_t Memory::run(int task, const Clock& clock) {
 
 void Memory::exit(int rank, const Clock& clock) {
   exited_[rank] = true;
+  if (flow_) flow_->exit(rank, clock);
   for (int buffer : {kInput, kOutput}) {
     each_interval(plan_.whole(rank, buffer), [&](Interval& interval, Slice range) {
       auto check = [&](const Access& access) {

@@ -205,6 +205,8 @@ def test_proved_programs_end_alike_in_every_interleaving(count=250, seed=5):
         ]
         verdict = verdict_of(document(rank(*programs)))
         ends = endings([[parse(line) for line in lines] for lines in missions])
+        if any("reaches no output" in warning for warning in verdict.schedule.warnings):
+            ends = {(has_ended, flags, memory[:2]) for has_ended, flags, memory in ends}
         is_sound = len(ends) == 1 and next(iter(ends))[:2] == (True, 0)
         assert is_sound or not verdict.ok, missions
         if not verdict.ok and kinds(verdict) <= {

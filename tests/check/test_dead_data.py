@@ -89,6 +89,19 @@ def test_a_copy_onto_itself_beside_a_write_is_warned_of():
     assert "may put old data back" in found.warnings[0]
 
 
+def test_a_harmless_race_does_not_hide_a_read_after_the_call():
+    plan = Builder("broadcast", 2, root=0)
+    root, other = plan.ranks
+    other.copy(other.receive(root.send(root.input, to=other)), other.output)
+    other.signal(root)
+    other.copy(root.input, other.scratch(root.input))
+    root.copy(root.input, kept := root.scratch(root.input))
+    root.wait(other)
+    root.copy(kept, root.input)
+    [finding] = check_plan(plan.build()).findings
+    assert "rank 0 may have returned" in finding.message
+
+
 def test_a_counter_is_proved_each_time_that_it_is_awaited_in_full():
     found = check_plan(counted_all_reduce(5))
     assert (found.ok, found.synchronises, len(found.partial_waits)) == (True, True, 8)

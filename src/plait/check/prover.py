@@ -176,10 +176,14 @@ def _in_place_findings(plan: Plan, outcome: WalkOutput) -> list[Finding]:
 
 
 def _beyond(in_place: WalkOutput, separate: WalkOutput) -> WalkOutput:
-    """Without the reads of overwritten data that are faulty in separate buffers too."""
+    """Without the reads of overwritten data that are faulty in separate buffers too.
+
+    What is harmless in separate buffers is a fault only in place.
+    """
+    spared = {(fault.cause, fault.task, fault.other) for fault in separate.harmless}
     blamed = {fault.task for fault in separate.faults if fault.cause == Cause.UNINITIALIZED}
     faults = [
-        fault
+        fault._replace(in_place=1) if (fault.cause, fault.task, fault.other) in spared else fault
         for fault in in_place.faults
         if fault.cause != Cause.OVERWRITTEN or fault.task not in blamed
     ]
