@@ -15,14 +15,20 @@ from plait._formats.msccl.model import (
     Algo,
     Connection,
     LoadedStep,
+    Sizes,
     ThreadBlock,
     Wait,
 )
 from plait._formats.terms import FileTerms
-from plait.plan import Buffer, Collective, Draft, Plan, Slice, Task, TaskKind
+from plait.plan import Buffer, Collective, Draft, Plan, Slice, TaskKind
 from plait.plan.finding import Finding
+from plait.plan.model import NO_CHANNEL
 
 ARRAYS = {"i": Buffer.INPUT, "o": Buffer.OUTPUT}
+
+# Looking a member of an enum up costs as much as adding a task.
+_COPY, _REDUCE, _SIGNAL, _WAIT = map(int, TaskKind)
+_SCRATCH = Buffer.SCRATCH
 
 Homes = dict[str, Slice]  # where a rank's i, o and s lie in the plan
 Strays = dict[Slice, Address]  # what stands in the plan for ranges that leave their buffers
@@ -47,7 +53,7 @@ class XmlTerms(FileTerms):
         return f"a message to rank {part.rank}"
 
 
-def lower(algo: Algo, collective: Collective, sizes: dict[str, int]) -> Plan:
+def lower(algo: Algo, collective: Collective, sizes: Sizes) -> Plan:
     """The plan is exact only if the steps pair up and stay within bounds."""
     return _Lowering(algo, collective, sizes).plan
 
@@ -69,11 +75,12 @@ def sketch(plan: Plan, faults: Sequence[Finding]) -> Plan:
 
 
 class _Lowering:
-    def __init__(self, algo: Algo, collective: Collective, sizes: dict[str, int]) -> None:
+    def __init__(self, algo: Algo, collective: Collective, sizes: Sizes) -> None:
         self._draft = Draft(algo.header.name, collective)
+        # A run needs room only for the scratch that is used, however much the file declares.
         self._homes = [
             self._place_buffers(
-                rank, sizes | {"s": min(_scratch_in_use(gpu.blocks), gpu.declared["s"])}
+                rank, sizes[rank] | {"s": min(gpu.chunks_in_use("s"), gpu.declared["s"])}
             )
             for rank, gpu in enumerate(algo.gpus)
         ]
@@ -92,11 +99,11 @@ class _Lowering:
             stream = self._draft.add_stream(block.rank)
             for index, operation in enumerate(block.operations):
                 for wait, channel in self._waits.get((block, index), ()):
-                    self._add(TaskKind.WAIT, stream, channel, wait.place)
+                    self._add(_WAIT, stream, channel, wait.place)
                 if operation.count:
                     self._move(block, operation, stream)
                 for channel in self._signals.get((block, index), ()):
-                    self._add(TaskKind.SIGNAL, stream, channel, operation.place)
+                    self._add(_SIGNAL, stream, channel, operation.place)
         streams = [f"block {block.id}" for block in blocks]
         self.plan = self._draft.build(
             XmlTerms(streams, self._channel_names, self._homes, self._strays)
@@ -110,25 +117,25 @@ class _Lowering:
             for name, buffer in ARRAYS.items()
             if collective.size(rank, buffer)
         }
-        if collective.layout == "aliased" and sizes["i"] == sizes["o"]:
+        if homes and collective.layout == "aliased" and sizes["i"] == sizes["o"]:
             homes |= {name: next(iter(homes.values())) for name in ARRAYS if name not in homes}
         for name in sorted(sizes.keys() - homes.keys()):
             homes[name] = self._scratch(rank, sizes[name])
         return homes
 
     def _scratch(self, rank: int, chunks: int) -> Slice:
-        return self._draft.add_scratch(rank, Slice(rank, Buffer.SCRATCH, 0, chunks))
+        return self._draft.add_scratch(rank, Slice(rank, _SCRATCH, 0, chunks))
 
-    def _channel(self, key: object, name: str) -> int:
+    def _channel(self, key: object, name: object) -> int:
         if key not in self._channels:
             self._channels[key] = self._draft.add_channel()
-            self._channel_names.append(name)
+            self._channel_names.append(str(name))
         return self._channels[key]
 
     def _reserve_slots(self, block: ThreadBlock) -> None:
         counts = [each.count for each in block.operations if each.opcode.receives and each.count]
         if block.incoming and counts:
-            self._channel(block.incoming, str(block.incoming))
+            self._channel(block.incoming, block.incoming)
             slots = [self._scratch(block.rank, count) for count in counts]
             self._unsent[block.incoming].extend(slots)
             self._unreceived[block.incoming].extend(slots)
@@ -149,13 +156,11 @@ class _Lowering:
                     self._signals[other, wait.operation].append(channel)
 
     def _move(self, block: ThreadBlock, operation: LoadedStep, stream: int) -> None:
-        def locate(address: Address) -> Slice:
-            return self._locate(block.rank, address, operation.count)
-
-        sources = [locate(address) for address in operation.sources]
-        destinations = [locate(operation.destination)] if operation.destination else []
+        rank, count, written = block.rank, operation.count, operation.destination
+        sources = [self._locate(rank, address, count) for address in operation.sources]
+        destinations = [self._locate(rank, written, count)] if written else []
         if operation.opcode.receives and block.incoming:
-            self._add(TaskKind.WAIT, stream, self._channels[block.incoming], operation.place)
+            self._add(_WAIT, stream, self._channels[block.incoming], operation.place)
             sources.insert(0, self._unreceived[block.incoming].popleft())
         outgoing = block.outgoing if operation.opcode.sends else None
         if outgoing:
@@ -163,13 +168,12 @@ class _Lowering:
             destinations.append(
                 slots.popleft() if slots else self._scratch(outgoing.receiver, operation.count)
             )
-        kind = TaskKind.COPY if len(sources) == 1 else TaskKind.REDUCE
-        self._draft.add_task(
-            Task(kind, stream, tuple(sources), tuple(destinations), origin=operation.place)
-        )
+        kind = _COPY if len(sources) == 1 else _REDUCE
+        origin = self._draft.origin_index(operation.place)
+        self._draft.add_row(kind, stream, sources, destinations, NO_CHANNEL, origin)
         if outgoing:
-            channel = self._channel(outgoing, str(outgoing))
-            self._add(TaskKind.SIGNAL, stream, channel, operation.place)
+            channel = self._channel(outgoing, outgoing)
+            self._add(_SIGNAL, stream, channel, operation.place)
 
     def _locate(self, rank: int, address: Address, count: int) -> Slice:
         home = self._homes[rank][address.buffer]
@@ -180,17 +184,5 @@ class _Lowering:
         self._strays[stray] = address
         return stray
 
-    def _add(self, kind: TaskKind, stream: int, channel: int, place: str) -> None:
-        self._draft.add_task(Task(kind, stream, channel=channel, origin=place))
-
-
-def _scratch_in_use(blocks: list[ThreadBlock]) -> int:
-    """A run needs room only for these chunks, however many the file declares."""
-    ends = (
-        address.start + operation.count
-        for block in blocks
-        for operation in block.operations
-        for address in (*operation.sources, operation.destination)
-        if address and address.buffer == "s" and operation.count
-    )
-    return max(ends, default=0)
+    def _add(self, kind: int, stream: int, channel: int, place: str) -> None:
+        self._draft.add_channel_row(kind, stream, channel, self._draft.origin_index(place))
