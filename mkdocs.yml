@@ -47,6 +47,7 @@ nav:
       - checker/export.md
       - checker/msccl.md
       - checker/mscclpp.md
+      - checker/sccl.md
       - checker/hccl.md
       - checker/ccu.md
       - checker/batch-patterns.md

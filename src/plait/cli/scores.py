@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from plait.synthesis import Score, Topology
-from plait.synthesis.topology import Node
+if TYPE_CHECKING:
+    from plait.synthesis import Score, Topology
+    from plait.synthesis.topology import Node
 
 MAX_LISTED = 16
 
 
-def score_fields(score: Score) -> dict[str, Any]:
+def score_fields(score: "Score") -> dict[str, Any]:
     """Numbers that may be fractions are strings, such as "48/7"."""
 
     def exact(value: Any) -> Any:
@@ -31,7 +32,7 @@ def score_fields(score: Score) -> dict[str, Any]:
     }
 
 
-def score_lines(score: Score) -> list[str]:
+def score_lines(score: "Score") -> list[str]:
     lines = [f"steps: {score.steps}"]
     if score.busiest is None or score.bandwidth is None:
         return [*lines, "no data crosses a link"]
@@ -49,7 +50,7 @@ def score_lines(score: Score) -> list[str]:
     return [*lines, f"bandwidth: {_number(score.bandwidth)}, {verdict}"]
 
 
-def cut_lines(score: Score, topology: Topology) -> list[str]:
+def cut_lines(score: "Score", topology: "Topology") -> list[str]:
     if (cut := score.cut) is None:
         return []
     others = [node for node in topology.nodes if node not in set(cut.nodes)]
@@ -72,7 +73,7 @@ def cut_lines(score: Score, topology: Topology) -> list[str]:
     ]
 
 
-def _nodes(nodes: Sequence[Node]) -> str:
+def _nodes(nodes: Sequence["Node"]) -> str:
     return "{" + ", ".join(map(str, nodes)) + "}"
 
 

@@ -30,6 +30,7 @@ def show(
     hosts: options.Hosts = None,
     nodes: options.Nodes = None,
     topology: TopologyOption = None,
+    limit_factor: options.LimitFactor = 1,
 ) -> None:
     """Draw schedules and their faults on a self-contained HTML page."""
     from plait._util.text import counted
@@ -42,7 +43,9 @@ def show(
 
         network = load_topology(topology)
     drawings: list[Drawing] = []
-    chosen = subjects.Subjects(files, collective, root, block_bytes, algorithm, ranks, hosts, nodes)
+    chosen = subjects.Subjects(
+        files, collective, root, block_bytes, algorithm, ranks, hosts, nodes, limit_factor
+    )
     status = chosen.judge(lambda source, verdict: drawings.extend(_drawings(source, verdict)))
     if network is not None:
         drawings = [_scored(drawing, network) for drawing in drawings]
@@ -56,7 +59,7 @@ def show(
 def _scored(drawing: "Drawing", topology: "Topology") -> "Drawing":
     from plait.synthesis import score
 
-    if drawing.plan is None or drawing.findings:
+    if drawing.plan is None or drawing.findings or drawing.is_unknown:
         note = "the load on the links is shown only for a schedule without findings"
         return drawing._replace(notes=(*drawing.notes, note))
     try:
@@ -70,12 +73,16 @@ def _drawings(source: str, verdict: "Verdict") -> list["Drawing"]:
     from plait.view.schedule import Drawing
 
     schedule, title = verdict.schedule, subjects.title(source, verdict)
-    details = (schedule.warnings, schedule.notes)
+    details, is_unknown = (schedule.warnings, schedule.notes), verdict.outcome == "unknown"
     if len(verdict.proofs) <= 1:
-        return [Drawing(title, verdict.plan, verdict.findings, *details)]
+        return [Drawing(title, verdict.plan, verdict.findings, *details, is_unknown=is_unknown)]
     drawings, shared = [], schedule.findings
     for case, report in verdict.proofs:
         findings = (*shared, *report.findings)
-        drawings.append(Drawing(f"{title}, {case.condition}", case.plan, findings, *details))
+        drawings.append(
+            Drawing(
+                f"{title}, {case.condition}", case.plan, findings, *details, is_unknown=is_unknown
+            )
+        )
         shared = tuple(finding._replace(tasks=()) for finding in shared)
     return drawings

@@ -41,6 +41,7 @@ class Drawing(NamedTuple):
     warnings: Sequence[str] = ()
     notes: Sequence[str] = ()
     score: "Score | None" = None  # of the plan on a topology, for the load on each link
+    is_unknown: bool = False  # the proof was given up at a limit
 
 
 def render(drawings: Sequence[Drawing]) -> str:
@@ -76,6 +77,8 @@ def _data(drawing: Drawing) -> Data:
         (drawing.findings, set()) if plan is None else locate_stalls(plan, drawing.findings)
     )
     verdict = counted(len(drawing.findings), "finding") if drawing.findings else "no findings"
+    if drawing.is_unknown:
+        verdict = "not proved"
     if drawing.warnings:
         verdict += f", {counted(len(drawing.warnings), 'warning')}"
     return {

@@ -12,6 +12,7 @@ from plait._util.text import listed
 from plait.errors import PlanError
 from plait.plan import Buffer, Collective, Plan
 from plait.plan.collective import CUSTOM, GATHERING, JOINING, MAX_UNITS, SCATTERING, SPLITTING
+from plait.plan.limits import raised
 from plait.plan.model import Column
 
 SPELLINGS = {
@@ -76,14 +77,14 @@ def shape_of(plan: Plan) -> Shape:
     starts, lengths = _packed_starts(plan), plan.slices.length
     units = gcd(*counts, int(np.gcd.reduce(starts)), int(np.gcd.reduce(lengths)))
     chunks = counts[-1] // units * (plan.ranks if collective.name in JOINING | SPLITTING else 1)
-    if chunks > MAX_CHUNKS:
+    if chunks > raised(MAX_CHUNKS):
         raise PlanError(
-            f"its ranges need {chunks} equal chunks, and an XML file may have {MAX_CHUNKS}"
+            f"its ranges need {chunks} equal chunks, and an XML file may have {raised(MAX_CHUNKS)}"
         )
-    if (lengths // units).sum(dtype=float) > MAX_COUNT * MAX_TAGS:
+    if (lengths // units).sum(dtype=float) > MAX_COUNT * raised(MAX_TAGS):
         raise PlanError(
             f"a step moves at most {MAX_COUNT} chunks, so it would need more than the "
-            f"{MAX_TAGS} tags that an XML file may have"
+            f"{raised(MAX_TAGS)} tags that an XML file may have"
         )
     return Shape(collective, units, chunks, starts // units)
 
