@@ -73,7 +73,7 @@ class Packing:
             for root in self._roots
         ]
         self._moves: list[_Move] = []
-        self._offsets = rng.sample(range(1, ranks), ranks - 1) if rng else range(1, ranks)
+        self._offsets = rng.sample(range(1, ranks), ranks - 1) if rng else self._rails_first()
         self.routes = Routes.WIDEST
         self._recount()
         level = 1
@@ -82,6 +82,12 @@ class Packing:
             goes_on = any(any(tree.levels[level:]) for tree in self._trees)
             level = level + 1 if goes_on else self._retreat()
         return [Tree(tree.root, tree.chunks, tree.parents) for tree in self._trees]
+
+    def _rails_first(self) -> list[int]:
+        """In equal boxes, ranks that keep to their own position in each have the fewest peers."""
+        topology = self._topology
+        box = max((mask & topology.rank_mask).bit_count() for mask in topology.clusters)
+        return sorted(range(1, topology.ranks), key=lambda offset: offset % box)
 
     def _grow_level(self, level: int) -> None:
         ranks, feeders, switches = self._topology.ranks, self._feeders, self._switches

@@ -26,9 +26,10 @@ COLLECTIVES = ("all_gather", "reduce_scatter", "all_reduce", "broadcast", "reduc
 MAX_RANKS = 512
 MAX_CHUNKS = 1 << 14
 MAX_CHUNK_HOPS = 1 << 22  # by default, for the sake of the file's size
+ROUNDS = 4  # that flattening mostly takes
 CHUNKS_SHORT_OF_BOUND = 256  # where even those would not reach it, more gain next to nothing
 # The search for fewer steps. It counts its work, and not seconds.
-MAX_ATTEMPTS, PACKING_WORK, FLATTENING_WORK, FLATTENED = 24, 1_000_000, 1_500_000, 3
+MAX_ATTEMPTS, PACKING_WORK, FLATTENING_WORK, FLATTENED = 24, 600_000, 600_000, 3
 
 
 class Synthesis(NamedTuple):
@@ -106,6 +107,8 @@ def _shallowest_packing(topology: Topology, roots: Sequence[int], capacities: Ca
         if packing.work > PACKING_WORK:
             break
     attempts.sort(key=lambda attempt: attempt[:2])
-    best = [each for each in attempts[:FLATTENED] if each.splits_pairs == attempts[0].splits_pairs]
+    affordable = FLATTENING_WORK // (ROUNDS * len(attempts[0].forest) * topology.ranks**2)
+    chosen = attempts[: min(max(affordable, 1), FLATTENED)]
+    best = [each for each in chosen if each.splits_pairs == attempts[0].splits_pairs]
     flattened = [flatten(each.forest, each.spare, FLATTENING_WORK // len(best)) for each in best]
     return min([best[0].forest, *flattened], key=depth_of)
