@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -36,6 +37,8 @@ class Context:
         # For a collective: every rank's shape of the first operand, or None where it is missing.
         self.shapes: list[tuple[int, ...] | None] = []
         self.operands: list[Spec] = []  # as `infer` saw them
+        # For an operator that `is_random`. The program seeds it anew before each run.
+        self.random = Random(0)
         self._memory = memory
         self._last: Array | None = None
 
@@ -80,6 +83,8 @@ class Operator(ABC):
     lane: ClassVar[Lane] = "pixel"
     # Otherwise it does not run when an operand is missing, and its result is missing too.
     takes_missing: ClassVar[bool] = False
+    # It draws from `context.random`, and from nothing else.
+    is_random: bool = False
 
     def refusal(self, operands: Sequence[Spec], world: World) -> str | None:
         """Why it cannot take these operands, if it cannot."""
