@@ -1,6 +1,7 @@
 """Where other libraries find Plait. PyTorch calls `register` at the end of `import torch`.
 
 It stands outside the `plait` package, so that a program that never uses Plait never imports it.
+pytest may find it imported already, and would warn but for this word: PYTEST_DONT_REWRITE
 """
 
 import os

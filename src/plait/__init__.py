@@ -1,4 +1,7 @@
-"""Collective communication for CPU processes, with every schedule proved before it runs."""
+"""Collective communication for CPU processes, with every schedule proved before it runs.
+
+The package has a pytest plugin, but no assertions for it to explain: PYTEST_DONT_REWRITE
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -15,6 +15,7 @@ from plait.errors import ArgumentError
 # They say which cases run and where results go, so a command for one case leaves them out.
 NOT_REPRODUCED = ("--id", "--skip", "--sample", "--json", "--junit", "--xlsx", "--html")
 NOT_REPRODUCED_FLAGS = ("--resume", "--shrink", "--boundary", "--no-boundary")
+OPINFO_NODES = ("dut=compile", "ref=cpu")
 Many = list[str] | None
 
 
@@ -29,20 +30,30 @@ def _refusing_stray_urls(broker: str | None) -> str | None:
 GUARDS_URL: dict[str, Any] = {"callback": _refusing_stray_urls, "is_eager": True}
 
 _which, _data, _judging = panel("Which cases"), panel("Data"), panel("Standards and tasks")
-_running, _results = panel("Running"), panel("Results")
+_running, _results, _opinfo = panel("Running"), panel("Results"), panel("OpInfo")
 
 
 def test(
-    cases: Annotated[Path, typer.Argument(metavar="CASES", help="A case file, as ATK's JSON.")],
+    cases: Annotated[
+        Path | None, typer.Argument(metavar="CASES", help="A case file, as ATK's JSON.")
+    ] = None,
     node: Annotated[
         Many,
         typer.Option(
             metavar="NAME=BACKEND",
             help="The first is under test, and the others are references. Backends: cpu, gpu, "
-            "npu, compile, aclnn:LIBRARY, dist:GROUP, saved:FOLDER, timings:REPORT.",
+            "npu, compile[:dynamic], aclnn:LIBRARY, dist:GROUP, saved:FOLDER, timings:REPORT.",
         ),
     ] = None,
     plugin: Annotated[Many, typer.Option(help="A Python file, or a folder of them.")] = None,
+    opinfo: Annotated[
+        Many, _opinfo(metavar="NAME", help="In place of CASES: an operator's samples in PyTorch.")
+    ] = None,
+    dtype: Annotated[Many, _opinfo(help="The samples' dtypes; by default fp32.")] = None,
+    per_dtype: Annotated[
+        int | None, _opinfo(min=1, help="At most so many samples of an operator in each dtype.")
+    ] = None,
+    backward: Annotated[bool, _opinfo("--backward", help="Compare gradients too.")] = False,
     ids: Annotated[Many, _which("--id", help="Only these, such as 3,10-19.")] = None,
     skip: Annotated[Many, _which(help="Not these.")] = None,
     sample: Annotated[int | None, _which(min=1, help="So many, picked by the seed.")] = None,
@@ -108,9 +119,20 @@ def test(
     if not timeout > 0:
         raise ArgumentError(f"--timeout is {timeout:g}; allowed: seconds above 0")
     benchmark_backend, benchmark_outputs = options.benchmark(benchmark)
+    if (cases is None) == (not opinfo):
+        raise ArgumentError("give either a case file or --opinfo NAME")
+    nodes = tuple(map(parse_node, node or (OPINFO_NODES if opinfo else ())))
+    if cases is None:
+        require_extra("testkit", "expecttest", needed_by="--opinfo")
+        from plait.testkit import opinfo as opinfo_cases
+
+        cases = opinfo_cases.case_file(opinfo or (), dtype or (), per_dtype, backward)
+        plugin = [opinfo_cases.PLUGIN, *(plugin or ())]
+    elif dtype or per_dtype or backward:
+        raise ArgumentError("--dtype, --per-dtype and --backward are for --opinfo")
     job = Job(
         case_file=str(cases),
-        nodes=tuple(map(parse_node, node or ())),
+        nodes=nodes,
         plugins=tuple(plugin or ()),
         tasks=options.choices("--task", task or ["accuracy"], TASKS),
         timeout=min(timeout, LONGEST_TIMEOUT),

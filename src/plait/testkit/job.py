@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, get_args
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from plait.testkit.backend_traits import TRAITS, BackendName, BackendTraits
 
@@ -30,6 +30,8 @@ class Node(Struct, frozen=True, kw_only=True):
     is_baseline: bool = False  # ATK's is_bm, which only plugins read
     saved_outputs: str | None = None  # a folder that replaces running it
     saved_timings: str | None = None  # an earlier report that replaces running it
+    # compile: for symbolic shapes. JSON omits it if unset, so older journals keep their names.
+    is_dynamic: bool | UnsetType = UNSET
 
     @property
     def traits(self) -> BackendTraits:

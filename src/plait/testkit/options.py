@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from plait.errors import ArgumentError
 from plait.testkit.backend_traits import BackendName
 from plait.testkit.job import BACKENDS, Node
@@ -87,6 +89,10 @@ def _parse_node(text: str) -> Node:
         if (key := key.strip().lower()) not in SETTINGS:
             raise ArgumentError(f"there is no setting {key!r}; allowed: {', '.join(SETTINGS)}")
         settings[key] = value.strip()
+    if argument and backend == "compile":
+        if argument.lower() != "dynamic":
+            raise ArgumentError("compile takes nothing after a colon but dynamic")
+        return replace(_node(name, backend, settings), is_dynamic=True)
     if argument:
         if backend not in ARGUMENTS:
             raise ArgumentError(f"{backend} takes nothing after a colon")

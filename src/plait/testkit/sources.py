@@ -28,8 +28,8 @@ NAMED_CODE = re.compile(rb"""["']([\w./+-]{1,200}\.(?:py|c|cc|cpp|cu|cuh|h|hpp|s
 class Recorder:
     """The collector of this process's sources. It leaves out what was loaded before it was made."""
 
-    def __init__(self) -> None:
-        self._loaded = {*_module_files(), *_library_files()}
+    def __init__(self, with_loaded: bool) -> None:
+        self._loaded = {*_module_files(), *_library_files()} if with_loaded else set()
         self._module_count = len(sys.modules)
         self._seen: set[Path] = set()
         self.new: list[Source] = []
@@ -56,10 +56,10 @@ class Recorder:
 _recorder: Recorder | None = None
 
 
-def begin() -> None:
+def begin(with_loaded: bool) -> None:
     """In a worker, before it loads any code of the user's. Its children go on recording."""
     global _recorder
-    _recorder = Recorder()
+    _recorder = Recorder(with_loaded)
 
 
 def note(paths: Iterable[str | Path], is_code: bool = True) -> None:

@@ -15,6 +15,7 @@ from plait.testkit.values import stored_elements
 
 MARK, VERSION = b"PLTN", 1
 HEAD = struct.Struct("<4sIQ")
+KEPT_ALIGNMENT = 64  # elements
 SEQUENCES = {"list": list, "tuple": tuple}
 
 
@@ -40,7 +41,10 @@ def _describe(value: object, storages: list[np.ndarray[Any, Any]]) -> list[Any]:
         stored = stored_elements(tensor)  # so that the strides survive
         storages.append(stored.view(torch.uint8).numpy())
         dtype = _describe(tensor.dtype, storages)[1]
-        return ["tensor", dtype, tensor.shape, tensor.stride(), len(stored), value.requires_grad]
+        form = ["tensor", dtype, tensor.shape, tensor.stride(), len(stored), value.requires_grad]
+        # Outputs are copies and have no offset, so what crosses machines is as in every release.
+        offset = tensor.storage_offset() % KEPT_ALIGNMENT
+        return [*form, offset] if offset else form
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
         storages.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
         return ["numpy", value.dtype.str, value.shape, isinstance(value, np.generic)]
@@ -63,8 +67,9 @@ def _describe(value: object, storages: list[np.ndarray[Any, Any]]) -> list[Any]:
 
 def _rebuild(description: list[Any], file: IO[bytes]) -> Any:
     match description:
-        case ["tensor", dtype, shape, stride, span, requires_grad]:
-            storage = torch.empty(span, dtype=_dtype(dtype))
+        case ["tensor", dtype, shape, stride, span, requires_grad, *offsets]:
+            offset = sum(offsets)
+            storage = torch.empty(offset + span, dtype=_dtype(dtype))[offset:]
             _fill(storage.view(torch.uint8).numpy(), file)
             return storage.as_strided(shape, stride).detach().requires_grad_(requires_grad)
         case ["numpy", dtype, shape, is_scalar] if np.dtype(dtype).kind in "biufc":

@@ -1,6 +1,6 @@
 """Walks and converts the nested arguments and results of operators."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,20 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     return change(value)
 
 
+def taken_apart(
+    value: Any, kinds: tuple[type, ...] = (torch.Tensor,)
+) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:
+    """The tensors in nested arguments, and a function that puts others in their places."""
+    found: list[Any] = []
+    mapped(lambda leaf: found.append(leaf) if isinstance(leaf, kinds) else None, value)
+
+    def put_together(others: Iterable[Any]) -> Any:
+        left = iter(others)
+        return mapped(lambda leaf: next(left) if isinstance(leaf, kinds) else leaf, value)
+
+    return found, put_together
+
+
 def change_inputs(change: Callable[[Any], Any], inputs: InputDataset) -> None:
     vars(inputs).update(mapped(change, vars(inputs)))
 
@@ -83,6 +97,24 @@ def as_numpy(value: Any) -> Any:
 
         return value.detach().view(BORROWED[name]).numpy(force=True).view(getattr(ml_dtypes, name))
     return value.numpy(force=True)
+
+
+def with_its_strides(value: Any) -> torch.Tensor:
+    """Like `as_output`, but it keeps the order and the gaps of the elements."""
+    dense = as_output(value)
+    if isinstance(value, np.ndarray) and all(
+        n >= 0 and not n % value.itemsize for n in value.strides
+    ):
+        strides = [step // value.itemsize for step in value.strides]
+    elif isinstance(value, torch.Tensor) and value.layout == torch.strided:
+        strides = list(value.stride())
+    else:
+        return dense
+    copy = torch.empty_strided(dense.shape, strides, dtype=dense.dtype)
+    # Along a broadcast axis, all elements are one.
+    first = tuple(slice(None if step else 1) for step in strides)
+    copy[first].copy_(dense[first])
+    return copy
 
 
 def as_output(value: Any) -> torch.Tensor:

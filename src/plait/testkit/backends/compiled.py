@@ -61,7 +61,9 @@ class CompileBackend(EagerBackend):
         return self._compiled(executor.__call__)
 
     def _compiled(self, function: Any) -> Any:
-        compiled = torch.compile(function, backend=self._inductor, dynamic=False)
+        compiled = torch.compile(
+            function, backend=self._inductor, dynamic=self._node.is_dynamic is True
+        )
 
         def call(*args: Any, **kwargs: Any) -> Any:
             try:

@@ -34,7 +34,7 @@ class EagerBackend:
         if isinstance(executor, base.FunctionApi):
             executor.take_case_inputs(inputs)
         if request.is_benchmark or self._device != devices.CPU:
-            is_built_in = kind.__module__ == base.__name__
+            is_built_in = kind.__module__ == base.__name__ or isinstance(executor, base.CallApi)
             dtypes = _raised_dtypes(inputs, is_built_in) if request.is_benchmark else {}
             values.change_inputs(partial(self._placed, dtypes, is_built_in), inputs)
         is_compared = "accuracy" in job.tasks or "output" in job.save
@@ -80,7 +80,8 @@ class EagerCall:
     def outputs(self) -> dict[str, torch.Tensor]:
         result = list(map(self._input, output_keys(self._case.outputs))) or self._result
         results = [leaf for leaf in values.leaves(result) if leaf is not None]
-        outputs = {f"output_{n}": values.as_output(each) for n, each in enumerate(results)}
+        copy = values.with_its_strides if self._case.same_strides else values.as_output
+        outputs = {f"output_{n}": copy(each) for n, each in enumerate(results)}
         if self._case.backward:
             with blaming_the_operator():
                 found = gradients.of(results, self._sources, case_seed(self._case, self._job))

@@ -40,7 +40,9 @@ def _as_made(item: Fields, tensor: Any, is_drawn: bool) -> str:
     dtype = item.get("dtype") if is_drawn else getattr(tensor, "dtype", item.get("dtype"))
     text = f"{dtype} {shape} {_source(item) if is_drawn else 'as saved'}"
     is_strided = hasattr(tensor, "is_contiguous") and not tensor.is_contiguous()
-    return f"{text}, strides {list(tensor.stride())}" if is_strided else text
+    text += f", strides {list(tensor.stride())}" if is_strided else ""
+    offset = tensor.storage_offset() if hasattr(tensor, "storage_offset") else 0
+    return f"{text}, offset {offset}" if offset else text
 
 
 def _source(item: Fields) -> str:

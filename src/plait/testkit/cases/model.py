@@ -23,6 +23,7 @@ from plait.errors import PlaitError
 from plait.testkit.cases.dtypes import INPUT_TYPES, TENSOR_TYPES, element_size
 from plait.testkit.cases.fields import INPUT_GROUPS, input_label
 from plait.testkit.cases.keys import ignored_keys
+from plait.testkit.cases.layouts import Layout
 from plait.testkit.job import Job
 
 MAX_DIMENSIONS = 64
@@ -43,6 +44,7 @@ class InputCaseConfig(_Model):
     backward: bool | None = True
     align_32B: bool | None = None
     outlier_values: list[Any] | None = None
+    memory_layout: Layout | None = None
 
     @field_validator("type")
     @classmethod
@@ -120,6 +122,7 @@ class CaseConfig(_Model):
     dist_api_type: str = "dist_function"
     kernel_api_type: str = "kernel_function"
     backward: bool = False
+    same_strides: bool = False
     standard: StandardConfig = Field(default_factory=StandardConfig)
     outputs: Any = None
     inputs: Annotated[list[Parameter], BeforeValidator(lambda given: given or [])] = []
@@ -141,7 +144,7 @@ class CaseConfig(_Model):
             f"{prefix}api_type"
             for prefix in ("", "aclnn_", "triton_", "fusion_", "dist_", "kernel_")
         ),
-        *("backward", "standard", "is_boundary"),
+        *("backward", "standard", "is_boundary", "same_strides"),
         mode="before",
     )
     @classmethod

@@ -21,6 +21,8 @@ from plait.testkit.cases.model import (
 )
 from plait.testkit.data.budget import default_case_bytes
 from plait.testkit.data.drawing import stream
+from plait.testkit.data.examples import example, is_example
+from plait.testkit.data.layouts import laid_out
 from plait.testkit.data.values import make_value
 from plait.testkit.job import Job
 from plait.testkit.plugins.registries import DATATYPE_REGISTRY
@@ -95,7 +97,10 @@ def _drawn(case: CaseConfig, seed: int) -> InputDataset:
         name = elements(parameter)[0].name
         args, kwargs = _containers(inputs, group)
         try:
-            value = _argument(parameter, (seed, INPUT_GROUPS.index(group), position))
+            if not isinstance(parameter, list) and is_example(case, parameter):
+                value = _in_layout(example(case, position, parameter), parameter)
+            else:
+                value = _argument(parameter, (seed, INPUT_GROUPS.index(group), position))
             if group == "tensor_input":
                 inputs.tensor_args = value
             elif not name:
@@ -112,7 +117,7 @@ def _drawn(case: CaseConfig, seed: int) -> InputDataset:
 def _argument(parameter: Parameter, key: tuple[int, ...]) -> Any:
     """Each element has a stream of its own, so that editing one input leaves the others alone."""
     configs = _spread(parameter)
-    values = [_element(config, (*key, index)) for index, config in enumerate(configs)]
+    values = [_in_layout(_element(each, (*key, index)), each) for index, each in enumerate(configs)]
     if not isinstance(parameter, list) and parameter.type in SINGLE_TYPES:
         return values[0]
     if configs and all(config.is_range_default() for config in configs):
@@ -144,18 +149,19 @@ def _element(config: InputCaseConfig, key: tuple[int, ...]) -> Any:
     return plugin(config).gen_data()
 
 
+def _in_layout(value: Any, config: InputCaseConfig) -> Any:
+    if config.memory_layout is None or not isinstance(value, torch.Tensor):
+        return value
+    return laid_out(value.contiguous(), config.memory_layout)
+
+
 def _strided(value: Any) -> Any:
     """The same elements, in every second place along the first axis that has several."""
     if isinstance(value, dict):
         return {key: _strided(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(map(_strided, value))
-    if not isinstance(value, torch.Tensor) or value.numel() < 2:
-        return value
-    axis = next(axis for axis, extent in enumerate(value.shape) if extent > 1)
-    shape = [2 * extent if at == axis else extent for at, extent in enumerate(value.shape)]
-    view = value.new_zeros(shape)[(slice(None),) * axis + (slice(None, None, 2),)]
-    return view.copy_(value.detach()).detach()
+    return laid_out(value, "strided") if isinstance(value, torch.Tensor) else value
 
 
 def parameter_values(case: CaseConfig, inputs: InputDataset) -> Iterator[Any]:

@@ -128,6 +128,10 @@ class Counts(Choice):
     def bounds(self) -> Span:
         return Span(min(s.low for s, _ in self.spans), max(s.high for s, _ in self.spans))
 
+    @cached_property
+    def least_positive(self) -> int:
+        return min((max(span.low, 1) for span, _ in self.spans if span.high), default=0)
+
     def draw(self, rng: Random, most: float = math.inf) -> int:
         """No more than `most`, unless all are."""
         most = max(most, self.bounds.low)

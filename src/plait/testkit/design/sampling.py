@@ -50,14 +50,19 @@ class InputSampler:
                 backward=design.backward,
                 align_32B=design.align_32B,
                 outlier_values=_spelled(design.outlier_values),
+                memory_layout=self._layout(),
                 **extra,
             )
             for _ in range(count)
         ]
 
+    def _layout(self) -> Any:
+        layouts = self.design.layouts
+        return layouts.draw(self._rng) if layouts and self.design.is_tensor else None
+
     def _shape(self, dtype: str, room: int, wanted: float) -> list[int] | None:
-        if not self.design.is_tensor:
-            return None
+        if not self.design.is_tensor or self.design.pattern is not None:
+            return None  # Named dims are drawn for the whole case.
         return draw_shape(self.design, element_size(dtype), room, wanted, self._rng)
 
     def _values(self, choice: Choice, dtype_name: str) -> Any:

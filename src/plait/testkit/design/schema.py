@@ -1,14 +1,17 @@
 """What a design may say, with ATK's defaults."""
 
 import difflib
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, PrivateAttr, Tag, ValidationError, model_validator
 
 from plait.errors import PlaitError
 from plait.testkit.cases import dtypes as names
+from plait.testkit.cases.layouts import LAYOUTS
 from plait.testkit.cases.ranges import parse_range
 from plait.testkit.design.choices import Choice, Counts, Lengths, Ranks, Section, Share
+from plait.testkit.design.named_dims import Pattern, names_in, parse_pattern
 from plait.testkit.yaml_file import YamlFile
 
 MAX_CASES = 1_000_000
@@ -76,7 +79,9 @@ class InputDesign(Section):
     type: str
     required: bool = True
     backward: bool = True
-    dtypes: Choice
+    dtypes: Choice = Field(default_factory=Choice)  # by default, the design's
+    shape: str | None = None  # with named dims, in place of `shapes`
+    layouts: Choice | None = None
     ranges: Ranges = Field(default_factory=Ranges)
     shapes: Shapes = Field(default_factory=Shapes)
     tuple_numbers: Lengths = Field(default_factory=lambda: Lengths(values=[1]))
@@ -85,6 +90,11 @@ class InputDesign(Section):
     outlier_values: list[float] | None = None
     aclnn_name: str | None = None
     expected_error_msg: str | None = None  # of the cases in which this input is invalid
+    _shares_dtype: bool = PrivateAttr(False)
+
+    @cached_property
+    def pattern(self) -> Pattern | None:
+        return None if self.shape is None else parse_pattern(self.shape)
 
     @property
     def is_tensor(self) -> bool:
@@ -114,12 +124,16 @@ class Design(Section):
     compute_times: int | None = None
     standard: Standard = Field(default_factory=Standard)
     backward: bool = False
+    same_strides: bool = False
     outputs: Any = None
     expected_error_msg: str | None = None
     inputs: list[InputDesign] = Field(default_factory=list)
     method_inputs: list[InputDesign] | None = None
     tensor_input: InputDesign | None = None
 
+    dims: dict[str, Counts] = {}
+    dtypes: Choice | None = None  # one draw for all the inputs that have none of their own
+    layouts: Choice | None = None
     generate: str = "default"
     dtype_numbers: CaseCount = 700
     extra_numbers: CaseCount | Literal["all"] = 0
@@ -133,6 +147,15 @@ class Design(Section):
     # A generator is given nothing but the design, so the command's settings travel in it.
     _seed: int = PrivateAttr(0)
     _max_case_bytes: int = PrivateAttr(DEFAULT_CASE_BYTES)
+
+    @model_validator(mode="after")
+    def _handed_down(self) -> Self:
+        for _, each in self.placed_inputs():
+            if self.dtypes is not None and "dtypes" not in each.model_fields_set:
+                each.dtypes, each._shares_dtype = self.dtypes, True
+            if each.layouts is None:
+                vars(each)["layouts"] = self.layouts  # so, it does not count as the input's own key
+        return self
 
     def placed_inputs(self) -> list[tuple[tuple[int | str, ...], InputDesign]]:
         """Each with the steps that lead to it."""
@@ -155,7 +178,26 @@ def read_design(file: YamlFile) -> Design:
         raise file.error((), "there are no inputs")
     for steps, each in placed:
         _require_sound(each, steps, file)
+        _require_sound_form(each, steps, file)
+    used = names_in(each.pattern or [] for _, each in placed)
+    if unused := [name for name in design.dims if name not in used]:
+        raise file.error(("dims", unused[0]), "no input's shape has this name")
     return design
+
+
+def _require_sound_form(each: InputDesign, steps: tuple[int | str, ...], file: YamlFile) -> None:
+    if each.shape is not None:
+        if not each.is_tensor or "shapes" in each.model_fields_set:
+            raise file.error((*steps, "shape"), "it is for tensors, in place of shapes")
+        try:
+            parse_pattern(each.shape)
+        except ValueError as error:
+            raise file.error((*steps, "shape"), str(error)) from None
+    if each.layouts and not (
+        each.layouts.values and all(v in LAYOUTS for v in each.layouts.values)
+    ):
+        place = steps if "layouts" in each.model_fields_set else ()
+        raise file.error((*place, "layouts"), f"values must be among {', '.join(LAYOUTS)}")
 
 
 def _reason(problem: Any) -> str:
@@ -181,6 +223,8 @@ def _require_sound(each: InputDesign, steps: tuple[int | str, ...], file: YamlFi
     each.type = each.type.lower()
     if each.type not in allowed:
         raise file.error((*steps, "type"), f"is {each.type!r}; allowed: {', '.join(allowed)}")
+    if "dtypes" not in each.model_fields_set:
+        raise file.error((*steps, "dtypes"), "dtypes is missing")
     dtypes = [dtype for dtype, _ in each.dtypes.options]
     if not dtypes or not all(isinstance(dtype, str) for dtype in dtypes):
         raise file.error((*steps, "dtypes"), "values must be a list of names, such as [fp32, bf16]")

@@ -13,6 +13,7 @@ from msgspec import Struct
 import plait
 from plait.errors import ArgumentError, PlaitError
 from plait.testkit.cases.dtypes import TEXT_DTYPES, find_dtype, unknown_dtype
+from plait.testkit.cases.fields import parameter_fields
 from plait.testkit.cases.model import CaseConfig
 from plait.testkit.design.choices import Choice
 from plait.testkit.design.generator import settled, too_large
@@ -24,7 +25,7 @@ from plait.testkit.yaml_file import YamlFile
 RARE_KEYS = (
     *("triton_name", "triton_api_type", "kernel_name", "kernel_api_type", "compute_times"),
     *("fusion_mode", "fusion_api_type", "dist_api_type", "acl_json", "save_name", "uuid"),
-    *("downloaded", "xrun_cs_name", "xrun_data", "strategy"),
+    *("downloaded", "xrun_cs_name", "xrun_data", "strategy", "same_strides"),
 )
 
 
@@ -83,7 +84,12 @@ def _encoded(case: CaseConfig) -> bytes:
     unused = {
         key for key in RARE_KEYS if getattr(case, key) == CaseConfig.model_fields[key].default
     }
-    text = json.dumps(case.model_dump(exclude=unused), ensure_ascii=False)
+    fields = case.model_dump(exclude=unused)
+    for _, items in parameter_fields(fields):
+        for item in items:
+            if item["memory_layout"] is None:
+                del item["memory_layout"]
+    text = json.dumps(fields, ensure_ascii=False)
     return text.encode(errors="backslashreplace")
 
 

@@ -79,12 +79,15 @@ class ForkServer:
 
 
 def serve() -> None:
+    serve_on(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])
+
+
+def serve_on(control: socket.socket, folder: str) -> None:
     import gc
 
     from plait.testkit.worker import main
 
     gc.freeze()  # A collection in a worker would touch, and so copy, all of PyTorch's objects.
-    control, folder = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
     workers: set[int] = set()
 
     def become_worker() -> None:
@@ -108,6 +111,8 @@ def serve() -> None:
             control.send(NUMBER.pack(answer))
     for worker in workers:
         kill_group(worker)
+    for worker in workers:
+        child_process.reap(worker)
     rmtree(folder, ignore_errors=True)
     os._exit(0)
 

@@ -1,6 +1,6 @@
 """The default engine: worker processes on this machine, with no broker and no port."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count, islice
 from queue import SimpleQueue
@@ -25,11 +25,11 @@ from plait.testkit.store import FolderStore
 
 
 class LocalEngine:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, open_server: Callable[[], ForkServer] = ForkServer) -> None:
         if remote := [node for node in job.nodes if node.host is not None]:
             raise ArgumentError(f"node {remote[0].name} names a host, which needs --broker")
         self._job = job
-        self._fork_server = ForkServer()
+        self._fork_server = open_server()
         self._store = FolderStore(self._fork_server.folder)
         # A thread waits for each worker, so its steps queue up there.
         self._supervisors: dict[WorkerId, tuple[Supervisor, ThreadPoolExecutor]] = {}

@@ -192,6 +192,23 @@ class DistFunctionApi(FunctionApi):
         return self._collective(input_data.args[0])
 
 
+BoundCall = tuple[Operator, list[Any], dict[str, Any]]
+
+
+class CallApi(BaseApi):
+    """The base of executors whose cases list only the tensors of a call that they know."""
+
+    def bind(self, tensors: list[torch.Tensor]) -> BoundCall:
+        raise NotImplementedError
+
+    def invoke(self, operator: Operator, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """The compile backend puts its own here."""
+        return operator(*args, **kwargs)
+
+    def __call__(self, input_data: InputDataset, with_output: bool = False) -> Any:
+        return self.invoke(*self.bind(input_data.args))
+
+
 def _floats(value: Any) -> list[torch.Tensor]:
     if isinstance(value, InputDataset):
         value = [value.method_args, value.method_kwargs, value.args, value.kwargs]

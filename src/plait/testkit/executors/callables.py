@@ -6,7 +6,8 @@ release of PyTorch or NumPy may add.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -17,6 +18,8 @@ import torch
 from plait.testkit.errors import CaseError
 
 Operator = Callable[..., Any]
+
+_admitted: dict[str, set[str]] = {}  # the overloads of each operator, such as mylib.softmax
 
 
 def _words(text: str) -> frozenset[str]:
@@ -64,6 +67,16 @@ def operator_named(name: str | None) -> Operator:
     return found
 
 
+@contextmanager
+def admitting_new_operators() -> Iterator[None]:
+    """Lets cases name the operators that are registered meanwhile, as by a plugin."""
+    before = set(torch._C._dispatch_get_all_op_names())
+    yield
+    for full_name in set(torch._C._dispatch_get_all_op_names()) - before:
+        name, _, overload = full_name.partition(".")
+        _admitted.setdefault(name.replace("::", "."), set()).add(overload or "default")
+
+
 def is_numpy(name: str) -> bool:
     return name.strip().startswith(("numpy.", "np."))
 
@@ -87,7 +100,18 @@ def _find(name: str) -> Operator | None:
     if outer == "numpy" and word in UFUNC_METHODS and isinstance(vars(np).get(owner), np.ufunc):
         method: Operator = getattr(vars(np)[owner], word)
         return method
-    return None
+    return _admitted_operator(*name.split(".")[2:]) if name.startswith("torch.ops.") else None
+
+
+def _admitted_operator(*words: str) -> Operator | None:
+    overloads = _admitted.get(".".join(words[:2]), set())
+    if not overloads or len(words) > 3 or not overloads.issuperset(words[2:]):
+        return None
+    packet: Operator = getattr(getattr(torch.ops, words[0]), words[1])
+    # A plugin may import parts of PyTorch that register operators too, and one reads files.
+    if not _forms_compute(packet, overloads):
+        return None
+    return getattr(packet, words[2]) if words[2:] else packet
 
 
 @cache
@@ -108,9 +132,12 @@ def _is_aten(name: str) -> bool:
 
 @cache
 def _computes(name: str) -> bool:
+    return _forms_compute(getattr(torch.ops.aten, name), _aten()[name])
+
+
+def _forms_compute(packet: Operator, overloads: set[str]) -> bool:
     """Every form reads a tensor, or makes its result from numbers: it has no text, so no path."""
-    packet = getattr(torch.ops.aten, name)
-    forms = [getattr(packet, overload)._schema for overload in _aten()[name]]
+    forms = [getattr(packet, overload)._schema for overload in overloads]
     reads = [any("Tensor" in str(a.type) and not a.is_out for a in f.arguments) for f in forms]
     makes = any("Tensor" in str(result.type) for form in forms for result in form.returns)
     has_text = [any("str" in str(a.type) for a in form.arguments) for form in forms]

@@ -32,7 +32,7 @@ def shrinker(job: Job) -> Callable[[str, CaseResult, Evaluate], str]:
 
         smallest = smallest_failing(
             tuple(tuple(tensor["shape"]) for tensor in tensors),
-            lambda shapes: _symptom(evaluate(reshape(shapes))) == _symptom(failure),
+            lambda shapes: symptom(evaluate(reshape(shapes))) == symptom(failure),
         )
         path = Path(
             job.save_folder or ".", "shrunk", f"{Path(job.case_file).stem}_{failure.id}.json"
@@ -45,9 +45,11 @@ def shrinker(job: Job) -> Callable[[str, CaseResult, Evaluate], str]:
     return shrink
 
 
-def smallest_failing(shapes: Shapes, fails: Callable[[Shapes], bool]) -> Shapes:
+def smallest_failing(
+    shapes: Shapes, fails: Callable[[Shapes], bool], seconds: float | None = None
+) -> Shapes:
     """Takes the first smaller candidate that fails, until there is none or the budget is spent."""
-    deadline, tried = time.monotonic() + MAX_SECONDS, set[Shapes]()
+    deadline, tried = time.monotonic() + (seconds or MAX_SECONDS), set[Shapes]()
     while True:
         for candidate in _smaller(shapes):
             if len(tried) == MAX_TRIALS or time.monotonic() > deadline:
@@ -111,7 +113,7 @@ def _extents_below(extent: int) -> list[int]:
     return sorted(v for v in near_tiles | {extent - power for power in powers} if 0 < v < extent)
 
 
-def _symptom(result: CaseResult) -> object:
+def symptom(result: CaseResult) -> object:
     """Shapes that the operator refuses fail too, but in another way."""
     troubles = [
         (run.node, run.outcome, run.message.partition(":")[0] if run.outcome == "error" else "")

@@ -13,6 +13,7 @@ from plait.testkit.plugins.registries import EXECUTORS
 from plait.testkit.results import CaseResult, Comparison, Run, Status
 from plait.testkit.standards import accuracy, catalog, costs
 from plait.testkit.standards.output_dtypes import DtypeContext, named_dtypes
+from plait.testkit.standards.strides import check_strides
 from plait.testkit.values import Outputs
 
 
@@ -131,6 +132,8 @@ def _comparisons(
                 )
                 comparison = accuracy.compare_outputs(job, case, actual, expected, load, context)
                 _check_inputs(comparison, tested.run, reference.run)
+                if case.same_strides:
+                    check_strides(comparison, actual, expected[1])
                 yield comparison
     if "determinism" in job.tasks:
         difference = tested.run.unrepeatable

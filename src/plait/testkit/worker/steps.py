@@ -4,6 +4,7 @@ import hashlib
 import io
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from plait.testkit.cases.description import describe_inputs
 from plait.testkit.cases.inputs import InputDataset
 from plait.testkit.cases.model import CaseConfig, parse_case
 from plait.testkit.data.arguments import make_inputs, parameter_values
+from plait.testkit.executors.callables import admitting_new_operators
 from plait.testkit.job import Job, SavedItem
 from plait.testkit.pipeline import StepRequest, StepResult, WorkerId
 from plait.testkit.plugins.loader import load_plugins
@@ -58,8 +60,9 @@ class StepRunner:
         return step_result
 
     def _start(self, request: StepRequest) -> StepResult:
-        sources.begin()
-        load_plugins(self._job.plugins)
+        sources.begin(with_loaded=self._job.loads_code)
+        with admitting_new_operators() if self._job.plugins else nullcontext():
+            load_plugins(self._job.plugins)
         sources.note([torch.__file__, *(p for p in self._job.plugins if Path(p).is_file())])
         if self._worker_id.node is None:
             require_ready(self._job, self._worker_id)
