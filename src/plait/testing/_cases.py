@@ -29,6 +29,7 @@ USUAL_VALUES = [
     {"name": "nd", "mean": 0, "std": 0.01},
     {"name": "nd", "mean": 0, "std": 40},
 ]
+FP64_VALUES = [*USUAL_VALUES[:-1], {"name": "nd", "mean": 0, "std": 400}]
 USUAL_ROOM, ROOM_WITH_DIMS = 1 << 19, 1 << 26  # bytes for one tensor
 DRAWN_ONLY = ("dims", "values", "count", "non_finite")
 
@@ -53,7 +54,7 @@ def make_cases(arguments: Arguments, options: Options) -> list[Case]:
         if arguments.shapes:
             plain = list(_drawn(arguments, str(dtype), options))
         else:
-            inputs = _examples(arguments, dtype, options)
+            inputs = _examples(arguments, dtype)
             plain = [Case(dtype or "example", {"inputs": inputs})]
         cases += [*plain, *_in_layouts(plain, layouts)]
     backward = options.get("gradients", any(x.requires_grad for x in arguments.examples))
@@ -68,13 +69,13 @@ def listed(given: Any) -> Sequence[Any]:
 
 
 def _layouts(given: Any) -> list[str]:
-    names = list(LAYOUTS[1:]) * given if isinstance(given, bool) else list(listed(given))
+    names: list[Any] = list(LAYOUTS[1:]) * given if isinstance(given, bool) else list(listed(given))
     if unknown := [name for name in names if name not in LAYOUTS]:
         raise ArgumentError(f"layouts has {unknown[0]!r}; allowed: {', '.join(LAYOUTS)}")
     return names
 
 
-def _examples(arguments: Arguments, dtype: str | None, options: Options) -> list[Fields]:
+def _examples(arguments: Arguments, dtype: str | None) -> list[Fields]:
     are_marked = any(tensor.requires_grad for tensor in arguments.examples)
     return [
         example_fields(tensor)
@@ -88,15 +89,18 @@ def _drawn(arguments: Arguments, dtype: str, options: Options) -> Iterator[Case]
     sampler = CaseSampler(_design(arguments, dtype, options))
     shapes, chosen = arguments.shapes, _values(options, len(arguments.shapes))
     room = (ROOM_WITH_DIMS if options.get("dims") else USUAL_ROOM) * len(shapes)
+    turns = FP64_VALUES if dtype == "float64" else USUAL_VALUES
+    if dtype == "float64" and options.get("gradients"):
+        turns = turns[:-1]  # Saturated gradients cancel, and fp64 has no benchmark to show it.
     last_axes = names_in(shape.pattern[-1:] for shape in shapes)
     for index in range(sampler.count):
         boundary = sampler.boundary(index)
         case = sampler.draw(index, [shape.dtype or dtype for shape in shapes], room)
-        inputs, extents = _examples(arguments, dtype, options), {}
+        inputs, extents = _examples(arguments, dtype), dict[str | int, int]()
         for at, (shape, config) in enumerate(zip(shapes, case.all_inputs(), strict=True)):
             if config.range_values not in NON_FINITE:
                 is_usual = boundary or DTYPES[config.dtype].is_integral
-                usual = USUAL_VALUES[1 if is_usual else index % len(USUAL_VALUES)]
+                usual = turns[1 if is_usual else index % len(turns)]
                 config.range_values = chosen[at] if chosen else usual
             inputs.append(config.model_dump(include={"type", "dtype", "shape", "range_values"}))
             extents |= dict(zip(shape.pattern, config.shape, strict=True))
@@ -135,7 +139,7 @@ def _extents(name: str, given: Any, names: list[str]) -> Counts:
         return Counts(values=[[given[0], given[-1]]] if is_span else list(listed(given)))
     except ValidationError:
         raise ArgumentError(
-            f"dims[{name!r}] is {given!r:.80}; allowed: an extent from 0, or a list or range of them"
+            f"dims[{name!r}] is {given!r:.80}; allowed: an extent, or a list or range of them"
         ) from None
 
 

@@ -15,6 +15,11 @@ from plait.testkit.errors import CaseError
 from plait.testkit.executors.base import BoundCall, CallApi
 from plait.testkit.executors.callables import Operator, operator_named
 
+OPERATOR, REFERENCE = "operator", "reference"  # the nodes
+# In a case, it holds a seed. The reference then replaces the operator, on inputs that are a bit off.
+NUDGED = "_nudged"
+NUDGE_ROUNDINGS = 16
+
 
 def resolved(role: str, function: Function) -> Operator:
     found: Any = function
@@ -51,6 +56,10 @@ def executor_for(
 
     class CheckApi(CallApi):
         def bind(self, tensors: list[torch.Tensor]) -> BoundCall:
+            extra = self.task_result.case_config.model_extra or {}
+            if self.name == OPERATOR and NUDGED in extra:
+                torch.default_generator.manual_seed(extra[NUDGED])
+                self.name, tensors = REFERENCE, list(map(_nudged, tensors))
             self._tensors = tensors
             return self._bound(takes_arrays.get(self.name, arguments.has_arrays))
 
@@ -77,6 +86,13 @@ def executor_for(
             return function(*args, **kwargs)
 
     return CheckApi
+
+
+def _nudged(tensor: torch.Tensor) -> torch.Tensor:
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return tensor
+    most = NUDGE_ROUNDINGS * torch.finfo(tensor.dtype).eps
+    return tensor * torch.empty(tensor.shape, dtype=tensor.real.dtype).uniform_(1 - most, 1 + most)
 
 
 def _first_call(

@@ -1,12 +1,16 @@
 """The message of a failed check."""
 
+import re
+from pathlib import Path
 from textwrap import indent
 from typing import Any
 
 from plait.testkit.reports import phrases
 from plait.testkit.results import CaseResult
 
-MAX_ELEMENTS, MAX_SHOWN_VALUES, MAX_DETAIL_LINES = 4, 64, 16
+MAX_ELEMENTS, MAX_SHOWN_VALUES, MAX_DETAIL_LINES = 4, 64, 40
+# Of a traceback, only the caller's frames are of interest.
+OWN_FRAME = re.compile(rf'  File "{re.escape(str(Path(__file__).parents[1]))}/.*\n(    .*\n)*')
 VERBS = {"fail": "differs from the reference", "crash": "crashed", "timeout": "timed out"}
 
 
@@ -18,11 +22,9 @@ def failure_lines(name: str, label: str, result: CaseResult) -> list[str]:
     lines += [f"  {key}: {text}" for key, text in phrases.facts(result, MAX_ELEMENTS)]
     for run in result.runs:
         if run.details and not run.is_benchmark:
-            details = run.details.rstrip().split("\n")
-            # A traceback ends with the innermost call, and that of a crash begins with it.
-            fatal = [at for at, line in enumerate(details) if line.startswith("Fatal Python")]
-            start = max(fatal[0] - 4, 0) if fatal else max(len(details) - MAX_DETAIL_LINES, 0)
-            shown = "\n".join(details[start : start + MAX_DETAIL_LINES])
+            shown = "\n".join(
+                OWN_FRAME.sub("", run.details).strip().split("\n")[-MAX_DETAIL_LINES:]
+            )
             lines += [f"  from the {run.node}:", indent(shown, "    ")]
     return lines
 

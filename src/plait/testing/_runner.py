@@ -11,7 +11,7 @@ from plait.errors import ArgumentError, PlaitError
 from plait.testing import _message
 from plait.testing._arguments import Arguments
 from plait.testing._cases import EXECUTOR, Case, listed
-from plait.testing._functions import executor_for, name_of
+from plait.testing._functions import NUDGED, OPERATOR, REFERENCE, executor_for, name_of
 from plait.testing._options import Options
 from plait.testkit import pipeline
 from plait.testkit.cases.fields import Fields
@@ -23,13 +23,13 @@ from plait.testkit.engines.local import LocalEngine
 from plait.testkit.executors.callables import Operator
 from plait.testkit.job import DEFAULT_TIMEOUT, LONGEST_TIMEOUT, Job, Node
 from plait.testkit.plugins.registries import register
+from plait.testkit.reports.phrases import failed_outputs
 from plait.testkit.results import CaseResult
 from plait.testkit.run.shrink import Shapes, smallest_failing, symptom
 from plait.testkit.standards.accuracy import require_known
 from plait.testkit.standards.catalog import wants_benchmark
 
-OPERATOR, REFERENCE = "operator", "reference"
-EAGER_TIMEOUT, SHRINKING_SECONDS = 60, 5
+EAGER_TIMEOUT, SHRINKING_SECONDS, NUDGES = 60, 5, 4
 
 # What workers need is imported here, once, and not in each new copy of this process.
 WORKER_MODULES = ("plait.testkit.worker.main", "plait.testkit.backends.eager", "numpy.random")
@@ -75,6 +75,10 @@ class Runner:
         is_raised = all(run.is_operator_error for run in troubled)
         if is_raised and (runs := [run for run in troubled if run.node in refusing]):
             return Verdict(refusal=f"the {runs[0].node} refuses it: {runs[0].message}")
+        if self._is_ill_conditioned(case.fields, result):
+            return Verdict(
+                refusal="the reference's own result hangs on the last bits of its inputs"
+            )
         lines = _message.failure_lines(self._name, case.label, result)
         # Each trial of a hang would cost the whole timeout, and an error may be the reference's.
         if result.status != "timeout" and result.runs and all(r.node == OPERATOR for r in troubled):
@@ -102,11 +106,34 @@ class Runner:
             parse_case(text, self._job)  # The first one builds the parser, which workers inherit.
             if fields["backward"]:
                 import_module(GRADIENT_MODULE)
-            self._engine = LocalEngine(self._job, lambda: InheritingServer(self._prepare))
+            # Forks are most of what a small check costs, so the reference's worker also judges.
+            stand_ins = {pipeline.main_worker_id(self._job): pipeline.WorkerId(None, REFERENCE)}
+            self._engine = LocalEngine(
+                self._job, lambda: InheritingServer(self._prepare), stand_ins
+            )
             self._engine.start()
         request = pipeline.CaseRequest(fields["id"], "", text, wants_benchmark(self._job, text))
         [(_, step_results)] = self._engine.run([request])
         return pipeline.conclusion(request, step_results)
+
+    def _is_ill_conditioned(self, fields: Fields, failure: CaseResult) -> bool:
+        """Whether a drawn fp64 case leaves only rounding noise, as the gradient of a norm over one
+        element does. In narrower dtypes the benchmark allows for that; here there is none.
+        """
+        failed = [check for _, check in failed_outputs(failure)]
+        if not (self._arguments.shapes and failed) or not all(
+            check.lacks_benchmark and check.dtype in ("float64", "complex128") for check in failed
+        ):
+            return False
+        unexplained = {check.name for check in failed if check.worst}
+        if len(unexplained) < len(failed):
+            return False  # A shape, a dtype or a stride is wrong.
+        for seed in range(NUDGES):  # The noise in a few elements may repeat by chance.
+            nudged = self._evaluate(fields | {NUDGED: seed})
+            unexplained -= {check.name for _, check in failed_outputs(nudged) if check.worst}
+            if not unexplained:
+                return True
+        return False
 
     def _shrunk(self, fields: Fields, failure: CaseResult) -> tuple[Fields, CaseResult]:
         first: Shapes = tuple(tuple(each["shape"]) for each in fields["inputs"])
@@ -118,7 +145,8 @@ class Runner:
             trial = deepcopy(fields)
             for each, shape in zip(trial["inputs"], shapes, strict=True):
                 each["shape"] = list(shape)
-            if symptom(result := self._evaluate(trial)) == symptom(failure):
+            result = self._evaluate(trial)
+            if symptom(result) == symptom(failure) and not self._is_ill_conditioned(trial, result):
                 failing[shapes] = trial, result
             return shapes in failing
 

@@ -131,7 +131,7 @@ class Design(Section):
     method_inputs: list[InputDesign] | None = None
     tensor_input: InputDesign | None = None
 
-    dims: dict[str, Counts] = {}
+    dims: dict[str, Counts] = Field(default_factory=dict)
     dtypes: Choice | None = None  # one draw for all the inputs that have none of their own
     layouts: Choice | None = None
     generate: str = "default"

@@ -79,7 +79,9 @@ class ForkServer:
 
 
 def serve() -> None:
-    serve_on(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])
+    descriptor, folder = sys.argv[1:3]
+    del sys.argv[1:]  # A plugin may read them.
+    serve_on(socket.socket(fileno=int(descriptor)), folder)
 
 
 def serve_on(control: socket.socket, folder: str) -> None:

@@ -1,6 +1,6 @@
 """The default engine: worker processes on this machine, with no broker and no port."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count, islice
 from queue import SimpleQueue
@@ -25,10 +25,16 @@ from plait.testkit.store import FolderStore
 
 
 class LocalEngine:
-    def __init__(self, job: Job, open_server: Callable[[], ForkServer] = ForkServer) -> None:
+    def __init__(
+        self,
+        job: Job,
+        open_server: Callable[[], ForkServer] = ForkServer,
+        stand_ins: Mapping[WorkerId, WorkerId] | None = None,
+    ) -> None:
+        """`stand_ins` has the workers whose steps another one takes, which saves a process."""
         if remote := [node for node in job.nodes if node.host is not None]:
             raise ArgumentError(f"node {remote[0].name} names a host, which needs --broker")
-        self._job = job
+        self._job, self._stand_ins = job, stand_ins or {}
         self._fork_server = open_server()
         self._store = FolderStore(self._fork_server.folder)
         # A thread waits for each worker, so its steps queue up there.
@@ -80,7 +86,7 @@ class LocalEngine:
             supervisor.stop()
 
     def _submit(self, request: StepRequest) -> Future[StepResult]:
-        worker_id = request.step.worker_id
+        worker_id = self._stand_ins.get(request.step.worker_id, request.step.worker_id)
         if worker_id not in self._supervisors:
             assignment = Assignment(self._job, worker_id, str(self._fork_server.folder))
             self._supervisors[worker_id] = (

@@ -21,7 +21,6 @@ def main(descriptor: int, output: int) -> NoReturn:
     os.set_inheritable(descriptor, False)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(output, stream.fileno())
-    del sys.argv[1:]
     faulthandler.enable(all_threads=False)
     connection = Connection(descriptor)
     assignment = msgspec.json.decode(connection.recv_bytes(), type=Assignment)
