@@ -7,5 +7,5 @@ dtypes:
 layouts:
   values: [contiguous, transposed, broadcast, offset]
 inputs:
-  - {type: tensor, shape: m k, ranges: &data {valid: {values: [[-1, 1]]}}}
-  - {type: tensor, shape: k n, ranges: *data}
+  - {type: tensor, shapes: m k, ranges: &data {valid: {values: [[-1, 1]]}}}
+  - {type: tensor, shapes: k n, ranges: *data}

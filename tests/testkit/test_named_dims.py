@@ -47,7 +47,10 @@ def test_dims_keep_their_limits_and_fit_the_room(tmp_path):
         (MM.replace("k n", "k+1 n"), "line 11.*has 'k\\+1'"),
         (MM + "dims:\n  q: {values: [1]}\n", "line 13.*no input's shape has this name"),
         (MM.replace("offset", "shifted"), "layouts.*values must be among"),
-        (MM.replace("type: tensor, shape: k n", "type: attr, shape: k n"), "it is for tensors"),
+        (
+            MM.replace("type: tensor, shapes: k n", "type: attr, shapes: k n"),
+            "named dims are for tensors",
+        ),
     ],
 )
 def test_a_mistake_is_named_with_its_place(tmp_path, text, words):

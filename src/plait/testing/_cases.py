@@ -115,7 +115,7 @@ def _design(arguments: Arguments, dtype: str, options: Options) -> Design:
     names = names_in(shape.pattern for shape in arguments.shapes)
     boundary = {"has_infnan": bool(options.get("non_finite"))}
     inputs = [
-        {"type": "tensor", "shape": shape.text, "boundary": boundary}
+        {"type": "tensor", "shapes": shape.text, "boundary": boundary}
         | {"dtypes": {"values": [shape.dtype or dtype]}}
         for shape in arguments.shapes
     ]

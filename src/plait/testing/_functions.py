@@ -16,7 +16,7 @@ from plait.testkit.executors.base import BoundCall, CallApi
 from plait.testkit.executors.callables import Operator, operator_named
 
 OPERATOR, REFERENCE = "operator", "reference"  # the nodes
-# In a case, it holds a seed. The reference then replaces the operator, on inputs that are a bit off.
+# In a case, it holds a seed. The reference then replaces the operator, on inputs a little off.
 NUDGED = "_nudged"
 NUDGE_ROUNDINGS = 16
 

@@ -11,7 +11,7 @@ from plait.testkit.design.boundary import BoundaryCase, plan_boundary_cases, pus
 from plait.testkit.design.named_dims import NamedDims, shape_of
 from plait.testkit.design.sampling import InputSampler
 from plait.testkit.design.schema import Design, InputDesign
-from plait.testkit.design.shapes import draw_wanted_size
+from plait.testkit.design.shapes import draw_wanted_size, room_in_elements
 
 
 class CaseSampler:
@@ -70,10 +70,13 @@ class CaseSampler:
         boundary: BoundaryCase | None,
     ) -> None:
         named = [
-            (design.pattern, config) for design, config in inputs if design.pattern is not None
+            (each.pattern, each, config) for each, config in inputs if each.pattern is not None
         ]
-        rooms = [(each, room // len(named) // element_size(config.dtype)) for each, config in named]
+        rooms = [
+            (pattern, room_in_elements(each, element_size(config.dtype), room // len(named)))
+            for pattern, each, config in named
+        ]
         kind, dim = (boundary.kind, boundary.dim) if boundary and boundary.dim else ("", "")
         extents = self._dims.draw(rooms, self.rng, kind, dim)
-        for pattern, config in named:
+        for pattern, _, config in named:
             config.shape = shape_of(pattern, extents)

@@ -43,6 +43,12 @@ class Shapes(Section):
         Discriminator(lambda given: "per axis" if isinstance(given, list) else "for all axes"),
     ] = Field(default_factory=_usual_extents)
     max_length: Annotated[int, Field(ge=1, lt=2**63)] = DEFAULT_MAX_LENGTH  # bytes
+    named: str | None = None  # such as "m k", in place of the dimensions and their extents
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_is_named(cls, given: Any) -> Any:
+        return {"named": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _enough_axes(self) -> Self:
@@ -80,7 +86,6 @@ class InputDesign(Section):
     required: bool = True
     backward: bool = True
     dtypes: Choice = Field(default_factory=Choice)  # by default, the design's
-    shape: str | None = None  # with named dims, in place of `shapes`
     layouts: Choice | None = None
     ranges: Ranges = Field(default_factory=Ranges)
     shapes: Shapes = Field(default_factory=Shapes)
@@ -94,7 +99,7 @@ class InputDesign(Section):
 
     @cached_property
     def pattern(self) -> Pattern | None:
-        return None if self.shape is None else parse_pattern(self.shape)
+        return None if self.shapes.named is None else parse_pattern(self.shapes.named)
 
     @property
     def is_tensor(self) -> bool:
@@ -186,13 +191,14 @@ def read_design(file: YamlFile) -> Design:
 
 
 def _require_sound_form(each: InputDesign, steps: tuple[int | str, ...], file: YamlFile) -> None:
-    if each.shape is not None:
-        if not each.is_tensor or "shapes" in each.model_fields_set:
-            raise file.error((*steps, "shape"), "it is for tensors, in place of shapes")
+    if each.shapes.named is not None:
+        if not each.is_tensor or each.shapes.model_fields_set & {"dim_numbers", "dim_values"}:
+            problem = "named dims are for tensors, in place of dim_numbers and dim_values"
+            raise file.error((*steps, "shapes"), problem)
         try:
-            parse_pattern(each.shape)
+            parse_pattern(each.shapes.named)
         except ValueError as error:
-            raise file.error((*steps, "shape"), str(error)) from None
+            raise file.error((*steps, "shapes"), str(error)) from None
     if each.layouts and not (
         each.layouts.values and all(v in LAYOUTS for v in each.layouts.values)
     ):
