@@ -9,7 +9,7 @@ import torch
 
 from plait.errors import ArgumentError
 from plait.testing._arguments import Arguments
-from plait.testing._options import Function
+from plait.testing._options import Function, Options
 from plait.testkit import values
 from plait.testkit.errors import CaseError
 from plait.testkit.executors.base import BoundCall, CallApi
@@ -19,6 +19,7 @@ OPERATOR, REFERENCE = "operator", "reference"  # the nodes
 # In a case, it holds a seed. The reference then replaces the operator, on inputs a little off.
 NUDGED = "_nudged"
 NUDGE_ROUNDINGS = 16
+SMALL_ELEMENTS = 1 << 20
 
 
 def resolved(role: str, function: Function) -> Operator:
@@ -48,14 +49,22 @@ def name_of(function: Operator) -> str:
 def executor_for(
     functions: dict[str, Operator],
     arguments: Arguments,
-    numpy: bool | None,
+    options: Options,
     after_call: Callable[[], object],
 ) -> type[CallApi]:
-    """`functions` are by the names of their nodes. `numpy` is None if each is to be tried."""
+    """`functions` are by the names of their nodes."""
+    numpy, threads = options.get("numpy"), torch.get_num_threads()
+    # Another standard may ask for equal bits, and those of a sum depend on the number of threads.
+    shares_cores = "standard" not in options
     takes_arrays = {} if numpy is None else dict.fromkeys(functions, numpy)
 
     class CheckApi(CallApi):
         def bind(self, tensors: list[torch.Tensor]) -> BoundCall:
+            if self.name == REFERENCE and shares_cores:
+                # Its idle threads would spin on the cores that the operator needs.
+                is_small = sum(tensor.numel() for tensor in tensors) <= SMALL_ELEMENTS
+                if torch.get_num_threads() != (wanted := 1 if is_small else threads):
+                    torch.set_num_threads(wanted)
             extra = self.task_result.case_config.model_extra or {}
             if self.name == OPERATOR and NUDGED in extra:
                 torch.default_generator.manual_seed(extra[NUDGED])

@@ -57,7 +57,7 @@ class Runner:
         for name in (*WORKER_MODULES, *[COMPILER_MODULE] * bool(options.get("compile"))):
             import_module(name)
         by_node = dict(zip((OPERATOR, REFERENCE), functions, strict=True))
-        executor = executor_for(by_node, arguments, options.get("numpy"), self._note_imports)
+        executor = executor_for(by_node, arguments, options, self._note_imports)
 
         def prepare() -> None:
             register(EXECUTOR)(executor)
