@@ -15,6 +15,10 @@ from plait.graph.ops.arithmetic import (
     square,
     subtract,
 )
+from plait.graph.ops.augment.cropping import random_resized_crop
+from plait.graph.ops.augment.erasing import random_erasing
+from plait.graph.ops.augment.flipping import random_flip
+from plait.graph.ops.augment.jitter import color_jitter
 from plait.graph.ops.collectives import (
     all_gather,
     all_reduce,
@@ -68,6 +72,7 @@ __all__ = [
     "broadcast",
     "cast",
     "center_crop",
+    "color_jitter",
     "count",
     "crop",
     "crop_and_resize",
@@ -85,6 +90,9 @@ __all__ = [
     "normalize",
     "operator",
     "pad",
+    "random_erasing",
+    "random_flip",
+    "random_resized_crop",
     "reduce",
     "reduce_scatter",
     "reshape",

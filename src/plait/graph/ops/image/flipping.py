@@ -28,12 +28,18 @@ class Flip(PerImage):
 
     def transform(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         [when] = settings
-        if not when:
-            target[...] = source
-        elif self.direction == "vertical":
-            target[...] = source[::-1]
+        if when:
+            mirror(source, target, self.direction)
         else:
-            # Plane by plane, because NumPy is slow to copy a few channels at a time.
-            flipped = np.flip(planes_of(source), AXES_IN_CHW[self.direction])
-            for plane, mirrored in zip(planes_of(target), flipped, strict=True):
-                plane[...] = mirrored
+            target[...] = source
+
+
+def mirror(source: Array, target: Array, direction: str) -> None:
+    """Both images are in HWC."""
+    if direction == "vertical":
+        target[...] = source[::-1]
+    else:
+        # Plane by plane, because NumPy is slow to copy a few channels at a time.
+        flipped = np.flip(planes_of(source), AXES_IN_CHW[direction])
+        for plane, mirrored in zip(planes_of(target), flipped, strict=True):
+            plane[...] = mirrored

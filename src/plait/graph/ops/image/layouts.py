@@ -1,6 +1,6 @@
 """What the image operators share: finding an image's axes in any layout, and checking them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from math import prod
 from typing import Any
 
@@ -104,8 +104,10 @@ def as_nhwc(array: Array, layout: str) -> Array:
     return batch if layout[-1] == "C" else batch.transpose(0, 2, 3, 1)
 
 
-def each_image(source: Array, target: Array, layout: str) -> Iterator[tuple[Array, Array]]:
+def each_image(source: Array, target: Array, layout: str) -> Iterable[tuple[Array, Array]]:
     """Views in HWC of the images of two tensors in one layout, pair by pair."""
+    if layout == "HWC":
+        return [(source, target)]
     return zip(as_nhwc(source, layout), as_nhwc(target, layout), strict=True)
 
 

@@ -57,6 +57,8 @@ class Setting:
         if self.constant is None and (problem := self._range_problem(numbers)):
             raise InputError(problem)
         if not self.is_per_image(numbers.shape):
+            if count == 1:  # broadcast_to takes as long as flipping a small image.
+                return numbers[np.newaxis]
             return np.broadcast_to(numbers, (count, *numbers.shape))
         if len(numbers) != count:
             raise InputError(f"{self.name} has {len(numbers)} entries for {count} images")
@@ -79,19 +81,20 @@ class Setting:
 class Fill:
     """The colour outside an image: one number, or one for each channel."""
 
-    def __init__(self, given: Any) -> None:
-        self.colour = np.atleast_1d(as_numbers("fill", 0 if given is None else given))
+    def __init__(self, given: Any, name: str = "fill") -> None:
+        self.name = name
+        self.colour = np.atleast_1d(as_numbers(name, 0 if given is None else given))
         if self.colour.ndim != 1 or not self.colour.size:
-            raise GraphError(f"fill is {given!r}; allowed: a number, or one for each channel")
+            raise GraphError(f"{name} is {given!r}; allowed: a number, or one for each channel")
 
     def refusal(self, image: Spec) -> str | None:
         channels, count = dim_of(image, "C"), len(self.colour)
         if count != 1 and not channels.min == channels.max == count:
-            return f"fill has {count} numbers for {channels} channels"
+            return f"{self.name} has {count} numbers for {channels} channels"
         with np.errstate(invalid="ignore", over="ignore"):
             stored = self.colour.astype(image.dtype)
         if image.dtype.kind in "biu" and not np.array_equal(stored, self.colour):
-            return f"fill is {self.colour.tolist()}, which {image.dtype} cannot hold"
+            return f"{self.name} is {self.colour.tolist()}, which {image.dtype} cannot hold"
         return None
 
 

@@ -13,7 +13,7 @@ from plait.graph.ops.image.layouts import as_nhwc, image_refusal, image_spec, la
 from plait.graph.spec import Spec, as_dtype
 from plait.graph.value import Value, apply
 
-NORMALIZED_DTYPES = ("float32", "float16")
+NORMALIZED_DTYPES = ("float32", "float16", "bfloat16")
 
 
 class ToTensor(Operator):
@@ -105,7 +105,7 @@ def to_tensor(image: Value) -> Value:
 
 
 def normalize(image: Value, mean: Any, std: Any, dtype: Any = "float32") -> Value:
-    """(image - mean) / std for each channel, computed in float32. `dtype` may be "float16"."""
+    """(image - mean) / std for each channel, computed in float32. `dtype` may have 16 bits."""
     means, stds = _per_channel("mean", mean), _per_channel("std", std)
     if len({len(means), len(stds)} - {1}) > 1:
         raise GraphError(f"mean has {len(means)} numbers, but std has {len(stds)}")

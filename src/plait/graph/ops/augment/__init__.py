@@ -1,0 +1,1 @@
+"""Random image operators, with the parameters and distributions of torchvision."""
