@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "vectors.h"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
@@ -120,9 +122,9 @@ constexpr int64_t kVector = 32, kHalfVector = 16;
 
 }  // namespace
 
-Loops find_loops([[maybe_unused]] bool portable) {
+Loops find_loops() {
 #if defined(__x86_64__)
-  if (!portable && __builtin_cpu_supports("avx2")) return {blend_avx2, transpose_avx2};
+  if (vectors_in_use >= Vectors::kAvx2) return {blend_avx2, transpose_avx2};
 #endif
   return {blend_portable, transpose_portable};
 }

@@ -2,12 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace plait::pixels {
 namespace {
 
 double radius_of(Filter filter) {
+  if (filter == Filter::kLanczos) return 3;
   return filter == Filter::kBicubic ? 2 : filter == Filter::kBilinear ? 1 : 0.5;
+}
+
+double sinc(double x) {
+  return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi);
 }
 
 double weight_at(Filter filter, double offset) {
@@ -15,6 +21,7 @@ double weight_at(Filter filter, double offset) {
   if (filter == Filter::kArea) return -0.5 < offset && offset <= 0.5;
   if (distance >= radius_of(filter)) return 0;
   if (filter == Filter::kBilinear) return 1 - distance;
+  if (filter == Filter::kLanczos) return sinc(distance) * sinc(distance / 3);
   // Keys' cubic with a = -1/2.
   if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
   return -0.5 * (((distance - 5) * distance + 8) * distance - 4);

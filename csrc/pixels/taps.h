@@ -4,16 +4,14 @@
 #include <cstdint>
 #include <vector>
 
+#include "rows.h"
+
 namespace plait::pixels {
 
 // Pillow's precision for 8-bit images. The same pixels need the same roundings.
 constexpr int kFractionBits = 22;
 
-enum class Filter { kNearest, kBilinear, kBicubic, kArea };
-
-struct Span {
-  int64_t first, count;
-};
+enum class Filter { kNearest, kBilinear, kBicubic, kArea, kLanczos };
 
 struct Taps {
   Span used;                // the source pixels that any result reads

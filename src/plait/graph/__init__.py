@@ -19,6 +19,7 @@ from plait.graph.ops.augment.cropping import random_resized_crop
 from plait.graph.ops.augment.erasing import random_erasing
 from plait.graph.ops.augment.flipping import random_flip
 from plait.graph.ops.augment.jitter import color_jitter
+from plait.graph.ops.augment.policies import rand_augment
 from plait.graph.ops.collectives import (
     all_gather,
     all_reduce,
@@ -90,6 +91,7 @@ __all__ = [
     "normalize",
     "operator",
     "pad",
+    "rand_augment",
     "random_erasing",
     "random_flip",
     "random_resized_crop",

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import sqrt
 from random import Random
+
+import numpy as np
 
 from plait._pixels import Filter
 from plait.graph.attributes import pair
@@ -18,7 +21,9 @@ from plait.graph.ops.augment.base import (
     log_uniform,
     placed,
 )
+from plait.graph.ops.image.decoding import Decode
 from plait.graph.ops.image.layouts import image_spec, layout_of, size_of, window, with_size
+from plait.graph.ops.image.partial_decoding import decode_box
 from plait.graph.ops.image.resizing import as_filter, resample, scratch_bytes, source_refusal
 from plait.graph.spec import Spec
 from plait.graph.value import Value, apply
@@ -69,6 +74,9 @@ class RandomResizedCrop(Operator):
             resample(source, target, layout, self.filter, context.workspace, self.size)
         return output
 
+    def fused(self, producer: Operator, operands: Sequence[Spec]) -> Operator | None:
+        return DecodedCrop(producer, self) if isinstance(producer, Decode) else None
+
     def draw(self, random: Random, height: int, width: int) -> Box:
         if not (height and width):
             raise InputError(f"an image of {height} by {width} pixels cannot be cropped")
@@ -82,3 +90,40 @@ class RandomResizedCrop(Operator):
         rows = max(min(height, round(width / self.ratio[0])), 1)
         columns = max(min(width, round(height * self.ratio[1])), 1)
         return Box((height - rows) // 2, (width - columns) // 2, rows, columns)
+
+
+class DecodedCrop(Operator):
+    """`decode` fused with the crop. Its workspace holds the resize's scratch, then the pixels."""
+
+    lane = "decode"
+    is_random = True
+
+    def __init__(self, decode: Decode, crop: RandomResizedCrop) -> None:
+        self.name, self._decode, self._crop = f"{decode.name}+{crop.name}", decode, crop
+
+    def infer(self, operands: Sequence[Spec], world: World) -> Spec:
+        return self._crop.infer([self._decode.infer(operands, world)], world)
+
+    def workspace_bytes(self, operands: Sequence[Spec], world: World) -> int:
+        image = self._decode.infer(operands, world)
+        return self._crop.workspace_bytes([image], world) + image.max_bytes
+
+    def run(self, context: Context, *operands: Array) -> Array:
+        [data], crop, (height, width) = operands, self._crop, self._decode.max_size
+        output = context.output(context.spec.max_shape)
+        memory = context.workspace[-height * width * output.shape[2] :]
+        source = self._box_of(data, memory, context.random)
+        resample(source, output, "HWC", crop.filter, context.workspace, crop.size)
+        return output
+
+    def _box_of(self, data: Array, memory: Array, random: Random) -> Array:
+        box = None
+        if (size := self._decode.plain_size(data)) is not None:
+            box = self._crop.draw(random, *size)
+            if (pixels := decode_box(data, size, box, self._decode.mode, memory)) is not None:
+                return pixels
+        image = self._decode.whole(partial(np.ndarray, dtype=np.uint8, buffer=memory), data)
+        # In a damaged header, Pillow may find another size than libjpeg.
+        if box is None or size != image.shape[:2]:
+            box = self._crop.draw(random, *image.shape[:2])
+        return box.of(image)

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from plait._pixels import adjust
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, World
 from plait.graph.ops.augment.base import Augmentation, Range, as_range
 from plait.graph.ops.image.colours import Brightness, Contrast, Recolouring
 from plait.graph.ops.image.hues import Hue, Saturation
 from plait.graph.ops.image.settings import LARGEST, as_numbers
+from plait.graph.ops.image.staging import staged
 from plait.graph.spec import Spec
 from plait.graph.value import Value, apply
 
@@ -60,10 +62,14 @@ class ColorJitter(Augmentation):
         return max((step.workspace_bytes(operands, world) for step, _ in self.ranges), default=0)
 
     def transform(self, source: Array, target: Array, workspace: Array, random: Random) -> None:
+        steps = self.draw(random)
+        if steps and source.dtype == np.uint8:
+            adjustments = [(step.adjustment, factor) for step, factor in steps]
+            staged(adjust, source, target, workspace, adjustments)
+            return
         target[...] = source
-        for step, factor in self.draw(random):
-            delta = [np.zeros(())] if isinstance(step, Brightness) else []
-            step.transform(target, target, workspace, np.array(factor), *delta)
+        for step, factor in steps:
+            step.transform(target, target, workspace, np.array(factor))
 
     def draw(self, random: Random) -> list[tuple[Recolouring, float]]:
         steps = [(step, random.uniform(*bounds)) for step, bounds in self.ranges]

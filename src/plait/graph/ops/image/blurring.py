@@ -8,6 +8,7 @@ import numpy as np
 from plait.graph.attributes import choice, pair
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, World
+from plait.graph.ops.image.opencv import opencv_for
 from plait.graph.ops.image.padding import PADDING_MODES, Margins, pad_into, padded_pixels
 from plait.graph.ops.image.per_image import PerImage, largest_size
 from plait.graph.ops.image.settings import Setting
@@ -17,6 +18,12 @@ from plait.graph.value import Value
 
 MAX_KERNEL = 1023
 LEAST_SIGMA = 1e-30
+OPENCV_BORDERS = {
+    "constant": "BORDER_CONSTANT",
+    "edge": "BORDER_REPLICATE",
+    "reflect": "BORDER_REFLECT_101",
+    "symmetric": "BORDER_REFLECT",
+}
 
 
 def gaussian_blur(
@@ -58,6 +65,11 @@ class GaussianBlur(PerImage):
     def transform(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         height, width, channels = source.shape
         across, down = _kernel(self.sizes[0], settings[0]), _kernel(self.sizes[1], settings[-1])
+        if cv2 := opencv_for(source, target):
+            # Its GaussianBlur would round the weights to 8 bits, and start threads.
+            border = getattr(cv2, OPENCV_BORDERS[self.mode])
+            cv2.sepFilter2D(source, -1, across, down, target, borderType=border)
+            return
         more_rows, more_columns = self.margins.size
         padded = np.ndarray((height + more_rows, width + more_columns, 1), source.dtype, workspace)
         rest = workspace[aligned(padded.nbytes) :]
@@ -72,4 +84,4 @@ class GaussianBlur(PerImage):
 
 def _kernel(size: int, sigma: Array) -> Array:
     weights = np.exp(-0.5 * np.square((np.arange(size) - size // 2) / sigma))
-    return np.asarray(weights / weights.sum())
+    return np.asarray(weights / weights.sum(), np.float32)

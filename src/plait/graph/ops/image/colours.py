@@ -1,4 +1,4 @@
-"""Greyscale, brightness and contrast. Pillow does uint8; float32 runs from 0 to 1."""
+"""Greyscale, brightness and contrast. uint8 gets Pillow's pixels; float32 runs from 0 to 1."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from plait._pixels import Adjustment, adjust
 from plait.graph.attributes import whole
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, World
 from plait.graph.ops.image.layouts import dim_of, image_spec
 from plait.graph.ops.image.per_image import PerImage, largest_size, through_pillow
 from plait.graph.ops.image.settings import Setting
+from plait.graph.ops.image.staging import staged, staging_bytes
 from plait.graph.ops.image.strips import planes_of, strip_bytes, strips, weigh
 from plait.graph.spec import Spec
 from plait.graph.value import Value
@@ -31,7 +33,9 @@ def grayscale(image: Value, num_output_channels: int = 1) -> Value:
 
 def adjust_brightness(image: Value, factor: Any = 1.0, *, delta: Any = 0.0) -> Value:
     """pixel * factor + delta, clamped."""
-    return Brightness(Setting("factor", factor, lowest=0), Setting("delta", delta)).on(image)
+    scale, shift = Setting("factor", factor, lowest=0), Setting("delta", delta)
+    is_zero = shift.constant is not None and shift.constant.shape == () and not shift.constant
+    return (Brightness(scale) if is_zero else Brightness(scale, shift)).on(image)
 
 
 def adjust_contrast(
@@ -52,29 +56,27 @@ def adjust_contrast(
 class Recolouring(PerImage):
     channels = tuple(GREY_WEIGHTS)
     float_planes: ClassVar[int] = 0  # of workspace
+    adjustment: ClassVar[Adjustment]  # the kernel for bytes, which takes the first setting
 
     def __init__(self, *settings: Setting) -> None:
         self.settings = settings
 
-    @abstractmethod
-    def on_bytes(self, image: "Image", *settings: Array) -> "Image": ...
+    def on_bytes(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
+        staged(adjust, source, target, workspace, [(self.adjustment, float(settings[0]))])
 
     @abstractmethod
     def on_floats(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         pass
 
-    def needs_pillow(self, image: Spec) -> bool:
-        return image.dtype == np.uint8
-
     def workspace_bytes(self, operands: Sequence[Spec], world: World) -> int:
         image = operands[0]
-        return (
-            0 if self.needs_pillow(image) else strip_bytes(self.float_planes, *largest_size(image))
-        )
+        if image.dtype == np.uint8:
+            return staging_bytes(image, image)
+        return strip_bytes(self.float_planes, *largest_size(image))
 
     def transform(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         if source.dtype == np.uint8:
-            through_pillow(source, target, lambda image: self.on_bytes(image, *settings))
+            self.on_bytes(source, target, workspace, *settings)
         else:
             self.on_floats(source, target, workspace, *settings)
 
@@ -92,8 +94,11 @@ class Grayscale(Recolouring):
     def output_shape(self, shape: tuple[int, ...], layout: str, *settings: Array) -> Sequence[int]:
         return [self.count if axis == "C" else n for axis, n in zip(layout, shape, strict=True)]
 
-    def on_bytes(self, image: "Image", *settings: Array) -> "Image":
-        return image.convert("L")
+    def needs_pillow(self, image: Spec) -> bool:
+        return image.dtype == np.uint8
+
+    def on_bytes(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
+        through_pillow(source, target, lambda image: image.convert("L"))
 
     def on_floats(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         for rows, (grey, spare) in strips(workspace, self.float_planes, *source.shape[:2]):
@@ -103,22 +108,31 @@ class Grayscale(Recolouring):
 
 class Brightness(Recolouring):
     name = "adjust_brightness"
+    adjustment = Adjustment.brightness
 
-    def on_bytes(self, image: "Image", *settings: Array) -> "Image":
+    def needs_pillow(self, image: Spec) -> bool:
+        return image.dtype == np.uint8 and len(self.settings) > 1
+
+    def on_bytes(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
+        if len(settings) == 1:
+            super().on_bytes(source, target, workspace, *settings)
+            return
         # As ImageEnhance does: in float32, and rounding down.
         factor, delta = map(np.float32, settings)
         table = (np.arange(256, dtype=np.float32) * factor + delta).clip(0, 255).astype(np.uint8)
-        return image.point(table.tolist() * len(image.getbands()))
+        through_pillow(source, target, lambda image: image.point(table.tolist() * source.shape[2]))
 
     def on_floats(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
-        factor, delta = map(np.float32, settings)
+        factor, *delta = map(np.float32, settings)
         np.multiply(source, factor, out=target)
-        target += delta
+        if delta:
+            target += delta[0]
         target.clip(0, 1, out=target)
 
 
 class Contrast(Recolouring):
     name = "adjust_contrast"
+    adjustment = Adjustment.contrast
 
     def __init__(self, per_channel: bool, *settings: Setting) -> None:
         self.per_channel, self.settings = per_channel, settings
@@ -131,14 +145,20 @@ class Contrast(Recolouring):
                 return "mean has 3 numbers for 1 channel"
         return None
 
-    def on_bytes(self, image: "Image", *settings: Array) -> "Image":
+    def needs_pillow(self, image: Spec) -> bool:
+        return image.dtype == np.uint8 and (self.per_channel or len(self.settings) > 1)
+
+    def on_bytes(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
+        if self.per_channel or len(settings) > 1:
+            through_pillow(source, target, lambda image: self._about_means(image, *settings))
+        else:
+            super().on_bytes(source, target, workspace, *settings)
+
+    def _about_means(self, image: "Image", *settings: Array) -> "Image":
         from PIL import Image, ImageStat
 
         factor, *given = settings
-        if given:
-            mean = given[0].clip(0, 255)
-        else:
-            mean = np.array(ImageStat.Stat(image if self.per_channel else image.convert("L")).mean)
+        mean = given[0].clip(0, 255) if given else np.array(ImageStat.Stat(image).mean)
         colour = np.broadcast_to(mean + 0.5, len(image.getbands())).astype(int).tolist()
         return Image.blend(Image.new(image.mode, image.size, tuple(colour)), image, float(factor))
 

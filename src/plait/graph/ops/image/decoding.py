@@ -1,6 +1,6 @@
 """Image files to pixels. simplejpeg decodes most JPEGs into the arena; Pillow takes all else."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from struct import error as StructError
@@ -40,6 +40,7 @@ UPRIGHT = {
 SIDEWAYS = (5, 6, 7, 8)
 
 Size = int | Sequence[int]
+Allocate = Callable[[tuple[int, int, int]], Array]
 
 
 @dataclass(frozen=True)
@@ -65,31 +66,47 @@ class Decode(Operator):
         return Spec((Dim(height, 1), Dim(width, 1), CHANNELS[self.mode]), np.uint8, "HWC")
 
     def run(self, context: Context, *operands: Array) -> Array:
-        [data] = operands
+        return self.whole(context.output, operands[0])
+
+    def whole(self, allocate: Allocate, data: Array) -> Array:
+        """All the pixels, in the array that `allocate` gives for their shape."""
         if data[:2].tobytes() != START_OF_IMAGE:
-            return self._other_format(context, data)
+            return self._other_format(allocate, data)
         orientation = _orientation(_open(data)) if self.exif_rotation else None
-        pixels = self._by_simplejpeg(context, data, orientation)
-        return self._by_pillow(context, data, orientation) if pixels is None else pixels
+        pixels = self._by_simplejpeg(allocate, data, orientation)
+        return self._by_pillow(allocate, data, orientation) if pixels is None else pixels
+
+    def plain_size(self, data: Array) -> tuple[int, int] | None:
+        """The size of a JPEG file whose pixels are just libjpeg's, so that a part can be decoded.
+
+        None for any other file, and if `strict` needs all of it read.
+        """
+        if self.strict or data[:2].tobytes() != START_OF_IMAGE or not (header := _header(data)):
+            return None
+        height, width, stored = header
+        if not self._is_plain(stored) or (self.exif_rotation and _orientation(_open(data))):
+            return None
+        return (height, width) if self._reduction(height, width, None) == 1 else None
+
+    def _is_plain(self, stored: str) -> bool:
+        """Pillow has its own formulas for CMYK to RGB, and for RGB to grey."""
+        return stored == "Gray" or (stored in ("YCbCr", "RGB") and self.mode != "L")
 
     def _by_simplejpeg(
-        self, context: Context, data: Array, orientation: int | None
+        self, allocate: Allocate, data: Array, orientation: int | None
     ) -> Array | None:
         """None for a file that it cannot decode to Pillow's pixels."""
         import simplejpeg
 
-        try:
-            height, width, stored, _ = simplejpeg.decode_jpeg_header(data, strict=False)
-        except (ValueError, KeyError):  # It has names for only the usual kinds of subsampling.
+        if (header := _header(data)) is None:
             return None
+        height, width, stored = header
         reduction = self._reduction(height, width, orientation)
-        # Pillow has its own formulas for CMYK to RGB, and for RGB to grey.
-        is_plain = stored == "Gray" or (stored in ("YCbCr", "RGB") and self.mode != "L")
         height, width = -(-height // reduction), -(-width // reduction)
         least = (height, width) if reduction > 1 else (0, 0)
         try:
-            if is_plain and orientation is None:
-                pixels = context.output((height, width, CHANNELS[self.mode]))
+            if self._is_plain(stored) and orientation is None:
+                pixels = allocate((height, width, CHANNELS[self.mode]))
                 space = "GRAY" if self.mode == "L" else self.mode
                 simplejpeg.decode_jpeg(data, space, False, False, *least, buffer=pixels)
                 return pixels
@@ -101,7 +118,7 @@ class Decode(Operator):
                 raise InputError(f"the JPEG file is damaged: {error}") from None
         return None
 
-    def _by_pillow(self, context: Context, data: Array, orientation: int | None) -> Array:
+    def _by_pillow(self, allocate: Allocate, data: Array, orientation: int | None) -> Array:
         file = _open(data)
         reduction = self._reduction(file.height, file.width, orientation)
         try:
@@ -110,9 +127,9 @@ class Decode(Operator):
             image = file.convert("L" if self.mode == "L" else "RGB")
         except PILLOW_ERRORS as error:
             raise InputError(f"the JPEG file is corrupt or cut short: {error}") from None
-        return self._upright(context, image, orientation)
+        return self._upright(allocate, image, orientation)
 
-    def _other_format(self, context: Context, data: Array) -> Array:
+    def _other_format(self, allocate: Allocate, data: Array) -> Array:
         file = open_image(BytesIO(data.data))
         # The orientation may follow the pixels, so at first the picture may fit either way round.
         height, width = self.max_size
@@ -126,14 +143,14 @@ class Decode(Operator):
             raise InputError(f"the {file.format} file is corrupt or cut short: {error}") from None
         orientation = _orientation(file) if self.exif_rotation else None
         self._require_fit(image.height, image.width, orientation)
-        return self._upright(context, image, orientation)
+        return self._upright(allocate, image, orientation)
 
-    def _upright(self, context: Context, image: "Image", orientation: int | None) -> Array:
+    def _upright(self, allocate: Allocate, image: "Image", orientation: int | None) -> Array:
         from PIL.Image import Transpose
 
         if orientation is not None:
             image = image.transpose(Transpose[UPRIGHT[orientation]])
-        pixels = context.output((image.height, image.width, CHANNELS[self.mode]))
+        pixels = allocate((image.height, image.width, CHANNELS[self.mode]))
         pixels.reshape(-1)[:] = np.frombuffer(image.tobytes("raw", self.mode), np.uint8)
         return pixels
 
@@ -155,6 +172,17 @@ class Decode(Operator):
             return 1
         room = min(height // self.reduce_to[0], width // self.reduce_to[1])
         return next((reduction for reduction in REDUCTIONS if reduction <= room), 1)
+
+
+def _header(data: Array) -> tuple[int, int, str] | None:
+    """The height, the width and the stored colour space, if simplejpeg can read them."""
+    import simplejpeg
+
+    try:
+        height, width, stored, _ = simplejpeg.decode_jpeg_header(data, strict=False)
+    except (ValueError, KeyError):  # It has names for only the usual kinds of subsampling.
+        return None
+    return height, width, stored
 
 
 def _open(data: Array) -> "JpegImageFile":

@@ -6,12 +6,14 @@ import numpy as np
 
 from plait.graph.attributes import choice
 from plait.graph.interface import Array
+from plait.graph.ops.image.opencv import opencv_for
 from plait.graph.ops.image.per_image import PerImage
 from plait.graph.ops.image.settings import Setting
 from plait.graph.ops.image.strips import planes_of
 from plait.graph.value import Value
 
 AXES_IN_CHW = {"horizontal": (2,), "vertical": (1,), "both": (1, 2), "channels": (0,)}
+OPENCV_CODES = {"horizontal": 1, "both": -1}
 
 
 def flip(image: Value, direction: str = "horizontal", *, when: Any = True) -> Value:
@@ -38,6 +40,8 @@ def mirror(source: Array, target: Array, direction: str) -> None:
     """Both images are in HWC."""
     if direction == "vertical":
         target[...] = source[::-1]
+    elif direction in OPENCV_CODES and (cv2 := opencv_for(source, target)):
+        cv2.flip(source, OPENCV_CODES[direction], target)
     else:
         # Plane by plane, because NumPy is slow to copy a few channels at a time.
         flipped = np.flip(planes_of(source), AXES_IN_CHW[direction])

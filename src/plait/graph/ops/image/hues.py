@@ -1,10 +1,11 @@
 """Hue and saturation. Both leave a grey image as it is."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from plait._pixels import Adjustment
 from plait.graph.attributes import choice
 from plait.graph.interface import Array, World
 from plait.graph.ops.image.colours import GREY_WEIGHTS, Recolouring, blend
@@ -13,9 +14,6 @@ from plait.graph.ops.image.settings import Setting
 from plait.graph.ops.image.strips import planes_of, store, strip_bytes, strips, weigh
 from plait.graph.spec import Spec
 from plait.graph.value import Value
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 TINY = np.finfo(np.float32).tiny  # stands for a grey pixel's chroma, where that is a divisor
 
@@ -41,12 +39,8 @@ class OfColourOnly(Recolouring):
 
 class Hue(OfColourOnly):
     name = "adjust_hue"
+    adjustment = Adjustment.hue
     float_planes = 5
-
-    def on_bytes(self, image: "Image", *settings: Array) -> "Image":
-        levels, shift = list(range(256)), int(settings[0] * 255) % 256
-        turned = levels[shift:] + levels[:shift]
-        return image.convert("HSV").point(turned + levels + levels).convert("RGB")
 
     def on_floats(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         for rows, scratch in strips(workspace, self.float_planes, *source.shape[:2]):
@@ -74,12 +68,8 @@ class Hue(OfColourOnly):
 
 class Saturation(OfColourOnly):
     name = "adjust_saturation"
+    adjustment = Adjustment.saturation
     float_planes = 2
-
-    def on_bytes(self, image: "Image", *settings: Array) -> "Image":
-        from PIL import ImageEnhance
-
-        return ImageEnhance.Color(image).enhance(float(settings[0]))
 
     def on_floats(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         for rows, (grey, spare) in strips(workspace, self.float_planes, *source.shape[:2]):

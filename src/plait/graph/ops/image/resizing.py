@@ -126,7 +126,7 @@ def resize(
 ) -> Value:
     """`size` is (height, width), or the short side; `max_size` then limits the long side.
 
-    `interpolation` is "nearest", or the antialiased "bilinear", "bicubic" or "area".
+    `interpolation` is "nearest", or the antialiased "bilinear", "bicubic", "lanczos" or "area".
     """
     both, filter = pair("size", size), as_filter(interpolation)
     if np.size(size) == 1:

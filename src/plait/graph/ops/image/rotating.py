@@ -86,8 +86,9 @@ class Rotate(Sampler):
 
     def transform(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         matrix = self._to_input(float(settings[0]), (source.shape[0], source.shape[1]))
-        more_rows, more_columns = np.subtract(target.shape[:2], source.shape[:2])
-        matrix[:2, 2] = _moved(matrix, -more_columns / 2, -more_rows / 2)
+        if self.expand:
+            more_rows, more_columns = np.subtract(target.shape[:2], source.shape[:2])
+            matrix[:2, 2] = _moved(matrix, -more_columns / 2, -more_rows / 2)
         self.sample(source, target, workspace, matrix)
 
     def _is_square_turn(self, angle: float) -> bool:
@@ -96,9 +97,8 @@ class Rotate(Sampler):
     def _to_input(self, angle: float, size: Size) -> Array:
         x, y = (size[1] / 2, size[0] / 2) if self.center is None else self.center
         cosine, sine = _cos_sin(angle)
-        matrix = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
-        matrix[:2, 2] = _moved(matrix, -x, -y) + np.array([x, y])
-        return matrix
+        across, down = sine * y - cosine * x + x, -sine * x - cosine * y + y
+        return np.array([[cosine, -sine, across], [sine, cosine, down], [0, 0, 1]])
 
     def _size(self, angle: float, size: Size) -> Size:
         height, width = size

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plait._pixels import warp_affine
 from plait.graph.attributes import choice
 from plait.graph.errors import InputError
 from plait.graph.interface import Array, World
 from plait.graph.ops.image.per_image import PerImage, largest_size, through_pillow
 from plait.graph.ops.image.settings import Fill
+from plait.graph.ops.image.staging import staged, staging_bytes
 from plait.graph.ops.image.strips import planes_of, strip_bytes, strip_rows
 from plait.graph.spec import Spec
 
@@ -36,9 +38,10 @@ class Sampler(PerImage):
         return self.padding_mode == "constant"
 
     def workspace_bytes(self, operands: Sequence[Spec], world: World) -> int:
+        image, result = operands[0], self.bounds(operands[0])
         if self.padding_mode == "constant":
-            return 0
-        return strip_bytes(2 * EDGE_PLANES, *largest_size(self.bounds(operands[0])))
+            return staging_bytes(image, result) if image.dtype == np.uint8 else 0
+        return strip_bytes(2 * EDGE_PLANES, *largest_size(result))
 
     def sample(self, source: Array, target: Array, workspace: Array, matrix: Array) -> None:
         if not source.size:
@@ -47,6 +50,11 @@ class Sampler(PerImage):
             _sample_to_edge(source, target, workspace, matrix, self.interpolation)
             return
         channels = source.shape[2]
+        if source.dtype == np.uint8 and channels in (1, 3) and matrix[2].tolist() == [0, 0, 1]:
+            levels = [*map(int, self.fill.colour.tolist())] * 3
+            look = self.interpolation == "bilinear", levels[:3]
+            if staged(warp_affine, source, target, workspace, matrix[:2].ravel().tolist(), *look):
+                return
         colour = np.broadcast_to(self.fill.colour, channels).astype(source.dtype).tolist()
         warp = partial(self._warp, (target.shape[1], target.shape[0]), matrix)
         if channels == 3 and source.dtype == np.uint8:
