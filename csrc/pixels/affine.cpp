@@ -14,7 +14,7 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr int kPointBits = 16;  // after the point, in the coordinates of nearest neighbours
 constexpr double kFarthest = 32767;
-constexpr int kRun = 128;  // pixels that are interpolated at a time
+constexpr int kRun = 128;  // pixels that are made at a time
 
 // A straight line enters and leaves the source once. This fills the columns before and after.
 template <int kChannels, class IsInside>
@@ -43,28 +43,48 @@ void nearest_upright(const Warp warp, const Source source, const Target target) 
   }
 }
 
+// Copies the pixels at these offsets. `last` is the largest of them.
+template <int kChannels>
+PLAIT_IN_LOOP inline void fetch(const Source source, const uint32_t* offsets, uint32_t last,
+                                int count, uint8_t* out) {
+  int i = 0;
+  // Four bytes move faster than three, and the next pixel overwrites the spare one.
+  if (kChannels == 3 && last + 4 <= source.bytes()) {
+#pragma GCC unroll 8
+    for (; i < count - 1; ++i) std::memcpy(out + int64_t{3} * i, source.data + offsets[i], 4);
+  }
+  for (; i < count; ++i) std::memcpy(out + kChannels * i, source.data + offsets[i], kChannels);
+}
+
 template <int kChannels>
 void nearest(const Warp& warp, const Source source, const Target target) {
   const auto& m = warp.matrix;
   const auto fixed = [](double x) -> int64_t { return std::floor(x * (1 << kPointBits) + 0.5); };
-  const int64_t x_step = fixed(m[0]), y_step = fixed(m[3]);
-  const uint64_t width = source.width, height = source.height;
-  for (int64_t row = 0; row < target.height; ++row) {
-    const int64_t x0 = fixed(m[2] + m[0] * 0.5 + m[1] * 0.5) + row * fixed(m[1]);
-    const int64_t y0 = fixed(m[5] + m[3] * 0.5 + m[4] * 0.5) + row * fixed(m[4]);
-    uint8_t* out = target.data + row * target.width * kChannels;
-    const Span inside = fill_ends<kChannels>(warp, out, target.width, [=](int column) {
-      return uint64_t(x0 + column * x_step) >> kPointBits < width &&
-             uint64_t(y0 + column * y_step) >> kPointBits < height;
-    });
-    int64_t x = x0 + inside.first * x_step, y = y0 + inside.first * y_step;
-    out += inside.first * kChannels;
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < inside.count; ++i, x += x_step, y += y_step, out += kChannels) {
-      const int64_t pixel = (y >> kPointBits) * width + (x >> kPointBits);
-      std::memcpy(out, source.data + pixel * kChannels, kChannels);
+  const int64_t x_step = fixed(m[0]), x_down = fixed(m[1]);
+  const int64_t y_step = fixed(m[3]), y_down = fixed(m[4]);
+  const int64_t x_start = fixed(m[2] + m[0] * 0.5 + m[1] * 0.5);
+  const int64_t y_start = fixed(m[5] + m[3] * 0.5 + m[4] * 0.5);
+  vectorised([=]() PLAIT_IN_LOOP {
+    const uint32_t width = source.width, height = source.height;
+    for (int64_t row = 0; row < target.height; ++row) {
+      const int64_t x0 = x_start + row * x_down, y0 = y_start + row * y_down;
+      uint8_t* out = target.data + row * target.width * kChannels;
+      const Span inside = fill_ends<kChannels>(warp, out, target.width, [=](int x) PLAIT_IN_LOOP {
+        return uint64_t(x0 + x * x_step) >> kPointBits < width &&
+               uint64_t(y0 + x * y_step) >> kPointBits < height;
+      });
+      for (int first = inside.first, end = first + inside.count; first < end; first += kRun) {
+        const int count = std::min(kRun, end - first);
+        alignas(64) uint32_t offsets[kRun];
+        uint32_t x = x0 + first * x_step, y = y0 + first * y_step, last = 0;
+        for (int i = 0; i < count; ++i, x += uint32_t(x_step), y += uint32_t(y_step)) {
+          offsets[i] = ((y >> kPointBits) * width + (x >> kPointBits)) * kChannels;
+          last = offsets[i] > last ? offsets[i] : last;
+        }
+        fetch<kChannels>(source, offsets, last, count, out + first * kChannels);
+      }
     }
-  }
+  });
 }
 
 // The first of the two pixels about a position, and the share of the second.

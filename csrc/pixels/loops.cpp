@@ -1,6 +1,7 @@
 #include "loops.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "vectors.h"
 
@@ -45,6 +46,8 @@ void transpose_portable(Rows<const uint8_t> source, Rows<uint8_t> target) {
 #if defined(__x86_64__)
 // Where the vectors do not divide an extent, the last one overlaps the one before it.
 constexpr int64_t kVector = 32, kHalfVector = 16;
+// About the forms without a mask, GCC 12 warns wrongly.
+constexpr __mmask16 kAllLanes = 0xFFFF;
 
 [[gnu::target("avx2")]] inline __m256i load_vector(const uint8_t* bytes) {
   return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes));
@@ -78,6 +81,50 @@ constexpr int64_t kVector = 32, kHalfVector = 16;
       _mm256_storeu_si256(reinterpret_cast<__m256i*>(target[row] + left),
                           _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]),
                                               _mm256_packs_epi32(sums[2], sums[3])));
+    }
+    weights += span.count;
+  }
+}
+
+// So many times 32 bytes of one row.
+template <int kCount>
+[[PLAIT_AVX512]] PLAIT_IN_LOOP inline void blend_part(const uint8_t* in, int64_t step,
+                                                      const int32_t* weights, int64_t taps,
+                                                      uint8_t* out) {
+  __m512i sums[2 * kCount];
+  for (__m512i& sum : sums) sum = _mm512_set1_epi32(kHalf);
+  for (int64_t tap = 0; tap < taps; ++tap, in += step) {
+    const __m512i weight = _mm512_set1_epi32(weights[tap]);
+    for (int i = 0; i < 2 * kCount; ++i) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(in) + i);
+      const __m512i wide = _mm512_maskz_cvtepu8_epi32(kAllLanes, bytes);
+      sums[i] = _mm512_add_epi32(sums[i], _mm512_mullo_epi32(wide, weight));
+    }
+  }
+  for (__m512i& sum : sums) sum = _mm512_maskz_srai_epi32(kAllLanes, sum, kFractionBits);
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0);
+  for (int i = 0; i < kCount; ++i) {
+    const __m512i words = _mm512_packs_epi32(sums[2 * i], sums[2 * i + 1]);
+    const __m512i bytes =
+        _mm512_maskz_permutexvar_epi32(kAllLanes, order, _mm512_packus_epi16(words, words));
+    std::memcpy(out + i * kVector, &bytes, kVector);
+  }
+}
+
+[[PLAIT_AVX512]] void blend_avx512(Rows<const uint8_t> source, const Taps& taps,
+                                   Rows<uint8_t> target) {
+  if (target.width < kVector) return blend_portable(source, taps, target);
+  const int32_t* weights = taps.fixed_weights.data();
+  for (int64_t row = 0; row < target.height; ++row) {
+    const Span span = taps.spans[row];
+    const uint8_t* in = source[span.first];
+    int64_t next = 0;
+    for (; next + 3 * kVector <= target.width; next += 3 * kVector) {
+      blend_part<3>(in + next, source.step, weights, span.count, target[row] + next);
+    }
+    for (; next < target.width; next += kVector) {
+      const int64_t left = std::min(next, target.width - kVector);
+      blend_part<1>(in + left, source.step, weights, span.count, target[row] + left);
     }
     weights += span.count;
   }
@@ -124,7 +171,8 @@ constexpr int64_t kVector = 32, kHalfVector = 16;
 
 Loops find_loops() {
 #if defined(__x86_64__)
-  if (vectors_in_use >= Vectors::kAvx2) return {blend_avx2, transpose_avx2};
+  if (vectors_in_use == Vectors::kAvx512) return {blend_avx512, transpose_avx2};
+  if (vectors_in_use == Vectors::kAvx2) return {blend_avx2, transpose_avx2};
 #endif
   return {blend_portable, transpose_portable};
 }

@@ -11,6 +11,7 @@
 #include "colours.h"
 #include "jpeg.h"
 #include "resample.h"
+#include "tables.h"
 #include "vectors.h"
 
 namespace nb = nanobind;
@@ -57,13 +58,6 @@ void resample_image(Image<const T> source, Image<T> target, Pair size, Pair corn
   resample(job, in, out, reinterpret_cast<T*>(scratch.data()));
 }
 
-template <class T>
-[[gnu::always_inline]] inline void map_plane(const uint8_t* in, int64_t step, const T* table,
-                                             T* __restrict out, int64_t pixels) {
-#pragma GCC unroll 8
-  for (int64_t pixel = 0; pixel < pixels; ++pixel) out[pixel] = table[in[pixel * step]];
-}
-
 // T only gives the width of the entries, whose bits are copied.
 template <class T>
 void look_up(Image<const uint8_t> source,
@@ -80,8 +74,7 @@ void look_up(Image<const uint8_t> source,
     for (size_t channel = 0; channel < channels; ++channel, out += pixels) {
       const T* table = tables.data() + 256 * (channel % tables.shape(0));
       const uint8_t* in = source.data() + image * source.stride(0) + channel * source.stride(1);
-      // With RGB's step as a constant, the unrolled loop computes no addresses.
-      step == 3 ? map_plane(in, 3, table, out, pixels) : map_plane(in, step, table, out, pixels);
+      map_plane(in, step, table, out, pixels);
     }
   }
 }
@@ -149,6 +142,7 @@ void define_look_up(nb::module_& module) {
 }  // namespace
 
 NB_MODULE(_pixels, module) {
+  nb::set_leak_warnings(false);  // The JpegLibrary is kept until the process ends.
   nb::enum_<Filter>(module, "Filter")
       .value("nearest", Filter::kNearest)
       .value("bilinear", Filter::kBilinear)

@@ -14,6 +14,7 @@ FILTERS = {
     "bilinear": Image.BILINEAR,
     "bicubic": Image.BICUBIC,
     "area": Image.BOX,
+    "lanczos": Image.LANCZOS,
 }
 LAYOUTS = ("HWC", "CHW", "NHWC", "NCHW")
 

@@ -22,7 +22,7 @@ def test_to_tensor(layout, channels, dtype):
 
 
 @pytest.mark.parametrize("rewrite", [True, False])
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_fused_and_unfused_have_the_same_bits(layout, dtype, rewrite):
     given = in_layout(EVERY_BYTE, layout)

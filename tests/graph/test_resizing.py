@@ -26,22 +26,18 @@ def check_kernel(random, interpolation, dtype):
     top, left = (int(random.integers(extent)) * int(random.integers(2)) for extent in size)
     expected = resized(image, size, interpolation)[top:, left:]
     elements = _pixels.scratch_elements(height, width, *expected.shape)
-    for portable in (False, True):
-        found = np.empty(expected.shape, dtype)
-        scratch, filter = (
-            np.empty(elements * image.itemsize, np.uint8),
-            _pixels.Filter[interpolation],
-        )
-        _pixels.resample(image, found, tuple(size), (top, left), filter, scratch, portable)
-        if dtype == "uint8":
-            assert_same(found, expected)
-        else:  # Pillow's sums depend on its compiler.
-            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)
+    found, scratch = np.empty(expected.shape, dtype), np.empty(elements * image.itemsize, np.uint8)
+    _pixels.resample(image, found, tuple(size), (top, left), _pixels.Filter[interpolation], scratch)
+    if dtype == "uint8":
+        assert_same(found, expected)
+    else:  # Pillow's sums depend on its compiler.
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)
 
 
+@pytest.mark.usefixtures("vectors")
 @pytest.mark.parametrize(("dtype", "cases"), [("uint8", 30), ("float32", 8)])
 @pytest.mark.parametrize("interpolation", FILTERS)
-def test_both_kernels_match_pillow(interpolation, dtype, cases):
+def test_every_kernel_matches_pillow(interpolation, dtype, cases):
     random = np.random.default_rng(len(interpolation))
     for _ in range(cases):
         check_kernel(random, interpolation, dtype)
@@ -114,7 +110,7 @@ def test_an_empty_image_is_bad_input():
         ((0,), {}, "size is 0"),
         ((2.5,), {}, "size is 2.5"),
         (((1, 2, 3),), {}, "or two"),
-        ((4, "lanczos"), {}, "allowed: nearest, bilinear, bicubic, area"),
+        ((4, "hamming"), {}, "allowed: nearest, bilinear, bicubic, area, lanczos"),
         ((4, "area", 3), {}, "max_size is 3"),
         (((4, 4), "area", 9), {}, "short side"),
         ((4,), {"layout": None}, "explicit layout"),

@@ -214,3 +214,31 @@ def adjust_saturation(image, factor, method="blend"):
     if method == "hsv":
         return in_hsv(image, scale=float(factor))
     return blend(image, grayscale(image), factor)
+
+
+# A reference cannot know what a graph draws, so the random operators' cases leave nothing to chance.
+
+
+def random_resized_crop(image, size, scale, ratio):
+    """No square has the whole area of an oblong image, so the crop is the one in the middle."""
+    assert scale == ratio == (1, 1)
+    return resize(center_crop(image, min(image.shape[:2])), size)
+
+
+def random_flip(image, p):
+    return flip(image, when={0: False, 1: True}[p])
+
+
+def color_jitter(image, saturation):
+    [factor] = set(saturation)
+    return adjust_saturation(image, factor)
+
+
+def random_erasing(image, p):
+    assert p == 0
+    return image
+
+
+def rand_augment(image, num_ops):
+    assert num_ops == 0
+    return image

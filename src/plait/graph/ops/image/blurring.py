@@ -1,6 +1,7 @@
 """Gaussian blur. Pillow's has no kernel size, so torchvision too convolves for itself."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,8 @@ class GaussianBlur(PerImage):
 
     def transform(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         height, width, channels = source.shape
-        across, down = _kernel(self.sizes[0], settings[0]), _kernel(self.sizes[1], settings[-1])
+        across = _kernel(self.sizes[0], float(settings[0]))
+        down = _kernel(self.sizes[1], float(settings[-1]))
         if cv2 := opencv_for(source, target):
             # Its GaussianBlur would round the weights to 8 bits, and start threads.
             border = getattr(cv2, OPENCV_BORDERS[self.mode])
@@ -82,6 +84,7 @@ class GaussianBlur(PerImage):
                 store(both[:, :width], target[rows, :, channel])
 
 
-def _kernel(size: int, sigma: Array) -> Array:
+@lru_cache(maxsize=16)
+def _kernel(size: int, sigma: float) -> Array:
     weights = np.exp(-0.5 * np.square((np.arange(size) - size // 2) / sigma))
     return np.asarray(weights / weights.sum(), np.float32)
