@@ -142,7 +142,7 @@ void define_look_up(nb::module_& module) {
 }  // namespace
 
 NB_MODULE(_pixels, module) {
-  nb::set_leak_warnings(false);  // The JpegLibrary is kept until the process ends.
+  nb::set_leak_warnings(false);  // the JpegLibrary is kept until the process ends
   nb::enum_<Filter>(module, "Filter")
       .value("nearest", Filter::kNearest)
       .value("bilinear", Filter::kBilinear)

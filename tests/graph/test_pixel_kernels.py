@@ -63,7 +63,7 @@ def test_numpy_stands_in_for_opencv(shape, monkeypatch):
     image = noise(*shape)
     calls = [(G.flip, image), (G.flip, image, "both"), (G.gaussian_blur, image, (9, 5))]
     with_opencv = [run(*call) for call in calls]
-    monkeypatch.setattr(opencv, "_opencv", lambda: None)
+    monkeypatch.setattr(opencv, "load_opencv", lambda: None)
     distances = [distance(run(*call), each) for call, each in zip(calls, with_opencv, strict=True)]
     assert distances[:2] == [0, 0]
     assert distances[2] <= 1

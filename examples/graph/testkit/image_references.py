@@ -216,7 +216,7 @@ def adjust_saturation(image, factor, method="blend"):
     return blend(image, grayscale(image), factor)
 
 
-# A reference cannot know what a graph draws, so the random operators' cases leave nothing to chance.
+# A reference cannot know what a graph draws, so these operators' cases leave nothing to chance.
 
 
 def random_resized_crop(image, size, scale, ratio):

@@ -21,7 +21,7 @@ from plait.graph.ops.augment.base import (
     log_uniform,
     placed,
 )
-from plait.graph.ops.image.decoding import Decode
+from plait.graph.ops.image.decoding import CHANNELS, Decode
 from plait.graph.ops.image.layouts import image_spec, layout_of, size_of, window, with_size
 from plait.graph.ops.image.partial_decoding import decode_box
 from plait.graph.ops.image.resizing import as_filter, resample, scratch_bytes, source_refusal
@@ -110,7 +110,7 @@ class DecodedCrop(Operator):
 
     def run(self, context: Context, *operands: Array) -> Array:
         [data], crop, (height, width) = operands, self._crop, self._decode.max_size
-        output = context.output(context.spec.max_shape)
+        output = context.output((*crop.size, CHANNELS[self._decode.mode]))
         memory = context.workspace[-height * width * output.shape[2] :]
         source = self._box_of(data, memory, context.random)
         resample(source, output, "HWC", crop.filter, context.workspace, crop.size)

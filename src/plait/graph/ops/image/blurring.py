@@ -9,7 +9,7 @@ import numpy as np
 from plait.graph.attributes import choice, pair
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, World
-from plait.graph.ops.image.opencv import opencv_for
+from plait.graph.ops.image.opencv import load_opencv, opencv_for
 from plait.graph.ops.image.padding import PADDING_MODES, Margins, pad_into, padded_pixels
 from plait.graph.ops.image.per_image import PerImage, largest_size
 from plait.graph.ops.image.settings import Setting
@@ -56,6 +56,10 @@ class GaussianBlur(PerImage):
     def __init__(self, sizes: tuple[int, int], sigmas: tuple[Setting, ...], mode: str) -> None:
         self.sizes, self.settings, self.mode = sizes, sigmas, mode
         self.margins = Margins(*[size // 2 for size in sizes] * 2)
+
+    def infer(self, operands: Sequence[Spec], world: World) -> Spec:
+        load_opencv()
+        return super().infer(operands, world)
 
     def workspace_bytes(self, operands: Sequence[Spec], world: World) -> int:
         image = operands[0]

@@ -1,15 +1,17 @@
 """Mirror images."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from plait.graph.attributes import choice
-from plait.graph.interface import Array
-from plait.graph.ops.image.opencv import opencv_for
+from plait.graph.interface import Array, World
+from plait.graph.ops.image.opencv import load_opencv, opencv_for
 from plait.graph.ops.image.per_image import PerImage
 from plait.graph.ops.image.settings import Setting
 from plait.graph.ops.image.strips import planes_of
+from plait.graph.spec import Spec
 from plait.graph.value import Value
 
 AXES_IN_CHW = {"horizontal": (2,), "vertical": (1,), "both": (1, 2), "channels": (0,)}
@@ -27,6 +29,10 @@ class Flip(PerImage):
 
     def __init__(self, direction: str, when: Setting) -> None:
         self.direction, self.settings = direction, (when,)
+
+    def infer(self, operands: Sequence[Spec], world: World) -> Spec:
+        load_opencv()
+        return super().infer(operands, world)
 
     def transform(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         [when] = settings

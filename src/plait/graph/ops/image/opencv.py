@@ -19,11 +19,12 @@ def opencv_for(source: Array, target: Array) -> Any:
     """
     is_dense = source.flags.c_contiguous and target.flags.c_contiguous and source.flags.aligned
     is_small = source.shape[2] <= MAX_CHANNELS and source.nbytes <= MAX_BYTES
-    return _opencv() if is_dense and is_small and source.dtype in DTYPES else None
+    return load_opencv() if is_dense and is_small and source.dtype in DTYPES else None
 
 
 @cache
-def _opencv() -> Any:
+def load_opencv() -> Any:
+    """Operators first call it from `infer`, so that no run pays for the import."""
     try:
         import cv2
     except ImportError:
