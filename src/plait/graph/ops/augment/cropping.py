@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import sqrt
 from random import Random
 
@@ -122,7 +121,7 @@ class DecodedCrop(Operator):
             box = self._crop.draw(random, *size)
             if (pixels := decode_box(data, size, box, self._decode.mode, memory)) is not None:
                 return pixels
-        image = self._decode.whole(partial(np.ndarray, dtype=np.uint8, buffer=memory), data)
+        image = self._decode.whole(lambda shape: np.ndarray(shape, np.uint8, memory), data)
         # In a damaged header, Pillow may find another size than libjpeg.
         if box is None or size != image.shape[:2]:
             box = self._crop.draw(random, *image.shape[:2])

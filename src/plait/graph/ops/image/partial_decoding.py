@@ -26,6 +26,6 @@ def decode_box(
 
 @cache
 def _library() -> JpegLibrary | None:
-    from PIL import Image
+    from PIL import _imaging
 
-    return JpegLibrary.linked_to(getattr(Image.core, "__file__", ""))
+    return JpegLibrary.linked_to(getattr(_imaging, "__file__", ""))
