@@ -15,6 +15,11 @@ from plait.graph.ops.arithmetic import (
     square,
     subtract,
 )
+from plait.graph.ops.augment.cropping import random_resized_crop
+from plait.graph.ops.augment.erasing import random_erasing
+from plait.graph.ops.augment.flipping import random_flip
+from plait.graph.ops.augment.jitter import color_jitter
+from plait.graph.ops.augment.policies import rand_augment
 from plait.graph.ops.collectives import (
     all_gather,
     all_reduce,
@@ -68,6 +73,7 @@ __all__ = [
     "broadcast",
     "cast",
     "center_crop",
+    "color_jitter",
     "count",
     "crop",
     "crop_and_resize",
@@ -85,6 +91,10 @@ __all__ = [
     "normalize",
     "operator",
     "pad",
+    "rand_augment",
+    "random_erasing",
+    "random_flip",
+    "random_resized_crop",
     "reduce",
     "reduce_scatter",
     "reshape",

@@ -1,6 +1,7 @@
 """Gaussian blur. Pillow's has no kernel size, so torchvision too convolves for itself."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from plait.graph.attributes import choice, pair
 from plait.graph.errors import GraphError
 from plait.graph.interface import Array, World
+from plait.graph.ops.image.opencv import load_opencv, opencv_for
 from plait.graph.ops.image.padding import PADDING_MODES, Margins, pad_into, padded_pixels
 from plait.graph.ops.image.per_image import PerImage, largest_size
 from plait.graph.ops.image.settings import Setting
@@ -17,6 +19,12 @@ from plait.graph.value import Value
 
 MAX_KERNEL = 1023
 LEAST_SIGMA = 1e-30
+OPENCV_BORDERS = {
+    "constant": "BORDER_CONSTANT",
+    "edge": "BORDER_REPLICATE",
+    "reflect": "BORDER_REFLECT_101",
+    "symmetric": "BORDER_REFLECT",
+}
 
 
 def gaussian_blur(
@@ -49,6 +57,10 @@ class GaussianBlur(PerImage):
         self.sizes, self.settings, self.mode = sizes, sigmas, mode
         self.margins = Margins(*[size // 2 for size in sizes] * 2)
 
+    def infer(self, operands: Sequence[Spec], world: World) -> Spec:
+        load_opencv()
+        return super().infer(operands, world)
+
     def workspace_bytes(self, operands: Sequence[Spec], world: World) -> int:
         image = operands[0]
         height, width = largest_size(image)
@@ -57,7 +69,13 @@ class GaussianBlur(PerImage):
 
     def transform(self, source: Array, target: Array, workspace: Array, *settings: Array) -> None:
         height, width, channels = source.shape
-        across, down = _kernel(self.sizes[0], settings[0]), _kernel(self.sizes[1], settings[-1])
+        across = _kernel(self.sizes[0], float(settings[0]))
+        down = _kernel(self.sizes[1], float(settings[-1]))
+        if cv2 := opencv_for(source, target):
+            # Its GaussianBlur would round the weights to 8 bits, and start threads.
+            border = getattr(cv2, OPENCV_BORDERS[self.mode])
+            cv2.sepFilter2D(source, -1, across, down, target, borderType=border)
+            return
         more_rows, more_columns = self.margins.size
         padded = np.ndarray((height + more_rows, width + more_columns, 1), source.dtype, workspace)
         rest = workspace[aligned(padded.nbytes) :]
@@ -70,6 +88,7 @@ class GaussianBlur(PerImage):
                 store(both[:, :width], target[rows, :, channel])
 
 
-def _kernel(size: int, sigma: Array) -> Array:
+@lru_cache(maxsize=16)
+def _kernel(size: int, sigma: float) -> Array:
     weights = np.exp(-0.5 * np.square((np.arange(size) - size // 2) / sigma))
-    return np.asarray(weights / weights.sum())
+    return np.asarray(weights / weights.sum(), np.float32)
