@@ -55,12 +55,16 @@ nav:
       - graph/graph.md
       - graph/graph-images.md
       - graph/graph-transforms.md
+      - graph/graph-augmentation.md
       - graph/graph-tensors.md
+      - graph/graph-training.md
       - graph/graph-commands.md
       - graph/arena.md
   - Test kit:
       - testkit/testkit.md
+      - testkit/python.md
       - testkit/cases.md
+      - testkit/opinfo.md
       - testkit/plugins.md
       - testkit/aclnn.md
       - testkit/standards.md
