@@ -1,5 +1,7 @@
 """Checks the data of one run against the inputs that were declared."""
 
+import os
+import stat
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -68,6 +70,27 @@ def as_operand(data: Any, spec: Spec) -> Array | None:
         array = np.require(array, requirements=["C", "A", "E"]).view()
         array.flags.writeable = False
     return array
+
+
+def read_bounded(path: str | os.PathLike[str], most_bytes: int) -> bytes:
+    """A file's bytes, in four system calls: after each, a thread must win back the GIL."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+            raise InputError("it is not a plain file")
+        if status.st_size > most_bytes:
+            raise InputError(
+                f"it has {status.st_size} bytes, but the graph's input takes at most {most_bytes}"
+            )
+        descriptor, data = os.open(path, os.O_RDONLY), b""
+        try:
+            while (left := status.st_size - len(data)) and (part := os.read(descriptor, left)):
+                data += part
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise InputError(f"it cannot be read: {error.strerror}") from None
+    return data
 
 
 def _as_array(data: Any, spec: Spec) -> Array:

@@ -87,15 +87,17 @@ class Graph(Recording):
         on_error: str = "raise",
         rewrite: bool = True,
         views: bool = False,
+        seed: int | None = None,
     ) -> Program:
         """Size every tensor and plan the arena. With a communicator, all its ranks must call it.
 
         `max_bytes` caps the arena. With several `threads` the lanes run side by side. `on_error`
         is "raise" or "skip", for corrupt or oversized data. With `views` the results lie in the
-        arena, where the next run overwrites them.
+        arena, where the next run overwrites them. A `seed` makes the draws of random operators
+        repeatable.
         """
         return compile_graph(
-            self, comm, CompileOptions(max_bytes, threads, on_error, rewrite), views
+            self, comm, CompileOptions(max_bytes, threads, on_error, rewrite, seed), views
         )
 
     def _new_input(self, name: str) -> str:

@@ -16,12 +16,13 @@ NUMERIC = {"step", "bytes", "reserved", "offset", "alive"}
 
 
 class CompileOptions(NamedTuple):
-    """The options of `Graph.compile` that affect the plan."""
+    """The options of `Graph.compile` that the plan keeps."""
 
     max_bytes: int | str | None = None
     threads: int = 1
     on_error: str = "raise"
     rewrite: bool = True
+    seed: int | None = None
 
 
 class Slot(NamedTuple):

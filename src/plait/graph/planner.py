@@ -19,7 +19,9 @@ FIT_UNKNOWN = "a placement that fits may exist, but the search for one ran out o
 def plan_graph(graph: Recording, world: World, options: CompileOptions) -> GraphPlan:
     if options.on_error not in POLICIES:
         raise GraphError(f"on_error is {options.on_error!r}; allowed: {', '.join(POLICIES)}")
-    threads, cap = whole("threads", options.threads, 1), _cap(options.max_bytes)
+    if options.seed is not None:
+        whole("seed", options.seed)
+    threads, cap = whole("threads", options.threads, 1), byte_limit("max_bytes", options.max_bytes)
     nodes, outputs = infer_shapes(graph, world, options.on_error == "skip", options.rewrite)
     operators = {node: node.maker for node in nodes if isinstance(node.maker, Operator)}
     if not (outputs or operators):
@@ -59,10 +61,10 @@ def plan_graph(graph: Recording, world: World, options: CompileOptions) -> Graph
     return GraphPlan(world, options, inputs, steps, outputs, placement.top, placement.lower_bound)
 
 
-def _cap(max_bytes: int | str | None) -> int | None:
-    if isinstance(max_bytes, str):
-        return parse_size("max_bytes", max_bytes)
-    return None if max_bytes is None else whole("max_bytes", max_bytes)
+def byte_limit(name: str, size: int | str | None) -> int | None:
+    if isinstance(size, str):
+        return parse_size(name, size)
+    return None if size is None else whole(name, size)
 
 
 def _largest(nodes: list[Node]) -> str:

@@ -11,6 +11,8 @@ import numpy as np
 
 from plait.errors import ArgumentError, PlaitError
 from plait.graph.arguments import Parameters, as_operand
+from plait.graph.attributes import whole
+from plait.graph.draws import Draws
 from plait.graph.errors import GraphError, InputError
 from plait.graph.graph_plan import CompileOptions, GraphPlan, Slot
 from plait.graph.interface import Array, Context, World
@@ -83,6 +85,7 @@ class Program:
 
             self._status_exchange = StatusExchange(comm, plan)
         self._lock = threading.Lock()
+        self._seed, self._calls = plan.options.seed, 0
         self._set_up(comm, arena_bytes)
         _programs.add(self)
 
@@ -92,26 +95,34 @@ class Program:
                 self._require_local("run in a forked child", GraphError)
                 self._set_up(None, self.plan.arena_bytes)
             run = CallState(self._samples)
+            self._calls += 1
             self._take(run, inputs)
             while self._run_pass(run):
                 run.skipping.begin_pass()
             return self._results(run, inputs)
+
+    def seed(self, seed: int) -> None:
+        """Start the random operators' draws anew, as if it had been compiled with this seed."""
+        with self._lock:
+            self._seed, self._calls = whole("seed", seed), 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By cloudpickle, as a user's operators are often closures. The arena is left behind."""
         import cloudpickle
 
         self._require_local("be pickled or copied", TypeError)
-        return _restored, (cloudpickle.dumps(self.plan), self._views)
+        return _restored, (cloudpickle.dumps(self.plan), self._views, self._seed, self._calls)
 
     def _set_up(self, comm: "Communicator | None", arena_bytes: int) -> None:
         """What belongs to one process. A child has no lanes' threads, and may share the arena."""
-        self.arena = _allocate(arena_bytes, comm)
+        self.arena = allocate(arena_bytes, comm)
         self._contexts = []
         for node, _, _, output, workspace in self.plan.steps:
             context = Context(node.spec, self._memory(output), self._memory(workspace), comm)
             context.operands = node.operand_specs
             self._contexts.append(context)
+        self._draws = Draws(self.plan, self._contexts)
+        self._entropy = int.from_bytes(os.urandom(16))  # So unseeded copies do not draw alike.
         self._pool = ThreadPoolExecutor(len(self._side_lanes) or 1, "plait-lane")
         self._is_inherited = False
 
@@ -138,6 +149,8 @@ class Program:
 
     def _run_pass(self, run: CallState) -> bool:
         """Run every step. Returns whether any rank needs another pass to leave a sample out."""
+        seed = self._entropy if self._seed is None else int(self._seed)
+        self._draws.seed(seed, self.plan.world.rank, self._calls)  # A second pass draws the same.
         run.done = [threading.Event() for _ in self.plan.steps] if self._side_lanes else []
         lanes = [self._pool.submit(self._run_lane, run, lane) for lane in self._side_lanes]
         try:
@@ -245,7 +258,7 @@ class Program:
         return self.arena[slot.offset : slot.offset + slot.size]
 
 
-def _allocate(size: int, comm: "Communicator | None") -> Array:
+def allocate(size: int, comm: "Communicator | None") -> Array:
     try:
         memory = (np.empty if comm is None else comm.empty)((size + ALIGNMENT,), np.uint8)
     except (MemoryError, ValueError) as error:
@@ -254,9 +267,11 @@ def _allocate(size: int, comm: "Communicator | None") -> Array:
     return memory[start : start + size]
 
 
-def _restored(pickled_plan: bytes, views: bool) -> Program:
+def _restored(pickled_plan: bytes, views: bool, seed: int | None, calls: int) -> Program:
     plan = pickle.loads(pickled_plan)
-    return Program(plan, None, plan.arena_bytes, views)
+    program = Program(plan, None, plan.arena_bytes, views)
+    program._seed, program._calls = seed, calls
+    return program
 
 
 def _after_fork() -> None:

@@ -45,6 +45,10 @@ def run(
     threads: Threads = 1,
     max_bytes: MaxBytes = None,
     no_rewrite: NoRewrite = False,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Make the draws of random operators repeatable."),
+    ] = None,
 ) -> None:
     """Run a graph over a folder of images, which the ranks share among them."""
     from plait.graph.folder import MANIFEST, prepared
@@ -53,7 +57,7 @@ def run(
 
     source = GraphFile.named(graph)
     options = CompileOptions(
-        size_if_given("--max-bytes", max_bytes), threads, on_error.value, not no_rewrite
+        size_if_given("--max-bytes", max_bytes), threads, on_error.value, not no_rewrite, seed
     )
     skipped = 0
     with stopped_by_signals(), prepared(source, folder, ranks, options, output) as work:

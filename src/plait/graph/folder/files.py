@@ -1,12 +1,10 @@
 """Finds a folder's images, distributes them to the ranks, and reads them."""
 
 import os
-import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from plait.errors import ArgumentError
-from plait.graph.errors import InputError
 from plait.graph.ops.image.formats import image_suffixes, is_image_file
 
 MAX_DEPTH = 128
@@ -56,18 +54,3 @@ def distribute(names: Sequence[str], capacities: Sequence[int]) -> list[Sequence
         shares.append(names[start : start + count])
         start += count
     return shares
-
-
-def read_bounded(path: Path, most_bytes: int) -> bytes:
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
-            raise InputError("it is not a plain file")
-        if status.st_size > most_bytes:
-            raise InputError(
-                f"it has {status.st_size} bytes, but the graph's input takes at most {most_bytes}"
-            )
-        with path.open("rb") as file:
-            return file.read(status.st_size)
-    except OSError as error:
-        raise InputError(f"it cannot be read: {error.strerror}") from None

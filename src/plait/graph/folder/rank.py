@@ -11,9 +11,10 @@ import numpy as np
 
 from plait import Communicator
 from plait.errors import PeerLostError, PlaitError
+from plait.graph.arguments import read_bounded
 from plait.graph.builder import Graph
 from plait.graph.errors import GraphError, InputError
-from plait.graph.folder.files import distribute, read_bounded
+from plait.graph.folder.files import distribute
 from plait.graph.folder.lineage import outputs_to_save
 from plait.graph.folder.run_spec import RunSpec
 from plait.graph.interface import World
