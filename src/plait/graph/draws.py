@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from random import Random
 
 from plait.graph.graph_plan import GraphPlan
-from plait.graph.interface import Context
+from plait.graph.interface import Context, Operator
+from plait.graph.ops.custom import FunctionOperator
 
 
 class Draws:
@@ -15,7 +16,7 @@ class Draws:
         self._generators: list[Random] = [
             context.random
             for step, context in zip(plan.steps, contexts, strict=True)
-            if step.operator.is_random
+            if _may_draw(step.operator)
         ]
 
     def seed(self, *run: int) -> None:
@@ -23,3 +24,8 @@ class Draws:
         for number, generator in enumerate(self._generators):
             # Python hashes text with SHA-512, so neighbouring runs are unrelated.
             generator.seed(f"{run} {number}")
+
+
+def _may_draw(operator: Operator) -> bool:
+    """A user's function cannot say whether it does, but it needs the context to."""
+    return operator.is_random or (isinstance(operator, FunctionOperator) and operator.takes_context)

@@ -7,6 +7,7 @@ Only the consumer's thread does, when it asks for a batch, so all make the same 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import plait
 from plait.errors import MismatchError, PlaitError
 from plait.graph.errors import GraphError, InputError
 from plait.graph.loader.prefetching import Share, SkippedSample
@@ -25,9 +26,7 @@ class Peers:
         self._comm: Communicator | None = None
         if comm is None:
             return
-        from plait import Communicator
-
-        if not isinstance(comm, Communicator):
+        if not isinstance(comm, plait.Communicator):
             raise GraphError(f"comm is a {type(comm).__name__}; allowed: a Communicator, or None")
         self.rank, self.size = comm.rank, comm.size
         if comm.size > 1:
