@@ -1,4 +1,4 @@
-"""Loaders on several ranks: each good sample once, equally many batches, and no rank left waiting."""
+"""Loaders on several ranks: each good sample once, equally many batches, and no endless wait."""
 
 import warnings
 from itertools import product

@@ -6,7 +6,6 @@ Both mix each sample of a batch with the one before it, and the first with the l
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from numbers import Real
 from random import Random
 
 import numpy as np
@@ -21,7 +20,7 @@ class Mix(ABC):
     """A way to mix a batch. A sample's own weight is drawn from Beta(alpha, alpha)."""
 
     def __init__(self, alpha: float = 1.0, *, num_classes: int) -> None:
-        if not (isinstance(alpha, Real) and 0 < alpha < math.inf):
+        if not (isinstance(alpha, int | float | np.floating) and 0 < alpha < math.inf):
             raise GraphError(f"alpha is {alpha!r}; allowed: a finite number above 0")
         self.alpha, self.num_classes = float(alpha), whole("num_classes", num_classes, 1)
 
