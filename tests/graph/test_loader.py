@@ -64,6 +64,19 @@ def test_photographs_get_a_programs_pixels_from_paths_and_bytes(tmp_path):
     np.testing.assert_array_equal(images, [program(file=file)["x"] for file in files])
 
 
+def test_the_data_is_indexed_by_one_thread_at_a_time():
+    class Archive:
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            self.offset = index
+            time.sleep(0.001)
+            return GOOD, self.offset
+
+    assert labels_of(Loader(Archive(), sample, 20, threads=4)) == [list(range(20))]
+
+
 def test_draws_depend_on_seed_epoch_and_sample_alone():
     loader = Loader(numbered(50), sample, 7, seed=3)
     first, second = draws_of(loader), draws_of(loader)

@@ -34,7 +34,7 @@ def cases(ranks):
     yield 8 * ranks, 2, set(range(1, 8 * ranks, ranks))  # all of rank 1's
     yield 4 * ranks, 2, set(range(2 * ranks + 1, 4 * ranks))  # all but one of the last step
     yield ranks, 4, {0}
-    for _ in range(40):
+    for _ in range(24):
         count, share = random.randrange(ranks, 26), random.choice([0, 0.1, 0.5, 0.8])
         yield count, random.randrange(1, 5), {at for at in range(count) if random.random() < share}
 

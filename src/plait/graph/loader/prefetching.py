@@ -65,7 +65,8 @@ class Prefetcher(Iterator[Share]):
         self._ahead: deque[Share] = deque()
         # It needs no lock, so a garbage collection may call `stop` at any point.
         self._tasks: SimpleQueue[tuple[Share, int] | None] = SimpleQueue()
-        self.is_stopped = False
+        self._data_lock = threading.Lock()  # A sequence over an open archive seeks and then reads.
+        self._is_stopped = False
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
@@ -89,7 +90,7 @@ class Prefetcher(Iterator[Share]):
                 return self._ahead.popleft()
 
     def require_running(self) -> None:
-        if self.is_stopped or not all(thread.is_alive() for thread in self._threads):
+        if self._is_stopped or not all(thread.is_alive() for thread in self._threads):
             raise GraphError(
                 f"this pass over epoch {self._epoch} has ended: its loader has since begun "
                 "another, been moved to another place, been closed, or been forked"
@@ -97,7 +98,7 @@ class Prefetcher(Iterator[Share]):
 
     def stop(self) -> None:
         """Each thread finishes the sample that it has begun."""
-        self.is_stopped = True
+        self._is_stopped = True
         self._ahead.clear()
         for _ in self._threads:
             self._tasks.put(None)
@@ -115,7 +116,7 @@ class Prefetcher(Iterator[Share]):
 
     def _work(self, runner: Runner) -> None:
         while task := self._tasks.get():
-            if not self.is_stopped:
+            if not self._is_stopped:
                 self._run(runner, *task)
             del task  # An idle thread must not keep a batch alive.
 
@@ -123,7 +124,8 @@ class Prefetcher(Iterator[Share]):
         workshop, position, file = self._workshop, share.positions[row], None
         source, index = workshop.source, int(self.order[position])
         try:
-            file, label = source.item(index)
+            with self._data_lock:
+                file, label = source.item(index)
             rows = [array[row, ...] for array in share.arrays]
             runner.draws.seed(workshop.schedule.seed, self._epoch, index)
             runner.run((source.file(file), source.label(label)), rows)

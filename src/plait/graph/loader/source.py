@@ -1,7 +1,6 @@
 """Turns the items of the user's sequence into the two inputs of a sample's graph."""
 
 import os
-import threading
 from typing import Any, Protocol
 
 import numpy as np
@@ -32,7 +31,6 @@ class Source:
         self._data, self.length = data, len(data)
         if not self.length:
             raise GraphError("data is empty; allowed: a sequence of one or more (file, label)")
-        self._lock = threading.Lock()  # A sequence over an open archive seeks and then reads.
         self._max_file_bytes = max_file_bytes
         self.file_spec = Spec((Dim(max_file_bytes),), np.uint8)
         try:
@@ -41,8 +39,7 @@ class Source:
             raise GraphError(f"{describe(0, None)}: {error}") from None
 
     def item(self, index: int) -> tuple[Any, Any]:
-        with self._lock:
-            item = self._data[index]
+        item = self._data[index]
         if not isinstance(item, tuple | list | np.ndarray) or len(item) != 2:
             raise ArgumentError(f"it is {item!r:.60}; allowed: a pair of a file and a label")
         return item[0], item[1]
