@@ -5,6 +5,7 @@ The photograph, of Grace Hopper, is from Wikimedia Commons and comes with Matplo
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -93,3 +94,14 @@ def test_the_mean_and_deviation_are_numpys(folder, tmp_path):
 def test_without_a_folder_the_photographs_are_scikit_images(tmp_path):
     subprocess.run([sys.executable, EXAMPLES / "photographs.py", tmp_path], check=True)
     assert_statistics(as_script("mean_and_deviation.py"), all_pixels(tmp_path))
+
+
+def test_ddp_trains_on_every_good_photograph(folder, tmp_path):
+    pytest.importorskip("torch")
+    for name in "ab":
+        shutil.copytree(folder, tmp_path / name)
+    (tmp_path / "b/9.jpg").write_bytes(b"no photograph")
+    printed = as_script("train_classifier.py", tmp_path, "--epochs=2", "--batch-size=3", "--mix")
+    pattern = r"epoch (\d): loss \d\.\d+ on 14 images; \d of 4 held-out"
+    assert re.findall(pattern, printed) == ["0", "1"]
+    assert f"skipped {tmp_path / 'b/9.jpg'}" in printed

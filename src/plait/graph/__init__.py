@@ -3,6 +3,7 @@
 from plait.graph.builder import Graph
 from plait.graph.errors import GraphError, InputError
 from plait.graph.interface import Context, Operator, World
+from plait.graph.loader import CutMix, ImageFolder, Loader, MixUp
 from plait.graph.ops.arithmetic import (
     add,
     cast,
@@ -52,10 +53,14 @@ from plait.graph.value import Value, apply
 
 __all__ = [
     "Context",
+    "CutMix",
     "Dim",
     "Graph",
     "GraphError",
+    "ImageFolder",
     "InputError",
+    "Loader",
+    "MixUp",
     "Operator",
     "Spec",
     "Value",
