@@ -27,3 +27,9 @@ def numbered_matches(
         line += text.count("\n", position, match.start())
         position = match.start()
         yield line, match
+
+
+def repeated(pattern: str, most: int | None = None) -> str:
+    """Takes `pattern` as often as it can, in constant memory, and gives nothing back."""
+    # Before Python 3.11.5, a repetition that fails keeps what it has read. These cannot fail.
+    return f"(?:{pattern}|){{0,{most or ''}}}+"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from plait._formats.text import numbered_matches
+from plait._formats.text import numbered_matches, repeated
 from plait.ccu.encoding import decode, encode
 from plait.ccu.instructions import (
     INSTRUCTION_BYTES,
@@ -85,7 +85,7 @@ def from_hex(text: str) -> Listing:
             raise PlanError(f"line {number}: more than {MAX_INSTRUCTIONS} instructions")
         digits.append(_NOT_DIGITS.sub("", line))
         length += len(line)
-        if not re.fullmatch(r"(?:[0-9a-fA-F]{2})*+", digits[-1]):
+        if not re.fullmatch(repeated("[0-9a-fA-F]{2}"), digits[-1]):
             raise PlanError(f"line {number}: expected pairs of hexadecimal digits: {line[:80]!r}")
     return from_binary(bytes.fromhex("".join(digits)))
 

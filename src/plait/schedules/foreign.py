@@ -2,9 +2,11 @@
 
 import re
 
+from plait._formats.text import repeated
+
 HEAD_CHARACTERS = 1 << 16
 
-_PROLOG = r"\A(?:\s++|<\?.*?\?>|<!--.*?-->)*+"
+XML_PROLOG = r"\A" + repeated(r"\s++|<\?.*?\?>|<!--.*?-->")
 _NO_SCHEDULE = "which holds no schedule"
 _CHECK_XML = "check the MSCCL XML that"
 
@@ -30,9 +32,12 @@ _MARKS = (
         r'"remoteBuffers?(?:Ids)?"\s*:',
         "an MSCCL++ plan in a draft format, which no release reads",
     ),
-    (_PROLOG + r"<system\b", f"an NCCL or RCCL topology file, {_NO_SCHEDULE}"),
-    (_PROLOG + r"<graphs\b", "an NCCL or RCCL graph file, which has rings and trees but no steps"),
-    (_PROLOG + r"<m?sccl_algos\b", "an MSCCL configuration; check the XML files that it loads"),
+    (XML_PROLOG + r"<system\b", f"an NCCL or RCCL topology file, {_NO_SCHEDULE}"),
+    (
+        XML_PROLOG + r"<graphs\b",
+        "an NCCL or RCCL graph file, which has rings and trees but no steps",
+    ),
+    (XML_PROLOG + r"<m?sccl_algos\b", "an MSCCL configuration; check the XML files that it loads"),
     (
         r'"schema"\s*:\s*"[^"]*chakra|"COMM_(?:COLL|SEND|RECV)_NODE"'
         r"|\A..?\n[\x05-\x1f]\d\.\d\.\d",

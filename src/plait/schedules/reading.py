@@ -9,10 +9,10 @@ from pathlib import Path
 
 from plait._formats.files import read_bytes
 from plait._formats.schedule import Case, Claim, Schedule, Source
-from plait._formats.text import text_of
+from plait._formats.text import repeated, text_of
 from plait.errors import PlanError
 from plait.plan import from_json, from_text
-from plait.schedules.foreign import foreign_format
+from plait.schedules.foreign import XML_PROLOG, foreign_format
 
 Reader = Callable[[Source, Claim], Iterable[Schedule]]
 
@@ -36,7 +36,7 @@ def _source(path: Path) -> Source:
 
 def _reader_for(text: str) -> Reader:
     first_line = _first_statement(text).lower()
-    if re.match(r"(?s:\s++|<\?.*?\?>|<!--.*?-->)*+<algo\b", text):
+    if re.match(XML_PROLOG + r"<algo\b", text, re.DOTALL):
         return _reader_in("_formats.msccl")
     if first_line.startswith("{"):
         if re.search(r'"format"\s*:\s*"plait-ccu', text, re.IGNORECASE):
@@ -81,7 +81,7 @@ def _refuse_by_name(text: str) -> None:
 
 def _first_statement(text: str) -> str:
     """The start of the first line that is neither blank nor a comment."""
-    match = re.match(r"(?:\s++|#.*+)*+(.{0,40})", text)
+    match = re.match(repeated(r"\s++|#.*+") + "(.{0,40})", text)
     return match[1] if match else ""
 
 

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from plait._formats.msccl.diagnostics import Diagnostics
 from plait._formats.msccl.model import OPCODES, Algo, Sizes
 from plait._formats.schedule import Source
+from plait._formats.text import repeated
 from plait._util.text import listed
 
 BOTH = "MSCCL and RCCL refuse"
@@ -25,15 +26,12 @@ WARP_THREADS = 32
 MAX_ATTRIBUTES = 16
 
 _QUOTED = r""""[^"]*+"|'[^']*+'"""
+_ATTRIBUTES = repeated(r' \w++="[^"]*+"', MAX_ATTRIBUTES)
+_ACCEPTED = repeated(rf"[ \n]++|<\w++{_ATTRIBUTES} *+/?>|</\w++>|<!--(?![^ \n>/=]*+=).*?-->")
+_INSIDE_TAG = repeated(rf"""[^"'>]++|{_QUOTED}""")
 # What the parser takes as it stands, and then one piece that needs a closer look.
 _NEXT_ODDITY = re.compile(
-    rf"""(?:[ \n]++
-          | <\w++(?:\ \w++="[^"]*+"){{0,{MAX_ATTRIBUTES}}}+\ *+/?>
-          | </\w++>
-          | <!--(?![^ \n>/=]*+=).*?-->
-         )*+
-         (<!--.*?--> | <\?.*?\?> | <(?:[^"'>]++|{_QUOTED})*+> | [^<]++ | < | \Z)""",
-    re.VERBOSE | re.DOTALL,
+    rf"{_ACCEPTED}(<!--.*?-->|<\?.*?\?>|<{_INSIDE_TAG}>|[^<]++|<|\Z)", re.DOTALL
 )
 
 
