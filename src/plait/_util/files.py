@@ -1,5 +1,6 @@
 """Atomic writing, for every file that Plait makes."""
 
+import errno
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -63,8 +64,17 @@ def require_writable(
     if any(Path(source).resolve() == target for source in sources):
         raise ArgumentError(f"{option} is {os.fspath(path)!r}, which would replace an input")
     is_stream = Path(path).is_char_device() or Path(path).is_fifo()
-    in_folder = target.parent.is_dir() and os.access(target.parent, os.W_OK)
-    if target.is_dir() or not (is_stream or in_folder):
-        raise ArgumentError(
-            f"{option} is {os.fspath(path)!r}; allowed: a plain file in a writable directory"
-        )
+    if target.is_dir():
+        code = errno.EISDIR
+    elif is_stream:
+        return
+    elif not target.parent.is_dir():
+        code = errno.ENOTDIR if target.parent.exists() else errno.ENOENT
+    elif not os.access(target.parent, os.W_OK):
+        code = errno.EACCES
+    else:
+        return
+    raise ArgumentError(
+        f"{option} is {os.fspath(path)!r}; allowed: a plain file in a writable directory "
+        f"({os.fspath(path)}: {os.strerror(code)})"
+    )
