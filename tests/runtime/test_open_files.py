@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import plait
+from plait._runtime.endpoint import Endpoint
 from plait._runtime.net import sockets
 
 HARD_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -95,6 +97,33 @@ def test_a_real_shortage_is_named_at_once_and_no_healthy_rank_is_blamed(short, f
     assert f"rank {short} has too many open files for its limit of 128" in str(errors[short])
     for error in errors:
         assert f"rank {short} " in str(error) and not isinstance(error, plait.StallError)
+
+
+@pytest.mark.usefixtures("forked_ranks")
+@pytest.mark.parametrize("free", [10, 11, 12, 13])
+def test_a_rank_that_is_late_for_the_second_rendezvous_blames_only_the_one_that_is_short(free):
+    def body(first):
+        first.close()
+        taken = leave_free(free) if first.rank == 0 else []
+        share_memory = Endpoint._share_memory
+
+        def late(*arguments):
+            time.sleep(1.2)
+            return share_memory(*arguments)
+
+        if first.rank == 2:
+            Endpoint._share_memory = late
+        try:
+            plait.init(timeout=100).barrier()
+        except plait.PlaitError as error:
+            return str(error)
+        finally:
+            for descriptor in taken:
+                os.close(descriptor)
+
+    errors = plait.spawn(body, 6)
+    assert "rank 0 has too many open files" in errors[2]
+    assert [re.findall(r"rank \d", error) for error in errors] == [["rank 0"]] * 6
 
 
 def test_a_full_backlog_is_on_this_host(monkeypatch):

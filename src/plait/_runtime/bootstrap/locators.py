@@ -24,6 +24,7 @@ class HostLocator:
 
     secret = b""
     hint = warning = ""
+    grace = 1.0
 
     def __init__(self, socket_name: str) -> None:
         self._socket_name = socket_name
@@ -55,6 +56,8 @@ class HostLocator:
 
 class ListenerLocator(HostLocator):
     """The locator after the address exchange, when each rank has a Unix socket of its own."""
+
+    grace = 5.0  # A rank that has not departed is known to be on its way.
 
     def __init__(
         self, socket_names: Sequence[str], leader: int, own_listener: socket.socket

@@ -5,8 +5,8 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple, Protocol
 
 from plait import _core, errors
@@ -14,12 +14,12 @@ from plait._runtime.net import clock
 from plait._runtime.net.connection import Connection, ControlMessage, admit
 from plait._runtime.net.reactor import READABLE, Reactor, ready
 from plait._runtime.net.stream import MAX_FDS
-from plait._util.descriptors import ShortageError, naming_shortage
+from plait._util.descriptors import SHORTAGES, ShortageError, naming_shortage
 from plait._util.text import contrast, name_ranks, outside_majority
 from plait.errors import MismatchError, PeerLostError, PlaitError, StallError
 
-# After an error the leader stays a little for latecomers, so that they hear the cause too.
-GRACE_SECONDS = 1.0
+# What the leader's last answer may take, after the deadline.
+ANSWER_SECONDS = 1.0
 LOOK_SECONDS = 0.02
 WARNING_SECONDS = 3.0
 # The leader first asks after missing ranks when it has waited this long, and then ever more rarely.
@@ -42,6 +42,7 @@ class Locator(Protocol):
     secret: bytes  # for TCP
     hint: str  # why a rank might not have come
     warning: str  # why no rank at all might come
+    grace: float  # how long the leader stays after an error, so that latecomers hear the cause too
 
     def open(self) -> socket.socket | None:
         """The leader's Unix socket; None if another leader has it."""
@@ -147,7 +148,7 @@ class Rendezvous(ExitStack):
             if self._leader is not None:
                 self.callback(self._leader.close)
             elif self._locator.departed(self._ranks[:1]):
-                raise left_early(self._locator.departed(self._ranks))
+                raise left_early(self._ranks[:1])  # any others may have left only because it did
             elif clock.now() > self._deadline:
                 raise StallError(
                     f"{leader} did not join {self._within}{self._locator.hint}",
@@ -169,7 +170,7 @@ class Rendezvous(ExitStack):
             raise left_early(self._ranks[:1]) from None
 
     async def _ask(self, leader: Connection, own: Payload) -> Payload:
-        leader.deadline = self._deadline + 2 * GRACE_SECONDS
+        leader.deadline = self._deadline + 2 * ANSWER_SECONDS
         seconds = self._deadline - clock.now()
         hello = {
             "rank": self._rank,
@@ -204,7 +205,7 @@ class Rendezvous(ExitStack):
 
     async def _answer_all(self, answer: ControlMessage, fds: Sequence[int] = ()) -> None:
         for connection in self._members:
-            connection.deadline = max(self._deadline, clock.now() + GRACE_SECONDS)
+            connection.deadline = max(self._deadline, clock.now() + ANSWER_SECONDS)
             with suppress(OSError):  # a rank that is lost now is reported when it is needed
                 await connection.send(answer)
                 for start in range(0, len(fds), MAX_FDS):
@@ -236,16 +237,19 @@ class Rendezvous(ExitStack):
                     )
                 self._reactor.step(min(self._deadline, clock.now() + LOOK_SECONDS))
                 waited = clock.now() - self._started
-                listener = self._locator.open_to_others(self._missing(), waited)
+                listener = None
+                with self._noting_shortage():
+                    listener = self._locator.open_to_others(self._missing(), waited)
                 if warning and waited > WARNING_SECONDS and not self._members:
                     print(f"plait: no other rank has joined yet; {warning}", file=sys.stderr)
                     warning = ""
                 if waited > next_ask:
                     next_ask = waited + min(waited, LONGEST_ASK_SECONDS)
-                    if departed := self._locator.departed(self._missing()):
-                        expected = len(self._ranks) - 1 - len(departed)
-                        self._lost |= departed
-                        self._end_soon()
+                    with self._noting_shortage():
+                        if departed := self._locator.departed(self._missing()):
+                            expected = len(self._ranks) - 1 - len(departed)
+                            self._lost |= departed
+                            self._end_soon()
         finally:
             # Listeners close before anyone is answered, lest they pass for the next rendezvous's.
             self._reactor.cancel_all()
@@ -280,6 +284,15 @@ class Rendezvous(ExitStack):
             self._lost.add(hello["rank"])
             self._end_soon()
 
+    @contextmanager
+    def _noting_shortage(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in SHORTAGES:
+                raise
+            self._on_shortage(ShortageError(code=error.errno))
+
     def _on_shortage(self, shortage: ShortageError) -> None:
         """Send the members away with the cause, which makes room to tell the next ones."""
         self._shortage = ShortageError(f"rank {self._rank}", shortage.code)
@@ -293,7 +306,7 @@ class Rendezvous(ExitStack):
         connection.close()
 
     def _end_soon(self) -> None:
-        self._deadline = min(self._deadline, clock.now() + GRACE_SECONDS)
+        self._deadline = min(self._deadline, clock.now() + self._locator.grace)
 
     def _missing(self) -> set[int]:
         return set(self._ranks[1:]) - {hello["rank"] for hello in self._members.values()}

@@ -83,6 +83,9 @@ async def admit(
             hello = await connection.receive()
         except OSError:
             return
+        except ShortageError as shortage:  # no room for the descriptors that the caller has sent
+            on_shortage(shortage)
+            return
         finally:
             del unauthenticated[connection]
             if hello is None:
