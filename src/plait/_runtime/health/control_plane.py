@@ -82,10 +82,13 @@ class ControlPlane:
                     f"{name_ranks(self._unconnected)} did not connect to rank {self._rank}",
                     ranks=self._unconnected,
                 )
-        if self._unconnected and self.gossip.cut:
+        # A neighbour can start and close, and that news can arrive before its answer does.
+        reports = self.gossip.reports
+        lost = {peer for peer in list(self._unconnected) if reports[peer].state != State.CLOSED}
+        if lost and self.gossip.cut:
             raise decode(self.gossip.cut, self._rank)
-        if self._unconnected:
-            raise left_early(set(self.gossip.vanished_at) or set(self._unconnected))
+        if lost:
+            raise left_early(set(self.gossip.vanished_at) or lost)
 
     def connect(self, peers: Iterable[int]) -> None:
         for peer in self._unrequested.intersection(peers):
