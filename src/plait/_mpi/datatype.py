@@ -150,23 +150,14 @@ class Datatype(Attributed, error_class=ERR_TYPE):
         self._state = self._null
 
     def Get_envelope(self) -> tuple[int, int, int, int, int]:
-        integers, addresses, counts, types = ([],) * 4 if self.is_named else self.Get_contents()
-        return len(integers), len(addresses), len(counts), len(types), self.combiner
+        integers, addresses, types = _contents(self._type().recipe)
+        return len(integers), len(addresses), 0, len(types), self.combiner
 
     def Get_contents(self) -> tuple[list[int], list[int], list[int], list["Datatype"]]:
         if self.is_named:
             raise MpiException(ERR_TYPE, "a named datatype has no contents")
-        base, combiner, arguments = self.decode()
-        types = arguments.pop("datatypes", [base] if base else [])
-        in_bytes = combiner in ("HVECTOR", "HINDEXED", "HINDEXED_BLOCK", "STRUCT", "RESIZED")
-        lists = [value for value in arguments.values() if isinstance(value, list)]
-        integers, addresses = list[int](), list[int]()
-        for name, value in arguments.items():
-            is_address = in_bytes and name in ("stride", "displacements", "lb", "extent")
-            (addresses if is_address else integers).extend(np.atleast_1d(value).tolist())
-        if lists:
-            integers.insert(2 if combiner == "DARRAY" else 0, len(lists[0]))
-        return integers, addresses, [], types
+        integers, addresses, types = _contents(self._type().recipe)
+        return integers, addresses, [], list(map(_copy_of, types))
 
     def decode(self) -> tuple["Datatype", str, dict[str, Any]]:
         """The base type, the combiner's name, and the arguments that make this type again."""
@@ -265,6 +256,24 @@ def _built(recipe: Recipe) -> TypeState:
 @lru_cache(maxsize=256)  # Programs make the same types again at every step.
 def _shape(combiner: str, base: TypeState | None, *values: Any) -> Shape:
     return getattr(type_constructors, combiner)(base, *values)  # type: ignore[no-any-return]
+
+
+def _contents(recipe: Recipe) -> tuple[list[int], list[int], list[TypeState]]:
+    """A constructor's integers, addresses and datatypes, in the order of MPI_Type_get_contents."""
+    combiner, base, given = recipe
+    arguments = dict(given)
+    types = arguments.pop("datatypes", [] if base is None else [base])
+    in_bytes = combiner in ("hvector", "hindexed", "hindexed_block", "struct", "resized")
+    lists = [value for value in arguments.values() if isinstance(value, list)]
+    integers, addresses = list[int](), list[int]()
+    for name, value in arguments.items():
+        is_address = in_bytes and name in ("stride", "displacements", "lb", "extent")
+        (addresses if is_address else integers).extend(
+            value if isinstance(value, list) else [value]
+        )
+    if lists:
+        integers.insert(2 if combiner == "darray" else 0, len(lists[0]))
+    return integers, addresses, types
 
 
 def _copy_of(state: TypeState) -> Datatype:
