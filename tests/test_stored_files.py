@@ -87,6 +87,7 @@ def test_a_graph_command_prints_all_its_fields(name, arguments, capsys):
 
 
 def test_the_manifest_of_a_graph_run_has_all_its_fields(tmp_path):
+    pytest.importorskip("simplejpeg")
     images, out = tmp_path / "images", tmp_path / "out"
     images.mkdir()
     pytest.importorskip("PIL.Image").new("RGB", (8, 8)).save(images / "a.jpg")
