@@ -98,6 +98,7 @@ def test_calls_outlive_their_freed_communicator_and_no_message_reaches_the_next(
         first.Free()
         second, x = comm.Dup(), np.full(100_000, comm.rank)
         assert not second.Iprobe()
+        second.Barrier()  # or the peer's probe might find the next message
         requests = [second.Irecv(out := x.copy()), second.Isend(x, 1 - comm.rank)]
         second.Free()
         MPI.Request.Waitall(requests)

@@ -107,9 +107,10 @@ def test_shrinking_again_and_again_leaves_nothing_behind():
             for _ in range(15):
                 comm = comm.shrink()
                 comm.barrier()
+                assert comm.agree(True)  # A shrink would fail a peer that is still in the barrier.
             time.sleep(0.3)  # When two ranks dial each other, one connection closes a moment later.
             counts.append((len(os.listdir("/proc/self/fd")), threading.active_count()))  # noqa: PTH208
-            comm.barrier()
+            assert comm.agree(True)
         return counts
 
     for early, late in plait.spawn(body, 3):
