@@ -1,4 +1,7 @@
-"""`agree` and `shrink`, with ranks that leave at chosen places."""
+"""`agree` and `shrink`, with ranks that leave at chosen places.
+
+An abort or a shrink fails a peer that is still in the collective before it, so tests agree first.
+"""
 
 import os
 import threading
@@ -22,6 +25,7 @@ def test_without_a_failure():
         answers = [comm.agree(), comm.agree(comm.rank != 1), comm.agree("yes"), comm.all_reduce(1)]
         with pytest.raises(plait.ArgumentError, match="flag is"):
             comm.agree(np.ones(2))
+        assert comm.agree(True)
         same = comm.shrink()
         with pytest.raises(plait.PeerLostError, match="has revoked"):
             comm.barrier()
@@ -40,13 +44,13 @@ def test_one_rank():
 @pytest.mark.parametrize("how", ["close", "abort"])
 def test_a_rank_that_leaves_is_lost(how):
     def body(comm):
+        other = comm.split(0)  # so that rank 0's process still answers
+        assert comm.agree(True)
         if comm.rank == 0:
-            other = comm.split(0)  # so that the process still answers
             getattr(comm, how)()
             with pytest.raises(plait.PlaitError, match="closed"):
                 comm.agree(True)
             return other.barrier()
-        other = comm.split(0)
         answers = comm.agree(True), comm.agree(comm.rank != 2)
         with pytest.raises(plait.PeerLostError) as caught:
             comm.barrier()
@@ -70,6 +74,7 @@ def test_a_rank_that_shrinks_says_no_to_those_that_agree():
 def test_shrinking_ends_the_waits_of_ranks_that_have_lost_nobody():
     def body(comm):
         row = comm.split(comm.rank // 2)
+        assert comm.agree(True)
         if comm.rank == 0:
             return row.abort(), comm.abort()
         try:
@@ -87,6 +92,7 @@ def test_a_late_rank_is_waited_for_unless_a_timeout_is_set():
         time.sleep(0.6 * (comm.rank == 0))
         comm = comm.shrink()
         comm.barrier()
+        assert comm.agree(True)
         comm.timeout = 1
         time.sleep(2.5 * (comm.rank == 0))
         try:
@@ -107,7 +113,7 @@ def test_shrinking_again_and_again_leaves_nothing_behind():
             for _ in range(15):
                 comm = comm.shrink()
                 comm.barrier()
-                assert comm.agree(True)  # A shrink would fail a peer that is still in the barrier.
+                assert comm.agree(True)
             time.sleep(0.3)  # When two ranks dial each other, one connection closes a moment later.
             counts.append((len(os.listdir("/proc/self/fd")), threading.active_count()))  # noqa: PTH208
             assert comm.agree(True)
