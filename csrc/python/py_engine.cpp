@@ -60,7 +60,12 @@ void PyEngine::wait_any(std::span<PyEngine* const> owners, std::span<Request* co
     if (!marked) marked.emplace(requests);
     try {
       if (PyErr_CheckSignals() < 0) throw nb::python_error();
-      for (PyEngine* owner : owners) owner->hooks.attr("watch")(false);
+      for (PyEngine* owner : owners) owner->hooks.attr("look")();
+      // Looking advances the work. If that has finished it, a failure belongs to the next call.
+      if (std::ranges::any_of(requests, &Request::done)) return;
+      for (PyEngine* owner : owners) {
+        if (owner->engine->stopped()) owner->hooks.attr("watch")(false);
+      }
     } catch (const nb::python_error& error) {
       const bool is_failure =
           std::ranges::any_of(engines, &Engine::stopped) && error.matches(support("PlaitError"));

@@ -51,7 +51,7 @@ class PyEngine {
   void settle(bool all);
 
   const std::shared_ptr<Engine> engine;
-  // What the core asks of Python: see EngineHooks in endpoint.py.
+  // What the core asks of Python: see EngineHooks in hooks.py.
   nb::object hooks;
   nb::object log;  // null unless each call is to be logged
   std::optional<Trace> trace;

@@ -69,6 +69,32 @@ def test_abort_reaches_every_wait():
         assert "rank 2 aborted" in str(error)
 
 
+@pytest.mark.parametrize("kind", ["collective", "message"])
+def test_a_call_that_ends_during_the_watchdogs_look_keeps_its_result(kind):
+    def body(comm):
+        other, x = comm.split(0), np.full(3, comm.rank + 1.0)
+        if comm.rank == 1:
+            other.barrier()
+            comm.all_reduce(x) if kind == "collective" else comm.send(x + 1, 0)
+            return comm.abort()
+
+        peers = comm._endpoint._peers
+
+        def reports_after_the_abort():
+            del peers.reports
+            other.barrier()
+            while comm._endpoint.failure() is None:
+                time.sleep(0.01)
+                comm._engine.snapshot()  # as a look does, this advances the work
+            return peers.reports()
+
+        peers.reports = reports_after_the_abort
+        comm.all_reduce(x) if kind == "collective" else comm.recv(x, 1)
+        return x.tolist(), str(error_of(comm.barrier))
+
+    assert plait.spawn(body, 2)[0] == ([3, 3, 3], "rank 1 aborted the communicator")
+
+
 def test_a_rank_that_is_done_may_leave():
     def body(comm):
         if comm.rank < 2:

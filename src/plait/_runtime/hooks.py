@@ -29,7 +29,7 @@ class EngineHooks:
     ) -> None:
         self._engine, self._planner, self._peers, self._progress = engine, planner, peers, progress
         self._store = store
-        self.watch, self.error = watchdog, watchdog.error
+        self.watch, self.look, self.error = watchdog, watchdog.look, watchdog.error
         self.connect: Callable[[Iterable[int]], None] = peers.connect
 
     def select(self, *query: Any) -> Selection:
@@ -38,7 +38,7 @@ class EngineHooks:
         return selection
 
     def start_progress(self) -> None:
-        self._progress.add(self._engine, self.watch.look)
+        self._progress.add(self._engine, self.look)
 
     def refuse(self, owner: object, operation: str, reason: object) -> None:
         """Use up a call's sequence number, so that the next one pairs with no earlier one."""
@@ -59,6 +59,9 @@ class ClosedHooks:
 
     def error(self) -> PlaitError:
         return copy(self._error)  # a raised one would keep its frames, and their arrays, alive
+
+    def look(self) -> None:
+        pass
 
     def watch(self, *_: object) -> None:
         raise self.error()
