@@ -2,7 +2,7 @@
 add_library(plait_core STATIC
   core/collective/binding.cpp core/collective/bounce_buffer.cpp core/collective/call.cpp
   core/collective/executor.cpp core/collective/mover.cpp core/collective/program.cpp
-  core/engine/engine.cpp core/engine/process.cpp core/engine/service.cpp
+  core/engine/engine.cpp core/engine/health.cpp core/engine/process.cpp core/engine/service.cpp
   core/memory/forks.cpp core/memory/heap.cpp core/memory/segment.cpp core/memory/strided.cpp
   core/memory/type_map.cpp
   core/os/mapping.cpp core/os/thread_pool.cpp
